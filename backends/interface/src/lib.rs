@@ -1,0 +1,1 @@
+//! What a device must provide to Understudy's driver.

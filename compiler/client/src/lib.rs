@@ -1,0 +1,1 @@
+//! Asks the compiler process for objects and caches them.

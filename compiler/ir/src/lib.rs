@@ -1,0 +1,1 @@
+//! The kernel IR: lowering from PTX, analyses, passes and the kernel ABI.

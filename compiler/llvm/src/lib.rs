@@ -1,0 +1,1 @@
+//! Turns the kernel IR into machine code.

@@ -1,0 +1,1 @@
+//! Reads CUDA images and the PTX in them.

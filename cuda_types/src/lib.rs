@@ -1,0 +1,1 @@
+//! The CUDA driver API's C types and its table of entry points.

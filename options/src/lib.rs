@@ -1,0 +1,1 @@
+//! Understudy's settings and its messages to the user.

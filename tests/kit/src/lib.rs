@@ -1,0 +1,1 @@
+//! What Understudy's tests and benchmarks share.

@@ -1,0 +1,1 @@
+//! What the CUDA driver API means, for any back end.

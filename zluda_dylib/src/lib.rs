@@ -1,0 +1,1 @@
+//! The library that stands in for NVIDIA's driver.
