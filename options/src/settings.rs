@@ -1,0 +1,133 @@
+//! The table of settings: each one's flag, variable, help text and parser.
+
+use std::ffi::OsStr;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use crate::message::Escaped;
+use crate::values::alternatives;
+use crate::{Bytes, ComputeCapability, Options};
+
+const MAX_THREADS: u32 = 1024;
+const MAX_DEVICES: u32 = 16;
+/// A smaller budget is a forgotten unit.
+const MIN_MEMORY: Bytes = Bytes(1 << 20);
+
+/// One setting, as both a flag and a variable.
+#[derive(Debug)]
+pub struct Setting {
+    /// The long flag, without its dashes.
+    pub flag: &'static str,
+    pub variable: &'static str,
+    /// What stands for the value in a usage line.
+    pub value_name: &'static str,
+    pub help: &'static str,
+    /// Stores the value, or says which ones are good.
+    store: fn(&mut Options, &OsStr) -> Result<(), String>,
+}
+
+/// A value that a setting does not take.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("`{}` is not a valid value for --{flag} ({variable}): use {expected}", Escaped(.value))]
+pub struct BadValue {
+    pub flag: &'static str,
+    pub variable: &'static str,
+    pub value: String,
+    pub expected: String,
+}
+
+impl Setting {
+    /// Parses `value` into its field of `options`.
+    pub fn apply(&self, options: &mut Options, value: &OsStr) -> Result<(), BadValue> {
+        (self.store)(options, value).map_err(|expected| BadValue {
+            flag: self.flag,
+            variable: self.variable,
+            value: value.to_string_lossy().into_owned(),
+            expected,
+        })
+    }
+}
+
+/// Every setting, in the order that help lists them.
+pub const SETTINGS: &[Setting] = &[
+    Setting {
+        flag: "backend",
+        variable: "UNDERSTUDY_BACKEND",
+        value_name: "NAME",
+        help: "What runs the kernels: cpu",
+        store: |options, value| word(value).parse().map(|backend| options.backend = backend),
+    },
+    Setting {
+        flag: "engine",
+        variable: "UNDERSTUDY_ENGINE",
+        value_name: "NAME",
+        help: "auto (interpret a kernel until it is hot, then compile it), jit or interpreter [default: auto]",
+        store: |options, value| word(value).parse().map(|engine| options.engine = engine),
+    },
+    Setting {
+        flag: "threads",
+        variable: "UNDERSTUDY_THREADS",
+        value_name: "N",
+        help: "Threads that run kernels [default: the cores that this process may use]",
+        store: |options, value| count(value, MAX_THREADS).map(|threads| options.threads = Some(threads)),
+    },
+    Setting {
+        flag: "devices",
+        variable: "UNDERSTUDY_DEVICES",
+        value_name: "N",
+        help: "Devices that the program sees [default: 1]",
+        store: |options, value| count(value, MAX_DEVICES).map(|devices| options.devices = devices),
+    },
+    Setting {
+        flag: "memory",
+        variable: "UNDERSTUDY_MEMORY",
+        value_name: "SIZE",
+        help: "Memory of each device, such as 8GiB [default: the memory that this process may use]",
+        store: |options, value| {
+            let size = Bytes::parse(&word(value)).filter(|size| *size >= MIN_MEMORY);
+            options.memory =
+                Some(size.ok_or_else(|| format!("a size of at least {MIN_MEMORY}, such as 512M or 8GiB"))?);
+            Ok(())
+        },
+    },
+    Setting {
+        flag: "cc",
+        variable: "UNDERSTUDY_CC",
+        value_name: "X.Y",
+        help: "Compute capability that the device reports [default: 8.6]",
+        store: |options, value| {
+            let known = ComputeCapability::parse(&word(value));
+            options.compute_capability = known.ok_or_else(|| alternatives(ComputeCapability::KNOWN))?;
+            Ok(())
+        },
+    },
+    Setting {
+        flag: "cache-dir",
+        variable: "UNDERSTUDY_CACHE_DIR",
+        value_name: "DIR",
+        help: "Where compiled kernels are kept [default: understudy in the user's cache folder]",
+        store: |options, value| path(value).map(|path| options.cache_dir = Some(path)),
+    },
+    Setting {
+        flag: "compiler",
+        variable: "UNDERSTUDY_COMPILER",
+        value_name: "FILE",
+        help: "The understudy executable that compiles kernels [default: the one beside the library]",
+        store: |options, value| path(value).map(|path| options.compiler = Some(path)),
+    },
+];
+
+/// Case and surrounding blanks never matter in a value that is not a path.
+fn word(value: &OsStr) -> String {
+    value.to_string_lossy().trim().to_ascii_lowercase()
+}
+
+fn count(value: &OsStr, most: u32) -> Result<NonZeroU32, String> {
+    let count = word(value).parse().ok().filter(|count: &NonZeroU32| count.get() <= most);
+    count.ok_or_else(|| format!("a whole number from 1 to {most}"))
+}
+
+/// Made absolute now, because the program may change its working directory before the path is used.
+fn path(value: &OsStr) -> Result<PathBuf, String> {
+    std::path::absolute(value).map_err(|_| "a path".to_owned())
+}
