@@ -1,1 +1,3 @@
 //! The CPU as a CUDA device.
+
+pub mod kernel;

@@ -1,0 +1,1 @@
+//! Runs the blocks of a kernel.

@@ -1,0 +1,45 @@
+//! What a device is and can do. The driver derives attributes, occupancy and launch limits from this alone.
+
+use std::ops::RangeInclusive;
+
+use understudy_options::ComputeCapability;
+
+#[derive(Clone, Debug)]
+pub struct Capabilities {
+    pub name: String,
+    pub compute_capability: ComputeCapability,
+    /// The budget that the driver holds allocations to.
+    pub memory_bytes: u64,
+    pub multiprocessors: u32,
+    pub multiprocessor: Multiprocessor,
+    /// From the most urgent, which is the lowest number, to the default.
+    pub priorities: RangeInclusive<i32>,
+    pub features: Features,
+}
+
+/// What one multiprocessor holds at once. As many blocks of a launch as fit these limits on every multiprocessor make
+/// progress together, which is what occupancy reports and what a cooperative launch may ask for.
+#[derive(Clone, Copy, Debug)]
+pub struct Multiprocessor {
+    pub blocks: u32,
+    pub threads: u32,
+    pub shared_bytes: u32,
+    /// The most shared memory that one block can opt in to.
+    pub shared_bytes_per_block: u32,
+}
+
+/// What not every device has. The driver refuses a missing feature before it reaches the back end.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Features {
+    pub cooperative_launch: bool,
+    pub host_registration: bool,
+    pub managed_memory: bool,
+    /// [`crate::Placement::Low`].
+    pub low_addresses: bool,
+    /// [`crate::Memory::export`] and its kin.
+    pub ipc: bool,
+    /// [`crate::Command::WaitValue`] and [`crate::Command::WriteValue`].
+    pub value_commands: bool,
+    /// Kernels can reach the memory of the back end's other devices.
+    pub peer_access: bool,
+}

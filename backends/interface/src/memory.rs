@@ -1,0 +1,102 @@
+//! Getting memory from a device. Sizes are never zero; which allocation holds an address is the driver's to remember.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use crate::{Address, DeviceId, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    Device(DeviceId),
+    /// Device memory whose every address fits 32 bits.
+    Low(DeviceId),
+    /// Host memory that every device reaches at the same address.
+    Pinned,
+    /// Memory that the host and every device reach at the same address.
+    Managed,
+}
+
+/// Names an allocation to another process. The layout is the back end's; the size is CUDA's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct IpcHandle(pub [u8; 64]);
+
+pub trait Memory: Send + Sync {
+    /// The address is a multiple of 512, and the contents are arbitrary.
+    fn allocate(&self, placement: Placement, bytes: u64) -> Result<Address>;
+
+    /// # Safety
+    /// The arguments are those of one live allocation, which no unfinished command uses.
+    unsafe fn free(&self, placement: Placement, address: Address, bytes: u64);
+
+    /// Lets devices reach the program's own memory at its own address. Ranges never overlap, but may share pages.
+    fn register_host(&self, address: Address, bytes: u64) -> Result<()>;
+
+    /// Undoes one [`Memory::register_host`].
+    fn unregister_host(&self, address: Address, bytes: u64);
+
+    /// Makes a device allocation available to other processes until it is freed. Asking again gives the same handle.
+    ///
+    /// # Safety
+    /// The arguments are those of one live allocation, which no unfinished command uses.
+    unsafe fn export(&self, address: Address, bytes: u64) -> Result<IpcHandle>;
+
+    /// Maps another process's allocation, and gives its address here and its size.
+    fn import(&self, device: DeviceId, handle: &IpcHandle) -> Result<(Address, u64)>;
+
+    /// # Safety
+    /// The arguments are the result of one [`Memory::import`], which no unfinished command uses.
+    unsafe fn close_import(&self, address: Address, bytes: u64);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    None,
+    Read,
+    ReadWrite,
+}
+
+/// The operating system's name for shareable memory: a file descriptor on Linux.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SharedHandle(pub isize);
+
+/// Memory that has no address of its own. It goes back to the device when dropped, so the driver keeps it while mapped.
+pub trait Physical: Any + Send + Sync {
+    fn bytes(&self) -> u64;
+
+    /// A new handle, which the program then owns.
+    fn export(&self) -> Result<SharedHandle>;
+}
+
+/// Addresses and memory, managed apart. All addresses and sizes are multiples of the granularity.
+pub trait VirtualMemory: Send + Sync {
+    fn granularity(&self) -> u64;
+
+    /// Reserves addresses: at `hint` if that is not zero and is free. `alignment` is a power of two.
+    fn reserve(&self, bytes: u64, alignment: u64, hint: Address) -> Result<Address>;
+
+    /// # Safety
+    /// The arguments are those of one reservation, in which nothing is mapped.
+    unsafe fn release(&self, address: Address, bytes: u64);
+
+    /// Creates memory on a device or, with `None`, on the host.
+    fn create(&self, device: Option<DeviceId>, bytes: u64) -> Result<Arc<dyn Physical>>;
+
+    /// Opens what [`Physical::export`] gave, in any process. The program keeps the handle.
+    fn import(&self, handle: SharedHandle) -> Result<Arc<dyn Physical>>;
+
+    /// Maps the first `bytes` of `memory`, with [`Access::None`].
+    ///
+    /// # Safety
+    /// The range is reserved, and nothing is mapped in it.
+    unsafe fn map(&self, address: Address, bytes: u64, memory: &dyn Physical) -> Result<()>;
+
+    /// # Safety
+    /// The range is that of one mapping, which no unfinished command uses.
+    unsafe fn unmap(&self, address: Address, bytes: u64) -> Result<()>;
+
+    /// Says what each device, by index, may do in a range. A back end may allow more.
+    ///
+    /// # Safety
+    /// The range is mapped.
+    unsafe fn set_access(&self, address: Address, bytes: u64, access: &[Access]) -> Result<()>;
+}
