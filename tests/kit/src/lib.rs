@@ -1,1 +1,18 @@
-//! What Understudy's tests and benchmarks share.
+//! What Understudy's tests and benchmarks share: where the product and the tools are, building CUDA programs, and
+//! running things with a time limit.
+//!
+//! Everything here panics with a plain message when something is missing, because a missing tool must fail a test
+//! and never skip it.
+
+mod isolate;
+mod nvcc;
+mod process;
+mod product;
+mod sys;
+mod tools;
+
+pub use isolate::isolated;
+pub use nvcc::{Nvcc, Product};
+pub use process::{Outcome, Run, TIME_LIMIT};
+pub use product::{ENGINES, command, library, library_dir, repository, understudy, with_test_settings};
+pub use tools::{Tool, lock, tools_dir};

@@ -1,0 +1,3 @@
+//! Runs the same kernels on Understudy and on PoCL.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Times allocation and copies.
+
+fn main() {}

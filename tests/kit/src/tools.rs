@@ -1,0 +1,81 @@
+//! The folder of third-party tools. `cargo xtask` fills it, and tests only read it.
+//!
+//! It lies outside the repository so that every checkout shares one copy. A tool counts as installed only once its
+//! stamp is written, so an interrupted installation is started again.
+
+use std::env;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// `$UNDERSTUDY_TOOLS_DIR`, or `understudy-tools` in the user's cache folder.
+pub fn tools_dir() -> PathBuf {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let chosen = variable("UNDERSTUDY_TOOLS_DIR").unwrap_or_else(|| {
+        let cache = variable("XDG_CACHE_HOME").or_else(|| env::home_dir().map(|home| home.join(".cache")));
+        cache.expect("there is no home folder: set UNDERSTUDY_TOOLS_DIR").join("understudy-tools")
+    });
+    std::path::absolute(chosen).expect("the current folder exists")
+}
+
+/// Excludes other threads and processes from `path` until the returned file is dropped.
+pub fn lock(path: &Path) -> io::Result<File> {
+    if let Some(parent) = path.parent() {
+        fs::create_dir_all(parent)?;
+    }
+    let file = File::create(path.with_added_extension("lock"))?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// Something that `cargo xtask` installs in [`tools_dir`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    /// nvcc 13.0 with its headers and its runtime, static and shared.
+    Cuda13,
+    /// The shared runtime 12.9 and its headers.
+    Cudart12,
+    /// The shared runtime 11.8 and its headers.
+    Cudart11,
+    /// The headers that `cuda_types` is generated from.
+    Headers,
+    /// LLVM 22, where the system has none.
+    Llvm,
+    /// PoCL, the peer in benchmarks. `etc/OpenCL/vendors` and `lib/libOpenCL.so.1` lie under its prefix.
+    Pocl,
+}
+
+impl Tool {
+    /// The folder that the package manager installs into.
+    pub fn dir(self) -> PathBuf {
+        tools_dir().join(match self {
+            Self::Cuda13 => "cuda-13.0",
+            Self::Cudart12 => "cudart-12.9",
+            Self::Cudart11 => "cudart-11.8",
+            Self::Headers => "headers-13.4",
+            Self::Llvm => "llvm-22",
+            Self::Pocl => "pocl-7.1",
+        })
+    }
+
+    /// The file whose presence says that the installation finished.
+    pub fn stamp(self) -> PathBuf {
+        self.dir().join(".installed")
+    }
+
+    /// Where `bin`, `include` and `lib` are, or will be once the tool is installed.
+    pub fn expected_prefix(self) -> PathBuf {
+        match self {
+            Self::Cuda13 | Self::Headers => self.dir().join("nvidia/cu13"),
+            Self::Cudart12 | Self::Cudart11 => self.dir().join("nvidia/cuda_runtime"),
+            Self::Llvm | Self::Pocl => self.dir(),
+        }
+    }
+
+    /// The folder that holds the tool's `bin`, `include` and `lib`. Panics if the tool is not installed.
+    pub fn prefix(self) -> PathBuf {
+        let task = if self == Self::Pocl { "bench" } else { "setup" };
+        assert!(self.stamp().exists(), "{} is not installed: run `cargo xtask {task}`", self.dir().display());
+        self.expected_prefix()
+    }
+}

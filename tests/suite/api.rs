@@ -1,0 +1,1 @@
+//! The driver API, called through the built library.

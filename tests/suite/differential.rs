@@ -1,0 +1,1 @@
+//! The interpreter and the JIT agree on generated kernels.

@@ -1,0 +1,1 @@
+//! Runs the kernels in `tests/kernels` under both engines.

@@ -1,0 +1,1 @@
+//! Device memory, used through the built library.

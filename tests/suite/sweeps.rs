@@ -1,0 +1,1 @@
+//! Sweeps of arithmetic instructions, against answers recorded on NVIDIA's hardware.

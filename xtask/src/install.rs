@@ -1,0 +1,154 @@
+//! Installs the tools that builds and tests need.
+//!
+//! All but Debian's packages go into the kit's tools folder, which needs no privileges. Each installation holds a
+//! lock and ends by writing a stamp, so tasks may run at once and an interrupted one leaves nothing half usable.
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use understudy_testkit::{Tool, lock, tools_dir};
+
+use crate::shell;
+
+/// Runs `fill` on the tool's empty folder, unless the tool is already there. Returns its prefix.
+fn once(tool: Tool, what: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let dir = tool.dir();
+    let _alone = lock(&dir).with_context(|| format!("cannot write to {}", tools_dir().display()))?;
+    if !tool.stamp().exists() {
+        eprintln!("Installing {what} into {}", dir.display());
+        if dir.exists() {
+            fs::remove_dir_all(&dir)?;
+        }
+        fill(&dir).with_context(|| format!("cannot install {what}"))?;
+        fs::write(tool.stamp(), "")?;
+    }
+    Ok(tool.prefix())
+}
+
+fn pip(dir: &Path, requirements: &[&str]) -> Result<()> {
+    let python = shell::find(&["python3", "python"]).context("Python 3 is not on the search path")?;
+    let has_pip = shell::output(Command::new(&python).args(["-m", "pip", "--version"])).is_some();
+    ensure!(has_pip, "Python has no pip: install it (`python3-pip` on Debian and Ubuntu)");
+    let mut pip = Command::new(python);
+    pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--only-binary=:all:", "--target"]);
+    shell::run(pip.arg(dir).args(requirements).env("PIP_ROOT_USER_ACTION", "ignore"))
+}
+
+fn conda(dir: &Path, packages: &[&str]) -> Result<()> {
+    let conda = shell::find(&["micromamba", "mamba", "conda"]).context("it needs micromamba, mamba or conda")?;
+    let options = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
+    shell::run(Command::new(conda).args(options).arg(dir).args(packages))
+}
+
+/// Installs Debian packages, as root or through a sudo that asks for no password.
+fn apt(packages: &[&str]) -> Result<()> {
+    let apt_get = shell::find(&["apt-get"]).context("there is no apt-get")?;
+    let is_root = shell::output(Command::new("id").arg("-u")).is_some_and(|id| id == "0");
+    let can_install = is_root || shell::output(Command::new("sudo").args(["-n", "true"])).is_some();
+    ensure!(can_install, "apt-get needs root");
+    let apt = |arguments: &[&str]| {
+        let mut command = Command::new(if is_root { "env" } else { "sudo" });
+        command.arg("DEBIAN_FRONTEND=noninteractive").arg(&apt_get).args(["-qq", "-o", "DPkg::Lock::Timeout=600"]);
+        shell::run(command.args(arguments))
+    };
+    eprintln!("Installing {} with apt-get", packages.join(", "));
+    // One broken source fails the update while the others are refreshed, so let the installation decide.
+    if let Err(error) = apt(&["update"]) {
+        eprintln!("{error:#}");
+    }
+    apt(&[&["install", "--yes", "--no-install-recommends"], packages].concat())
+}
+
+/// nvcc 13.0 from NVIDIA's wheels, and the C++ compiler that it drives. Returns the toolkit's prefix.
+pub fn nvcc() -> Result<PathBuf> {
+    once(Tool::Cuda13, "nvcc 13.0 from NVIDIA's wheels", |dir| {
+        pip(dir, &["cuda-toolkit[nvcc,cudart,cccl,nvrtc,nvjitlink,crt,nvvm]==13.0.*"])?;
+        // nvcc and the linker look for names that the wheels lack.
+        let prefix = Tool::Cuda13.expected_prefix();
+        symlink("lib", prefix.join("lib64"))?;
+        Ok(symlink("libcudart.so.13", prefix.join("lib/libcudart.so"))?)
+    })?;
+    if shell::find(&["g++"]).is_none() {
+        let _alone = lock(&tools_dir().join("apt"))?;
+        apt(&["g++"]).context("nvcc needs g++: install it and try again")?;
+    }
+    Ok(Tool::Cuda13.prefix())
+}
+
+/// The shared runtimes of earlier toolkits.
+pub fn older_runtimes() -> Result<()> {
+    once(Tool::Cudart12, "the CUDA runtime 12.9 from NVIDIA's wheels", |dir| {
+        pip(dir, &["nvidia-cuda-runtime-cu12==12.9.*"])
+    })?;
+    once(Tool::Cudart11, "the CUDA runtime 11.8 from NVIDIA's wheels", |dir| {
+        pip(dir, &["nvidia-cuda-runtime-cu11==11.8.*"])
+    })?;
+    Ok(())
+}
+
+/// The headers that `cuda_types` is generated from. Returns their folder.
+pub fn headers(wheels: &[&str]) -> Result<PathBuf> {
+    Ok(once(Tool::Headers, "the driver API's headers from NVIDIA's wheels", |dir| pip(dir, wheels))?.join("include"))
+}
+
+/// Where a build finds LLVM 22.
+pub enum Llvm {
+    /// Where llvm-sys looks by itself.
+    System,
+    /// conda-forge's, under this prefix.
+    Private(PathBuf),
+}
+
+const LLVM_PREFIX: &str = "LLVM_SYS_221_PREFIX";
+
+impl Llvm {
+    /// Finds LLVM 22, or installs Debian's, or else conda-forge's.
+    pub fn ensure() -> Result<Self> {
+        let _alone = lock(&tools_dir().join("apt"))?;
+        if env::var_os(LLVM_PREFIX).is_some() || system_has_llvm() {
+            return Ok(Self::System);
+        }
+        if !Tool::Llvm.stamp().exists() {
+            match apt(&["llvm-22-dev", "libpolly-22-dev", "libzstd-dev", "zlib1g-dev", "libxml2-dev"]) {
+                Ok(()) => return Ok(Self::System),
+                Err(error) => eprintln!("The system's packages do not give LLVM 22: {error:#}"),
+            }
+        }
+        let packages = ["llvmdev=22", "zlib", "libxml2-devel"];
+        once(Tool::Llvm, "LLVM 22 from conda-forge", |dir| conda(dir, &packages)).map(Self::Private).context(
+            "LLVM 22 is missing. Install `llvm-22-dev` and `libpolly-22-dev` (https://apt.llvm.org has them for \
+             Debian and Ubuntu), or put micromamba on the search path, or set LLVM_SYS_221_PREFIX to an installation",
+        )
+    }
+
+    /// A cargo command, in the repository, that builds against this LLVM.
+    pub fn cargo(&self) -> Command {
+        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+        cargo.current_dir(understudy_testkit::repository());
+        if let Self::Private(prefix) = self {
+            let flags = env::var("RUSTFLAGS").unwrap_or_default();
+            let run_path = format!("-Clink-arg=-Wl,-rpath,{}", prefix.join("lib").display());
+            let flags: Vec<_> = flags.split_whitespace().chain([&*run_path]).collect();
+            cargo.env(LLVM_PREFIX, prefix).env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+        }
+        cargo
+    }
+}
+
+/// Debian's `llvm-22` brings `llvm-config-22` without the headers or Polly's archive, so look for those too.
+fn system_has_llvm() -> bool {
+    ["llvm-config-22", "llvm-config"].into_iter().any(|config| {
+        let ask = |question| shell::output(Command::new(config).arg(question)).unwrap_or_default();
+        ask("--version").starts_with("22.")
+            && Path::new(&ask("--includedir")).join("llvm-c/Core.h").exists()
+            && static_libraries_exist(config)
+    })
+}
+
+fn static_libraries_exist(config: &str) -> bool {
+    let files = shell::output(Command::new(config).args(["--link-static", "--libfiles"]));
+    files.is_some_and(|files| files.split_whitespace().all(|file| Path::new(file).exists()))
+}
