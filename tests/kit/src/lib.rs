@@ -4,6 +4,7 @@
 //! Everything here panics with a plain message when something is missing, because a missing tool must fail a test
 //! and never skip it.
 
+mod driver;
 mod isolate;
 mod nvcc;
 mod process;
@@ -11,6 +12,7 @@ mod product;
 mod sys;
 mod tools;
 
+pub use driver::{Driver, check};
 pub use isolate::isolated;
 pub use nvcc::{Nvcc, Product};
 pub use process::{Outcome, Run, TIME_LIMIT};
