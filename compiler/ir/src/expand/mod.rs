@@ -1,0 +1,1 @@
+//! Rewrites floating-point operations that have a mode into the engines' primitives.

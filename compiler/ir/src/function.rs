@@ -1,0 +1,317 @@
+//! A function's storage: blocks, instructions and values in arenas.
+//!
+//! Blocks have parameters in place of phi nodes. Constants belong to no block, and equal ones are the same value.
+//! Passes leave dead entries in the arenas; only what the entry block reaches counts.
+
+use crate::{Op, Trap, Type};
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use std::ops::{Index, IndexMut};
+
+macro_rules! entities {
+    ($($(#[$doc:meta])* $name:ident $prefix:literal;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(u32);
+        entity_impl!($name, $prefix);
+    )*};
+}
+
+entities! {
+    /// An SSA value.
+    Value "v";
+    /// A basic block.
+    Block "block";
+    /// An instruction.
+    Inst "inst";
+    /// A register that may be set many times. A pass turns variables into SSA values.
+    Variable "var";
+}
+
+pub type Values = SmallVec<[Value; 4]>;
+
+/// Where a value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Definition {
+    /// The bits, zero-extended.
+    Constant(u64),
+    Result(Inst),
+    Parameter(Block),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Instruction {
+    pub op: Op,
+    pub args: Values,
+    pub results: Values,
+    /// The line of the PTX that it came from, or 0.
+    pub line: u32,
+}
+
+/// A jump's target, with the values of that block's parameters.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edge {
+    pub block: Block,
+    pub args: Values,
+}
+
+impl From<Block> for Edge {
+    fn from(block: Block) -> Edge {
+        Edge { block, args: Values::new() }
+    }
+}
+
+/// How a block ends.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Terminator {
+    Jump(Edge),
+    /// Takes the first edge if the condition is true.
+    Branch(Value, [Edge; 2]),
+    /// From the entry function this is `Exit`.
+    Return(Values),
+    /// Ends the thread.
+    Exit,
+    Trap(Trap),
+    /// The block is still being built.
+    #[default]
+    Missing,
+}
+
+impl Terminator {
+    pub fn edges(&self) -> &[Edge] {
+        match self {
+            Terminator::Jump(edge) => std::slice::from_ref(edge),
+            Terminator::Branch(_, edges) => edges,
+            _ => &[],
+        }
+    }
+
+    pub fn edges_mut(&mut self) -> &mut [Edge] {
+        match self {
+            Terminator::Jump(edge) => std::slice::from_mut(edge),
+            Terminator::Branch(_, edges) => edges,
+            _ => &mut [],
+        }
+    }
+
+    /// The values that it reads itself, without the arguments of its edges.
+    pub fn operands(&self) -> &[Value] {
+        match self {
+            Terminator::Branch(condition, _) => std::slice::from_ref(condition),
+            Terminator::Return(values) => values,
+            _ => &[],
+        }
+    }
+
+    /// The operands and the arguments of the edges.
+    pub fn uses(&self) -> impl Iterator<Item = Value> {
+        self.operands().iter().chain(self.edges().iter().flat_map(|edge| &edge.args)).copied()
+    }
+
+    pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
+        match self {
+            Terminator::Branch(condition, _) => *condition = map(*condition),
+            Terminator::Return(values) => values.iter_mut().for_each(|value| *value = map(*value)),
+            _ => {}
+        }
+        self.edges_mut().iter_mut().flat_map(|edge| &mut edge.args).for_each(|value| *value = map(*value));
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct BlockData {
+    pub params: Vec<Value>,
+    pub insts: Vec<Inst>,
+    pub terminator: Terminator,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Function {
+    pub name: String,
+    pub returns: Vec<Type>,
+    /// The size of its variables in local memory, at [`Op::FrameBase`].
+    pub frame_bytes: u32,
+    /// The alignment that they need: a power of two.
+    pub frame_align: u32,
+    pub blocks: PrimaryMap<Block, BlockData>,
+    pub variables: PrimaryMap<Variable, Type>,
+    insts: PrimaryMap<Inst, Instruction>,
+    values: PrimaryMap<Value, (Type, Definition)>,
+    #[serde(skip)]
+    constants: FxHashMap<(Type, u64), Value>,
+}
+
+impl Function {
+    /// Its parameters are the function's. No edge leads to it.
+    pub const ENTRY: Block = Block(0);
+
+    pub fn new(name: &str, params: &[Type], returns: &[Type]) -> Function {
+        let mut function = Function {
+            name: name.to_owned(),
+            returns: returns.to_vec(),
+            frame_bytes: 0,
+            frame_align: 1,
+            blocks: PrimaryMap::new(),
+            variables: PrimaryMap::new(),
+            insts: PrimaryMap::new(),
+            values: PrimaryMap::new(),
+            constants: FxHashMap::default(),
+        };
+        let entry = function.new_block();
+        for &ty in params {
+            function.add_param(entry, ty);
+        }
+        function
+    }
+
+    pub fn params(&self) -> &[Value] {
+        &self[Function::ENTRY].params
+    }
+
+    pub fn new_block(&mut self) -> Block {
+        self.blocks.push(BlockData::default())
+    }
+
+    pub fn add_param(&mut self, block: Block, ty: Type) -> Value {
+        let value = self.values.push((ty, Definition::Parameter(block)));
+        self[block].params.push(value);
+        value
+    }
+
+    /// Makes an instruction that is in no block yet.
+    pub fn new_inst(&mut self, op: Op, args: &[Value], results: &[Type], line: u32) -> Inst {
+        let inst = self.insts.next_key();
+        let results = results.iter().map(|&ty| self.values.push((ty, Definition::Result(inst)))).collect();
+        self.insts.push(Instruction { op, args: args.into(), results, line })
+    }
+
+    /// The constant with the low bits of `bits`.
+    pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        let bits = bits & ty.ones();
+        *self.constants.entry((ty, bits)).or_insert_with(|| self.values.push((ty, Definition::Constant(bits))))
+    }
+
+    pub fn ty(&self, value: Value) -> Type {
+        self.values[value].0
+    }
+
+    pub fn types(&self, values: &[Value]) -> SmallVec<[Type; 8]> {
+        values.iter().map(|&value| self.ty(value)).collect()
+    }
+
+    pub fn definition(&self, value: Value) -> Definition {
+        self.values[value].1
+    }
+
+    pub fn as_constant(&self, value: Value) -> Option<u64> {
+        match self.definition(value) {
+            Definition::Constant(bits) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// The instruction that gives `value`, if one does.
+    pub fn producer(&self, value: Value) -> Option<&Instruction> {
+        match self.definition(value) {
+            Definition::Result(inst) => Some(&self[inst]),
+            _ => None,
+        }
+    }
+
+    /// Every value ever made, dead ones included.
+    pub fn values(&self) -> impl DoubleEndedIterator<Item = Value> + ExactSizeIterator + use<> {
+        self.values.keys()
+    }
+
+    pub fn instructions(&self, block: Block) -> impl DoubleEndedIterator<Item = &Instruction> {
+        self[block].insts.iter().map(|&inst| &self[inst])
+    }
+
+    pub fn successors(&self, block: Block) -> impl DoubleEndedIterator<Item = Block> {
+        self[block].terminator.edges().iter().map(|edge| edge.block)
+    }
+
+    /// The reachable blocks in reverse postorder: a definition comes before its uses, and among unordered blocks the
+    /// one made first tends to come first.
+    pub fn order(&self) -> Vec<Block> {
+        let mut seen: SecondaryMap<Block, bool> = SecondaryMap::new();
+        let mut order = Vec::new();
+        let mut stack = vec![Function::ENTRY];
+        seen[Function::ENTRY] = true;
+        while let Some(&block) = stack.last() {
+            match self.successors(block).filter(|&next| !seen[next]).max() {
+                Some(next) => {
+                    seen[next] = true;
+                    stack.push(next);
+                }
+                None => order.extend(stack.pop()),
+            }
+        }
+        order.reverse();
+        order
+    }
+
+    /// The instructions of the reachable blocks.
+    pub fn all_instructions(&self) -> impl Iterator<Item = &Instruction> {
+        self.order().into_iter().flat_map(|block| self.instructions(block))
+    }
+
+    /// Every value that `block` reads, once for each time.
+    pub fn uses(&self, block: Block) -> impl Iterator<Item = Value> {
+        self.instructions(block).flat_map(|inst| &inst.args).copied().chain(self[block].terminator.uses())
+    }
+
+    /// Every value that `block` defines.
+    pub fn definitions(&self, block: Block) -> impl Iterator<Item = Value> {
+        self[block].params.iter().chain(self.instructions(block).flat_map(|inst| &inst.results)).copied()
+    }
+
+    /// How often the reachable blocks read each value.
+    pub fn use_counts(&self) -> SecondaryMap<Value, u32> {
+        let mut counts = SecondaryMap::new();
+        self.order().into_iter().flat_map(|block| self.uses(block)).for_each(|value| counts[value] += 1);
+        counts
+    }
+
+    /// Replaces every value that `block` reads.
+    pub fn map_uses(&mut self, block: Block, mut map: impl FnMut(Value) -> Value) {
+        let data = &mut self.blocks[block];
+        for &inst in &data.insts {
+            self.insts[inst].args.iter_mut().for_each(|value| *value = map(*value));
+        }
+        data.terminator.map_uses(map);
+    }
+
+    /// Moves the instructions from position `at` on, and the terminator, to a new block.
+    pub fn split_block(&mut self, block: Block, at: usize) -> Block {
+        let insts = self[block].insts.split_off(at);
+        let terminator = std::mem::take(&mut self[block].terminator);
+        let rest = self.blocks.push(BlockData { params: Vec::new(), insts, terminator });
+        self[block].terminator = Terminator::Jump(rest.into());
+        rest
+    }
+}
+
+macro_rules! index_by {
+    ($($key:ty => $field:ident: $output:ty;)*) => {$(
+        impl Index<$key> for Function {
+            type Output = $output;
+            fn index(&self, key: $key) -> &$output {
+                &self.$field[key]
+            }
+        }
+
+        impl IndexMut<$key> for Function {
+            fn index_mut(&mut self, key: $key) -> &mut $output {
+                &mut self.$field[key]
+            }
+        }
+    )*};
+}
+
+index_by! {
+    Block => blocks: BlockData;
+    Inst => insts: Instruction;
+}

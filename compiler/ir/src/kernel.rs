@@ -1,0 +1,44 @@
+//! A kernel with everything that it calls.
+
+use crate::Function;
+use cranelift_entity::{PrimaryMap, entity_impl};
+use serde::{Deserialize, Serialize};
+
+/// A function of a [`Kernel`].
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FunctionId(u32);
+entity_impl!(FunctionId, "f");
+
+/// One kernel, linked: it refers to nothing outside itself but the module's table of globals.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Kernel {
+    /// The name in the PTX.
+    pub name: String,
+    /// The first is the entry, which has no parameters and no results. After `prepare` it is the only one.
+    pub functions: PrimaryMap<FunctionId, Function>,
+    /// The size of the packed parameters.
+    pub parameter_bytes: u32,
+    /// The size of the static shared memory, padded so that the dynamic part starts here.
+    pub shared_bytes: u32,
+    /// Whether recursion or `alloca` needs a stack beyond the entry's frame. Set by `prepare`.
+    pub needs_stack: bool,
+}
+
+impl Kernel {
+    pub const ENTRY: FunctionId = FunctionId(0);
+
+    /// A kernel whose entry function is still empty.
+    pub fn new(name: &str) -> Kernel {
+        let mut functions = PrimaryMap::new();
+        functions.push(Function::new(name, &[], &[]));
+        Kernel { name: name.to_owned(), functions, parameter_bytes: 0, shared_bytes: 0, needs_stack: false }
+    }
+
+    pub fn entry(&self) -> &Function {
+        &self.functions[Kernel::ENTRY]
+    }
+
+    pub fn entry_mut(&mut self) -> &mut Function {
+        &mut self.functions[Kernel::ENTRY]
+    }
+}

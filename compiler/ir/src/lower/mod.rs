@@ -1,0 +1,1 @@
+//! Lowers PTX to the kernel IR.

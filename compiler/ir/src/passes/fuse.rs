@@ -1,0 +1,1 @@
+//! Fuses a multiplication into the addition that uses it, where `ptxas` would.

@@ -1,0 +1,4 @@
+//! The passes between lowering and the engines.
+
+pub mod fuse;
+pub mod nan;

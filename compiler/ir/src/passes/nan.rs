@@ -1,0 +1,1 @@
+//! Makes NaNs canonical where their bits become visible.
