@@ -1,0 +1,134 @@
+//! A parsed function body. It borrows its names from the module's text.
+//!
+//! Scopes are a flat list with `Open` and `Close` markers, always balanced, so that no consumer has to recurse.
+
+use crate::{Type, Variable};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Body<'a> {
+    pub statements: Vec<Statement<'a>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Statement<'a> {
+    Open,
+    Close,
+    Variable(Box<Variable>),
+    Label {
+        name: &'a str,
+        line: u32,
+    },
+    /// `name: .branchtargets ...` or `name: .calltargets ...`.
+    Targets {
+        name: &'a str,
+        targets: Vec<String>,
+    },
+    /// `name: .callprototype ...`.
+    Prototype {
+        name: &'a str,
+        prototype: Prototype,
+    },
+    Instruction(Instruction<'a>),
+}
+
+/// What a function returns and takes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Prototype {
+    pub returns: Vec<Variable>,
+    pub params: Vec<Variable>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instruction<'a> {
+    pub guard: Option<Guard<'a>>,
+    /// The word before the first dot: `cp` for `cp.async.wait_all`.
+    pub opcode: &'a str,
+    /// In source order and without their dots; types are among them. `.L2::128B` is one modifier.
+    pub modifiers: Vec<&'a str>,
+    pub operands: Vec<Operand<'a>>,
+    /// The line in the PTX text, from 1.
+    pub line: u32,
+    /// The last `.loc` before this instruction.
+    pub source: Option<SourceLocation>,
+}
+
+impl Instruction<'_> {
+    /// The opcode with its modifiers, as written.
+    pub fn spelling(&self) -> String {
+        self.modifiers.iter().fold(self.opcode.to_owned(), |text, modifier| text + "." + modifier)
+    }
+}
+
+/// `@p` or `@!p`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Guard<'a> {
+    pub predicate: &'a str,
+    pub negated: bool,
+}
+
+/// A place in the program that the PTX was compiled from. [`crate::Module::file`] names the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SourceLocation {
+    pub file: u32,
+    pub line: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Operand<'a> {
+    /// A register, variable, label or function.
+    Name(&'a str),
+    /// `%tid.x`, `vector.w`, or a video instruction's `a.b0`. The selector has no dot.
+    Select(&'a str, &'a str),
+    /// `name+4`: an offset in bytes.
+    Offset(&'a str, i64),
+    /// `name[2]` or `name[i+2]`: an offset in elements.
+    Element(&'a str, Box<Operand<'a>>),
+    Constant(Constant),
+    /// `_`
+    Sink,
+    /// `!p`
+    Not(Box<Operand<'a>>),
+    /// `-a`
+    Minus(Box<Operand<'a>>),
+    /// `p|q`
+    Pair(Box<Operand<'a>>, Box<Operand<'a>>),
+    /// `{a, b}`
+    Vector(Vec<Operand<'a>>),
+    /// `[a+4]` has one part; a texture's `[t, {x, y}]` has several.
+    Address(Vec<Operand<'a>>),
+    /// `(a, b)` in a call.
+    List(Vec<Operand<'a>>),
+}
+
+/// The value of a constant expression.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Constant {
+    Signed(i64),
+    Unsigned(u64),
+    /// The bits of a `0f` literal, which keeps its exact pattern.
+    Single(u32),
+    Double(f64),
+}
+
+impl Constant {
+    pub fn integer(self) -> Option<u64> {
+        match self {
+            Self::Signed(value) => Some(value as u64),
+            Self::Unsigned(value) => Some(value),
+            Self::Single(_) | Self::Double(_) => None,
+        }
+    }
+
+    /// The bits that this constant has as a `ty`, or `None` where PTX has no such conversion.
+    pub fn bits_as(self, ty: Type) -> Option<u64> {
+        match (self, ty) {
+            (Self::Single(bits), Type::F32 | Type::B32 | Type::TF32) => Some(bits.into()),
+            (Self::Single(bits), Type::F64) => Some(f64::from(f32::from_bits(bits)).to_bits()),
+            (Self::Double(value), Type::F32) => Some((value as f32).to_bits().into()),
+            (Self::Double(value), Type::F64 | Type::B64) => Some(value.to_bits()),
+            (_, Type::F32 | Type::F64) => None,
+            (_, Type::Pred) => self.integer().map(|value| u64::from(value != 0)),
+            _ => self.integer().map(|value| value & (u64::MAX >> (64 - ty.bits().min(64)))),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! ELF files of both kinds: cubins, which keep their PTX as text when built with `-lineinfo` or `-G`, and host files,
+//! which keep fatbins in sections of their own. Machine code is never looked at.
+
+use object::LittleEndian as Le;
+use object::elf::{EM_CUDA, FileHeader64, SHT_NOBITS, SHT_SYMTAB, STT_FUNC};
+use object::read::archive::ArchiveFile;
+use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
+
+use super::{Bytes, ImageError, Length, Source, end_of, fatbin};
+
+pub(super) const MAGIC: &[u8] = b"\x7fELF";
+const ARCHIVE_MAGIC: &[u8] = b"!<arch>\n";
+const HEADER_SIZE: usize = 64;
+
+const DAMAGED: ImageError = ImageError::Damaged("it is not a well-formed 64-bit ELF file");
+
+struct Elf<'a> {
+    data: &'a [u8],
+    header: &'a FileHeader64<Le>,
+    sections: SectionTable<'a, FileHeader64<Le>>,
+}
+
+impl<'a> Elf<'a> {
+    fn parse(data: &'a [u8]) -> Result<Self, ImageError> {
+        let header = FileHeader64::<Le>::parse(data).or(Err(DAMAGED))?;
+        Ok(Self { data, header, sections: header.sections(Le, data).or(Err(DAMAGED))? })
+    }
+
+    fn is_cubin(&self) -> bool {
+        self.header.e_machine(Le) == EM_CUDA
+    }
+
+    /// The contents of the sections whose names start with `prefix`.
+    fn sections(&self, prefix: &[u8]) -> Result<Vec<&'a [u8]>, ImageError> {
+        let named = |section: &&_| self.sections.section_name(Le, section).is_ok_and(|name| name.starts_with(prefix));
+        self.sections.iter().filter(named).map(|section| section.data(Le, self.data).or(Err(DAMAGED))).collect()
+    }
+
+    /// The fatbins that lie back to back, perhaps with padding, in the sections called `name`.
+    fn fatbins(&self, name: &[u8]) -> Result<Vec<&'a [u8]>, ImageError> {
+        let mut fatbins = Vec::new();
+        for mut rest in self.sections(name)? {
+            while let Some(start) = memchr::memmem::find(rest, fatbin::MAGIC) {
+                let fatbin = Bytes(rest).slice(start as u64, fatbin::length(&rest[start..])? as u64)?;
+                rest = &rest[start + fatbin.len()..];
+                fatbins.push(fatbin);
+            }
+        }
+        Ok(fatbins)
+    }
+}
+
+/// The file ends with the last of its two tables and its sections.
+pub(super) fn measure(prefix: &[u8]) -> Result<Length, ImageError> {
+    if prefix.len() < HEADER_SIZE {
+        return Ok(Length::AtLeast(HEADER_SIZE));
+    }
+    let header = FileHeader64::<Le>::parse(prefix).or(Err(DAMAGED))?;
+    let table_end = |offset, count: u16, size: u16| end_of(offset, u64::from(count) * u64::from(size));
+    let tables = table_end(header.e_shoff(Le), header.e_shnum(Le).max(1), header.e_shentsize(Le))?.max(table_end(
+        header.e_phoff(Le),
+        header.e_phnum(Le),
+        header.e_phentsize(Le),
+    )?);
+    if prefix.len() < tables {
+        return Ok(Length::AtLeast(tables));
+    }
+    // With very many sections, their number is in the first section's header.
+    let count = header.shnum(Le, prefix).or(Err(DAMAGED))? as u64;
+    let tables = tables.max(end_of(header.e_shoff(Le), count.saturating_mul(header.e_shentsize(Le).into()))?);
+    if prefix.len() < tables {
+        return Ok(Length::AtLeast(tables));
+    }
+    // NVIDIA's own section types include some that take no room in the file, such as shared memory.
+    let sections = header.section_headers(Le, prefix).or(Err(DAMAGED))?.iter();
+    let mut stored = sections.filter(|section| section.sh_type(Le) != SHT_NOBITS && section.sh_type(Le) < 0x6000_0000);
+    let end = stored.try_fold(tables.max(HEADER_SIZE), |end, section| {
+        end_of(section.sh_offset(Le), section.sh_size(Le)).map(|section_end| end.max(section_end))
+    });
+    end.map(Length::Exactly)
+}
+
+pub(super) fn extract(cubin: &[u8]) -> Result<Vec<Source>, ImageError> {
+    let elf = Elf::parse(cubin)?;
+    if !elf.is_cubin() {
+        return Err(ImageError::Unsupported("an ELF file for a host processor"));
+    }
+    // The text has a NUL for every newline.
+    let source =
+        |text: &[u8]| Source::new(text.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect(), true);
+    let sources: Vec<Source> = elf.sections(b".nv_debug_ptx_txt")?.into_iter().map(source).collect();
+    if sources.is_empty() {
+        // The architecture moved up a byte of the flags with version 8 of the ABI.
+        let shift = if elf.header.e_ident().abi_version >= 8 { 8 } else { 0 };
+        return Err(ImageError::NoPtx { architectures: vec![(elf.header.e_flags(Le) >> shift) & 0xff] });
+    }
+    Ok(sources)
+}
+
+pub(super) fn defines_function_ending(cubin: &[u8], suffix: &[u8]) -> bool {
+    let Ok(elf) = Elf::parse(cubin) else { return false };
+    let Ok(symbols) = elf.sections.symbols(Le, cubin, SHT_SYMTAB) else { return false };
+    // Every object that includes the runtime's header has weak stand-ins with the same names.
+    let mut defined = symbols.iter().filter(|s| s.st_type() == STT_FUNC && !s.is_undefined(Le) && !s.is_weak());
+    defined.any(|symbol| symbols.symbol_name(Le, symbol).is_ok_and(|name| name.ends_with(suffix)))
+}
+
+/// The groups of fatbins in a host file, or `None` if `file` is not one.
+pub(super) fn embedded(file: &[u8]) -> Result<Option<Vec<Vec<&[u8]>>>, ImageError> {
+    let mut objects = Vec::new();
+    if file.starts_with(ARCHIVE_MAGIC) {
+        let damaged = |_| ImageError::Damaged("it is not a well-formed archive");
+        for member in ArchiveFile::parse(file).map_err(damaged)?.members() {
+            objects.extend(Elf::parse(member.and_then(|member| member.data(file)).map_err(damaged)?));
+        }
+    } else if file.starts_with(MAGIC) && !Elf::parse(file)?.is_cubin() {
+        objects.push(Elf::parse(file)?);
+    } else {
+        return Ok(None);
+    }
+    let (mut groups, mut relocatable) = (Vec::new(), Vec::new());
+    for object in &objects {
+        groups.extend(object.fatbins(b".nv_fatbin")?.into_iter().map(|fatbin| vec![fatbin]));
+        relocatable.extend(object.fatbins(b"__nv_relfatbin")?);
+    }
+    // A device link leaves machine code that only repeats the relocatable objects, or is empty if there are none.
+    groups.retain(|group| !fatbin::is_link_result(group[0], !relocatable.is_empty()));
+    groups.extend(Some(relocatable).filter(|group| !group.is_empty()));
+    Ok(Some(groups))
+}
+
+/// Whether a cubin came out of a device link: it has no code at all, or its file has relocatable objects and no
+/// note names another tool.
+pub(super) fn is_link_result(cubin: &[u8], has_objects: bool) -> bool {
+    let Ok(elf) = Elf::parse(cubin) else { return false };
+    let holds = |prefix| elf.sections(prefix).is_ok_and(|sections| !sections.is_empty());
+    let notes = elf.sections(b".note.nv.tkinfo").unwrap_or_default();
+    let by_linker = |note: &&[u8]| memchr::memmem::find(note, b"nvlink").is_some();
+    !(holds(b".text") || holds(b".nv.global")) || (has_objects && notes.iter().all(by_linker))
+}
