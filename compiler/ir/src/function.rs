@@ -46,8 +46,11 @@ pub struct Instruction {
     pub op: Op,
     pub args: Values,
     pub results: Values,
-    /// The line of the PTX that it came from, or 0.
+    /// The line of the PTX that it came from, or 0. It changes no code, so a compile request leaves it out.
+    #[serde(skip)]
     pub line: u32,
+    /// In a prepared kernel, the number by which compiled code asks the runtime to execute this instruction.
+    pub site: u32,
 }
 
 /// A jump's target, with the values of that block's parameters.
@@ -69,7 +72,7 @@ pub enum Terminator {
     Jump(Edge),
     /// Takes the first edge if the condition is true.
     Branch(Value, [Edge; 2]),
-    /// From the entry function this is `Exit`.
+    /// From a kernel's entry function this is `Exit`.
     Return(Values),
     /// Ends the thread.
     Exit,
@@ -184,7 +187,7 @@ impl Function {
     pub fn new_inst(&mut self, op: Op, args: &[Value], results: &[Type], line: u32) -> Inst {
         let inst = self.insts.next_key();
         let results = results.iter().map(|&ty| self.values.push((ty, Definition::Result(inst)))).collect();
-        self.insts.push(Instruction { op, args: args.into(), results, line })
+        self.insts.push(Instruction { op, args: args.into(), results, line, site: 0 })
     }
 
     /// The constant with the low bits of `bits`.
@@ -236,10 +239,15 @@ impl Function {
     /// The reachable blocks in reverse postorder: a definition comes before its uses, and among unordered blocks the
     /// one made first tends to come first.
     pub fn order(&self) -> Vec<Block> {
+        self.order_from(Function::ENTRY)
+    }
+
+    /// The blocks that `start` reaches, in reverse postorder.
+    pub fn order_from(&self, start: Block) -> Vec<Block> {
         let mut seen: SecondaryMap<Block, bool> = SecondaryMap::new();
         let mut order = Vec::new();
-        let mut stack = vec![Function::ENTRY];
-        seen[Function::ENTRY] = true;
+        let mut stack = vec![start];
+        seen[start] = true;
         while let Some(&block) = stack.last() {
             match self.successors(block).filter(|&next| !seen[next]).max() {
                 Some(next) => {
@@ -282,6 +290,27 @@ impl Function {
             self.insts[inst].args.iter_mut().for_each(|value| *value = map(*value));
         }
         data.terminator.map_uses(map);
+    }
+
+    /// Puts an empty block on the edge, and gives it.
+    pub fn split_edge(&mut self, block: Block, edge: usize) -> Block {
+        let middle = self.new_block();
+        let old = std::mem::replace(&mut self[block].terminator.edges_mut()[edge], middle.into());
+        self[middle].terminator = Terminator::Jump(old);
+        middle
+    }
+
+    /// Ends a block after each instruction that `wanted` picks. Gives those blocks, each with its successor.
+    pub fn split_after(&mut self, wanted: impl Fn(Op) -> bool) -> Vec<(Block, Block)> {
+        let mut splits = Vec::new();
+        for block in self.order() {
+            let places: Vec<usize> =
+                (1..).zip(self.instructions(block)).filter(|(_, i)| wanted(i.op)).map(|p| p.0).collect();
+            let mut rests: Vec<Block> = places.iter().rev().map(|&at| self.split_block(block, at)).collect();
+            rests.push(block);
+            splits.extend(rests.windows(2).rev().map(|pair| (pair[1], pair[0])));
+        }
+        splits
     }
 
     /// Moves the instructions from position `at` on, and the terminator, to a new block.

@@ -4,18 +4,22 @@
 //! of primitive operations, which every engine executes. Nothing here knows of the driver or of LLVM.
 #![forbid(unsafe_code)]
 
+pub mod abi;
+pub mod analysis;
 mod builder;
+mod copy;
 pub mod eval;
 pub mod expand;
+pub mod form;
 mod function;
 mod kernel;
 pub mod lower;
 mod op;
 pub mod passes;
 mod print;
+mod request;
 mod routine;
-
-pub mod analysis;
+mod verify;
 
 pub use builder::Builder;
 pub use function::{
@@ -23,7 +27,10 @@ pub use function::{
 };
 pub use kernel::{FunctionId, Kernel};
 pub use op::*;
+pub use passes::prepare;
+pub use request::{Request, Shape, Target};
 pub use routine::Routine;
+pub use verify::{Malformed, verify};
 
 /// The number of threads in a warp.
 pub const LANES: usize = 32;

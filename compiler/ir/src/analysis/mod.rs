@@ -1,1 +1,9 @@
 //! Facts about a function that passes and engines share.
+
+mod flow;
+mod liveness;
+mod polling;
+
+pub use flow::Flow;
+pub use liveness::live_in;
+pub use polling::polling_blocks;

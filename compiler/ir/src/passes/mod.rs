@@ -1,4 +1,58 @@
 //! The passes between lowering and the engines.
 
+mod calls_to_jumps;
+pub(crate) mod dead_code;
 pub mod fuse;
+mod inline;
+mod interleave_locals;
+pub(crate) mod loops;
 pub mod nan;
+mod peephole;
+pub(crate) mod simplify;
+pub(crate) mod variables;
+
+use crate::analysis::Flow;
+use crate::{Function, Kernel, Malformed, abi, verify};
+
+enum Pass {
+    Each(fn(&mut Function)),
+    Whole(fn(&mut Kernel)),
+}
+
+const PIPELINE: &[(&str, Pass)] = &[
+    ("promote variables", Pass::Each(variables::promote)),
+    ("simplify", Pass::Each(simplify::run)),
+    ("inline", Pass::Whole(inline::run)),
+    ("calls to jumps", Pass::Whole(calls_to_jumps::run)),
+    ("simplify", Pass::Each(simplify::run)),
+    ("interleave locals", Pass::Each(interleave_locals::run)),
+    ("simplify", Pass::Each(simplify::run)),
+    ("single latches", Pass::Each(loops::single_latches)),
+    ("renumber", Pass::Each(renumber)),
+];
+
+/// Leaves a lowered kernel as one function of primitive operations, without variables or calls.
+///
+/// The kernel is verified before and after, since engines trust it; debug builds verify after every pass.
+pub fn prepare(kernel: &mut Kernel) -> Result<(), Malformed> {
+    verify(kernel)?;
+    for (index, (name, pass)) in PIPELINE.iter().enumerate() {
+        match pass {
+            Pass::Each(pass) => kernel.functions.values_mut().for_each(pass),
+            Pass::Whole(pass) => pass(kernel),
+        }
+        if cfg!(debug_assertions) || index + 1 == PIPELINE.len() {
+            verify(kernel)
+                .map_err(|error| Malformed { problem: format!("after {name}: {}", error.problem), ..error })?;
+        }
+    }
+    Ok(())
+}
+
+/// Numbers blocks, values and sites in the order of the flow, so that equal kernels make equal requests.
+fn renumber(function: &mut Function) {
+    *function = function.compacted(&Flow::of(function).order);
+    for (site, inst) in (0..).zip(abi::sites(function)) {
+        function[inst].site = site;
+    }
+}

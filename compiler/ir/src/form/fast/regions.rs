@@ -1,0 +1,128 @@
+//! Cuts a function at its barriers into regions, each a function of the values that reach it.
+//!
+//! Code that several barriers lead to is copied into each of their regions. A value that is a short formula of the
+//! thread's indices and the parameters is computed again rather than carried.
+
+use super::{Carried, Class, Obstacle, Plan, Region, Schedule};
+use crate::analysis::{Flow, live_in};
+use crate::copy::Copier;
+use crate::passes::variables::{demote, promote};
+use crate::passes::{loops, simplify};
+use crate::{Binary, Block, Builder, Function, Op, Terminator, Type, Value, Values, Variable};
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use rustc_hash::FxHashMap;
+
+/// The most operations that a value may take and still be computed again.
+const MAX_FORMULA: u32 = 24;
+/// The regions together may have this many times the kernel's instructions, and [`SPARE_INSTRUCTIONS`] more.
+const MAX_GROWTH: usize = 4;
+const SPARE_INSTRUCTIONS: usize = 2000;
+
+pub fn cut(mut function: Function) -> Result<Plan, Obstacle> {
+    let mut allowance = function.all_instructions().count() * MAX_GROWTH + SPARE_INSTRUCTIONS;
+    let barriers = function.split_after(|op| matches!(op, Op::Barrier(_)));
+    barriers.iter().for_each(|&(block, _)| _ = function[block].insts.pop());
+    let live = live_in(&function, &Flow::of(&function));
+    let original = function.clone();
+    let costs = formula_costs(&original);
+    let is_carried = |value: &Value| costs[*value].is_none();
+    let variables = demote(&mut function, barriers.iter().flat_map(|&(_, after)| &live[after]).copied());
+    let variable = |value: Value| variables[value].expect("it was demoted");
+
+    for (number, &(block, after)) in (1..).zip(&barriers) {
+        let mut builder = Builder::new(&mut function, block);
+        let mut values = Values::from_elem(builder.constant(Type::B32, number), 1);
+        values.extend(live[after].iter().copied().filter(is_carried).map(|value| builder.get(variable(value))));
+        builder.terminate(Terminator::Return(values));
+    }
+
+    let mut plan = Plan { regions: Vec::new(), carried: PrimaryMap::new(), exits_early: false };
+    let mut numbers: FxHashMap<Value, Carried> = FxHashMap::default();
+    for start in std::iter::once(Function::ENTRY).chain(barriers.iter().map(|&(_, after)| after)) {
+        let inputs = live[start].iter().map(|&value| (value, variable(value), is_carried(&value)));
+        let extracted = extract(&function, &original, start, inputs);
+        allowance = allowance.checked_sub(extracted.all_instructions().count()).ok_or(Obstacle::TooLarge)?;
+        let number = |&value: &Value| {
+            *numbers.entry(value).or_insert_with(|| plan.carried.push((original.ty(value), Class::Unknown)))
+        };
+        let carried = live[start].iter().filter(|value| is_carried(value)).map(number).collect();
+        plan.regions.push(shape(extracted, carried)?);
+    }
+    Ok(plan)
+}
+
+/// The size of the formula of each value that has a short one.
+fn formula_costs(function: &Function) -> SecondaryMap<Value, Option<u32>> {
+    let mut costs: SecondaryMap<Value, Option<u32>> = SecondaryMap::new();
+    for inst in function.all_instructions() {
+        let is_cheap = match inst.op {
+            Op::Binary(Binary::DivS | Binary::DivU | Binary::RemS | Binary::RemU) => {
+                function.as_constant(inst.args[1]).is_some()
+            }
+            Op::Float(..) => false,
+            op => op.is_pure(),
+        };
+        if is_cheap {
+            let cost = |&arg: &Value| function.as_constant(arg).map_or(costs[arg], |_| Some(0));
+            let total = inst.args.iter().map(cost).sum::<Option<u32>>();
+            costs[inst.results[0]] = total.map(|total| total + 1).filter(|&total| total <= MAX_FORMULA);
+        }
+    }
+    costs
+}
+
+/// The function of the blocks that `start` reaches. Each input is a value, its variable, and whether it is carried.
+fn extract(
+    demoted: &Function,
+    original: &Function,
+    start: Block,
+    inputs: impl Iterator<Item = (Value, Variable, bool)>,
+) -> Function {
+    let mut region = Function::new(&demoted.name, &[], &[]);
+    let mut copier = Copier::new(demoted);
+    let body = copier.copy(&demoted.order_from(start), &mut region);
+    let mut builder = Builder::new(&mut region, Function::ENTRY);
+    let mut computed = FxHashMap::default();
+    for (value, variable, is_carried) in inputs {
+        let value = match is_carried {
+            true => builder.function.add_param(Function::ENTRY, original.ty(value)),
+            false => recompute(&mut builder, original, value, &mut computed),
+        };
+        let variable = copier.variable(variable, builder.function);
+        builder.set(variable, value);
+    }
+    builder.jump(body);
+    promote(&mut region);
+    simplify::run(&mut region);
+    region
+}
+
+fn recompute(builder: &mut Builder, original: &Function, value: Value, done: &mut FxHashMap<Value, Value>) -> Value {
+    let Some(inst) = original.producer(value) else {
+        return builder.constant(original.ty(value), original.as_constant(value).expect("a formula has no parameters"));
+    };
+    if let Some(&copy) = done.get(&value) {
+        return copy;
+    }
+    let args: Values = inst.args.iter().map(|&arg| recompute(builder, original, arg, done)).collect();
+    let copy = builder.value(inst.op, &args, original.ty(value));
+    done.insert(value, copy);
+    copy
+}
+
+fn shape(mut function: Function, carried: Vec<Carried>) -> Result<Region, Obstacle> {
+    // A region that starts inside a loop can enter it at two places.
+    if !Flow::of(&function).reducible {
+        return Err(Obstacle::Irreducible);
+    }
+    loops::close(&mut function);
+    let function = function.compacted(&Flow::of(&function).order);
+    Ok(Region {
+        flow: Flow::of(&function),
+        function,
+        carried,
+        classes: SecondaryMap::new(),
+        schedule: Schedule::default(),
+        block_schedule: Schedule::default(),
+    })
+}

@@ -1,0 +1,85 @@
+//! Inlines calls, callees first. Recursive functions stay, and so do those whose copies would swell the kernel.
+
+use super::simplify;
+use crate::copy::Copier;
+use crate::{Builder, Edge, Function, FunctionId, Instruction, Kernel, Op, Terminator, Type, Values};
+use cranelift_entity::SecondaryMap;
+use smallvec::smallvec;
+
+/// How many instructions the extra copies of one function may add.
+const MAX_GROWTH: usize = 20_000;
+
+/// The function of each call that `function` makes.
+pub fn callees(function: &Function) -> impl Iterator<Item = FunctionId> {
+    function.all_instructions().filter_map(|inst| if let Op::Call(callee) = inst.op { Some(callee) } else { None })
+}
+
+pub fn run(kernel: &mut Kernel) {
+    let mut callers: SecondaryMap<FunctionId, Vec<FunctionId>> = SecondaryMap::new();
+    let mut waiting: SecondaryMap<FunctionId, usize> = SecondaryMap::new();
+    for (caller, function) in &kernel.functions {
+        for callee in callees(function) {
+            callers[callee].push(caller);
+            waiting[caller] += 1;
+        }
+    }
+    let mut wanted: SecondaryMap<FunctionId, bool> = SecondaryMap::new();
+    let mut ready: Vec<FunctionId> = kernel.functions.keys().filter(|&id| waiting[id] == 0).collect();
+    while let Some(id) = ready.pop() {
+        inline_into(kernel, id, &wanted);
+        let size = kernel.functions[id].all_instructions().count();
+        wanted[id] = size * callers[id].len().saturating_sub(1) <= MAX_GROWTH;
+        for &caller in &callers[id] {
+            waiting[caller] -= 1;
+            ready.extend((waiting[caller] == 0).then_some(caller));
+        }
+    }
+    for reaches_recursion in kernel.functions.keys().filter(|&id| waiting[id] != 0) {
+        inline_into(kernel, reaches_recursion, &wanted);
+    }
+}
+
+fn inline_into(kernel: &mut Kernel, id: FunctionId, wanted: &SecondaryMap<FunctionId, bool>) {
+    if !callees(&kernel.functions[id]).any(|callee| wanted[callee]) {
+        return;
+    }
+    let mut caller = std::mem::replace(&mut kernel.functions[id], Function::new("", &[], &[]));
+    let own_frame = caller.frame_bytes;
+    caller.rewrite(|builder, inst| match inst.op {
+        Op::Call(callee) if wanted[callee] => Some(inline_call(builder, inst, &kernel.functions[callee], own_frame)),
+        _ => None,
+    });
+    simplify::run(&mut caller);
+    kernel.functions[id] = caller;
+}
+
+/// One call ends before the next begins, so all callees' frames start at the end of the caller's own.
+fn inline_call(builder: &mut Builder, call: &Instruction, callee: &Function, own_frame: u32) -> Values {
+    let offset = own_frame.checked_next_multiple_of(callee.frame_align).unwrap_or(u32::MAX);
+    builder.function.frame_bytes = builder.function.frame_bytes.max(offset.saturating_add(callee.frame_bytes));
+    builder.function.frame_align = builder.function.frame_align.max(callee.frame_align);
+    let mut body = callee.clone();
+    let mut moves_stack = false;
+    body.rewrite(|builder, inst| {
+        moves_stack |= inst.op == Op::SetStackTop;
+        (inst.op == Op::FrameBase).then(|| {
+            let base = builder.value(Op::FrameBase, &[], Type::B32);
+            smallvec![builder.add_imm(base, offset.into())]
+        })
+    });
+
+    let top = moves_stack.then(|| builder.value(Op::StackTop, &[], Type::B32));
+    let mut copier = Copier::new(&body);
+    let entry = copier.copy(&body.order(), builder.function);
+    builder.jump(Edge { block: entry, args: call.args.clone() });
+    builder.block = builder.new_block();
+    for &block in copier.blocks.values() {
+        if let Terminator::Return(args) = builder.function[block].terminator.clone() {
+            builder.function[block].terminator = Terminator::Jump(Edge { block: builder.block, args });
+        }
+    }
+    if let Some(top) = top {
+        builder.emit(Op::SetStackTop, &[top], &[]);
+    }
+    callee.returns.iter().map(|&ty| builder.function.add_param(builder.block, ty)).collect()
+}

@@ -1,0 +1,73 @@
+//! What the library asks of the compiler process. Its bytes are the cache's key, so it holds all that changes the code.
+
+use crate::Kernel;
+use serde::{Deserialize, Serialize};
+
+/// What is known about the blocks that the code will run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Shape {
+    Exact([u32; 3]),
+    /// One-dimensional, of any length.
+    Linear,
+    Any,
+}
+
+impl Shape {
+    /// The loosest useful shape that covers `block`.
+    pub fn loose(block: [u32; 3]) -> Shape {
+        if block[1..] == [1, 1] { Shape::Linear } else { Shape::Any }
+    }
+
+    pub fn threads(self) -> Option<u32> {
+        if let Shape::Exact(block) = self { Some(block.iter().product()) } else { None }
+    }
+}
+
+/// The instructions that compiled code may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Target {
+    /// x86-64-v3.
+    Avx2,
+    /// x86-64-v4.
+    Avx512,
+}
+
+impl Target {
+    /// The best target that this CPU can run, if any.
+    pub fn host() -> Option<Target> {
+        #[cfg(target_arch = "x86_64")]
+        {
+            macro_rules! has {
+                ($($feature:tt),*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
+            }
+            if has!("avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt", "movbe", "popcnt") {
+                let wide = has!("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl");
+                return Some(if wide { Target::Avx512 } else { Target::Avx2 });
+            }
+        }
+        None
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub target: Target,
+    pub shape: Shape,
+    /// Prepared.
+    pub kernel: Kernel,
+}
+
+impl Request {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).expect("a request has only types that postcard can write")
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Request, postcard::Error> {
+        let mut request: Request = postcard::from_bytes(bytes)?;
+        for function in request.kernel.functions.values_mut() {
+            // Rebuilds the index of constants, which is not sent.
+            *function = function.compacted(&function.blocks.keys().collect::<Vec<_>>());
+        }
+        Ok(request)
+    }
+}
