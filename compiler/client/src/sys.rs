@@ -1,0 +1,80 @@
+//! What this crate needs from the operating system.
+
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, Metadata};
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::time::Duration;
+
+/// The library or executable that this code was loaded from. The loader's own name for it may be relative to a working
+/// directory that the program has since left.
+pub fn own_file() -> Option<PathBuf> {
+    let here = own_file as *const () as usize;
+    fs::read("/proc/self/maps").ok()?.split(|&byte| byte == b'\n').find_map(|line| {
+        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let (start, end) = str::from_utf8(fields).ok()?.split(' ').next()?.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        range.contains(&here).then(|| OsStr::from_bytes(path).into())
+    })
+}
+
+/// The folder in which this user's programs keep caches.
+pub fn user_cache_dir() -> Option<PathBuf> {
+    let configured = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    configured.or_else(|| Some(std::env::home_dir().filter(|home| home.is_absolute())?.join(".cache")))
+}
+
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Whether only this user, or root, can have written the file.
+pub fn is_trusted(file: &Metadata) -> bool {
+    // SAFETY: `geteuid` has no preconditions.
+    let user = unsafe { libc::geteuid() };
+    [user, 0].contains(&file.uid()) && file.mode() & 0o022 == 0
+}
+
+/// Ends the process without running destructors under the feet of its other threads.
+pub fn exit_now() -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(0) }
+}
+
+/// Our end of a child's standard input and output. It is a socket because a write to a broken pipe would raise
+/// `SIGPIPE` in the host.
+pub struct Channel(UnixStream);
+
+/// Starts `command` without the host's preloaded libraries. The channel's calls give up after `patience`.
+pub fn spawn(mut command: Command, patience: Duration) -> io::Result<(Child, Channel)> {
+    let (ours, theirs) = UnixStream::pair()?;
+    ours.set_read_timeout(Some(patience))?;
+    ours.set_write_timeout(Some(patience))?;
+    command.env_remove("LD_PRELOAD").env_remove("LD_AUDIT");
+    let child = command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs)).spawn()?;
+    Ok((child, Channel(ours)))
+}
+
+impl Channel {
+    pub fn send(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // SAFETY: the descriptor is open and `bytes` is readable for its length.
+        let sent = unsafe { libc::send(self.0.as_raw_fd(), bytes.as_ptr().cast(), bytes.len(), libc::MSG_NOSIGNAL) };
+        usize::try_from(sent).map_err(|_| io::Error::last_os_error())
+    }
+
+    pub fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+
+    /// Whether the child still holds its end.
+    pub fn is_open(&self) -> bool {
+        let mut watched = libc::pollfd { fd: self.0.as_raw_fd(), events: 0, revents: 0 };
+        // SAFETY: `watched` is one valid entry.
+        unsafe { libc::poll(&mut watched, 1, 0) == 0 }
+    }
+}
