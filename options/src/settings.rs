@@ -82,7 +82,7 @@ pub const SETTINGS: &[Setting] = &[
         flag: "memory",
         variable: "UNDERSTUDY_MEMORY",
         value_name: "SIZE",
-        help: "Memory of each device, such as 8GiB [default: the memory that this process may use]",
+        help: "Memory of each device, such as 8GiB [default: its share of 3/4 of what this process may use]",
         store: |options, value| {
             let size = Bytes::parse(&word(value)).filter(|size| *size >= MIN_MEMORY);
             options.memory =

@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use capabilities::{Capabilities, Features, Multiprocessor};
 pub use command::{Command, Comparison, Extent, Fill, HostFunction, Launch, Pattern, Pitched, Transfer, Word};
 pub use error::{Error, Fault, FaultKind, Result};
-pub use memory::{Access, IpcHandle, Memory, Physical, Placement, SharedHandle, VirtualMemory};
+pub use memory::{Access, IpcHandle, Memory, Physical, Placement, SharedHandle, Sharing, VirtualMemory};
 pub use queue::{Event, Queue, Timing};
 
 /// An address in the one space that the host and all devices share.
@@ -43,6 +43,9 @@ pub trait Backend: Send + Sync {
 
     /// `priority` is within the device's [`Capabilities::priorities`].
     fn create_queue(&self, device: DeviceId, priority: i32) -> Result<Arc<dyn Queue>>;
+
+    /// Takes a kernel as lowering left it. This may be cheap and leave the compiling to the first launch.
+    fn load_kernel(&self, device: DeviceId, kernel: understudy_ir::Kernel) -> Result<Arc<dyn Kernel>>;
 
     /// True only if no queue has unfinished work and nothing has faulted. It costs about one load, so that callers can
     /// skip visiting their queues; a back end that cannot tell so cheaply says false.

@@ -55,6 +55,13 @@ pub enum Access {
     ReadWrite,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    Private,
+    /// [`Physical::export`] may be called.
+    Exportable,
+}
+
 /// The operating system's name for shareable memory: a file descriptor on Linux.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SharedHandle(pub isize);
@@ -79,7 +86,7 @@ pub trait VirtualMemory: Send + Sync {
     unsafe fn release(&self, address: Address, bytes: u64);
 
     /// Creates memory on a device or, with `None`, on the host.
-    fn create(&self, device: Option<DeviceId>, bytes: u64) -> Result<Arc<dyn Physical>>;
+    fn create(&self, device: Option<DeviceId>, bytes: u64, sharing: Sharing) -> Result<Arc<dyn Physical>>;
 
     /// Opens what [`Physical::export`] gave, in any process. The program keeps the handle.
     fn import(&self, handle: SharedHandle) -> Result<Arc<dyn Physical>>;
