@@ -1,1 +1,36 @@
-//! The library that stands in for NVIDIA's driver.
+//! The library that stands in for NVIDIA's driver: the C boundary in front of `zluda_api`.
+//!
+//! `exports` defines every symbol of the table of entry points. Each one converts its arguments with [`FromCuda`] and
+//! calls the method of [`Call`] that has its name, less any `_ptds` or `_ptsz`. So an area's file implements an entry
+//! point just by defining that method, with whichever parameter types suit it:
+//!
+//! ```text
+//! impl Call {
+//!     pub fn cuStreamGetFlags(self, stream: StreamRef, flags: Out<u32>) -> Result {
+//!         flags.put(stream.flags())
+//!     }
+//! }
+//! ```
+//!
+//! Where no such method exists, a fallback answers `CUDA_ERROR_NOT_SUPPORTED`. A misspelt method is dead code, which
+//! the compiler reports. A method that takes a raw pointer is `unsafe`, and its contract is that of the CUDA API.
+
+// Methods have the names and the parameter lists of the C API.
+#![allow(non_snake_case, clippy::too_many_arguments)]
+
+mod call;
+mod context;
+mod device;
+mod event;
+mod exports;
+mod from_cuda;
+mod memory;
+mod proc_address;
+mod process;
+#[cfg(feature = "runtime-tables")]
+mod runtime;
+mod stream;
+mod sys;
+
+use call::Call;
+use from_cuda::{FromCuda, Out};

@@ -1,0 +1,298 @@
+//! Contexts: what owns a program's streams, events, modules and memory on one device.
+//!
+//! A context's record is never freed, only emptied. NVIDIA's driver tells a destroyed context from an unknown one, and
+//! threads keep destroyed contexts current; a few hundred bytes for each context ever made also let every call use the
+//! current one without counting references.
+
+mod current;
+mod primary;
+mod settings;
+mod storage;
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+use cuda_types::*;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use understudy_backend::{Capabilities, DeviceId};
+
+use crate::handle::{self, Kind, Object, Table};
+use crate::stream::Streams;
+use crate::{Device, Driver, Error, Live, LiveCheck, Result, Stream};
+pub(crate) use current::{as_host_function, in_host_function};
+pub use primary::Primary;
+pub use settings::Settings;
+pub use storage::{Destructor, Storage};
+
+static CONTEXTS: Table<&'static Context> = Table::new(Kind::Context as u8);
+
+/// Which generation of the memory calls a context serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    /// Made by the un-suffixed `cuCtxCreate`: sizes and device pointers have 32 bits.
+    V3010 = 3010,
+    V3020 = 3020,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Primary,
+    Created,
+}
+
+/// One life of a context. A primary context gets a new one each time that it is revived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ContextId(pub u64);
+
+pub struct Context {
+    handle: CUcontext,
+    driver: &'static Driver,
+    device: DeviceId,
+    role: Role,
+    api: Api,
+    /// Zero while the context is destroyed or not yet started.
+    id: AtomicU64,
+    flags: AtomicU32,
+    /// The count behind `cuCtxAttach` and `cuCtxDetach`.
+    attachments: AtomicU32,
+    settings: Mutex<Settings>,
+    legacy_stream: OnceLock<Live<Stream>>,
+    pub(crate) streams: Streams,
+    /// The handles that die with the context, and how to end each.
+    owned: Mutex<FxHashMap<usize, fn(usize)>>,
+    peers: Mutex<Vec<ContextId>>,
+    pub storage: Storage,
+}
+
+impl Context {
+    /// Creates a context and pushes it on this thread's stack.
+    pub fn create(device: &'static Device, flags: u32, api: Api) -> Result<&'static Self> {
+        let driver = device.driver();
+        driver.check()?;
+        settings::check_flags(flags)?;
+        let context = Self::dormant(driver, device.id(), Role::Created, api)?;
+        context.set_flags(flags)?;
+        context.start();
+        context.push();
+        Ok(context)
+    }
+
+    fn dormant(driver: &'static Driver, device: DeviceId, role: Role, api: Api) -> Result<&'static Self> {
+        let make = |handle| -> &'static Self {
+            Box::leak(Box::new(Self {
+                handle: CUcontext(handle),
+                driver,
+                device,
+                role,
+                api,
+                id: AtomicU64::new(0),
+                flags: AtomicU32::new(0),
+                attachments: AtomicU32::new(1),
+                settings: Mutex::default(),
+                legacy_stream: OnceLock::new(),
+                streams: Streams::default(),
+                owned: Mutex::default(),
+                peers: Mutex::default(),
+                storage: Storage::default(),
+            }))
+        };
+        let context = CONTEXTS.insert(make).ok_or_else(|| handle::exhausted(Kind::Context))?;
+        let legacy = Stream::legacy(context)?;
+        context.legacy_stream.get_or_init(|| legacy);
+        Ok(context)
+    }
+
+    fn start(&'static self) {
+        self.id.store(self.driver.new_id(), Ordering::Release);
+        self.device().contexts.lock().push(self);
+    }
+
+    /// The context that `handle` names, which may have been destroyed.
+    #[inline]
+    pub fn find(handle: CUcontext) -> Result<&'static Self> {
+        let code = if handle == CUcontext::NULL { CUDA_ERROR_INVALID_VALUE } else { CUDA_ERROR_INVALID_CONTEXT };
+        CONTEXTS.get(handle.0).ok_or_else(|| handle::unknown(code, Kind::Context, handle.0))
+    }
+
+    #[inline]
+    pub fn is_active(&self) -> bool {
+        self.id.load(Ordering::Acquire) != 0
+    }
+
+    #[inline]
+    pub fn active(&self) -> Result<&Self> {
+        if self.is_active() {
+            Ok(self)
+        } else {
+            Err(Error::new(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the context is destroyed"))
+        }
+    }
+
+    /// Like [`Context::active`], but a primary context counts before it is retained and after it is reset.
+    pub fn existing(&self) -> Result<&Self> {
+        if self.role == Role::Primary { Ok(self) } else { self.active() }
+    }
+
+    pub fn handle(&self) -> CUcontext {
+        self.handle
+    }
+
+    #[inline]
+    pub fn id(&self) -> ContextId {
+        ContextId(self.id.load(Ordering::Acquire))
+    }
+
+    #[inline]
+    pub fn driver(&self) -> &'static Driver {
+        self.driver
+    }
+
+    #[inline]
+    pub fn device_id(&self) -> DeviceId {
+        self.device
+    }
+
+    pub fn device(&self) -> &'static Device {
+        &self.driver.devices()[self.device.index()]
+    }
+
+    pub fn capabilities(&self) -> &'static Capabilities {
+        &self.driver.backend().devices()[self.device.index()]
+    }
+
+    #[inline]
+    pub fn api(&self) -> Api {
+        self.api
+    }
+
+    /// Refuses a memory call of the other generation.
+    #[inline]
+    pub fn serving(&self, api: Api) -> Result<&Self> {
+        let reason = "32-bit and 64-bit memory calls each need a context of their own kind";
+        if self.api == api { Ok(self) } else { Err(Error::new(CUDA_ERROR_INVALID_CONTEXT, reason)) }
+    }
+
+    /// The flags as they were set.
+    pub fn flags(&self) -> u32 {
+        self.flags.load(Ordering::Relaxed)
+    }
+
+    pub fn set_flags(&self, flags: u32) -> Result {
+        settings::check_flags(flags)?;
+        self.flags.store(flags, Ordering::Relaxed);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn legacy_stream(&self) -> &Live<Stream> {
+        self.legacy_stream.get().expect("a context's handle is not given out before it has its stream")
+    }
+
+    /// Makes `object`'s handle die with the context, unless it is disowned first.
+    pub fn adopt<T: Object>(&self, object: &LiveCheck<T>) {
+        let abandon: fn(usize) = |handle| {
+            if let Some(object) = T::table().get(handle) {
+                object.abandon();
+            }
+        };
+        self.owned.lock().insert(object.handle().into(), abandon);
+    }
+
+    pub fn disown<T: Object>(&self, object: &LiveCheck<T>) {
+        self.owned.lock().remove(&object.handle().into());
+    }
+
+    /// `cuCtxSynchronize`: waits for all of the context's work.
+    pub fn synchronize(&self) -> Result {
+        self.driver.check()?;
+        self.active()?.drain()
+    }
+
+    /// Waits for all of the context's work, without regard to captures.
+    pub fn drain(&self) -> Result {
+        if self.driver.backend().is_idle() {
+            return Ok(());
+        }
+        self.legacy_stream().drain()?;
+        self.streams.all().iter().try_for_each(|stream| stream.drain())
+    }
+
+    pub fn attach(&self) {
+        self.attachments.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Undoes one attachment, or the creation. A primary context goes by its own count.
+    pub fn detach(&'static self) -> Result {
+        let last = self.active()?.attachments.fetch_sub(1, Ordering::Relaxed) == 1;
+        if last && self.role != Role::Primary { self.destroy() } else { Ok(()) }
+    }
+
+    pub fn destroy(&'static self) -> Result {
+        if self.role == Role::Primary {
+            return Err(Error::new(CUDA_ERROR_INVALID_CONTEXT, "a primary context is released, not destroyed"));
+        }
+        self.active()?.prepare_to_end();
+        self.end();
+        if Self::top() == Some(self) {
+            Self::pop()?;
+        }
+        Ok(())
+    }
+
+    /// The part of ending that runs the program's code and waits, while the context still works.
+    fn prepare_to_end(&self) {
+        self.storage.destroy_values();
+        // A fault has already dropped all pending work, and stays on record for later calls.
+        let _ = self.drain();
+    }
+
+    /// Frees all that the context owns. False if it was not active.
+    fn end(&self) -> bool {
+        let id = ContextId(self.id.swap(0, Ordering::AcqRel));
+        if id.0 == 0 {
+            return false;
+        }
+        // Other contexts may have work pending on this one's memory.
+        let _ = (self.drain(), self.driver.synchronize());
+        self.device().contexts.lock().retain(|other| *other != self);
+        let owned = std::mem::take(&mut *self.owned.lock());
+        owned.into_iter().for_each(|(handle, abandon)| abandon(handle));
+        self.streams.clear();
+        self.driver.memory.release_context(id);
+        self.peers.lock().clear();
+        *self.settings.lock() = Settings::default();
+        true
+    }
+
+    /// Lets this context's kernels use `peer`'s memory.
+    pub fn enable_peer_access(&self, peer: &Self) -> Result {
+        if !self.device().can_access(peer.device()) {
+            return Err(Error::new(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, "the contexts' devices are not peers"));
+        }
+        let mut peers = self.peers.lock();
+        if peers.contains(&peer.id()) {
+            return Err(Error::new(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, "peer access is already enabled"));
+        }
+        peers.push(peer.id());
+        Ok(())
+    }
+
+    pub fn disable_peer_access(&self, peer: &Self) -> Result {
+        let mut peers = self.peers.lock();
+        let not_enabled = || Error::new(CUDA_ERROR_PEER_ACCESS_NOT_ENABLED, "peer access is not enabled");
+        let position = peers.iter().position(|id| *id == peer.id()).ok_or_else(not_enabled)?;
+        peers.swap_remove(position);
+        Ok(())
+    }
+
+    pub fn has_peer_access(&self, peer: ContextId) -> bool {
+        self.peers.lock().contains(&peer)
+    }
+}
+
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        self.handle == other.handle
+    }
+}

@@ -1,0 +1,94 @@
+//! A context's flags, limits and preferences.
+
+use cuda_types::*;
+
+use super::Context;
+use crate::{Error, Result, require};
+
+/// CUDA's ceiling on a thread's local memory.
+const MAX_STACK_BYTES: usize = 512 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub stack_bytes: usize,
+    pub heap_bytes: usize,
+    printf_bytes: usize,
+    pending_launches: usize,
+    synchronization_depth: usize,
+    fetch_granularity: usize,
+    pub cache: CUfunc_cache,
+    pub bank_size: CUsharedconfig,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            stack_bytes: 1024,
+            heap_bytes: 8 << 20,
+            printf_bytes: 1 << 20,
+            pending_launches: 2048,
+            synchronization_depth: 2,
+            fetch_granularity: 64,
+            cache: CU_FUNC_CACHE_PREFER_NONE,
+            bank_size: CU_SHARED_MEM_CONFIG_FOUR_BYTE_BANK_SIZE,
+        }
+    }
+}
+
+pub(super) fn check_flags(flags: u32) -> Result {
+    require(flags & !CU_CTX_FLAGS_MASK.0 == 0, "unknown context flags")?;
+    require((flags & CU_CTX_SCHED_MASK.0).count_ones() <= 1, "more than one scheduling flag")
+}
+
+impl Context {
+    pub fn settings(&self) -> Settings {
+        *self.settings.lock()
+    }
+
+    pub fn limit(&self, limit: CUlimit) -> Result<usize> {
+        let settings = self.settings();
+        Ok(match limit {
+            CU_LIMIT_STACK_SIZE => settings.stack_bytes,
+            CU_LIMIT_PRINTF_FIFO_SIZE => settings.printf_bytes,
+            CU_LIMIT_MALLOC_HEAP_SIZE => settings.heap_bytes,
+            CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH => settings.synchronization_depth,
+            CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT => settings.pending_launches,
+            CU_LIMIT_MAX_L2_FETCH_GRANULARITY => settings.fetch_granularity,
+            CU_LIMIT_PERSISTING_L2_CACHE_SIZE | CU_LIMIT_CIG_ENABLED | CU_LIMIT_CIG_SHMEM_FALLBACK_ENABLED => 0,
+            CU_LIMIT_SHMEM_SIZE => self.capabilities().multiprocessor.shared_bytes as usize,
+            _ => return Err(unavailable(limit)),
+        })
+    }
+
+    pub fn set_limit(&self, limit: CUlimit, value: usize) -> Result {
+        let mut settings = self.settings.lock();
+        match limit {
+            CU_LIMIT_STACK_SIZE => {
+                require(value <= MAX_STACK_BYTES, "a thread's stack is at most 512 KiB")?;
+                settings.stack_bytes = value.next_multiple_of(16);
+            }
+            CU_LIMIT_PRINTF_FIFO_SIZE => settings.printf_bytes = value,
+            CU_LIMIT_MALLOC_HEAP_SIZE => settings.heap_bytes = value.min(self.capabilities().memory_bytes as usize),
+            CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH => settings.synchronization_depth = value,
+            CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT => settings.pending_launches = value,
+            CU_LIMIT_MAX_L2_FETCH_GRANULARITY => {
+                require(value <= 128, "the fetch granularity is at most 128 bytes")?;
+                settings.fetch_granularity = value.next_power_of_two().max(32);
+            }
+            CU_LIMIT_PERSISTING_L2_CACHE_SIZE => require(value == 0, "the device sets no cache aside")?,
+            _ => return Err(unavailable(limit)),
+        }
+        Ok(())
+    }
+
+    pub fn set_cache_preference(&self, cache: CUfunc_cache) -> Result {
+        require(cache.name().is_some(), "unknown cache preference")?;
+        self.settings.lock().cache = cache;
+        Ok(())
+    }
+}
+
+fn unavailable(limit: CUlimit) -> Error {
+    let code = if limit.0 < CU_LIMIT_MAX.0 { CUDA_ERROR_UNSUPPORTED_LIMIT } else { CUDA_ERROR_INVALID_VALUE };
+    Error::new(code, format!("the limit {limit:?} is not available"))
+}

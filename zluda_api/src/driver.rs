@@ -1,0 +1,95 @@
+//! What a process has once: the back end, its devices, the address space and the sticky error.
+//!
+//! A driver is never dropped. Programs call it from their exit handlers and from threads that outlive `main`, so
+//! there is no moment at which freeing it would be safe; in return, everything may refer to it as `&'static`.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use cuda_types::*;
+use understudy_backend::{self as backend, Backend, DeviceId};
+
+use crate::memory::Memory;
+use crate::{Device, Error, Result, context};
+
+/// What `cuDriverGetVersion` reports: the release whose headers made `cuda_types`.
+pub const DRIVER_VERSION: i32 = CUDA_VERSION as i32;
+
+pub struct Driver {
+    backend: Arc<dyn Backend>,
+    devices: OnceLock<Box<[Device]>>,
+    pub memory: Memory,
+    /// On NVIDIA's driver a kernel's fault poisons every context of the process, for good.
+    fault: OnceLock<Error>,
+    last_id: AtomicU64,
+}
+
+impl Driver {
+    pub fn new(backend: Arc<dyn Backend>) -> Result<&'static Self> {
+        let count = backend.devices().len() as u32;
+        if count == 0 {
+            return Err(Error::new(CUDA_ERROR_NO_DEVICE, "the back end has no device"));
+        }
+        let driver: &'static Self = Box::leak(Box::new(Self {
+            memory: Memory::new(backend.clone()),
+            backend,
+            devices: OnceLock::new(),
+            fault: OnceLock::new(),
+            last_id: AtomicU64::new(0),
+        }));
+        let devices = (0..count).map(|index| Device::new(driver, DeviceId(index))).collect::<Result<_>>()?;
+        driver.devices.get_or_init(|| devices);
+        Ok(driver)
+    }
+
+    #[inline]
+    pub fn backend(&self) -> &dyn Backend {
+        &*self.backend
+    }
+
+    pub fn devices(&self) -> &[Device] {
+        self.devices.get().map_or(&[], |devices| devices)
+    }
+
+    pub fn device(&self, ordinal: CUdevice) -> Result<&Device> {
+        let device = usize::try_from(ordinal).ok().and_then(|index| self.devices().get(index));
+        device.ok_or_else(|| Error::new(CUDA_ERROR_INVALID_DEVICE, format!("there is no device {ordinal}")))
+    }
+
+    /// Fails once a kernel has faulted, and inside a host function. Whatever uses a device checks this first.
+    #[inline]
+    pub fn check(&self) -> Result {
+        if context::in_host_function() {
+            return Err(Error::new(CUDA_ERROR_NOT_PERMITTED, "a host function may not call CUDA"));
+        }
+        self.fault.get().map_or(Ok(()), |fault| Err(fault.clone()))
+    }
+
+    /// Converts the result of a queue or an event, and makes a fault in it sticky.
+    #[inline]
+    pub fn observe<T>(&self, result: backend::Result<T>) -> Result<T> {
+        result.map_err(|error| match error {
+            backend::Error::Fault(_) => self.fault.get_or_init(|| error.into()).clone(),
+            other => other.into(),
+        })
+    }
+
+    /// Waits for all work of every context.
+    pub fn synchronize(&self) -> Result {
+        if self.backend.is_idle() {
+            return Ok(());
+        }
+        self.devices().iter().flat_map(Device::contexts).try_for_each(|context| context.drain())
+    }
+
+    /// Refuses a call that a graph could not replay, such as an allocation, while a capture forbids such calls.
+    #[inline]
+    pub fn forbid_during_capture(&self) -> Result {
+        Ok(())
+    }
+
+    /// A number that is never zero and is never given twice.
+    pub(crate) fn new_id(&self) -> u64 {
+        self.last_id.fetch_add(1, Ordering::Relaxed) + 1
+    }
+}

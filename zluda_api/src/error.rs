@@ -1,0 +1,84 @@
+//! Why a call failed: the code that NVIDIA's driver gives, and the cause in words.
+//!
+//! Programs provoke errors on purpose, so most reasons only go to the driver's log. A *loud* error is one that the
+//! program would not meet on a GPU, or could not explain from its code alone; the user is told of it once.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use cuda_types::*;
+use understudy_backend::{self as backend, FaultKind};
+
+pub type Result<T = ()> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    code: CUresult,
+    reason: Cow<'static, str>,
+    loud: bool,
+}
+
+impl Error {
+    #[cold]
+    pub fn new(code: CUresult, reason: impl Into<Cow<'static, str>>) -> Self {
+        Self { code, reason: reason.into(), loud: false }
+    }
+
+    pub fn invalid_value(reason: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(CUDA_ERROR_INVALID_VALUE, reason)
+    }
+
+    /// Valid CUDA that we cannot do. It is loud.
+    pub fn unsupported(what: impl fmt::Display) -> Self {
+        Self::new(CUDA_ERROR_NOT_SUPPORTED, format!("{what} is not supported")).loud()
+    }
+
+    pub fn loud(self) -> Self {
+        Self { loud: true, ..self }
+    }
+
+    pub fn code(&self) -> CUresult {
+        self.code
+    }
+
+    pub fn is_loud(&self) -> bool {
+        self.loud
+    }
+}
+
+/// Refuses an argument with `CUDA_ERROR_INVALID_VALUE` unless `holds`. `reason` says what is wrong.
+#[inline]
+pub fn require(holds: bool, reason: &'static str) -> Result {
+    if holds { Ok(()) } else { Err(Error::invalid_value(reason)) }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.reason)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// A result that may hold a kernel's fault must go through [`crate::Driver::observe`] instead, to make it sticky.
+impl From<backend::Error> for Error {
+    #[cold]
+    fn from(error: backend::Error) -> Self {
+        let code = match &error {
+            backend::Error::OutOfMemory => return Self::new(CUDA_ERROR_OUT_OF_MEMORY, "out of memory"),
+            backend::Error::BadSharedHandle(_) => return Self::invalid_value(error.to_string()),
+            backend::Error::Unsupported(_) => CUDA_ERROR_NOT_SUPPORTED,
+            backend::Error::System(_) => CUDA_ERROR_OPERATING_SYSTEM,
+            backend::Error::Fault(fault) => match fault.kind {
+                FaultKind::IllegalAddress => CUDA_ERROR_ILLEGAL_ADDRESS,
+                FaultKind::MisalignedAddress => CUDA_ERROR_MISALIGNED_ADDRESS,
+                FaultKind::IllegalInstruction => CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                FaultKind::InvalidProgramCounter => CUDA_ERROR_INVALID_PC,
+                FaultKind::StackOverflow => CUDA_ERROR_ILLEGAL_ADDRESS,
+                FaultKind::Assert => CUDA_ERROR_ASSERT,
+                FaultKind::LaunchFailed => CUDA_ERROR_LAUNCH_FAILED,
+            },
+        };
+        Self::new(code, error.to_string()).loud()
+    }
+}

@@ -1,0 +1,264 @@
+//! A back end for tests that shares no habit with the CPU.
+//!
+//! Its device addresses cannot be dereferenced. Its queues are as lazy as the rules allow: a command runs only when a
+//! wait depends on it, so a dependency that the driver forgets shows as a wrong result every time, not as a race.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+use understudy_backend::*;
+use understudy_options::ComputeCapability;
+
+use crate::context::Api;
+use crate::{Context, Driver};
+
+/// Not canonical on any 64-bit CPU.
+const FIRST_ADDRESS: Address = 0xdead << 48;
+const FIRST_LOW_ADDRESS: Address = 0x1000;
+pub const MEMORY_BYTES: u64 = 64 << 20;
+
+/// A fresh driver with two mock devices, and a context on the first that is current on this thread.
+pub fn start() -> (&'static Context, Arc<Mock>) {
+    let mock = Arc::new(Mock::new());
+    let driver = Driver::new(mock.clone()).unwrap();
+    (Context::create(&driver.devices()[0], 0, Api::V3020).unwrap(), mock)
+}
+
+pub struct Mock {
+    devices: Vec<Capabilities>,
+    state: Arc<State>,
+}
+
+#[derive(Default)]
+struct State {
+    blocks: Mutex<BTreeMap<Address, Vec<u8>>>,
+    /// Pinned and managed memory, which the host does reach.
+    host_blocks: Mutex<BTreeMap<Address, Vec<u8>>>,
+    used_addresses: AtomicU64,
+    pending: AtomicUsize,
+    fault: Mutex<Option<Fault>>,
+}
+
+impl Mock {
+    fn new() -> Self {
+        let device = Capabilities {
+            name: "Mock".into(),
+            compute_capability: ComputeCapability::DEFAULT,
+            memory_bytes: MEMORY_BYTES,
+            multiprocessors: 4,
+            multiprocessor: Multiprocessor {
+                blocks: 16,
+                threads: 1536,
+                shared_bytes: 100 << 10,
+                shared_bytes_per_block: 99 << 10,
+            },
+            priorities: -5..=0,
+            features: Features {
+                cooperative_launch: true,
+                host_registration: true,
+                managed_memory: true,
+                low_addresses: true,
+                value_commands: true,
+                peer_access: true,
+                ..Features::default()
+            },
+        };
+        Self { devices: vec![device; 2], state: Arc::default() }
+    }
+
+    /// What is in memory now, whatever is still queued.
+    pub fn read(&self, address: Address, bytes: u64) -> Vec<u8> {
+        self.state.with(address, bytes, |memory| memory.to_vec())
+    }
+
+    /// How many of the back end's allocations are live.
+    pub fn allocations(&self) -> usize {
+        self.state.blocks.lock().len() + self.state.host_blocks.lock().len()
+    }
+
+    /// Makes every later wait fail, as a kernel's fault does.
+    pub fn fault(&self, kind: FaultKind) {
+        *self.state.fault.lock() = Some(Fault { kind, message: "the mock faulted".into() });
+    }
+}
+
+impl State {
+    fn with<R>(&self, address: Address, bytes: u64, body: impl FnOnce(&mut [u8]) -> R) -> R {
+        let mut blocks = self.blocks.lock();
+        match blocks.range_mut(..=address).next_back() {
+            Some((start, block)) if address - start < block.len() as u64 => {
+                body(&mut block[(address - start) as usize..][..bytes as usize])
+            }
+            _ => {
+                assert!(address < FIRST_ADDRESS && address >> 32 != 0, "{address:#x} is in no live allocation");
+                // SAFETY: this is host memory, which whoever submitted the command promised to be valid.
+                body(unsafe { std::slice::from_raw_parts_mut(address as *mut u8, bytes as usize) })
+            }
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        self.fault.lock().clone().map_or(Ok(()), |fault| Err(fault.into()))
+    }
+
+    fn execute(&self, command: Command) -> Result<()> {
+        let rows = |extent: Extent| (0..extent.depth).flat_map(move |z| (0..extent.height).map(move |y| (y, z)));
+        let write = |address, bytes: &[u8]| self.with(address, bytes.len() as u64, |to| to.copy_from_slice(bytes));
+        match command {
+            Command::Copy(copy) => rows(copy.extent).for_each(|(y, z)| {
+                write(copy.to.row(y, z), &self.with(copy.from.row(y, z), copy.extent.width, |row| row.to_vec()));
+            }),
+            Command::Fill(fill) => {
+                let pattern = match fill.pattern {
+                    Pattern::U8(value) => vec![value],
+                    Pattern::U16(value) => value.to_le_bytes().into(),
+                    Pattern::U32(value) => value.to_le_bytes().into(),
+                };
+                let row = pattern.repeat(fill.extent.width as usize / pattern.len());
+                rows(fill.extent).for_each(|(y, z)| write(fill.to.row(y, z), &row));
+            }
+            Command::Wait(point) => point.synchronize()?,
+            Command::Host(function) => function(),
+            Command::WriteValue { address, value: Word::U32(value) } => write(address, &value.to_le_bytes()),
+            Command::WriteValue { address, value: Word::U64(value) } => write(address, &value.to_le_bytes()),
+            Command::Launch(_) | Command::WaitValue { .. } => return Err(Error::Unsupported("this command")),
+        }
+        Ok(())
+    }
+}
+
+impl Backend for Mock {
+    fn devices(&self) -> &[Capabilities] {
+        &self.devices
+    }
+
+    fn memory(&self) -> &dyn Memory {
+        self
+    }
+
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        None
+    }
+
+    fn create_queue(&self, _: DeviceId, _: i32) -> Result<Arc<dyn Queue>> {
+        Ok(Arc::new(LazyQueue { state: self.state.clone(), commands: Arc::default() }))
+    }
+
+    fn is_idle(&self) -> bool {
+        self.state.pending.load(Ordering::SeqCst) == 0 && self.state.check().is_ok()
+    }
+}
+
+impl Memory for Mock {
+    fn allocate(&self, placement: Placement, bytes: u64) -> Result<Address> {
+        let first = match placement {
+            Placement::Device(_) => FIRST_ADDRESS,
+            Placement::Low(_) => FIRST_LOW_ADDRESS,
+            Placement::Pinned | Placement::Managed => {
+                let mut block = vec![0xcd; bytes as usize + 512];
+                let address = (block.as_mut_ptr() as Address).next_multiple_of(512);
+                self.state.host_blocks.lock().insert(address, block);
+                return Ok(address);
+            }
+        };
+        let address = first + self.state.used_addresses.fetch_add(bytes.next_multiple_of(512), Ordering::SeqCst);
+        self.state.blocks.lock().insert(address, vec![0xcd; bytes as usize]);
+        Ok(address)
+    }
+
+    unsafe fn free(&self, _: Placement, address: Address, _: u64) {
+        let freed = self.state.blocks.lock().remove(&address).or(self.state.host_blocks.lock().remove(&address));
+        assert!(freed.is_some(), "{address:#x} is not a live allocation");
+    }
+
+    fn register_host(&self, _: Address, _: u64) -> Result<()> {
+        Ok(())
+    }
+
+    fn unregister_host(&self, _: Address, _: u64) {}
+
+    unsafe fn export(&self, _: Address, _: u64) -> Result<IpcHandle> {
+        Err(Error::Unsupported("sharing"))
+    }
+
+    fn import(&self, _: DeviceId, _: &IpcHandle) -> Result<(Address, u64)> {
+        Err(Error::Unsupported("sharing"))
+    }
+
+    unsafe fn close_import(&self, address: Address, _: u64) {
+        panic!("{address:#x} was never imported");
+    }
+}
+
+#[derive(Default)]
+struct Commands {
+    started: usize,
+    waiting: VecDeque<Command>,
+}
+
+#[derive(Clone)]
+struct LazyQueue {
+    state: Arc<State>,
+    commands: Arc<Mutex<Commands>>,
+}
+
+impl LazyQueue {
+    fn end(&self) -> Point {
+        let commands = self.commands.lock();
+        Point { queue: self.clone(), position: commands.started + commands.waiting.len() }
+    }
+
+    fn next_before(&self, position: usize) -> Option<Command> {
+        let mut commands = self.commands.lock();
+        (commands.started < position).then(|| commands.started += 1)?;
+        commands.waiting.pop_front()
+    }
+}
+
+impl Queue for LazyQueue {
+    unsafe fn submit(&self, command: Command) -> Result<()> {
+        self.state.pending.fetch_add(1, Ordering::SeqCst);
+        self.commands.lock().waiting.push_back(command);
+        Ok(())
+    }
+
+    fn record(&self, _: Timing) -> Result<Arc<dyn Event>> {
+        Ok(Arc::new(self.end()))
+    }
+
+    fn is_idle(&self) -> Result<bool> {
+        self.end().has_happened()
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.end().synchronize()
+    }
+}
+
+struct Point {
+    queue: LazyQueue,
+    position: usize,
+}
+
+impl Event for Point {
+    fn has_happened(&self) -> Result<bool> {
+        self.queue.state.check().map(|()| self.queue.commands.lock().started >= self.position)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.queue.state.check()?;
+        while let Some(command) = self.queue.next_before(self.position) {
+            self.queue.state.execute(command)?;
+            self.queue.state.pending.fetch_sub(1, Ordering::SeqCst);
+        }
+        Ok(())
+    }
+
+    /// Each command takes a millisecond.
+    fn milliseconds_since(&self, earlier: &dyn Event) -> Result<f32> {
+        let earlier: &Self = (earlier as &dyn std::any::Any).downcast_ref().unwrap();
+        Ok(self.position as f32 - earlier.position as f32)
+    }
+}

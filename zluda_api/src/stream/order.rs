@@ -1,0 +1,92 @@
+//! The legacy default stream's implicit order, and the list of a context's streams that it needs.
+//!
+//! Work in the legacy stream waits for all earlier work in its context's blocking streams, and the other way round.
+//! Each stream counts its submissions, so that a wait is added only when there is something new to wait for.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use understudy_backend::{Command, Timing};
+
+use super::{Mode, Stream};
+use crate::{Live, LiveCheck, Result};
+
+#[derive(Default)]
+pub(super) struct Progress {
+    submitted: AtomicU64,
+    /// How many of the legacy stream's submissions this stream is behind.
+    follows_legacy: AtomicU64,
+    /// How many of this stream's submissions the legacy stream is behind.
+    followed_by_legacy: AtomicU64,
+}
+
+impl Progress {
+    pub(super) fn count_submission(&self) {
+        self.submitted.fetch_add(1, Ordering::Release);
+    }
+}
+
+impl Stream {
+    /// Puts the waits that the default-stream rules imply ahead of the next submission.
+    #[inline]
+    pub(super) fn order(&self) -> Result {
+        if self.mode == Mode::NonBlocking || self.driver().backend().is_idle() {
+            return Ok(());
+        }
+        if self.mode == Mode::Blocking {
+            return self.follow(self.context.legacy_stream(), &self.progress.follows_legacy);
+        }
+        let streams = self.context.streams.all();
+        let mut blocking = streams.iter().filter(|stream| stream.mode == Mode::Blocking);
+        blocking.try_for_each(|stream| self.follow(stream, &stream.progress.followed_by_legacy))
+    }
+
+    fn follow(&self, leader: &Stream, followed: &AtomicU64) -> Result {
+        let submitted = leader.progress.submitted.load(Ordering::Acquire);
+        if submitted > followed.load(Ordering::Acquire) {
+            if !self.driver().observe(leader.queue.is_idle())? {
+                let point = self.driver().observe(leader.queue.record(Timing::Untimed))?;
+                // SAFETY: a wait names no memory.
+                self.driver().observe(unsafe { self.queue.submit(Command::Wait(point)) })?;
+            }
+            // Only now, or a second thread could skip the wait and get ahead of it.
+            followed.fetch_max(submitted, Ordering::Release);
+        }
+        Ok(())
+    }
+}
+
+/// A context's streams other than the legacy one.
+#[derive(Default)]
+pub(crate) struct Streams(Mutex<Lists>);
+
+#[derive(Default)]
+struct Lists {
+    live: FxHashMap<u64, Live<Stream>>,
+    /// Destroyed, but with work that others may still have to wait for.
+    draining: Vec<Live<Stream>>,
+}
+
+impl Streams {
+    pub(super) fn add(&self, stream: Live<Stream>) {
+        self.0.lock().live.insert(stream.id, stream);
+    }
+
+    pub(super) fn remove(&self, stream: &LiveCheck<Stream>) {
+        let mut lists = self.0.lock();
+        let stream = lists.live.remove(&stream.id);
+        lists.draining.extend(stream);
+        lists.draining.retain(|stream| stream.queue.is_idle() == Ok(false));
+    }
+
+    pub(crate) fn all(&self) -> Vec<Live<Stream>> {
+        let lists = self.0.lock();
+        lists.live.values().chain(&lists.draining).cloned().collect()
+    }
+
+    pub(crate) fn clear(&self) {
+        self.all().iter().for_each(|stream| stream.abandon());
+        self.0.lock().draining.clear();
+    }
+}

@@ -1,0 +1,101 @@
+use understudy_backend::{Extent, FaultKind, Fill, Pattern, Pitched};
+
+use super::*;
+use crate::{Event, mock};
+
+/// Notes the order in which streams reach their host functions.
+#[derive(Clone, Default)]
+pub(crate) struct Trail(Arc<parking_lot::Mutex<String>>);
+
+impl Trail {
+    pub(crate) fn marker(&self, mark: char) -> impl Fn() + Send + Sync + 'static {
+        let trail = self.clone();
+        move || trail.0.lock().push(mark)
+    }
+
+    pub(crate) fn mark(&self, stream: &Stream, mark: char) {
+        stream.call(self.marker(mark)).unwrap();
+    }
+
+    pub(crate) fn take(&self) -> String {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
+#[test]
+fn the_legacy_stream_is_ordered_with_blocking_streams_only() {
+    let (context, _) = mock::start();
+    let [blocking, other, free] = [0, 0, 1].map(|flags| Stream::create(context, flags, 0).unwrap());
+    let trail = Trail::default();
+    trail.mark(&free, 'x');
+    trail.mark(&blocking, 'a');
+    trail.mark(context.legacy_stream(), 'b');
+    trail.mark(&other, 'c');
+    trail.mark(&blocking, 'y');
+    other.synchronize().unwrap();
+    assert_eq!(trail.take(), "abc");
+    context.legacy_stream().synchronize().unwrap();
+    assert_eq!(trail.take(), "y");
+    context.synchronize().unwrap();
+    assert_eq!(trail.take(), "x");
+}
+
+#[test]
+fn a_destroyed_streams_work_is_still_waited_for() {
+    let (context, mock) = mock::start();
+    let address =
+        context.driver().backend().memory().allocate(backend::Placement::Device(context.device_id()), 4).unwrap();
+    let stream = Stream::create(context, 1, 0).unwrap();
+    let fill = Fill { to: Pitched::linear(address), extent: Extent::linear(4), pattern: Pattern::U8(7) };
+    // SAFETY: the allocation is never freed.
+    unsafe { stream.enqueue(Command::Fill(fill)) }.unwrap();
+    stream.retire().unwrap();
+    assert_ne!(mock.read(address, 4), [7; 4]);
+    context.synchronize().unwrap();
+    assert_eq!((mock.read(address, 4), mock.allocations()), (vec![7; 4], 1));
+}
+
+#[test]
+fn an_event_stands_for_its_record_at_the_time_of_the_wait() {
+    let (context, _) = mock::start();
+    let [first, second] = [1, 1].map(|flags| Stream::create(context, flags, 0).unwrap());
+    let (event, trail) = (Event::create(context, 0).unwrap(), Trail::default());
+    trail.mark(&first, 'a');
+    event.record(&first).unwrap();
+    event.hold(&second).unwrap();
+    trail.mark(&first, 'x');
+    event.record(&first).unwrap();
+    trail.mark(&second, 'b');
+    second.synchronize().unwrap();
+    assert_eq!((trail.take(), event.is_complete()), ("ab".into(), Ok(false)));
+}
+
+#[test]
+fn each_thread_has_its_own_default_stream_until_it_ends() {
+    let (context, _) = mock::start();
+    let own = move || {
+        Context::set_current(Some(context));
+        Stream::resolve(context.driver(), CUstream::NULL, DefaultStream::PerThread).unwrap().into_owned()
+    };
+    let (here, there) = (own(), std::thread::spawn(own).join().unwrap());
+    assert!(here == own() && here != there && here.is_live() && !there.is_live());
+}
+
+#[test]
+fn a_fault_sticks_from_the_next_wait_on() {
+    let (context, mock) = mock::start();
+    mock.fault(FaultKind::MisalignedAddress);
+    assert!(Context::current(context.driver()).is_ok());
+    assert_eq!(context.synchronize().unwrap_err().code(), CUDA_ERROR_MISALIGNED_ADDRESS);
+    let other_device = context.driver().devices()[1].primary.retain();
+    assert_eq!(other_device.err().unwrap().code(), CUDA_ERROR_MISALIGNED_ADDRESS);
+}
+
+#[test]
+fn a_host_function_may_not_call_cuda() {
+    let (context, _) = mock::start();
+    let (sender, seen) = std::sync::mpsc::channel();
+    context.legacy_stream().call(move || sender.send(context.synchronize().unwrap_err().code()).unwrap()).unwrap();
+    context.synchronize().unwrap();
+    assert_eq!(seen.try_recv(), Ok(CUDA_ERROR_NOT_PERMITTED));
+}

@@ -1,0 +1,73 @@
+//! What surrounds every call from C: the check that the driver is running, the panic guard and the report of an error.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use cuda_types::*;
+use understudy_options::message;
+use zluda_api::{Context, Driver, Error, Result, Stream, StreamRef};
+
+use crate::process;
+
+/// One call of an entry point. The entry points are its methods.
+#[derive(Clone, Copy)]
+pub struct Call {
+    default_stream: DefaultStream,
+}
+
+impl Call {
+    pub const fn new(default_stream: DefaultStream) -> Self {
+        Self { default_stream }
+    }
+
+    #[inline]
+    pub fn driver(self) -> Result<&'static Driver> {
+        process::driver()
+    }
+
+    /// The current context, if it can be used.
+    #[inline]
+    pub fn context(self) -> Result<&'static Context> {
+        Context::current(self.driver()?)
+    }
+
+    #[inline]
+    pub fn stream(self, handle: CUstream) -> Result<StreamRef> {
+        Stream::resolve(self.driver()?, handle, self.default_stream)
+    }
+
+    /// The stream of a call that has no stream parameter: the legacy one or, in a `_ptds` form, the thread's.
+    #[inline]
+    pub fn default_stream(self) -> Result<StreamRef> {
+        self.stream(CUstream::NULL)
+    }
+}
+
+/// Runs `body` for the entry point `name`. No panic gets past this.
+#[inline]
+pub fn guard(name: &'static str, body: impl FnOnce() -> Result) -> CUresult {
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(())) => CUDA_SUCCESS,
+        Ok(Err(error)) => report(name, &error),
+        // The panic's own message has been printed.
+        Err(_) => report(name, &Error::new(CUDA_ERROR_UNKNOWN, format!("{name} met a bug in Understudy")).loud()),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn report(_name: &'static str, error: &Error) -> CUresult {
+    if error.is_loud() {
+        message::say_once(error);
+    }
+    error.code()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_a_code() {
+        assert_eq!(guard("cuTest", || panic!("on purpose")), CUDA_ERROR_UNKNOWN);
+    }
+}

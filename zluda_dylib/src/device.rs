@@ -1,0 +1,165 @@
+//! Device queries and peer access.
+
+use std::ffi::CStr;
+
+use cuda_types::*;
+use zluda_api::device::limits;
+use zluda_api::{Context, Device, Error, Result, require};
+
+use crate::from_cuda::{slice, write_array, write_text};
+use crate::{Call, Out};
+
+/// Writes a name to a buffer whose length C gives as an `int`.
+unsafe fn write_name(buffer: *mut c_char, capacity: i32, name: &str) -> Result {
+    require(!buffer.is_null() && capacity > 0, "there is no room for the name")?;
+    // SAFETY: the caller promises `capacity` bytes.
+    unsafe { write_text(buffer, capacity as usize, name) }.map(drop)
+}
+
+/// Answers that no atomic operation is native over a link, as the matching attributes say.
+unsafe fn no_native_atomics(capabilities: *mut u32, operations: *const CUatomicOperation, count: u32) -> Result {
+    // SAFETY: the caller promises that both arrays have `count` elements.
+    unsafe {
+        let operations = slice(operations, count as usize)?;
+        require(count > 0 && operations.iter().all(|op| op.0 < CU_ATOMIC_OPERATION_MAX.0), "unknown atomic operation")?;
+        write_array(capabilities, &vec![0; operations.len()])
+    }
+}
+
+fn distinct(from: &Device, to: &Device) -> Result {
+    if from.id() == to.id() {
+        Err(Error::new(CUDA_ERROR_INVALID_DEVICE, "a device is not its own peer"))
+    } else {
+        Ok(())
+    }
+}
+
+impl Call {
+    pub fn cuDeviceGetCount(self, count: Out<i32>) -> Result {
+        count.put(self.driver()?.devices().len() as i32)
+    }
+
+    pub fn cuDeviceGet(self, out: Out<CUdevice>, device: &'static Device) -> Result {
+        out.put(device.ordinal())
+    }
+
+    pub unsafe fn cuDeviceGetName(self, buffer: *mut c_char, capacity: i32, device: &'static Device) -> Result {
+        // SAFETY: the API's contract.
+        unsafe { write_name(buffer, capacity, &device.capabilities().name) }
+    }
+
+    pub fn cuDeviceGetUuid(self, uuid: Out<CUuuid>, device: &'static Device) -> Result {
+        uuid.put(CUuuid { bytes: device.uuid().map(|byte| byte as c_char) })
+    }
+
+    pub fn cuDeviceGetUuid_v2(self, uuid: Out<CUuuid>, device: &'static Device) -> Result {
+        self.cuDeviceGetUuid(uuid, device)
+    }
+
+    pub fn cuDeviceTotalMem(self, bytes: Out<u32>, device: &'static Device) -> Result {
+        bytes.put(device.capabilities().memory_bytes.try_into().unwrap_or(u32::MAX))
+    }
+
+    pub fn cuDeviceTotalMem_v2(self, bytes: Out<usize>, device: &'static Device) -> Result {
+        bytes.put(device.capabilities().memory_bytes as usize)
+    }
+
+    pub fn cuDeviceGetAttribute(
+        self,
+        value: Out<i32>,
+        attribute: CUdevice_attribute,
+        device: &'static Device,
+    ) -> Result {
+        value.put(device.attribute(attribute)?)
+    }
+
+    pub fn cuDeviceComputeCapability(self, major: Out<i32>, minor: Out<i32>, device: &'static Device) -> Result {
+        let capability = device.capabilities().compute_capability;
+        major.write(capability.major as i32);
+        minor.put(capability.minor as i32)
+    }
+
+    pub fn cuDeviceGetProperties(self, properties: Out<CUdevprop>, device: &'static Device) -> Result {
+        properties.put(CUdevprop {
+            maxThreadsPerBlock: limits::THREADS_PER_BLOCK as i32,
+            maxThreadsDim: limits::BLOCK.map(u32::cast_signed),
+            maxGridSize: limits::GRID.map(u32::cast_signed),
+            sharedMemPerBlock: limits::SHARED_BYTES as i32,
+            totalConstantMemory: limits::CONSTANT_BYTES as i32,
+            SIMDWidth: limits::WARP as i32,
+            memPitch: device.attribute(CU_DEVICE_ATTRIBUTE_MAX_PITCH)?,
+            regsPerBlock: limits::REGISTERS as i32,
+            clockRate: device.attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?,
+            textureAlign: device.attribute(CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT)?,
+        })
+    }
+
+    pub unsafe fn cuDeviceGetPCIBusId(self, buffer: *mut c_char, capacity: i32, device: &'static Device) -> Result {
+        // SAFETY: the API's contract.
+        unsafe { write_name(buffer, capacity, &device.pci_address().to_string()) }
+    }
+
+    pub fn cuDeviceGetByPCIBusId(self, device: Out<CUdevice>, id: &CStr) -> Result {
+        device.put(Device::at_pci_address(self.driver()?, &id.to_string_lossy())?.ordinal())
+    }
+
+    pub fn cuDeviceGetExecAffinitySupport(
+        self,
+        supported: Out<i32>,
+        kind: CUexecAffinityType,
+        _: &'static Device,
+    ) -> Result {
+        require(kind == CU_EXEC_AFFINITY_TYPE_SM_COUNT, "unknown kind of affinity")?;
+        supported.put(0)
+    }
+
+    pub unsafe fn cuDeviceGetHostAtomicCapabilities(
+        self,
+        capabilities: *mut u32,
+        operations: *const CUatomicOperation,
+        count: u32,
+        _: &'static Device,
+    ) -> Result {
+        // SAFETY: the API's contract.
+        unsafe { no_native_atomics(capabilities, operations, count) }
+    }
+
+    pub unsafe fn cuDeviceGetP2PAtomicCapabilities(
+        self,
+        capabilities: *mut u32,
+        operations: *const CUatomicOperation,
+        count: u32,
+        from: &'static Device,
+        to: &'static Device,
+    ) -> Result {
+        distinct(from, to)?;
+        // SAFETY: the API's contract.
+        unsafe { no_native_atomics(capabilities, operations, count) }
+    }
+
+    pub fn cuDeviceCanAccessPeer(self, can: Out<i32>, device: &'static Device, peer: &'static Device) -> Result {
+        can.put(device.can_access(peer).into())
+    }
+
+    pub fn cuDeviceGetP2PAttribute(
+        self,
+        value: Out<i32>,
+        attribute: CUdevice_P2PAttribute,
+        from: &'static Device,
+        to: &'static Device,
+    ) -> Result {
+        distinct(from, to)?;
+        require(attribute.name().is_some(), "unknown peer attribute")?;
+        let access = [CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED, CU_DEVICE_P2P_ATTRIBUTE_CUDA_ARRAY_ACCESS_SUPPORTED];
+        value.put((access.contains(&attribute) && from.can_access(to)).into())
+    }
+
+    pub fn cuCtxEnablePeerAccess(self, peer: &'static Context, flags: u32) -> Result {
+        require(flags == 0, "peer access takes no flags")?;
+        self.context()?.enable_peer_access(peer)
+    }
+
+    pub fn cuCtxDisablePeerAccess(self, peer: &'static Context) -> Result {
+        self.context()?.disable_peer_access(peer)
+    }
+}

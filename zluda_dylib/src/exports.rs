@@ -1,0 +1,89 @@
+//! Every exported symbol, made from the table of entry points.
+
+use cuda_types::*;
+use zluda_api::{Error, Result};
+
+use crate::call::guard;
+use crate::{Call, FromCuda};
+
+/// What an entry point's fallback returns.
+pub struct Missing;
+
+/// What the method behind an entry point returns.
+pub trait Outcome {
+    fn into_result(self, base: &'static str) -> Result;
+}
+
+impl Outcome for Result {
+    #[inline]
+    fn into_result(self, _: &'static str) -> Result {
+        self
+    }
+}
+
+impl Outcome for Missing {
+    fn into_result(self, base: &'static str) -> Result {
+        Err(Error::unsupported(base))
+    }
+}
+
+/// The few entry points that work before `cuInit`, after `fork` and during exit.
+macro_rules! needs_driver {
+    (cuInit) => {
+        false
+    };
+    (cuDriverGetVersion) => {
+        false
+    };
+    (cuGetErrorName) => {
+        false
+    };
+    (cuGetErrorString) => {
+        false
+    };
+    (cuGetProcAddress) => {
+        false
+    };
+    (cuGetExportTable) => {
+        false
+    };
+    ($other:ident) => {
+        true
+    };
+}
+
+macro_rules! exports {
+    ($($symbol:ident [$base:ident, $since:literal, $stream:ident, $plain:ident, $area:ident]
+       ($($parameter:ident: $ty:ty),*);)*) => {
+        /// Rust prefers a type's own method to a trait's, so these are reached only where `Call` has none.
+        #[allow(dead_code, reason = "a fallback is unused once its entry point is implemented")]
+        pub trait Fallback: Sized {
+            $(fn $symbol(self, $(_: $ty),*) -> Missing {
+                Missing
+            })*
+        }
+
+        $(#[unsafe(no_mangle)]
+        #[allow(unused_unsafe, reason = "a safe method without parameters needs none")]
+        unsafe extern "system" fn $symbol($($parameter: $ty),*) -> CUresult {
+            guard(stringify!($base), || {
+                let call = Call::new(DefaultStream::$stream);
+                if needs_driver!($base) {
+                    call.driver()?;
+                }
+                // SAFETY: the program promises that its arguments are as the CUDA API demands.
+                unsafe { call.$plain($(FromCuda::<$ty>::from_cuda($parameter, call)?),*) }.into_result(stringify!($base))
+            })
+        })*
+
+        /// The function in row `index` of [`ENTRY_POINTS`].
+        pub fn address(index: usize) -> *mut c_void {
+            const ADDRESSES: &[*mut c_void] = &[$($symbol as *mut c_void),*];
+            ADDRESSES[index]
+        }
+    };
+}
+
+entry_points!(exports);
+
+impl Fallback for Call {}

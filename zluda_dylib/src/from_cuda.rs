@@ -1,0 +1,182 @@
+//! Turns raw C arguments into checked Rust values.
+//!
+//! | Raw | Checked | Refused with |
+//! |---|---|---|
+//! | any type | itself | |
+//! | `*mut T` | `Out<T>` | `INVALID_VALUE` if null |
+//! | `*const T`, `*mut T` | `&T`, `&mut T` | `INVALID_VALUE` if null or misaligned |
+//! | `*const c_char` | `&CStr` | `INVALID_VALUE` if null |
+//! | any of those pointers | `Option` of the above | |
+//! | `CUdevice` | `&Device` | `INVALID_DEVICE` |
+//! | `CUcontext` | `&Context` | what [`Context::find`] and [`Context::active`] give |
+//! | `CUstream` | `StreamRef` | what [`zluda_api::Stream::resolve`] gives |
+//! | other handles | `Live<T>`, by [`from_handle!`] | the kind's own code |
+//!
+//! Arguments are converted from left to right, before the method runs. A method that must fail in another order takes
+//! the raw type or an `Option`.
+
+use std::ffi::CStr;
+use std::ptr::NonNull;
+
+use cuda_types::*;
+use zluda_api::{Context, Device, Error, Result, StreamRef, require};
+
+use crate::Call;
+
+pub trait FromCuda<Raw>: Sized {
+    /// # Safety
+    /// A pointer that is not null must be valid for what `Self` allows, for as long as the call lasts.
+    unsafe fn from_cuda(raw: Raw, call: Call) -> Result<Self>;
+}
+
+impl<T> FromCuda<T> for T {
+    #[inline]
+    unsafe fn from_cuda(raw: T, _: Call) -> Result<T> {
+        Ok(raw)
+    }
+}
+
+/// Where a result goes. It is never read, so it may be uninitialised, and it need not be aligned.
+pub struct Out<T>(NonNull<T>);
+
+impl<T> Out<T> {
+    /// # Safety
+    /// `pointer` is null, or writable for as long as the result is kept.
+    #[inline]
+    pub unsafe fn new(pointer: *mut T) -> Option<Self> {
+        NonNull::new(pointer).map(Self)
+    }
+
+    #[inline]
+    pub fn write(&self, value: T) {
+        // SAFETY: promised to `new`.
+        unsafe { self.0.write_unaligned(value) }
+    }
+
+    /// Writes a call's result and reports success.
+    #[inline]
+    pub fn put(self, value: T) -> Result {
+        self.write(value);
+        Ok(())
+    }
+}
+
+/// Writes a result that the program may decline with a null pointer.
+pub fn write_optional<T>(out: &Option<Out<T>>, value: T) {
+    if let Some(out) = out {
+        out.write(value);
+    }
+}
+
+#[cold]
+pub fn null_argument() -> Error {
+    Error::invalid_value("a required pointer is null")
+}
+
+fn aligned<T>(pointer: *const T) -> Result {
+    require(pointer.is_aligned(), "a pointer is misaligned")
+}
+
+/// Gives a pointer conversion in both its forms: `Option<$checked>`, and `$checked`, which refuses null.
+macro_rules! pointer {
+    ([$($generic:tt)*] $raw:ty => $checked:ty, |$pointer:ident| $optional:expr) => {
+        impl<$($generic)*> FromCuda<$raw> for Option<$checked> {
+            #[inline]
+            unsafe fn from_cuda($pointer: $raw, _: Call) -> Result<Self> {
+                // SAFETY: the caller promises that a pointer that is not null is valid.
+                unsafe { $optional }
+            }
+        }
+
+        impl<$($generic)*> FromCuda<$raw> for $checked {
+            #[inline]
+            unsafe fn from_cuda(raw: $raw, call: Call) -> Result<Self> {
+                // SAFETY: the caller's promise is the same.
+                unsafe { Option::<Self>::from_cuda(raw, call) }?.ok_or_else(null_argument)
+            }
+        }
+    };
+}
+
+pointer!([T] *mut T => Out<T>, |raw| Ok(Out::new(raw)));
+pointer!(['a, T] *const T => &'a T, |raw| aligned(raw).map(|()| raw.as_ref()));
+pointer!(['a, T] *mut T => &'a T, |raw| aligned(raw).map(|()| raw.as_ref()));
+pointer!(['a, T] *mut T => &'a mut T, |raw| aligned(raw).map(|()| raw.as_mut()));
+pointer!(['a] *const c_char => &'a CStr, |raw| Ok((!raw.is_null()).then(|| CStr::from_ptr(raw))));
+
+/// An array that the program gives as a pointer and a count. An empty one may be null.
+///
+/// # Safety
+/// A pointer that is not null must lead to `count` values that stay as they are for `'a`.
+pub unsafe fn slice<'a, T>(pointer: *const T, count: usize) -> Result<&'a [T]> {
+    if count == 0 {
+        return Ok(&[]);
+    }
+    check_array(pointer, count)?;
+    // SAFETY: checked above, and otherwise the caller's promise.
+    Ok(unsafe { std::slice::from_raw_parts(pointer, count) })
+}
+
+/// Writes `values` to an array of the program's.
+///
+/// # Safety
+/// A pointer that is not null must lead to room for all of them.
+pub unsafe fn write_array<T: Copy>(pointer: *mut T, values: &[T]) -> Result {
+    if !values.is_empty() {
+        check_array(pointer, values.len())?;
+        // SAFETY: checked above, and otherwise the caller's promise.
+        unsafe { pointer.copy_from(values.as_ptr(), values.len()) };
+    }
+    Ok(())
+}
+
+fn check_array<T>(pointer: *const T, count: usize) -> Result {
+    require(!pointer.is_null(), "an array is null")?;
+    require(std::alloc::Layout::array::<T>(count).is_ok(), "an array's length is absurd")?;
+    aligned(pointer)
+}
+
+/// Writes as much of `text` as fits in `capacity` bytes with a NUL after it, and gives the length written.
+///
+/// # Safety
+/// A pointer that is not null must lead to `capacity` writable bytes.
+pub unsafe fn write_text(buffer: *mut c_char, capacity: usize, text: &str) -> Result<usize> {
+    let Some(room) = capacity.checked_sub(1) else { return Ok(0) };
+    let kept = &text.as_bytes()[..text.len().min(room)];
+    // SAFETY: at most `capacity` bytes are written.
+    unsafe { write_array(buffer.cast(), &[kept, &[0]].concat()) }?;
+    Ok(kept.len())
+}
+
+impl FromCuda<CUdevice> for &'static Device {
+    unsafe fn from_cuda(ordinal: CUdevice, call: Call) -> Result<Self> {
+        call.driver()?.device(ordinal)
+    }
+}
+
+impl FromCuda<CUcontext> for &'static Context {
+    unsafe fn from_cuda(handle: CUcontext, _: Call) -> Result<Self> {
+        Context::find(handle)?.active()
+    }
+}
+
+impl FromCuda<CUstream> for StreamRef {
+    #[inline]
+    unsafe fn from_cuda(handle: CUstream, call: Call) -> Result<Self> {
+        call.stream(handle)
+    }
+}
+
+/// `from_handle!(CUevent => Event)` lets methods take a `Live<Event>`. It fails after a kernel's fault, as CUDA does.
+macro_rules! from_handle {
+    ($($handle:ty => $object:ty),+) => {$(
+        impl $crate::FromCuda<$handle> for zluda_api::Live<$object> {
+            #[inline]
+            unsafe fn from_cuda(handle: $handle, call: $crate::Call) -> zluda_api::Result<Self> {
+                call.driver()?.check()?;
+                zluda_api::LiveCheck::find(handle)
+            }
+        }
+    )+};
+}
+pub(crate) use from_handle;

@@ -1,0 +1,99 @@
+//! `cuGetProcAddress`: the form of an entry point that a given version of the headers meant.
+
+use std::ffi::CStr;
+
+use cuda_types::*;
+use zluda_api::{DRIVER_VERSION, Error, Result, require};
+
+use crate::from_cuda::write_optional;
+use crate::{Call, Out, exports};
+
+/// The row of the table to use, or why there is none.
+fn resolve(
+    name: &str,
+    version: u32,
+    stream: DefaultStream,
+) -> std::result::Result<usize, CUdriverProcAddressQueryResult> {
+    // Release 12.0 of the runtime asks for one function by its per-thread name.
+    let (name, stream) = match name {
+        "cuGraphInstantiateWithParams_ptsz" => ("cuGraphInstantiateWithParams", DefaultStream::PerThread),
+        _ => (name, stream),
+    };
+    let forms = ENTRY_POINTS.partition_point(|entry| entry.base < name)
+        ..ENTRY_POINTS.partition_point(|entry| entry.base <= name);
+    let newest =
+        |stream| forms.clone().rfind(|&row| ENTRY_POINTS[row].stream == stream && ENTRY_POINTS[row].since <= version);
+    newest(stream).or_else(|| newest(DefaultStream::Legacy)).ok_or(if forms.is_empty() {
+        CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND
+    } else {
+        CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT
+    })
+}
+
+fn look_up(
+    name: &CStr,
+    function: &Out<*mut c_void>,
+    version: i32,
+    flags: u64,
+) -> Result<CUdriverProcAddressQueryResult> {
+    require(version <= DRIVER_VERSION, "the version asked for is newer than the driver")?;
+    let per_thread = CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM.0.into();
+    require(flags <= per_thread, "unknown flags")?;
+    let stream = if flags == per_thread { DefaultStream::PerThread } else { DefaultStream::Legacy };
+    let row = resolve(&name.to_string_lossy(), version.try_into().unwrap_or(0), stream);
+    function.write(row.map_or(std::ptr::null_mut(), exports::address));
+    Ok(row.err().unwrap_or(CU_GET_PROC_ADDRESS_SUCCESS))
+}
+
+impl Call {
+    pub fn cuGetProcAddress(self, name: &CStr, function: Out<*mut c_void>, version: i32, flags: u64) -> Result {
+        match look_up(name, &function, version, flags)? {
+            CU_GET_PROC_ADDRESS_SUCCESS => Ok(()),
+            _ => Err(Error::new(CUDA_ERROR_NOT_FOUND, format!("version {version} has no entry point {name:?}"))),
+        }
+    }
+
+    /// Unlike the first form, this one counts an unknown name as success.
+    pub fn cuGetProcAddress_v2(
+        self,
+        name: &CStr,
+        function: Out<*mut c_void>,
+        version: i32,
+        flags: u64,
+        status: Option<Out<CUdriverProcAddressQueryResult>>,
+    ) -> Result {
+        write_optional(&status, look_up(name, &function, version, flags)?);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use DefaultStream::*;
+
+    #[test]
+    fn the_version_and_the_stream_flag_choose_the_form() {
+        for (name, version, stream, expected) in [
+            ("cuGetProcAddress", 11030, Legacy, Ok("cuGetProcAddress")),
+            ("cuGetProcAddress", 12000, Legacy, Ok("cuGetProcAddress_v2")),
+            ("cuCtxSynchronize", 12090, Legacy, Ok("cuCtxSynchronize")),
+            ("cuCtxSynchronize", 13000, PerThread, Ok("cuCtxSynchronize_v2")),
+            ("cuMemcpyHtoD", 3010, Legacy, Ok("cuMemcpyHtoD")),
+            ("cuMemcpyHtoD", 7000, PerThread, Ok("cuMemcpyHtoD_v2_ptds")),
+            ("cuStreamGetCaptureInfo", 11030, PerThread, Ok("cuStreamGetCaptureInfo_v2_ptsz")),
+            ("cuMemAllocAsync", 11000, Legacy, Err(CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT)),
+            ("cuMemAlloc_v2", 13000, Legacy, Err(CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND)),
+            ("", 0, Legacy, Err(CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND)),
+        ] {
+            assert_eq!(resolve(name, version, stream).map(|row| ENTRY_POINTS[row].symbol), expected);
+        }
+    }
+
+    #[test]
+    fn every_symbol_can_be_reached() {
+        for (row, entry) in ENTRY_POINTS.iter().enumerate() {
+            assert_eq!(resolve(entry.base, entry.since, entry.stream), Ok(row), "{}", entry.symbol);
+        }
+    }
+}

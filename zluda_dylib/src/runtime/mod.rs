@@ -1,0 +1,174 @@
+//! The undocumented tables that NVIDIA's runtime fetches with `cuGetExportTable`, and cannot start without.
+//!
+//! A table is an array of pointer-sized slots at a fixed address; in most, the first slot holds the size in bytes. The
+//! names are ours. A slot that no runtime from 11.8 to 13.5 calls answers `CUDA_ERROR_NOT_SUPPORTED` and says so.
+
+mod handshake;
+
+use std::sync::atomic::AtomicU32;
+
+use cuda_types::*;
+use zluda_api::context::Destructor;
+use zluda_api::{Context, DRIVER_VERSION, Error, Result};
+
+use crate::call::guard;
+use crate::from_cuda::null_argument;
+use crate::{Call, Out, process, sys};
+use handshake::Challenge;
+
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+struct Slot(*const ());
+
+// SAFETY: a slot is a number or a function's address.
+unsafe impl Sync for Slot {}
+
+/// `table![LENGTH; INDEX => function, ...]`. Slot 0 is the size unless it is named.
+macro_rules! table {
+    ($length:literal; $($index:literal => $function:ident),*) => {{
+        let mut slots = [Slot(unknown_slot as *const ()); $length];
+        slots[0] = Slot(std::ptr::without_provenance(size_of::<[Slot; $length]>()));
+        $(slots[$index] = Slot($function as *const ());)*
+        slots
+    }};
+}
+
+static RUNTIME: [Slot; 13] = table![13; 2 => primary_context, 7 => nothing_to_do, 12 => nothing_to_do];
+static HOOKS: [Slot; 7] = table![7; 2 => call_hooks, 6 => event_hooks];
+static THREAD_LOCAL: [Slot; 4] = table![4;];
+static TOOLS: [Slot; 1] = table![1;];
+static STORAGE: [Slot; 4] = table![4; 0 => store, 1 => forget, 2 => fetch];
+static CONTEXT_INFO: [Slot; 4] = table![4; 2 => context_kind, 3 => nothing_to_do];
+static HANDSHAKE: [Slot; 3] = table![3; 1 => answer_challenge];
+
+impl Call {
+    pub fn cuGetExportTable(self, out: Out<*const c_void>, id: &CUuuid) -> Result {
+        out.write(std::ptr::null());
+        let table: &[Slot] = match u128::from_be_bytes(id.bytes.map(|byte| byte as u8)) {
+            0x6bd5fb6c_5bf4_e74a_8987_d93912fd9df9 => &RUNTIME,
+            0xa094798c_2e74_2e74_93f2_0800200c0a66 => &HOOKS,
+            0x42d85a81_23f6_cb47_8298_f6e78a3aecdc => &THREAD_LOCAL,
+            0x21318c60_9714_3248_8ca6_41ff7324c8f2 => &TOOLS,
+            0xc693336e_1121_df11_a8c3_68f355d89593 => &STORAGE,
+            0x263e8860_7cd2_6143_92f6_bbd5006dfa7e => &CONTEXT_INFO,
+            0xd4082055_bde6_704b_8d34_ba123c66e1f2 => &HANDSHAKE,
+            // Quietly: every recent runtime asks for a table that it can do without.
+            other => return Err(Error::invalid_value(format!("there is no export table {other:032x}"))),
+        };
+        out.put(table.as_ptr().cast())
+    }
+}
+
+const NAME: &str = "an export table's function";
+
+/// Runs `body` and writes what it gives to `out`.
+#[inline]
+unsafe fn answer<T>(out: *mut T, body: impl FnOnce() -> Result<T>) -> CUresult {
+    // SAFETY: the caller promises that `out` is null or writable.
+    guard(NAME, || unsafe { Out::new(out) }.ok_or_else(null_argument)?.put(body()?))
+}
+
+extern "system" fn unknown_slot() -> CUresult {
+    guard(NAME, || Err(Error::unsupported("an undocumented driver function that one of NVIDIA's libraries called")))
+}
+
+/// Notices that need no action, and questions whose answer is zero.
+extern "system" fn nothing_to_do() -> CUresult {
+    CUDA_SUCCESS
+}
+
+/// The handle that retaining would give, without retaining.
+unsafe extern "system" fn primary_context(out: *mut CUcontext, device: CUdevice) -> CUresult {
+    // SAFETY: the runtime passes a place for the result.
+    unsafe { answer(out, || Ok(process::driver()?.device(device)?.primary.context().handle())) }
+}
+
+/// Switches by which a profiler would have the runtime call it. They stay off.
+unsafe fn hooks(switches: &'static [AtomicU32], buffer: *mut *const AtomicU32, count: *mut usize) {
+    // SAFETY: the runtime passes places for both results.
+    unsafe {
+        answer(buffer, || Ok(switches.as_ptr()));
+        answer(count, || Ok(switches.len()));
+    }
+}
+
+unsafe extern "system" fn call_hooks(buffer: *mut *const AtomicU32, count: *mut usize) {
+    static SWITCHES: [AtomicU32; 4096] = [const { AtomicU32::new(0) }; _];
+    // SAFETY: the caller's promise is the same.
+    unsafe { hooks(&SWITCHES, buffer, count) }
+}
+
+unsafe extern "system" fn event_hooks(buffer: *mut *const AtomicU32, count: *mut usize) {
+    static SWITCHES: [AtomicU32; 64] = [const { AtomicU32::new(0) }; _];
+    // SAFETY: the caller's promise is the same.
+    unsafe { hooks(&SWITCHES, buffer, count) }
+}
+
+/// The context whose storage is meant. Storage stays readable during exit, when the runtime empties it.
+#[inline]
+fn storing(context: CUcontext) -> Result<&'static Context> {
+    process::check_not_forked()?;
+    Context::find_or_top(context)
+}
+
+type StorageDestructor = unsafe extern "system" fn(CUcontext, usize, usize);
+
+unsafe extern "system" fn store(
+    context: CUcontext,
+    key: usize,
+    value: usize,
+    destructor: Option<StorageDestructor>,
+) -> CUresult {
+    guard(NAME, || {
+        let context = storing(context)?.active()?;
+        // SAFETY: the runtime asks for this call.
+        let bind = |destroy: StorageDestructor| {
+            Box::new(move || unsafe { destroy(context.handle(), key, value) }) as Destructor
+        };
+        context.storage.put(key, value, destructor.map(bind));
+        Ok(())
+    })
+}
+
+extern "system" fn forget(context: CUcontext, key: usize) -> CUresult {
+    guard(NAME, || storing(context).map(|context| context.storage.remove(key)))
+}
+
+/// The runtime calls this on nearly every call of its own. A miss is routine, so it is not reported.
+unsafe extern "system" fn fetch(value: *mut usize, context: CUcontext, key: usize) -> CUresult {
+    match storing(context).map(|context| context.storage.get(key)) {
+        // SAFETY: the runtime passes a place for the result.
+        Ok(Some(found)) => unsafe { answer(value, || Ok(found)) },
+        Ok(None) => CUDA_ERROR_INVALID_HANDLE,
+        Err(error) => error.code(),
+    }
+}
+
+/// Zero means an ordinary context.
+unsafe extern "system" fn context_kind(_: CUcontext, kind: *mut u32, _: *mut c_void) -> CUresult {
+    // SAFETY: the runtime passes a place for the result.
+    unsafe { answer(kind, || Ok(0)) }
+}
+
+unsafe extern "system" fn answer_challenge(version: u32, seconds: u64, out: *mut [u8; 16]) -> CUresult {
+    let work_out = || {
+        let devices = process::driver()?.devices().iter().map(|device| (device.uuid(), device.pci_address())).collect();
+        let challenge = Challenge {
+            driver_version: DRIVER_VERSION as u32,
+            version,
+            process: std::process::id(),
+            thread: sys::thread_id(),
+            // The function's address is read from the table, since Rust may give one function several.
+            addresses: [
+                RUNTIME.as_ptr() as u64,
+                HANDSHAKE.as_ptr() as u64,
+                std::hint::black_box(&HANDSHAKE)[1].0 as u64,
+            ],
+            seconds,
+            devices,
+        };
+        Ok(challenge.answer())
+    };
+    // SAFETY: the runtime passes a place for the result.
+    unsafe { answer(out, work_out) }
+}

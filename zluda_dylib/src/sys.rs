@@ -1,0 +1,17 @@
+//! What the library needs from the operating system.
+
+/// Has `forked` run in the child of every `fork`, and `exiting` when the process begins to exit.
+pub fn watch_process(forked: unsafe extern "C" fn(), exiting: extern "C" fn()) {
+    // SAFETY: both are plain functions in a library that is never unloaded.
+    unsafe {
+        libc::pthread_atfork(None, None, Some(forked));
+        libc::atexit(exiting);
+    }
+}
+
+/// The calling thread, as the runtime's handshake names it.
+#[cfg(feature = "runtime-tables")]
+pub fn thread_id() -> u32 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() as u32 }
+}
