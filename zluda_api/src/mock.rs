@@ -146,10 +146,18 @@ impl Backend for Mock {
         Ok(Arc::new(LazyQueue { state: self.state.clone(), commands: Arc::default() }))
     }
 
+    fn load_kernel(&self, _: DeviceId, _: understudy_ir::Kernel) -> Result<Arc<dyn Kernel>> {
+        Ok(Arc::new(MockKernel))
+    }
+
     fn is_idle(&self) -> bool {
         self.state.pending.load(Ordering::SeqCst) == 0 && self.state.check().is_ok()
     }
 }
+
+struct MockKernel;
+
+impl Kernel for MockKernel {}
 
 impl Memory for Mock {
     fn allocate(&self, placement: Placement, bytes: u64) -> Result<Address> {
