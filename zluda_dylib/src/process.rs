@@ -65,7 +65,9 @@ fn start() -> Result<&'static Driver> {
 }
 
 fn open_backend(options: &Options) -> Result<Arc<dyn Backend>> {
-    Err(Error::new(CUDA_ERROR_NO_DEVICE, format!("the {:?} back end has no device", options.backend)).loud())
+    match options.backend {
+        understudy_options::Backend::Cpu => Ok(Arc::new(understudy_cpu::CpuBackend::new(options)?)),
+    }
 }
 
 /// How many of `devices` identical devices a `CUDA_VISIBLE_DEVICES` list leaves. It ends at its first bad entry.

@@ -1,3 +1,103 @@
 //! The CPU as a CUDA device.
+//!
+//! However many devices the program sees, they are one machine: one arena of memory and one pool of threads.
 
 pub mod kernel;
+mod launch;
+pub mod loader;
+mod memory;
+mod pool;
+mod queue;
+mod sys;
+mod transfer;
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use understudy_backend::{Backend, Capabilities, DeviceId, Features, Kernel, Memory, Multiprocessor};
+use understudy_backend::{Queue, Result, VirtualMemory};
+use understudy_options::Options;
+
+use launch::Launcher;
+use memory::{CpuMemory, CpuVirtualMemory};
+use pool::Pool;
+use queue::CpuQueue;
+
+/// That of compute capability 8.6.
+const MULTIPROCESSOR: Multiprocessor =
+    Multiprocessor { blocks: 16, threads: 1536, shared_bytes: 100 << 10, shared_bytes_per_block: 99 << 10 };
+
+const MOST_URGENT: i32 = -5;
+
+/// Making one starts no thread and maps no memory.
+pub struct CpuBackend {
+    devices: Vec<Capabilities>,
+    machine: Arc<Machine>,
+    virtual_memory: CpuVirtualMemory,
+}
+
+/// What queues and events share with their back end.
+struct Machine {
+    pool: Pool,
+    memory: CpuMemory,
+    launcher: Launcher,
+}
+
+impl CpuBackend {
+    pub fn new(options: &Options) -> Result<Self> {
+        let cores = sys::machine::cores();
+        let threads = options.threads.map_or(cores, NonZeroU32::get);
+        let count = u64::from(options.devices.get());
+        // A program that fills its device must leave room for itself, or the system kills it without a word.
+        let default_memory = || (sys::machine::memory_bytes() / 4 * 3 / count) >> 20 << 20;
+        let device = Capabilities {
+            name: "Understudy CPU".into(),
+            compute_capability: options.compute_capability,
+            memory_bytes: options.memory.map_or_else(default_memory, |memory| memory.0),
+            multiprocessors: threads,
+            multiprocessor: MULTIPROCESSOR,
+            priorities: MOST_URGENT..=0,
+            features: Features {
+                cooperative_launch: true,
+                host_registration: true,
+                managed_memory: true,
+                low_addresses: true,
+                ipc: true,
+                value_commands: true,
+                peer_access: true,
+            },
+        };
+        let machine = Arc::new(Machine {
+            pool: Pool::new(threads, cores),
+            memory: CpuMemory::new(device.memory_bytes * count),
+            launcher: Launcher::new(options, threads),
+        });
+        Ok(Self { devices: vec![device; count as usize], machine, virtual_memory: CpuVirtualMemory::default() })
+    }
+}
+
+impl Backend for CpuBackend {
+    fn devices(&self) -> &[Capabilities] {
+        &self.devices
+    }
+
+    fn memory(&self) -> &dyn Memory {
+        &self.machine.memory
+    }
+
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        Some(&self.virtual_memory)
+    }
+
+    fn create_queue(&self, _device: DeviceId, priority: i32) -> Result<Arc<dyn Queue>> {
+        Ok(Arc::new(CpuQueue::new(Arc::clone(&self.machine), priority.unsigned_abs())))
+    }
+
+    fn load_kernel(&self, _device: DeviceId, kernel: understudy_ir::Kernel) -> Result<Arc<dyn Kernel>> {
+        self.machine.launcher.load(kernel)
+    }
+
+    fn is_idle(&self) -> bool {
+        self.machine.pool.is_idle()
+    }
+}

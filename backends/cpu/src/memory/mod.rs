@@ -1,0 +1,92 @@
+//! The device's memory, which is the process's own: every placement but the 32-bit one comes from the same arena.
+
+mod arena;
+mod exports;
+mod free_ranges;
+mod runs;
+mod space;
+mod virtual_memory;
+
+use std::io;
+use std::ops::Range;
+
+use parking_lot::Mutex;
+use understudy_backend::{Address, DeviceId, Error, IpcHandle, Memory, Placement, Result};
+
+use crate::sys::pages::{self, HUGE_PAGE, PageSize};
+use arena::Arena;
+use space::Reach;
+pub use virtual_memory::CpuVirtualMemory;
+
+/// The most freed memory that is kept for reuse.
+const MAX_CACHED: u64 = 256 << 20;
+
+pub struct CpuMemory {
+    anywhere: Mutex<Arena>,
+    low: Mutex<Arena>,
+}
+
+impl CpuMemory {
+    /// `budget` is the size of all devices together.
+    pub fn new(budget: u64) -> Self {
+        let arena = |reach| Mutex::new(Arena::new(reach, MAX_CACHED.min(budget / 8)));
+        Self { anywhere: arena(Reach::Anywhere), low: arena(Reach::Low) }
+    }
+
+    /// Notes that every byte of `range` is about to be written. Huge pages make that and later kernels faster, and here
+    /// they cannot make anything resident that would not have been.
+    pub fn prepare_to_fill(&self, range: Range<Address>) {
+        let whole = range.start.next_multiple_of(HUGE_PAGE)..range.end / HUGE_PAGE * HUGE_PAGE;
+        if !whole.is_empty() && self.anywhere.lock().owns(&whole) {
+            pages::prefer(whole, PageSize::Huge);
+        }
+    }
+
+    fn arena(&self, placement: Placement) -> &Mutex<Arena> {
+        match placement {
+            Placement::Low(_) => &self.low,
+            Placement::Device(_) | Placement::Pinned | Placement::Managed => &self.anywhere,
+        }
+    }
+}
+
+impl Memory for CpuMemory {
+    fn allocate(&self, placement: Placement, bytes: u64) -> Result<Address> {
+        self.arena(placement).lock().allocate(bytes).ok_or(Error::OutOfMemory)
+    }
+
+    unsafe fn free(&self, placement: Placement, address: Address, bytes: u64) {
+        // SAFETY: the caller gives up a live allocation, which came from this placement's arena.
+        unsafe { self.arena(placement).lock().free(address, bytes) }
+    }
+
+    /// Kernels already reach all of the process's memory.
+    fn register_host(&self, _address: Address, _bytes: u64) -> Result<()> {
+        Ok(())
+    }
+
+    fn unregister_host(&self, _address: Address, _bytes: u64) {}
+
+    unsafe fn export(&self, address: Address, bytes: u64) -> Result<IpcHandle> {
+        // SAFETY: the caller names a live allocation that no command uses.
+        unsafe { self.anywhere.lock().export(address, bytes) }.map_err(system_error)
+    }
+
+    fn import(&self, _device: DeviceId, handle: &IpcHandle) -> Result<(Address, u64)> {
+        exports::import(handle).map_err(|error| Error::BadSharedHandle(error.to_string()))
+    }
+
+    unsafe fn close_import(&self, address: Address, bytes: u64) {
+        // SAFETY: these are the pages that `import` mapped, and the caller is done with them.
+        unsafe { pages::unmap(enclosing_pages(address, bytes)) }
+    }
+}
+
+fn enclosing_pages(address: Address, bytes: u64) -> Range<Address> {
+    let page = pages::size();
+    address / page * page..(address + bytes).next_multiple_of(page)
+}
+
+fn system_error(error: io::Error) -> Error {
+    if error.kind() == io::ErrorKind::OutOfMemory { Error::OutOfMemory } else { Error::System(error.to_string()) }
+}

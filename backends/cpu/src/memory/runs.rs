@@ -1,0 +1,119 @@
+//! Runs of whole pages, by size class, with a bounded cache of freed ones.
+//!
+//! A cached run keeps its pages, so a program that frees and allocates in a loop pays for no system call and no page
+//! fault. Rounding a size up to its class costs addresses only, as the excess is never touched.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use understudy_backend::Address;
+
+use super::exports::Exports;
+use super::space::{Reach, Space};
+use crate::sys::pages;
+
+/// Each doubling of size has `1 << STEP_BITS` classes.
+const STEP_BITS: u32 = 3;
+/// Beyond any address space, and far from overflow.
+const MAX_BYTES: u64 = 1 << 56;
+
+pub struct Runs {
+    pub space: Space,
+    pub exports: Exports,
+    page_bits: u32,
+    /// For each class, oldest first.
+    cached: Vec<VecDeque<Cached>>,
+    cached_bytes: u64,
+    max_cached: u64,
+    frees: u64,
+}
+
+struct Cached {
+    run: Range<Address>,
+    /// The value of `frees` when it was freed.
+    age: u64,
+}
+
+impl Runs {
+    pub fn new(reach: Reach, max_cached: u64) -> Self {
+        let (space, exports, page_bits) = (Space::new(reach), Exports::default(), pages::size().ilog2());
+        Self { space, exports, page_bits, cached: Vec::new(), cached_bytes: 0, max_cached, frees: 0 }
+    }
+
+    pub fn take(&mut self, bytes: u64) -> Option<Address> {
+        let (class, size) = (bytes <= MAX_BYTES).then(|| self.class_of(bytes))?;
+        if let Some(cached) = self.cached.get_mut(class).and_then(VecDeque::pop_back) {
+            self.cached_bytes -= size;
+            return Some(cached.run.start);
+        }
+        self.space.take(size).or_else(|| {
+            self.shrink_cache(0);
+            self.space.take(size)
+        })
+    }
+
+    /// # Safety
+    /// The arguments are those of one [`Runs::take`], and nothing uses the run again.
+    pub unsafe fn give_back(&mut self, address: Address, bytes: u64) {
+        let (class, size) = self.class_of(bytes);
+        let run = address..address + size;
+        // SAFETY: the caller gives up the run.
+        if unsafe { self.exports.withdraw(address) }.is_err() {
+            // Another process may still write to it, so it must never be handed out again.
+            return;
+        }
+        if size > self.max_cached {
+            // SAFETY: the caller gives up the run.
+            return unsafe { self.space.give_back(vec![run]) };
+        }
+        if self.cached_bytes + size > self.max_cached {
+            // Going well below the bound lets neighbouring runs leave in one system call.
+            self.shrink_cache((self.max_cached - size).min(self.max_cached / 8 * 7));
+        }
+        if self.cached.len() <= class {
+            self.cached.resize_with(class + 1, VecDeque::new);
+        }
+        self.frees += 1;
+        self.cached_bytes += size;
+        self.cached[class].push_back(Cached { run, age: self.frees });
+    }
+
+    /// Gives the oldest runs back to the system until at most `bytes` are cached.
+    fn shrink_cache(&mut self, bytes: u64) {
+        let mut classes: Vec<_> = self.cached.iter_mut().filter(|class| !class.is_empty()).collect();
+        let mut leaving = Vec::new();
+        while self.cached_bytes > bytes {
+            let oldest = classes.iter_mut().min_by_key(|class| class.front().map_or(u64::MAX, |cached| cached.age));
+            let Cached { run, .. } = oldest.and_then(|class| class.pop_front()).expect("cached bytes lie in some run");
+            self.cached_bytes -= run.end - run.start;
+            leaving.push(run);
+        }
+        // SAFETY: cached runs are free.
+        unsafe { self.space.give_back(leaving) };
+    }
+
+    /// The class's index and size. Small runs have a class for every number of pages.
+    fn class_of(&self, bytes: u64) -> (usize, u64) {
+        let last_page = (bytes - 1) >> self.page_bits;
+        let shift = last_page.max(1).ilog2().saturating_sub(STEP_BITS);
+        let step = last_page >> shift;
+        (((shift as usize) << STEP_BITS) + step as usize, (step + 1) << shift << self.page_bits)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_class_has_one_size_with_little_waste() {
+        let (runs, page) = (Runs::new(Reach::Anywhere, 0), pages::size());
+        let mut previous = (0, page);
+        for bytes in (1..50_000).map(|pages| pages * page) {
+            let (class, size) = runs.class_of(bytes);
+            assert!(bytes <= size && size <= bytes + bytes / 8);
+            assert!((class, size) == previous || (class == previous.0 + 1 && size > previous.1));
+            previous = (class, size);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The arena's address space: private anonymous mappings, committed as they are touched.
+//!
+//! A process runs out of mappings near 65,000, so only very large runs get one each; the rest are carved from shared
+//! regions and are never protected one by one. Every mapping has a margin at both ends, because on a GPU a kernel that
+//! steps just outside its buffer goes unnoticed, and programs rely on that unawares.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use understudy_backend::Address;
+
+use super::free_ranges::FreeRanges;
+use crate::sys::pages::{self, HUGE_PAGE, PageSize, Protection};
+
+/// The size from which a run has a mapping of its own.
+const ALONE: u64 = 32 << 20;
+const REGION: u64 = 4 * ALONE;
+/// A whole huge page, so that what follows stays aligned for them.
+const MARGIN: u64 = HUGE_PAGE;
+
+/// Where addresses may lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Anywhere,
+    /// Below 4 GiB.
+    Low,
+}
+
+pub struct Space {
+    reach: Reach,
+    /// The start and end of each mapping, without its margins.
+    mappings: BTreeMap<Address, Address>,
+    /// The unused parts of regions. None has resident pages.
+    free: FreeRanges,
+}
+
+impl Space {
+    pub fn new(reach: Reach) -> Self {
+        Self { reach, mappings: BTreeMap::new(), free: FreeRanges::default() }
+    }
+
+    pub fn take(&mut self, bytes: u64) -> Option<Address> {
+        if bytes >= ALONE {
+            return self.map(bytes);
+        }
+        self.free.take(bytes).or_else(|| {
+            let region = self.map(REGION)?;
+            self.free.add(region..region + REGION);
+            self.free.take(bytes)
+        })
+    }
+
+    /// Returns the runs' pages to the system.
+    ///
+    /// # Safety
+    /// Each run came from one [`Space::take`], and nothing uses it again.
+    pub unsafe fn give_back(&mut self, mut runs: Vec<Range<Address>>) {
+        for run in runs.extract_if(.., |run| run.end - run.start >= ALONE) {
+            self.mappings.remove(&run.start);
+            // SAFETY: the run is all that its mapping holds.
+            unsafe { pages::unmap(with_margins(run)) };
+        }
+        runs.sort_unstable_by_key(|run| run.start);
+        for neighbours in runs.chunk_by(|run, next| run.end == next.start) {
+            let range = neighbours[0].start..neighbours[neighbours.len() - 1].end;
+            // SAFETY: the caller gives up the contents.
+            unsafe { pages::discard(range.clone()) };
+            if range.end - range.start >= HUGE_PAGE {
+                pages::prefer(range.clone(), PageSize::Small);
+            }
+            self.free.add(range);
+        }
+    }
+
+    pub fn owns(&self, range: &Range<Address>) -> bool {
+        self.mappings.range(..=range.start).next_back().is_some_and(|(_, &end)| range.end <= end)
+    }
+
+    fn map(&mut self, bytes: u64) -> Option<Address> {
+        let padded = bytes + 2 * MARGIN;
+        let first = match self.reach {
+            Reach::Anywhere => pages::map(padded, HUGE_PAGE, Protection::ReadWrite).ok()?,
+            // From the top down, since an executable that is not position-independent has its heap at the bottom.
+            Reach::Low => (1..=(1u64 << 32).checked_sub(padded)? / HUGE_PAGE)
+                .rev()
+                .find_map(|step| pages::map_at(step * HUGE_PAGE, padded, Protection::ReadWrite))?,
+        };
+        // Where huge pages are the system's default, each touched byte would cost 2 MiB.
+        pages::prefer(first..first + padded, PageSize::Small);
+        self.mappings.insert(first + MARGIN, first + MARGIN + bytes);
+        Some(first + MARGIN)
+    }
+}
+
+fn with_margins(range: Range<Address>) -> Range<Address> {
+    range.start - MARGIN..range.end + MARGIN
+}
+
+impl Drop for Space {
+    fn drop(&mut self) {
+        for (&start, &end) in &self.mappings {
+            // SAFETY: allocations do not outlive the device that they came from.
+            unsafe { pages::unmap(with_margins(start..end)) };
+        }
+    }
+}

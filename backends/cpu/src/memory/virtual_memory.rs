@@ -1,0 +1,121 @@
+//! Addresses and memory managed apart, which the system's own virtual memory does directly.
+//!
+//! Memory that can be mapped twice must lie in a file. What can be exported has a file to itself; the rest shares one,
+//! because an allocator that grows by small steps makes more pieces than a process has descriptors.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use understudy_backend::{Access, Address, DeviceId, Error, Physical, Result, SharedHandle, Sharing, VirtualMemory};
+
+use super::system_error;
+use crate::sys::pages::{self, Protection};
+use crate::sys::shared_file::SharedFile;
+
+/// NVIDIA's, which programs tend to assume.
+const GRANULARITY: u64 = 2 << 20;
+/// So large that offsets never need reusing.
+const COMMON_FILE_BYTES: u64 = 1 << 62;
+
+#[derive(Default)]
+pub struct CpuVirtualMemory {
+    /// The file of all private pieces, and the offset of the next.
+    common: Mutex<Option<(Arc<SharedFile>, u64)>>,
+}
+
+struct Piece {
+    file: Arc<SharedFile>,
+    offset: u64,
+    bytes: u64,
+    sharing: Sharing,
+}
+
+impl Piece {
+    fn whole(file: SharedFile, bytes: u64) -> Arc<dyn Physical> {
+        Arc::new(Self { file: Arc::new(file), offset: 0, bytes, sharing: Sharing::Exportable })
+    }
+}
+
+impl Physical for Piece {
+    fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    fn export(&self) -> Result<SharedHandle> {
+        self.file.to_handle().map_err(system_error)
+    }
+}
+
+impl Drop for Piece {
+    fn drop(&mut self) {
+        if self.sharing == Sharing::Private {
+            self.file.discard(self.offset..self.offset + self.bytes);
+        }
+    }
+}
+
+impl VirtualMemory for CpuVirtualMemory {
+    fn granularity(&self) -> u64 {
+        GRANULARITY
+    }
+
+    fn reserve(&self, bytes: u64, alignment: u64, hint: Address) -> Result<Address> {
+        let alignment = alignment.max(GRANULARITY);
+        let wanted = Some(hint).filter(|&hint| hint != 0 && hint.is_multiple_of(alignment));
+        match wanted.and_then(|hint| pages::map_at(hint, bytes, Protection::None)) {
+            Some(address) => Ok(address),
+            None => pages::map(bytes, alignment, Protection::None).map_err(system_error),
+        }
+    }
+
+    unsafe fn release(&self, address: Address, bytes: u64) {
+        // SAFETY: the caller gives up its reservation.
+        unsafe { pages::unmap(address..address + bytes) }
+    }
+
+    fn create(&self, _device: Option<DeviceId>, bytes: u64, sharing: Sharing) -> Result<Arc<dyn Physical>> {
+        if sharing == Sharing::Exportable {
+            return Ok(Piece::whole(SharedFile::new(bytes).map_err(system_error)?, bytes));
+        }
+        let mut common = self.common.lock();
+        let (file, next) = match &mut *common {
+            Some(common) => common,
+            none => none.insert((Arc::new(SharedFile::new(COMMON_FILE_BYTES).map_err(system_error)?), 0)),
+        };
+        let offset = *next;
+        *next = offset.checked_add(bytes).filter(|&end| end <= COMMON_FILE_BYTES).ok_or(Error::OutOfMemory)?;
+        Ok(Arc::new(Piece { file: Arc::clone(file), offset, bytes, sharing }))
+    }
+
+    fn import(&self, handle: SharedHandle) -> Result<Arc<dyn Physical>> {
+        let opened = SharedFile::from_handle(handle).and_then(|file| Ok((file.bytes()?, file)));
+        let (bytes, file) = opened.map_err(|error| Error::BadSharedHandle(error.to_string()))?;
+        if bytes == 0 || !bytes.is_multiple_of(GRANULARITY) {
+            return Err(Error::BadSharedHandle("its size is not that of exported memory".into()));
+        }
+        Ok(Piece::whole(file, bytes))
+    }
+
+    unsafe fn map(&self, address: Address, bytes: u64, memory: &dyn Physical) -> Result<()> {
+        let piece: &Piece = (memory as &dyn Any).downcast_ref().expect("memory comes back to its own back end");
+        // SAFETY: the caller has reserved the range and mapped nothing there.
+        unsafe { piece.file.map_over(address..address + bytes, piece.offset, Protection::None) }.map_err(system_error)
+    }
+
+    unsafe fn unmap(&self, address: Address, bytes: u64) -> Result<()> {
+        // SAFETY: the caller gives up its mapping, and the range stays reserved.
+        unsafe { pages::replace(address..address + bytes, Protection::None) }.map_err(system_error)
+    }
+
+    /// All devices are one processor, so each may do what any may.
+    unsafe fn set_access(&self, address: Address, bytes: u64, access: &[Access]) -> Result<()> {
+        let protection = match access.iter().max() {
+            Some(Access::ReadWrite) => Protection::ReadWrite,
+            Some(Access::Read) => Protection::Read,
+            Some(Access::None) | None => Protection::None,
+        };
+        // SAFETY: the range is the caller's mapping, which holds nothing of Rust's.
+        unsafe { pages::protect(address..address + bytes, protection) }.map_err(system_error)
+    }
+}

@@ -1,0 +1,6 @@
+//! What this crate needs from the operating system.
+
+pub mod machine;
+pub mod pages;
+pub mod shared_file;
+pub mod threads;
