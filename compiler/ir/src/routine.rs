@@ -7,20 +7,21 @@ use serde::{Deserialize, Serialize};
 pub enum Routine {
     /// `(format: b64, arguments: b64) -> b32`: CUDA's `vprintf`.
     Print,
+    /// `(message: b64, file: b64, line: b32, function: b64, character size: b64)`: reports a failed `assert`, and
+    /// ends the launch.
+    AssertFail,
+    /// `-> b64`: nanoseconds since 1970, by a clock that never goes back.
+    Time,
 }
 
 impl Routine {
     /// Whether all live lanes of the warp must arrive before it runs, as for `mma.sync`.
     pub fn is_collective(self) -> bool {
-        match self {
-            Routine::Print => false,
-        }
+        false
     }
 
     /// Whether a loop that depends on its result may be waiting for another thread.
     pub fn polls(self) -> bool {
-        match self {
-            Routine::Print => false,
-        }
+        self == Routine::Time
     }
 }

@@ -40,11 +40,6 @@ impl Module {
         parse::static_variables(&self.text[text.range.clone()], text.line)
     }
 
-    /// Whether the text of a function's body holds `word`: a quick filter before [`Module::body`].
-    pub fn mentions(&self, function: &Function, word: &str) -> bool {
-        function.body.as_ref().is_some_and(|text| self.text[text.range.clone()].contains(word))
-    }
-
     /// The name that a `.file` directive gave to `index`.
     pub fn file(&self, index: u32) -> Option<&str> {
         self.files.get(&index).map(String::as_str)

@@ -1,0 +1,54 @@
+//! Why a program does not load, or a kernel does not lower.
+
+use std::fmt;
+
+use understudy_ptx::ParseError;
+
+/// A fault of a whole program.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LoadError {
+    #[error("cannot read the PTX: {0}")]
+    Parse(#[from] ParseError),
+    #[error("cannot link the PTX: line {line}: {message}")]
+    Link { line: u32, message: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Problem {
+    /// NVIDIA's driver would refuse this too.
+    #[error("{0}")]
+    Invalid(String),
+    /// Valid PTX that we cannot run. The text names what is missing.
+    #[error("{0} is not supported")]
+    Unsupported(String),
+}
+
+/// A fault of one kernel.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct LowerError {
+    pub kernel: String,
+    /// The device function that holds the fault, if the kernel itself does not.
+    pub function: Option<String>,
+    /// The line of the PTX.
+    pub line: u32,
+    /// The place in the original source, as `file:line`, if the PTX has line information.
+    pub origin: Option<String>,
+    pub problem: Problem,
+}
+
+impl fmt::Display for LowerError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "kernel `{}` cannot run: {} (PTX line {}", self.kernel, self.problem, self.line)?;
+        if let Some(function) = &self.function {
+            write!(f, ", in `{function}`")?;
+        }
+        if let Some(source) = &self.origin {
+            f.write_str(", from ")?;
+            // A file's name is the only free text here: PTX's own names are plain ASCII.
+            for letter in source.chars() {
+                if letter.is_control() { write!(f, "{}", letter.escape_debug())? } else { write!(f, "{letter}")? }
+            }
+        }
+        f.write_str(")")
+    }
+}

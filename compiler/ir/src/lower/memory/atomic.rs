@@ -1,0 +1,128 @@
+//! `atom` and `red`.
+//!
+//! PTX makes packed and vector forms atomic element by element only, so each element is one IR atomic.
+
+use understudy_ptx::Operand;
+
+use super::address::Window;
+use super::moves::lanes;
+use crate::lower::{Context, Result, Row, Ty, invalid, unsupported, width};
+use crate::{Access, Atomic, Op, Order, Space, Type, Value, Values};
+
+pub(super) const ROWS: &[Row] = &[Row::effect("atom", atom).note("Not `.b128`"), Row::effect("red", red)];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Operation {
+    And,
+    Or,
+    Xor,
+    Cas,
+    Exch,
+    Add,
+    Inc,
+    Dec,
+    Min,
+    Max,
+}
+
+const OPERATIONS: &[(&str, Operation)] = {
+    use Operation::*;
+    &[
+        ("and", And),
+        ("or", Or),
+        ("xor", Xor),
+        ("cas", Cas),
+        ("exch", Exch),
+        ("add", Add),
+        ("inc", Inc),
+        ("dec", Dec),
+        ("min", Min),
+        ("max", Max),
+    ]
+};
+
+fn atom(cx: &mut Context) -> Result<()> {
+    cx.cache_hints();
+    let [d, rest @ ..] = cx.operands else { return Err(invalid("it needs operands")) };
+    let (ty, old) = update(cx, rest)?;
+    cx.write_vector(d, ty, &old)
+}
+
+fn red(cx: &mut Context) -> Result<()> {
+    cx.cache_hints();
+    update(cx, cx.operands).map(drop)
+}
+
+/// Applies the operation to `[address], value` or `[address], expected, value`, and gives the old values.
+fn update<'a>(cx: &mut Context<'a, '_>, operands: &'a [Operand<'a>]) -> Result<(Ty, Values)> {
+    let order = cx.order().unwrap_or(Order::Relaxed).max(Order::Relaxed);
+    let (window, operation, lanes) = (cx.window(), cx.required(OPERATIONS)?, lanes(cx));
+    cx.flag("noftz");
+    let ty = cx.take(Ty::from_name).ok_or_else(|| invalid("it needs a type"))?;
+    let atomic = choose(operation, ty)?;
+    let (address, expected, value) = match (operands, operation == Operation::Cas) {
+        ([address, value], false) => (address, None, value),
+        ([address, expected, value], true) => (address, Some(cx.read(expected, ty)?), value),
+        _ => return Err(invalid("it has the wrong number of operands")),
+    };
+    let values = cx.read_vector(value, ty, lanes)?;
+    let (space, mut address) = cx.writable_address(window, address)?;
+    let element = if ty == Ty::F16x2 { Type::B16 } else { width(ty) };
+    let mut old = Values::new();
+    for value in values {
+        let mut parts = cx.unpack(value, element);
+        for part in &mut parts {
+            let args: Values = [address].into_iter().chain(expected).chain([*part]).collect();
+            *part = emit(cx, atomic, Access { space, order }, &args)?;
+            address = cx.add_imm(address, element.bytes().into());
+        }
+        old.push(cx.pack(&parts, width(ty)));
+    }
+    Ok((ty, old))
+}
+
+fn choose(operation: Operation, ty: Ty) -> Result<Atomic> {
+    use Operation::*;
+    Ok(match (operation, ty) {
+        (And, Ty::B32 | Ty::B64) => Atomic::And,
+        (Or, Ty::B32 | Ty::B64) => Atomic::Or,
+        (Xor, Ty::B32 | Ty::B64) => Atomic::Xor,
+        (Cas, Ty::B16 | Ty::B32 | Ty::B64) => Atomic::CompareSwap,
+        (Exch, Ty::B32 | Ty::B64) => Atomic::Swap,
+        (Add, Ty::U32 | Ty::S32 | Ty::U64) => Atomic::Add,
+        (Add, Ty::F16 | Ty::F16x2 | Ty::F64) => Atomic::AddFloat,
+        (Add, Ty::F32) => Atomic::AddFloatFlush,
+        (Inc, Ty::U32) => Atomic::Increment,
+        (Dec, Ty::U32) => Atomic::Decrement,
+        (Min, Ty::U32 | Ty::U64) => Atomic::MinU,
+        (Min, Ty::S32 | Ty::S64) => Atomic::MinS,
+        (Max, Ty::U32 | Ty::U64) => Atomic::MaxU,
+        (Max, Ty::S32 | Ty::S64) => Atomic::MaxS,
+        (_, Ty::B128 | Ty::BF16 | Ty::BF16x2 | Ty::F16 | Ty::F16x2) => {
+            return Err(unsupported(format!("this atomic operation on {ty}")));
+        }
+        _ => return Err(invalid(format!("its operation does not apply to {ty}"))),
+    })
+}
+
+/// The hardware flushes an `f32` sum in global memory, and not in shared memory.
+fn emit(cx: &mut Context, atomic: Atomic, access: Access, args: &[Value]) -> Result<Value> {
+    let ty = cx.ty(args[1]);
+    let apply = |cx: &mut Context, atomic| cx.value(Op::Atomic(atomic, access), args, ty);
+    Ok(match (atomic, access.space) {
+        (Atomic::AddFloatFlush, Space::Shared) => apply(cx, Atomic::AddFloat),
+        (Atomic::AddFloatFlush, Space::Generic) => {
+            let (old, shared) = (cx.new_variable(ty), cx.window_holds(Window::Shared, args[0]));
+            let global = cx.not(shared);
+            for (condition, atomic) in [(shared, Atomic::AddFloat), (global, atomic)] {
+                cx.only_if(condition, |cx| {
+                    let value = apply(cx, atomic);
+                    cx.set(old, value);
+                    Ok(())
+                })?;
+            }
+            cx.get(old)
+        }
+        _ => apply(cx, atomic),
+    })
+}
