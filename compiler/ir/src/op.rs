@@ -3,6 +3,7 @@
 //! A value has a width and no more, like a PTX `.b32` register: the operation says whether the bits are signed or a
 //! float. Every operation is total, so a lane that is idle can compute on rubbish. [`crate::eval`] defines the pure ones.
 
+use crate::expand::Compound;
 use crate::{FunctionId, Routine, Variable};
 use serde::{Deserialize, Serialize};
 
@@ -317,6 +318,8 @@ pub enum Op {
     Routine(Routine),
 
     // No engine sees the operations below: `prepare` removes them.
+    /// A floating-point operation that [`crate::expand`] turns into primitives.
+    Compound(Compound),
     /// Reads a variable. One that was never set is 0.
     Get(Variable),
     Set(Variable),
@@ -340,6 +343,7 @@ impl Op {
                 | Compare(_)
                 | Float(..)
                 | FloatCompare(_)
+                | Compound(_)
                 | Convert(_)
                 | Select
                 | Special(_)

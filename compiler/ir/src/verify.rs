@@ -68,6 +68,7 @@ fn is_typed(kernel: &Kernel, function: &Function, op: Op, args: &[Type], results
         (Op::Float(op, _), _, &[r @ (B32 | B64)]) => args.len() == op.arity() && all(args, r),
         (Op::FloatCompare(_), &[a @ (B32 | B64), b], [B1]) => a == b,
         (Op::Convert(op), &[from], &[to]) => converts(op, from, to),
+        (Op::Compound(_), [_, ..], [_]) => true,
         (Op::Select, &[B1, a, b], &[r]) => a == r && b == r,
         (Op::Special(special), [], &[r]) => r == special.ty(),
         (Op::Parameter(offset), [], &[r]) => r != B1 && offset.saturating_add(r.bytes()) <= kernel.parameter_bytes,

@@ -12,7 +12,7 @@ pub(crate) mod simplify;
 pub(crate) mod variables;
 
 use crate::analysis::Flow;
-use crate::{Function, Kernel, Malformed, abi, verify};
+use crate::{Function, Kernel, Malformed, abi, expand, verify};
 
 enum Pass {
     Each(fn(&mut Function)),
@@ -25,6 +25,9 @@ const PIPELINE: &[(&str, Pass)] = &[
     ("inline", Pass::Whole(inline::run)),
     ("calls to jumps", Pass::Whole(calls_to_jumps::run)),
     ("simplify", Pass::Each(simplify::run)),
+    ("fuse", Pass::Each(fuse::run)),
+    ("settle NaNs", Pass::Each(nan::run)),
+    ("expand", Pass::Each(expand::run)),
     ("interleave locals", Pass::Each(interleave_locals::run)),
     ("simplify", Pass::Each(simplify::run)),
     ("single latches", Pass::Each(loops::single_latches)),
