@@ -7,8 +7,8 @@
 
 mod approximate;
 pub(crate) mod formats;
-pub mod rounding;
-pub mod terms;
+pub(crate) mod rounding;
+pub(crate) mod terms;
 
 pub use approximate::Approximate;
 pub use formats::Format;

@@ -9,7 +9,7 @@ use crate::{Compare, Convert, Float, FloatMode, Rounding, Type};
 
 /// A result rounded to nearest, in any format, and where the exact result lies.
 #[derive(Clone, Copy)]
-pub struct Nearest<'a> {
+pub(crate) struct Nearest<'a> {
     pub bits: Bits<'a>,
     pub exact_is_below: Bits<'a>,
     pub exact_is_above: Bits<'a>,

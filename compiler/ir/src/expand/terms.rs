@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::ops;
 
 /// A builder that many terms can share.
-pub trait Emit {
+pub(crate) trait Emit {
     fn build(&self, build: &mut dyn FnMut(&mut Builder));
 }
 
@@ -20,17 +20,17 @@ impl Emit for RefCell<&mut Builder<'_>> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Bits<'a> {
+pub(crate) struct Bits<'a> {
     emit: &'a dyn Emit,
     pub value: Value,
 }
 
 /// An `f32` or an `f64`. Its operators round to nearest even and never fuse.
 #[derive(Clone, Copy)]
-pub struct Real<'a>(pub Bits<'a>);
+pub(crate) struct Real<'a>(pub Bits<'a>);
 
 /// A term, or a number that becomes a constant like `T`.
-pub trait Like<T> {
+pub(crate) trait Like<T> {
     fn like(self, other: T) -> T;
 }
 
