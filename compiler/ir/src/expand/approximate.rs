@@ -30,6 +30,7 @@ pub(super) fn evaluate<'a>(function: Approximate, ftz: bool, args: &[Real<'a>]) 
     match function {
         Approximate::Reciprocal if !x.is_single() => on_high_word(x, reciprocal),
         Approximate::ReciprocalRoot if !x.is_single() && ftz => on_high_word(x, reciprocal_root),
+        Approximate::ReciprocalRoot if !x.is_single() => refined_reciprocal_root(x),
         Approximate::Reciprocal if ftz => flush(reciprocal(x)),
         Approximate::Reciprocal => reciprocal(x),
         Approximate::ReciprocalRoot => reciprocal_root(x),
@@ -76,6 +77,14 @@ fn reciprocal(x: Real) -> Real {
 
 fn reciprocal_root(x: Real) -> Real {
     reciprocal(x.unary(Float::Sqrt))
+}
+
+/// Two roundings can cost over an ulp, which the hardware's `f64` result never does. A Newton step wins it back.
+fn refined_reciprocal_root(x: Real) -> Real {
+    let estimate = reciprocal_root(x);
+    let root = x * estimate;
+    let shortfall = root.fma(-estimate, 1.0) - x.fma(estimate, -root) * estimate;
+    (estimate * 0.5).fma(shortfall, estimate).unless(shortfall.is_nan(), estimate)
 }
 
 /// The coarse `f64` functions read and write only the upper 32 bits, and flush subnormal numbers.

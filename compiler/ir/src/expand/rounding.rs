@@ -116,7 +116,7 @@ fn single_fma_residual<'a>(a: Real<'a>, b: Real<'a>, c: Real<'a>, result: Real<'
 /// Boldo and Muller's exact error of an `fma`, on operands scaled so that no step overflows or underflows.
 fn double_fma_residual<'a>(a: Real<'a>, b: Real<'a>, c: Real<'a>, result: Real<'a>) -> Real<'a> {
     let finite = |x: Real<'a>| x.abs().lt(f32::INFINITY);
-    let overflowed = finite(a) & finite(b) & finite(c) & !finite(result);
+    let beyond_range = (-result).unless(!(finite(a) & finite(b) & finite(c)), 0.0);
 
     // A tiny product is lifted. Otherwise everything is quartered, but for an addend so small that only its sign counts.
     let (tiny, lift, a_is_larger) = (is_below(a * b, TINY), a.power_of_two(LIFT), a.abs().gt(b.abs()));
@@ -131,7 +131,7 @@ fn double_fma_residual<'a>(a: Real<'a>, b: Real<'a>, c: Real<'a>, result: Real<'
     let product = x * y;
     let (low, lowest) = two_sum(z, x.fma(y, -product));
     let (high, middle) = two_sum(product, low);
-    (((high - scaled_result) + middle) + lowest).unless(overflowed, -result)
+    (((high - scaled_result) + middle) + lowest).unless(!finite(result), beyond_range)
 }
 
 fn rounded<'a>(op: Float, rounding: Rounding, args: &[Real<'a>]) -> Real<'a> {
@@ -151,7 +151,7 @@ fn rounded<'a>(op: Float, rounding: Rounding, args: &[Real<'a>]) -> Real<'a> {
         _ => return result,
     };
     // Rounding down, terms that cancel give -0.
-    result.unless(result.eq(0.0) & !nearest.exact_is_above, Real(Real(any_negative).sign()))
+    result.unless(Real(nearest.bits).eq(0.0) & !nearest.exact_is_above, Real(Real(any_negative).sign()))
 }
 
 /// Turns a subnormal `f32` into a zero of the same sign.

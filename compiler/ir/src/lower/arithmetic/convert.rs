@@ -28,8 +28,8 @@ pub(super) fn cvt(op: &Operation) -> Result<()> {
     let (to, from) = (op.ty(TYPES)?, op.ty(TYPES)?);
     let result = match (to, from) {
         (Ty::F16x2 | Ty::BF16x2, Ty::F32) => {
-            let [high, low] = op.sources([from; 2])?;
-            Bits::pack(&[between_floats(op, low, from, to)?, between_floats(op, high, from, to)?], Type::B32)
+            let [high, low] = op.sources([from; 2])?.map(between_floats(op, from, to)?);
+            Bits::pack(&[low, high], Type::B32)
         }
         (Ty::E4M3x2 | Ty::E5M2x2, Ty::F32 | Ty::F16x2) => to_bytes(op, from, to)?,
         (Ty::F16x2, Ty::E4M3x2 | Ty::E5M2x2) => from_bytes(op, from)?,
@@ -43,7 +43,7 @@ pub(super) fn cvt(op: &Operation) -> Result<()> {
                 (false, false) => between_integers(op, a, from, to),
                 (false, true) => integer_to_float(op, a, from, to)?,
                 (true, false) => float_to_integer(op, a, from, to)?,
-                (true, true) => between_floats(op, a, from, to)?,
+                (true, true) => between_floats(op, from, to)?(a),
             }
         }
     };
@@ -97,29 +97,42 @@ fn float_to_integer<'a>(op: &Operation, a: Bits<'a>, from: Ty, to: Ty) -> Result
     Ok(if from == Ty::F64 || to.bits() == 64 { result.unless(real.is_nan(), result.sign_bit()) } else { result })
 }
 
-/// Converts one number. `to` may name a pair.
-fn between_floats<'a>(op: &Operation, a: Bits<'a>, from: Ty, to: Ty) -> Result<Bits<'a>> {
+/// Gives the function that converts one number. `to` may name a pair.
+fn between_floats<'a>(op: &Operation, from: Ty, to: Ty) -> Result<impl Fn(Bits<'a>) -> Bits<'a>> {
     let (source, target, flush) = (Floats::of(from), Floats::of(to), op.flag("ftz"));
-    let flushed = |x: Bits<'a>| if flush { compound(Compound::Flush, &[x]) } else { x };
-    let a = if from == Ty::F32 { flushed(a) } else { a };
-    let mut result = if from == to {
-        let real = source.real(a);
-        target.element(op.choice(TO_WHOLE).map_or(real, |whole| real.unary(whole)))
-    } else {
-        let rounding = match op.choice(ROUNDINGS) {
-            None if target.format.ty() < source.format.ty() => return Err(invalid("it needs a rounding mode")),
-            rounding => rounding.unwrap_or(Rounding::Nearest),
+    let (whole, rounding) = if from == to { (op.choice(TO_WHOLE), None) } else { (None, op.choice(ROUNDINGS)) };
+    if rounding.is_none() && target.format.ty() < source.format.ty() {
+        return Err(invalid("it needs a rounding mode"));
+    }
+    let mode = FloatMode { rounding: rounding.unwrap_or(Rounding::Nearest), flush, fusable: false };
+    let [saturates, stays_finite, rectifies] = [
+        op.flag("sat"),
+        target.format.is_narrow() && op.flag("satfinite"),
+        target.format.is_narrow() && op.flag("relu"),
+    ];
+    // On the way to `f16` the hardware ignores `.ftz`.
+    let flushes_source = flush && from == Ty::F32 && target.format != Format::F16;
+    let flushes_result = flush && (from, to) == (Ty::BF16, Ty::F32);
+    Ok(move |a: Bits<'a>| {
+        let a = if flushes_source { compound(Compound::Flush, &[a]) } else { a };
+        let mut result = match whole {
+            _ if from != to => reformat(a, source.format, target.format, mode),
+            // Not every CPU's rounding to a whole number quietens a NaN.
+            Some(whole) if to == Ty::F64 => Real(a).unary(whole).0.unless(Real(a).is_nan(), a | 1 << 51),
+            Some(whole) => target.element(source.real(a).unary(whole)),
+            None => target.element(source.real(a)),
         };
-        let result = reformat(a, source.format, target.format, FloatMode { rounding, flush, fusable: false });
-        if (from, to) == (Ty::BF16, Ty::F32) { flushed(result) } else { result }
-    };
-    if op.flag("sat") {
-        result = target.saturate(result);
-    }
-    if target.format.is_narrow() && op.flag("satfinite") {
-        result = result.unless((result & target.format.magnitude()).eq(target.format.infinity()), result - 1);
-    }
-    Ok(if target.format.is_narrow() && op.flag("relu") { relu(result) } else { result })
+        if flushes_result {
+            result = compound(Compound::Flush, &[result]);
+        }
+        if saturates {
+            result = target.saturate(result);
+        }
+        if stays_finite {
+            result = result.unless((result & target.format.magnitude()).eq(target.format.infinity()), result - 1);
+        }
+        if rectifies { relu(result) } else { result }
+    })
 }
 
 /// Drops the low `bits` of a magnitude, to nearest even.

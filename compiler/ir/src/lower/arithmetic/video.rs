@@ -158,8 +158,9 @@ pub(super) fn multiply_add(op: &Operation) -> Result<()> {
     let (negates_product, negates_addend) = (op.is_negated(1) != op.is_negated(2), op.is_negated(3));
     let product = if negates_product { -(a * b) } else { a * b };
     let sum = if negates_addend { product - c } else { product + c } + u64::from(op.flag("po"));
-    let scaled = sum.shr_s(op.choice(&[("shr7", 7), ("shr15", 15)]).unwrap_or(0));
     let signed = a_signed || b_signed || negates_product || negates_addend;
+    let scale = op.choice(&[("shr7", 7), ("shr15", 15)]).unwrap_or(0);
+    let scaled = if signed { sum.shr_s(scale) } else { sum >> scale };
     op.write(Ty::B32, if saturates { clamp(scaled, 32, signed) } else { scaled }.resize(Type::B32))
 }
 
