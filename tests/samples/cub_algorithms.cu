@@ -20,14 +20,16 @@ int main() {
     auto values = random_integers(n, 50000), wanted = values;
     Device<int> input(values), output(n), total(1);
 
-    with_scratch([&](void *at, size_t &bytes) { return cub::DeviceScan::InclusiveSum(at, bytes, input.data, output.data, n); });
+    with_scratch(
+        [&](void *at, size_t &bytes) { return cub::DeviceScan::InclusiveSum(at, bytes, input.data, output.data, n); });
     std::partial_sum(values.begin(), values.end(), wanted.begin());
     SAME(output.read(), wanted);
 
     with_scratch([&](void *at, size_t &bytes) { return cub::DeviceReduce::Sum(at, bytes, input.data, total.data, n); });
     SAME(total.read(), {wanted.back()});
 
-    with_scratch([&](void *at, size_t &bytes) { return cub::DeviceRadixSort::SortKeys(at, bytes, input.data, output.data, n); });
+    with_scratch(
+        [&](void *at, size_t &bytes) { return cub::DeviceRadixSort::SortKeys(at, bytes, input.data, output.data, n); });
     std::sort(values.begin(), values.end());
     SAME(output.read(), values);
     return passed();

@@ -69,7 +69,8 @@ int main() {
     float new_bias = -3;
     CHECK(cuModuleGetGlobal(&bias, nullptr, module, "bias"));
     CHECK(cuMemcpyHtoD(bias, &new_bias, sizeof new_bias));
-    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &packed, CU_LAUNCH_PARAM_BUFFER_SIZE, &packed_size, CU_LAUNCH_PARAM_END};
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &packed, CU_LAUNCH_PARAM_BUFFER_SIZE, &packed_size,
+                     CU_LAUNCH_PARAM_END};
     CHECK(cuLaunchKernel(saxpy, 8, 1, 1, 128, 1, 1, 0, nullptr, nullptr, extra));
 
     for (float added : {0.5f, new_bias})

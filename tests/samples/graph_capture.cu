@@ -3,7 +3,9 @@
 
 __global__ void fill(int *values, int factor) { values[threadIdx.x] = factor * threadIdx.x; }
 
-__global__ void accumulate(int *totals, const int *a, const int *b) { totals[threadIdx.x] += a[threadIdx.x] * b[threadIdx.x]; }
+__global__ void accumulate(int *totals, const int *a, const int *b) {
+    totals[threadIdx.x] += a[threadIdx.x] * b[threadIdx.x];
+}
 
 int main() {
     const int n = 200, replays = 5;

@@ -22,7 +22,8 @@ int main() {
     auto a = random_reals(rows * inner), b = random_reals(inner * columns);
     std::vector<float> wanted(rows * columns);
     for (int i = 0; i < rows * columns; i++)
-        for (int k = 0; k < inner; k++) wanted[i] = fmaf(a[i / columns * inner + k], b[k * columns + i % columns], wanted[i]);
+        for (int k = 0; k < inner; k++)
+            wanted[i] = fmaf(a[i / columns * inner + k], b[k * columns + i % columns], wanted[i]);
 
     Device<float> da(a), db(b), c(rows * columns);
     dim3 grid(blocks_for(columns, TILE), blocks_for(rows, TILE));

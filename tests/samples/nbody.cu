@@ -31,7 +31,8 @@ int main() {
         double sum[3] = {};
         for (int j = 0; j < n; j++) {
             double delta[3], squared = SOFTENING;
-            for (int k = 0; k < 3; k++) delta[k] = bodies[4 * j + k] - bodies[4 * i + k], squared += delta[k] * delta[k];
+            for (int k = 0; k < 3; k++)
+                delta[k] = bodies[4 * j + k] - bodies[4 * i + k], squared += delta[k] * delta[k];
             for (int k = 0; k < 3; k++) sum[k] += delta[k] * bodies[4 * j + 3] / (squared * sqrt(squared));
         }
         for (int k = 0; k < 3; k++) wanted[3 * i + k] = sum[k];

@@ -5,9 +5,9 @@
 #include <string>
 #include <unistd.h>
 
-#define LINE(i)                                                                                        \
-    "%02d|%-6s|%c|%+.3f|%10.2e|%#x|%lld|%u|%g|100%%\n", i, i % 2 ? "odd" : "even", 'a' + i % 26, i / 7.0f, \
-        i * 1234.5, i * 255, -(1ll << 40) * i, 4000000000u + i, i * 0.25
+#define LINE(i)                                                                                                        \
+    "%02d|%-6s|%c|%+.3f|%10.2e|%#x|%lld|%u|%g|100%%\n", i, i % 2 ? "odd" : "even", 'a' + i % 26, i / 7.0f, i * 1234.5, \
+        i * 255, -(1ll << 40) * i, 4000000000u + i, i * 0.25
 
 __global__ void speak() {
     int i = blockIdx.x * blockDim.x + threadIdx.x;

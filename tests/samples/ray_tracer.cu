@@ -70,7 +70,8 @@ BOTH Vector sun() { return {-0.80f, 0.42f, 0.43f}; }
 BOTH Vector sky(Vector ray) {
     float low = 1 - fmaxf(ray.y, 0), haze = low * low * low * low, glow = fmaxf(dot(ray, sun()), 0);
     for (int i = 0; i < 4; i++) glow *= glow;
-    Vector dome = mix(mix({0.08f, 0.16f, 0.42f}, {0.42f, 0.36f, 0.62f}, haze), {1.25f, 0.62f, 0.32f}, haze * haze * haze);
+    Vector dome =
+        mix(mix({0.08f, 0.16f, 0.42f}, {0.42f, 0.36f, 0.62f}, haze), {1.25f, 0.62f, 0.32f}, haze * haze * haze);
     return dome + Vector{2.2f, 1.5f, 0.8f} * (glow * glow);
 }
 
@@ -124,7 +125,8 @@ BOTH uchar3 shade(const Scene &scene, int x, int y) {
     for (int i = 0; i < scene.samples; i++) {
         float across = x + random.next() / 2 - scene.width / 2.f, down = y + random.next() / 2 - scene.height / 2.f;
         Vector lens = random.direction() * 0.05f;
-        sum = sum + trace(scene, eye + lens, unit(view + right * (across * pixel) - up * (down * pixel) - lens), random);
+        sum =
+            sum + trace(scene, eye + lens, unit(view + right * (across * pixel) - up * (down * pixel) - lens), random);
     }
     sum = sum * (1.f / scene.samples);
     return {expose(sum.x), expose(sum.y), expose(sum.z)};
@@ -159,7 +161,8 @@ void write_png(const char *path, const std::vector<uchar3> &pixels, int width, i
     header.insert(header.end(), {8, 2, 0, 0, 0});
     uint32_t low = 1, high = 0, length = 1 + 3 * width;
     for (int y = 0; y < height; y++) {
-        stream.insert(stream.end(), {y == height - 1, uint8_t(length), uint8_t(length >> 8), uint8_t(~length), uint8_t(~length >> 8)});
+        stream.insert(stream.end(), {y == height - 1, uint8_t(length), uint8_t(length >> 8), uint8_t(~length),
+                                     uint8_t(~length >> 8)});
         for (uint32_t i = 0; i < length; i++) {
             stream.push_back(i == 0 ? 0 : reinterpret_cast<const uint8_t *>(&pixels[y * width])[i - 1]);
             low = (low + stream.back()) % 65521, high = (high + low) % 65521;
@@ -175,13 +178,19 @@ int main(int count, char **arguments) {
     Scene scene = {{{{0, 1.1f, 0.6f}, 1.1f, {0.96f, 0.99f, 0.98f}, GLASS},
                     {{-2.2f, 1, -0.9f}, 1, {0.95f, 0.68f, 0.30f}, METAL},
                     {{2.2f, 1, -0.9f}, 1, {0.85f, 0.88f, 0.92f}, METAL}},
-                   64, 36, 2};
-    if (count == 5) scene.width = atoi(arguments[2]), scene.height = atoi(arguments[3]), scene.samples = atoi(arguments[4]);
+                   64,
+                   36,
+                   2};
+    if (count == 5)
+        scene.width = atoi(arguments[2]), scene.height = atoi(arguments[3]), scene.samples = atoi(arguments[4]);
     REQUIRE(scene.width > 0 && scene.width < 20000 && scene.height > 0 && scene.height < 20000 && scene.samples > 0);
     for (int i = 3; i < SPHERES; i++) {
         float angle = (i + 0.5f) * 6.2832f / (SPHERES - 3), radius = 0.3f;
         auto channel = [=](float phase) { return 0.02f + 0.8f * powf(0.5f + 0.5f * cosf(2 * angle + phase), 2); };
-        scene.spheres[i] = {{3.7f * cosf(angle), radius, 3.4f * sinf(angle) - 0.5f}, radius, {channel(0), channel(2.1f), channel(4.2f)}, PAINT};
+        scene.spheres[i] = {{3.7f * cosf(angle), radius, 3.4f * sinf(angle) - 0.5f},
+                            radius,
+                            {channel(0), channel(2.1f), channel(4.2f)},
+                            PAINT};
     }
 
     Device<uchar3> image(scene.width * scene.height);
@@ -200,5 +209,6 @@ int main(int count, char **arguments) {
 
     if (count != 5) return passed();
     write_png(arguments[1], pixels, scene.width, scene.height);
-    printf("Traced %d x %d pixels, %d paths each, in %.2f s\n", scene.width, scene.height, scene.samples, seconds.count());
+    printf("Traced %d x %d pixels, %d paths each, in %.2f s\n", scene.width, scene.height, scene.samples,
+           seconds.count());
 }

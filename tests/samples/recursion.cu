@@ -23,7 +23,9 @@ __host__ __device__ int both(int i) {
     return 1000 * fibonacci(i % 13) + result;
 }
 
-__global__ void recurse(int *results) { results[blockIdx.x * blockDim.x + threadIdx.x] = both(blockIdx.x + threadIdx.x); }
+__global__ void recurse(int *results) {
+    results[blockIdx.x * blockDim.x + threadIdx.x] = both(blockIdx.x + threadIdx.x);
+}
 
 int main() {
     const int blocks = 3, threads = 70;

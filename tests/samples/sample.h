@@ -8,16 +8,15 @@
 #include <cstring>
 #include <vector>
 
-#define FAIL(...) \
-    (fprintf(stderr, "line %d: ", __LINE__), fprintf(stderr, __VA_ARGS__), fputc('\n', stderr), exit(1))
+#define FAIL(...) (fprintf(stderr, "line %d: ", __LINE__), fprintf(stderr, __VA_ARGS__), fputc('\n', stderr), exit(1))
 
 #define REQUIRE(condition) ((condition) ? (void)0 : FAIL("%s is false", #condition))
 
 // Takes calls of the runtime and of the driver alike.
-#define EXPECT(call, wanted)                                                          \
-    do {                                                                              \
-        int code_ = (call);                                                           \
-        if (code_ != (int)(wanted)) FAIL("%s gave %d, not %s", #call, code_, #wanted); \
+#define EXPECT(call, wanted)                                                                                           \
+    do {                                                                                                               \
+        int code_ = (call);                                                                                            \
+        if (code_ != (int)(wanted)) FAIL("%s gave %d, not %s", #call, code_, #wanted);                                 \
     } while (0)
 
 #define CHECK(call) EXPECT(call, 0)
