@@ -4,6 +4,7 @@
 //! Everything here panics with a plain message when something is missing, because a missing tool must fail a test
 //! and never skip it.
 
+pub mod conformance;
 mod driver;
 mod isolate;
 mod nvcc;
@@ -16,5 +17,5 @@ pub use driver::{Driver, check};
 pub use isolate::isolated;
 pub use nvcc::{Nvcc, Product};
 pub use process::{Outcome, Run, TIME_LIMIT};
-pub use product::{ENGINES, command, library, library_dir, repository, understudy, with_test_settings};
+pub use product::{ENGINES, command, files_in, library, library_dir, repository, understudy, with_test_settings};
 pub use tools::{Tool, lock, tools_dir};

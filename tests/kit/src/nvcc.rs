@@ -3,14 +3,13 @@
 //! A build's name is the digest of its flags, its sources and the headers beside them. It holds no path of the
 //! checkout, so all checkouts share the results.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use sha2::{Digest, Sha256};
 
-use crate::{Run, Tool, lock, repository, tools_dir};
+use crate::{Run, Tool, files_in, library_dir, lock, repository, tools_dir};
 
 /// What nvcc makes.
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +30,12 @@ pub struct Nvcc {
 impl Nvcc {
     /// A relative `source` starts at the root of the repository.
     pub fn new(source: impl AsRef<Path>) -> Self {
-        Self { sources: Vec::new(), flags: Vec::new() }.source(source)
+        Self::of_all(Vec::new()).source(source)
+    }
+
+    /// Sources that are built together. The first gives the product its name.
+    pub fn of_all(sources: Vec<PathBuf>) -> Self {
+        Self { sources, flags: Vec::new() }
     }
 
     /// Adds a further source file.
@@ -65,6 +69,8 @@ impl Nvcc {
             let toolkit = Tool::Cuda13.prefix();
             let partial = output.with_added_extension("partial");
             let mut nvcc = Command::new(toolkit.join("bin/nvcc"));
+            // `-lcuda` finds our library, but leaves only its SONAME in the program.
+            nvcc.env("LIBRARY_PATH", library_dir());
             nvcc.env_remove("LD_LIBRARY_PATH").args(mode).args(&self.sources).args(&self.flags);
             nvcc.arg("-o").arg(&partial).run().expect_success();
             fs::rename(partial, &output).expect("nvcc wrote its output");
@@ -85,9 +91,6 @@ impl Nvcc {
 }
 
 fn headers_beside(source: &Path) -> Vec<PathBuf> {
-    let neighbours = source.parent().and_then(|dir| fs::read_dir(dir).ok()).into_iter().flatten().flatten();
-    let is_header = |path: &PathBuf| matches!(path.extension().and_then(OsStr::to_str), Some("h" | "cuh"));
-    let mut headers: Vec<_> = neighbours.map(|entry| entry.path()).filter(is_header).collect();
-    headers.sort();
-    headers
+    let dir = source.parent().expect("a source is a file");
+    [files_in(dir, "h"), files_in(dir, "cuh")].concat()
 }

@@ -15,10 +15,24 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the kit lies two folders down")
 }
 
-/// `target/debug` or `target/release`: test binaries lie in its `deps`.
+/// The files with `extension` in `dir`, in order. A relative `dir` starts at the root of the repository.
+pub fn files_in(dir: impl AsRef<Path>, extension: &str) -> Vec<PathBuf> {
+    let dir = repository().join(dir);
+    let entries = fs::read_dir(&dir).unwrap_or_else(|error| panic!("cannot list {}: {error}", dir.display()));
+    let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    files.retain(|file| file.extension().is_some_and(|found| found == extension));
+    files.sort();
+    files
+}
+
+/// `target/debug` or `target/release`: xtask lies in it, and test binaries in its `deps`.
 fn profile_dir() -> PathBuf {
-    let test = env::current_exe().expect("the test binary has a path");
-    test.ancestors().nth(2).expect("test binaries lie in `deps`").to_owned()
+    let mut dir = env::current_exe().expect("the running program has a path");
+    dir.pop();
+    if dir.ends_with("deps") {
+        dir.pop();
+    }
+    dir
 }
 
 /// The built `understudy` command.
