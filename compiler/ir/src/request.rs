@@ -1,6 +1,7 @@
 //! What the library asks of the compiler process. Its bytes are the cache's key, so it holds all that changes the code.
 
 use crate::Kernel;
+use crate::form::fast;
 use serde::{Deserialize, Serialize};
 
 /// What is known about the blocks that the code will run.
@@ -52,12 +53,23 @@ impl Target {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
     pub target: Target,
-    pub shape: Shape,
+    /// `None` asks for the general form, which suits every shape. Otherwise that is the fallback.
+    pub shape: Option<Shape>,
     /// Prepared.
     pub kernel: Kernel,
 }
 
 impl Request {
+    /// The shapes under which the library looks for a prepared kernel's code when it is launched with `block`, the
+    /// best first. Without a block, those that together serve every launch.
+    pub fn shapes(kernel: &Kernel, block: Option<[u32; 3]>) -> Vec<Option<Shape>> {
+        match (fast::obstacle(kernel.entry()), block) {
+            (Some(_), _) => vec![None],
+            (None, Some(block)) => vec![Some(Shape::Exact(block)), Some(Shape::loose(block))],
+            (None, None) => vec![Some(Shape::Linear), Some(Shape::Any)],
+        }
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         postcard::to_stdvec(self).expect("a request has only types that postcard can write")
     }

@@ -1,0 +1,236 @@
+//! Loads, stores and atomics, a warp at a time: the only Rust that uses a kernel's addresses.
+//!
+//! The interpreter comes here for every access, and compiled code for those that it cannot do as vectors. Alignment is
+//! always checked, and so are the bounds of shared and local memory. A bad global address faults under the guard.
+
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering, fence};
+
+use understudy_backend::{Fault, FaultKind};
+use understudy_ir::{Access, Atomic, LANES, Op, Order, Space, Type, eval};
+
+use super::guard::Pair;
+use super::machine::{Machine, Outcome};
+use super::row::{Lane, Row, lanes_of, with_lane};
+use super::site::{Handler, Site};
+
+/// The handler of a load, store or atomic that moves values of these types.
+pub fn handler(op: Op, values: &[Type]) -> Handler {
+    let (Access { space, order }, ty) = (op.access().expect("it is an access"), values[0]);
+    if order != Order::Weak && values == [Type::B64; 2] && space.address_type() == Type::B64 {
+        return undivided_pair;
+    }
+    with_lane!(space.address_type(), [B32 u32, B64 u64], A => match op {
+        Op::Load(_) => with_lane!(ty, T => load::<A, T>),
+        Op::Store(_) => with_lane!(ty, T => store::<A, T>),
+        _ => with_lane!(ty, [B16 u16, B32 u32, B64 u64], T => atomic::<A, T>),
+    })
+}
+
+/// Turns a warp's addresses of type `A` into the host's.
+struct Addresses<'a, A> {
+    machine: &'a Machine<'a>,
+    site: &'a Site,
+    lanes: &'a [A; LANES],
+    /// The size of one lane's access.
+    bytes: u64,
+    base: u64,
+    /// How far each lane's window is from the last one's.
+    pitch: u64,
+    /// The size of the window. Unused for 64-bit addresses.
+    limit: u64,
+}
+
+impl<'a, A: Lane> Addresses<'a, A> {
+    #[inline(always)]
+    unsafe fn new(machine: &'a Machine, site: &'a Site, row: Row, bytes: usize) -> Self {
+        let local = u64::from(machine.context.local_bytes);
+        let (base, pitch, limit) = match site.op.access().map(|access| access.space) {
+            _ if A::TYPE == Type::B64 => (0, 0, 0),
+            Some(Space::Local) => (machine.local_base(0), local, local),
+            Some(Space::WarpLocal) => (machine.local_base(0), 0, local * LANES as u64),
+            _ => (machine.context.shared, 0, machine.context.shared_bytes.into()),
+        };
+        // SAFETY: the handler's first row is of this type.
+        Addresses { machine, site, lanes: unsafe { row.lanes() }, bytes: bytes as u64, base, pitch, limit }
+    }
+
+    #[inline(always)]
+    fn of<T>(&self, lane: usize) -> Outcome<*mut T> {
+        let address = self.lanes[lane].bits();
+        if address & (self.bytes - 1) != 0 || (A::TYPE == Type::B32 && address + self.bytes > self.limit) {
+            return Err(self.refuse(lane));
+        }
+        Ok((self.base + self.pitch * lane as u64 + address) as *mut T)
+    }
+
+    /// The address of a whole row in memory, if all lanes are active and each follows the last.
+    #[inline(always)]
+    fn row<T>(&self, mask: u32) -> Outcome<Option<*mut [T; LANES]>> {
+        let (first, last) = (self.lanes[0].bits(), self.lanes[LANES - 1].bits());
+        let step = size_of::<T>() as u64;
+        if mask != u32::MAX || self.pitch != 0 || self.bytes != step || last.checked_sub(first) != Some(step * 31) {
+            return Ok(None);
+        }
+        let off_by = |lane: usize| A::from_bits(self.lanes[lane].bits() ^ (first + step * lane as u64)).bits();
+        if (0..LANES).fold(0, |any, lane| any | off_by(lane)) != 0 {
+            return Ok(None);
+        }
+        self.of::<T>(LANES - 1).and_then(|_| self.of(0)).map(Some)
+    }
+
+    #[cold]
+    fn refuse(&self, lane: usize) -> Box<Fault> {
+        let (address, bytes) = (self.lanes[lane].bits(), self.bytes);
+        let verb = match self.site.op {
+            Op::Load(_) => "read",
+            Op::Store(_) => "wrote",
+            _ => "updated",
+        };
+        let (kind, what) = match self.site.op.access().map(|access| access.space) {
+            Some(Space::Local | Space::WarpLocal) if address + bytes > self.limit => {
+                (FaultKind::IllegalAddress, "outside its local memory".to_owned())
+            }
+            Some(Space::Shared) if address + bytes > self.limit => (
+                FaultKind::IllegalAddress,
+                format!("{bytes} bytes at offset {address} of shared memory, which has {} bytes", self.limit),
+            ),
+            Some(Space::WarpLocal) => (FaultKind::MisalignedAddress, "at a misaligned local address".to_owned()),
+            _ => (FaultKind::MisalignedAddress, format!("{bytes} bytes at a misaligned address ({address:#x})")),
+        };
+        self.machine.fault(kind, Some(lane), format_args!("{verb} {what}"))
+    }
+}
+
+/// Calls `each` for the lanes of `mask`, with a plain count when that is all of them.
+#[inline(always)]
+fn for_lanes(mask: u32, mut each: impl FnMut(usize) -> Outcome) -> Outcome {
+    if mask == u32::MAX { (0..LANES).try_for_each(&mut each) } else { lanes_of(mask).try_for_each(each) }
+}
+
+#[inline(always)]
+fn order(site: &Site) {
+    if site.op.access().is_some_and(|access| access.order > Order::Relaxed) {
+        fence(Ordering::AcqRel);
+    }
+}
+
+unsafe fn load<A: Lane, T: Lane>(machine: &Machine, site: &Site, mask: u32, rows: &[Row]) -> Outcome {
+    let values = &rows[1..];
+    // SAFETY: the rows are the site's. Addresses are aligned, and are either in bounds or used under the guard.
+    let outcome = machine.guard.touch(|| unsafe {
+        let addresses = Addresses::<A>::new(machine, site, rows[0], size_of::<T>() * values.len());
+        if let Some(row) = addresses.row::<T>(mask)? {
+            *values[0].lanes_mut() = row.read();
+            return Ok(());
+        }
+        values.iter().enumerate().try_for_each(|(index, row)| {
+            let row = row.lanes_mut::<T>();
+            for_lanes(mask, |lane| addresses.of::<T>(lane).map(|at| row[lane] = at.wrapping_add(index).read_volatile()))
+        })
+    });
+    order(site);
+    outcome
+}
+
+unsafe fn store<A: Lane, T: Lane>(machine: &Machine, site: &Site, mask: u32, rows: &[Row]) -> Outcome {
+    let values = &rows[1..];
+    order(site);
+    // SAFETY: as for `load`.
+    machine.guard.touch(|| unsafe {
+        let addresses = Addresses::<A>::new(machine, site, rows[0], size_of::<T>() * values.len());
+        if let Some(row) = addresses.row::<T>(mask)? {
+            row.write(*values[0].lanes());
+            return Ok(());
+        }
+        values.iter().enumerate().try_for_each(|(index, row)| {
+            let row = row.lanes::<T>();
+            for_lanes(mask, |lane| addresses.of::<T>(lane).map(|at| at.wrapping_add(index).write_volatile(row[lane])))
+        })
+    })
+}
+
+/// Moves 16 bytes in one instruction. CUB's look-back reads a status and a value that another block wrote together.
+unsafe fn undivided_pair(machine: &Machine, site: &Site, mask: u32, rows: &[Row]) -> Outcome {
+    order(site);
+    // SAFETY: as for `load`.
+    let outcome = machine.guard.touch(|| unsafe {
+        let addresses = Addresses::<u64>::new(machine, site, rows[0], size_of::<Pair>());
+        let (low, high) = (rows[1].lanes_mut::<u64>(), rows[2].lanes_mut::<u64>());
+        for_lanes(mask, |lane| {
+            let at = addresses.of::<Pair>(lane)?;
+            match site.op {
+                Op::Load(_) => [low[lane], high[lane]] = std::mem::transmute::<Pair, [u64; 2]>(at.read_volatile()),
+                _ => at.write_volatile(std::mem::transmute::<[u64; 2], Pair>([low[lane], high[lane]])),
+            }
+            Ok(())
+        })
+    });
+    order(site);
+    outcome
+}
+
+/// A lane that memory can update atomically.
+trait Word: Lane {
+    /// Replaces the word by what `update` makes of it. `update` may be called again if another thread came between.
+    unsafe fn update(at: *mut Self, update: impl FnMut(Self) -> Self);
+}
+
+macro_rules! words {
+    ($($int:ident $atomic:ident),*) => {$(
+        impl Word for $int {
+            #[inline(always)]
+            unsafe fn update(at: *mut Self, mut update: impl FnMut(Self) -> Self) {
+                // SAFETY: the caller checked the alignment. A bad address, null included, faults in the first read.
+                unsafe {
+                    let mut old = at.read_volatile();
+                    let word = $atomic::from_ptr(at);
+                    while let Err(seen) = word.compare_exchange(old, update(old), Ordering::SeqCst, Ordering::Relaxed) {
+                        old = seen;
+                    }
+                }
+            }
+        }
+    )*};
+}
+
+words!(u16 AtomicU16, u32 AtomicU32, u64 AtomicU64);
+
+unsafe fn atomic<A: Lane, T: Word>(machine: &Machine, site: &Site, mask: u32, rows: &[Row]) -> Outcome {
+    let Op::Atomic(op, _) = site.op else { unreachable!("this handler is for atomics") };
+    // SAFETY: the caller's promise is passed on. The common operations get a loop of their own.
+    unsafe {
+        match op {
+            Atomic::Add => update::<A, T>(machine, site, mask, rows, Atomic::Add),
+            Atomic::AddFloat => update::<A, T>(machine, site, mask, rows, Atomic::AddFloat),
+            Atomic::AddFloatFlush => update::<A, T>(machine, site, mask, rows, Atomic::AddFloatFlush),
+            _ => update::<A, T>(machine, site, mask, rows, op),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn update<A: Lane, T: Word>(machine: &Machine, site: &Site, mask: u32, rows: &[Row], op: Atomic) -> Outcome {
+    // SAFETY: as for `load`.
+    machine.guard.touch(|| unsafe {
+        let addresses = Addresses::<A>::new(machine, site, rows[0], size_of::<T>());
+        let (first, second) = (rows[1].lanes::<T>(), rows[site.args.len() - 1].lanes::<T>());
+        let results = rows[site.args.len()].lanes_mut::<T>();
+        let mut apply = |old: T, lane: usize| {
+            results[lane] = old;
+            T::from_bits(eval::atomic(op, T::TYPE, old.bits(), first[lane].bits(), second[lane].bits()))
+        };
+        if A::TYPE == Type::B32 {
+            // Only this thread runs the block, so its shared memory needs no locking.
+            return for_lanes(mask, |lane| addresses.of::<T>(lane).map(|at| *at = apply(*at, lane)));
+        }
+        // Neighbouring lanes with one address take effect together, in one locked instruction.
+        let mut rest = mask;
+        while let Some(lane) = lanes_of(rest).next() {
+            let same = lanes_of(rest).take_while(|&other| addresses.lanes[other] == addresses.lanes[lane]);
+            let together = same.fold(0, |lanes, other| lanes | 1 << other);
+            T::update(addresses.of(lane)?, |old| lanes_of(together).fold(old, &mut apply));
+            rest &= !together;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,46 @@
+//! What a routine sees of the warp that called it: its arguments and results, and a safe way to use its addresses.
+
+use super::guard::Guard;
+use super::machine::{Machine, Outcome};
+use super::row::{Row, lanes_of};
+use super::site::Site;
+
+pub struct Call<'a> {
+    pub machine: &'a Machine<'a>,
+    site: &'a Site,
+    mask: u32,
+    rows: &'a [Row],
+}
+
+impl<'a> Call<'a> {
+    /// # Safety
+    /// `rows` must be of the site's types.
+    pub unsafe fn new(machine: &'a Machine<'a>, site: &'a Site, mask: u32, rows: &'a [Row]) -> Call<'a> {
+        Call { machine, site, mask, rows }
+    }
+
+    /// The lanes that made the call.
+    pub fn lanes(&self) -> impl Iterator<Item = usize> + use<> {
+        lanes_of(self.mask)
+    }
+
+    /// An argument's bits, zero-extended.
+    pub fn arg(&self, index: usize, lane: usize) -> u64 {
+        // SAFETY: `new`'s promise.
+        unsafe { self.rows[index].get(self.site.args[index], lane) }
+    }
+
+    pub fn set_result(&mut self, index: usize, lane: usize, bits: u64) {
+        // SAFETY: `new`'s promise.
+        unsafe { self.rows[self.site.args.len() + index].set(self.site.results[index], lane, bits) }
+    }
+
+    /// Copies from a generic address, which may be bad.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Outcome {
+        let guard = Guard::default();
+        // SAFETY: the guard takes a fault, and a kernel may read whatever else its address reaches.
+        let copy =
+            || unsafe { (address..).zip(bytes).for_each(|(at, byte)| *byte = (at as *const u8).read_volatile()) };
+        guard.run(|| guard.touch(copy)).map_err(|_| self.machine.bad_address(address))
+    }
+}

@@ -1,0 +1,266 @@
+//! One launch, whose blocks any number of threads may run.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use understudy_backend::{Fault, Launch};
+use understudy_ir::abi::{self, Context};
+use understudy_ir::{LANES, Shape};
+use understudy_options::Engine as Choice;
+
+use super::executable::{Executable, Prepared};
+use super::guard::{FloatMode, Guard};
+use super::interpreter::Program;
+use super::machine::{Machine, Outcome, ThreadIndices};
+use super::row::Buffer;
+use super::scheduler::{Engine, Pause, Scheduler};
+use super::tiers::{Code, Entry, FastEntry, HOT_STEPS, Variant};
+use super::{Services, site};
+
+/// Our frames can be larger than those of NVIDIA's compiler, and a program must not overflow here when it would not
+/// there. A stack costs memory only as deep as it is used.
+const STACK_FACTOR: u32 = 8;
+/// A block that has been interpreted for this many times [`HOT_STEPS`] asks for the general form, which it can switch to
+/// on the way.
+const LONG_BLOCK: u32 = 16;
+
+pub struct Grid {
+    executable: Arc<Executable>,
+    prepared: Arc<Prepared>,
+    variant: Arc<Variant>,
+    /// Code for a looser shape that the cache had, to use until the variant has its own.
+    stand_in: Option<Arc<Variant>>,
+    services: Arc<Services>,
+    /// Aligned for any parameter.
+    parameters: Vec<u128>,
+    globals: Arc<[u64]>,
+    /// What is the same for every block.
+    context: Context,
+    cancel: AtomicU32,
+}
+
+/// What one thread needs to run blocks. It keeps its memory from one launch to the next.
+#[derive(Default)]
+pub struct Worker {
+    block: Box<Block>,
+    rows: Buffer,
+    /// The shape that `threads` is for.
+    shape: [u32; 3],
+    threads: Vec<ThreadIndices>,
+}
+
+/// A block that is waiting for another, or for the host.
+pub struct Parked(Box<Block>);
+
+#[derive(Default)]
+struct Block {
+    index: u64,
+    /// Frames, then local memory, then shared memory.
+    memory: Buffer,
+    scheduler: Scheduler,
+}
+
+impl Grid {
+    /// With the engine `jit`, this waits for the compiler.
+    pub fn new(executable: &Arc<Executable>, launch: &Launch, services: &Arc<Services>) -> Result<Grid, Fault> {
+        let prepared = executable.prepared()?;
+        let (kernel, engines) = (&prepared.kernel, &executable.engines);
+        if launch.params.len() < kernel.parameter_bytes as usize || launch.globals.len() < prepared.globals {
+            return Err(executable.cannot_run("its parameters or globals are incomplete"));
+        }
+        let variant = executable.variant_for(prepared, launch.block);
+        let mut stand_in = None;
+        match engines.choice {
+            Choice::Interpreter => {}
+            Choice::Jit => _ = engines.compile(&variant).map_err(|why| executable.cannot_run(why))?,
+            Choice::Auto => {
+                engines.look_up(&variant);
+                if variant.code().is_none() && prepared.specialises {
+                    let loose = executable.variant(prepared, Some(Shape::loose(launch.block)));
+                    engines.look_up(&loose);
+                    stand_in = Some(loose);
+                }
+            }
+        }
+
+        let word = |bytes: &[u8]| u128::from_le_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
+        let parameters: Vec<u128> = launch.params.chunks(size_of::<u128>()).map(word).collect();
+        let stack = if kernel.needs_stack { launch.stack_bytes.max(1024).saturating_mul(STACK_FACTOR) } else { 0 };
+        let local = kernel.entry().frame_bytes.checked_add(stack).filter(|&bytes| bytes < 1 << 26);
+        let local = local.ok_or_else(|| executable.cannot_run("it needs too much local memory"))?;
+        let context = Context {
+            execute: site::execute_for_compiled as *const () as u64,
+            grid_size: launch.grid,
+            block_size: launch.block,
+            shared_bytes: kernel.shared_bytes + launch.dynamic_shared,
+            dynamic_shared_bytes: launch.dynamic_shared,
+            local_bytes: local.next_multiple_of(kernel.entry().frame_align.max(16)),
+            ..Context::default()
+        };
+        Ok(Grid {
+            executable: Arc::clone(executable),
+            prepared: Arc::clone(prepared),
+            variant,
+            stand_in,
+            services: Arc::clone(services),
+            parameters,
+            globals: Arc::clone(&launch.globals),
+            context,
+            cancel: AtomicU32::new(0),
+        })
+    }
+
+    pub fn blocks(&self) -> u64 {
+        self.context.grid_size.iter().map(|&side| u64::from(side)).product()
+    }
+
+    /// Makes running blocks stop soon, as if they had finished, and later ones not start.
+    pub fn cancel(&self) {
+        self.cancel.store(1, Ordering::Relaxed);
+    }
+
+    /// Runs blocks from the front of the range, until it is empty or one of them is parked.
+    pub fn run(&self, worker: &mut Worker, blocks: &mut Range<u64>) -> Result<Option<Parked>, Fault> {
+        let _mode = FloatMode::set();
+        while !blocks.is_empty() {
+            if self.cancel.load(Ordering::Relaxed) != 0 {
+                blocks.start = blocks.end;
+                break;
+            }
+            worker.block.index = blocks.start;
+            if let Some(code @ &Code { entry: Entry::Fast { entry, frame_bytes }, .. }) = self.code() {
+                let row = u64::from(self.context.grid_size[0]);
+                let count = (blocks.end - blocks.start).min(row - blocks.start % row);
+                blocks.start += count;
+                self.run_fast(worker, code, entry, frame_bytes, count as u32).map_err(|fault| *fault)?;
+            } else {
+                blocks.start += 1;
+                if self.run_general(worker, true).map_err(|fault| *fault)? == Pause::Polling {
+                    return Ok(Some(Parked(std::mem::take(&mut worker.block))));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Gives a block of this grid another turn.
+    pub fn resume(&self, worker: &mut Worker, parked: Parked) -> Result<Option<Parked>, Fault> {
+        let _mode = FloatMode::set();
+        let own = std::mem::replace(&mut worker.block, parked.0);
+        let pause = self.run_general(worker, false);
+        let block = std::mem::replace(&mut worker.block, own);
+        Ok((pause.map_err(|fault| *fault)? == Pause::Polling).then_some(Parked(block)))
+    }
+
+    fn code(&self) -> Option<&Code> {
+        self.variant.code().or_else(|| self.stand_in.as_ref()?.code())
+    }
+
+    fn threads(&self) -> u32 {
+        self.context.block_size.iter().product()
+    }
+
+    fn run_fast(&self, worker: &mut Worker, code: &Code, entry: FastEntry, frame_bytes: u64, count: u32) -> Outcome {
+        let warps = u64::from(self.threads()).div_ceil(LANES as u64);
+        if self.variant.code().is_none() {
+            self.executable.engines.charge(&self.variant, u64::from(count) * warps * self.prepared.instructions);
+        }
+        self.enter(worker, Some(code), frame_bytes, 0, |machine, _| {
+            // SAFETY: the code was compiled from this kernel for this shape, and `enter` has set the machine up for it.
+            unsafe { entry(machine, count) };
+            Ok(())
+        })
+    }
+
+    /// Runs the worker's block until it finishes or polls, changing to compiled code if that arrives meanwhile.
+    fn run_general(&self, worker: &mut Worker, mut is_new: bool) -> Outcome<Pause> {
+        let program: &Program = self.prepared.program().ok_or_else(|| self.out_of_memory())?;
+        let engines = &self.executable.engines;
+        let mut general: Option<Arc<Variant>> = None;
+        for slice in 1.. {
+            let usable = |code: &&Code| matches!(code.entry, Entry::General(_));
+            let code = self.code().filter(usable).or_else(|| general.as_ref()?.code());
+            let compiled =
+                code.and_then(|code| if let Entry::General(entry) = code.entry { Some(entry) } else { None });
+            let mut engine = Engine { program, compiled, fuel: HOT_STEPS as i64 };
+            let pause =
+                self.enter(worker, code, program.frame_bytes.into(), program.scratch_bytes, |machine, scheduler| {
+                    if std::mem::take(&mut is_new) {
+                        scheduler.start(program, self.threads(), machine.context.frame);
+                    }
+                    // SAFETY: `enter` has set the machine up for this program, with the block's own memory.
+                    unsafe { scheduler.run(machine, &mut engine) }
+                })?;
+            engines.charge(&self.variant, (HOT_STEPS as i64 - engine.fuel) as u64);
+            if pause != Pause::OutOfFuel {
+                return Ok(pause);
+            }
+            if slice == LONG_BLOCK {
+                engines.charge(general.insert(self.executable.variant(&self.prepared, None)), HOT_STEPS);
+            }
+        }
+        unreachable!("the loop ends only by returning")
+    }
+
+    fn out_of_memory(&self) -> Box<Fault> {
+        Box::new(self.executable.cannot_run("there is not enough memory for a block"))
+    }
+
+    /// Calls `body` under a guard, with a machine for the worker's block. The same sizes give the same addresses again.
+    fn enter<T>(
+        &self,
+        worker: &mut Worker,
+        code: Option<&Code>,
+        frame_bytes: u64,
+        scratch_bytes: u32,
+        body: impl FnOnce(&mut Machine, &mut Scheduler) -> Outcome<T>,
+    ) -> Outcome<T> {
+        worker.index_threads(self.context.block_size);
+        let warps = worker.threads.len() as u64;
+        let local = (warps * frame_bytes).next_multiple_of(1024);
+        let shared = (local + warps * LANES as u64 * u64::from(self.context.local_bytes)).next_multiple_of(1024);
+        let memory = worker.block.memory.reserve((shared + u64::from(self.context.shared_bytes)) as usize);
+        let rows = worker.rows.reserve((self.prepared.site_rows * abi::ROW_BYTES as usize).max(scratch_bytes as usize));
+        let (memory, rows) = memory.zip(rows).ok_or_else(|| self.out_of_memory())?;
+        let [columns, layers, _] = self.context.grid_size.map(u64::from);
+        let index = worker.block.index;
+        let guard = Guard::new(code.map_or(0..0, |code| code.object.code()));
+        let mut machine = Machine {
+            context: Context {
+                parameters: self.parameters.as_ptr() as u64,
+                globals: self.globals.as_ptr() as u64,
+                cancel: self.cancel.as_ptr() as u64,
+                rows: rows as u64,
+                thread_indices: worker.threads.as_ptr() as u64,
+                frame: memory as u64,
+                local: memory as u64 + local,
+                shared: memory as u64 + shared,
+                block_index: [index % columns, index / columns % layers, index / columns / layers].map(|i| i as u32),
+                ..self.context.clone()
+            },
+            kernel: &self.prepared.kernel.name,
+            sites: &self.prepared.sites,
+            threads: &worker.threads,
+            cancel: &self.cancel,
+            services: &self.services,
+            guard: &guard,
+            line: 0,
+            fault: None,
+        };
+        let outcome = guard.run(|| body(&mut machine, &mut worker.block.scheduler));
+        outcome.unwrap_or_else(|left| Err(machine.fault.take().unwrap_or_else(|| machine.bad_address(left.address))))
+    }
+}
+
+impl Worker {
+    fn index_threads(&mut self, shape: [u32; 3]) {
+        if std::mem::replace(&mut self.shape, shape) != shape {
+            let [x, y, z] = shape;
+            let indices = |thread: u32| [thread % x, thread / x % y, thread / x / y];
+            let warp =
+                |first: u32| std::array::from_fn(|axis| std::array::from_fn(|lane| indices(first + lane as u32)[axis]));
+            self.threads = (0..x * y * z).step_by(LANES).map(warp).collect();
+        }
+    }
+}

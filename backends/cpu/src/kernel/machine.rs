@@ -1,0 +1,106 @@
+//! What the engines and the runtime share while a block runs, and the wording of faults.
+
+use std::fmt::Display;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use understudy_backend::{Fault, FaultKind};
+use understudy_ir::abi::Context;
+use understudy_ir::{Axis, LANES, Op, Special, Trap};
+use understudy_options::message::Escaped;
+
+use super::Services;
+use super::guard::Guard;
+use super::site::Site;
+
+/// Boxed, so that a result that is nearly always `Ok` fits in a register.
+pub type Outcome<T = ()> = Result<T, Box<Fault>>;
+
+/// Each thread's x, y and z, for one warp.
+pub type ThreadIndices = [[u32; LANES]; 3];
+
+/// Compiled code is given the address of `context`, and hands it back as the address of the whole.
+#[repr(C)]
+pub struct Machine<'a> {
+    pub context: Context,
+    pub kernel: &'a str,
+    pub sites: &'a [Site],
+    pub threads: &'a [ThreadIndices],
+    pub cancel: &'a AtomicU32,
+    pub services: &'a Services,
+    pub guard: &'a Guard,
+    /// The PTX line of the instruction that the runtime is executing, or 0.
+    pub line: u32,
+    /// Why compiled code was abandoned, unless it was for a bad address.
+    pub fault: Option<Box<Fault>>,
+}
+
+impl Machine<'_> {
+    pub fn is_cancelled(&self) -> bool {
+        self.cancel.load(Ordering::Relaxed) != 0
+    }
+
+    /// The index of a thread of the running warp.
+    pub fn thread_index(&self, lane: usize) -> [u32; 3] {
+        self.threads[self.context.warp as usize].each_ref().map(|axis| axis[lane])
+    }
+
+    /// The generic address of the local memory of a thread of the running warp.
+    pub fn local_base(&self, lane: usize) -> u64 {
+        let thread = u64::from(self.context.warp) * LANES as u64 + lane as u64;
+        self.context.local + thread * u64::from(self.context.local_bytes)
+    }
+
+    /// The result of an operation that has no arguments and is the same in every lane.
+    pub fn uniform(&self, op: Op, bytes: usize) -> u64 {
+        let context = &self.context;
+        let along = |values: [u32; 3], axis: Axis| values[axis as usize].into();
+        let read = |address: u64| {
+            let mut bits = [0; 8];
+            // SAFETY: `Grid::new` checked that the parameters and the table of globals cover what the kernel reads.
+            unsafe { std::ptr::copy_nonoverlapping(address as *const u8, bits.as_mut_ptr(), bytes.min(8)) };
+            u64::from_le_bytes(bits)
+        };
+        match op {
+            Op::Parameter(offset) => read(context.parameters + u64::from(offset)),
+            Op::GlobalAddress(index) => read(context.globals + 8 * u64::from(index)),
+            Op::Special(Special::BlockSize(axis)) => along(context.block_size, axis),
+            Op::Special(Special::BlockIndex(axis)) => along(context.block_index, axis),
+            Op::Special(Special::GridSize(axis)) => along(context.grid_size, axis),
+            Op::Special(Special::Warp) => context.warp.into(),
+            Op::Special(Special::DynamicSharedBytes) => context.dynamic_shared_bytes.into(),
+            Op::Special(Special::LocalBytes) => context.local_bytes.into(),
+            Op::Special(Special::SharedBase) => context.shared,
+            Op::Special(Special::ParameterBase) => context.parameters,
+            _ => unreachable!("`{op}` is not uniform"),
+        }
+    }
+
+    /// A fault that names the kernel, and the thread and line where they are known. `what` follows the kernel's name.
+    #[cold]
+    pub fn fault(&self, kind: FaultKind, lane: Option<usize>, what: impl Display) -> Box<Fault> {
+        let tuple = |[x, y, z]: [u32; 3]| format!("({x}, {y}, {z})");
+        let mut place = vec![format!("block {}", tuple(self.context.block_index))];
+        place.extend(lane.map(|lane| format!("thread {}", tuple(self.thread_index(lane)))));
+        place.extend((self.line != 0).then(|| format!("PTX line {}", self.line)));
+        let message = format!("kernel `{}` {what}\n  --> {}", Escaped(self.kernel), place.join(", "));
+        Box::new(Fault { kind, message })
+    }
+
+    #[cold]
+    pub fn bad_address(&self, address: u64) -> Box<Fault> {
+        self.fault(FaultKind::IllegalAddress, None, format_args!("used an illegal address ({address:#x})"))
+    }
+
+    #[cold]
+    pub fn trap(&mut self, trap: Trap, mask: u32) -> Box<Fault> {
+        let (kind, what) = match trap {
+            Trap::Instruction => (FaultKind::LaunchFailed, "executed a trap"),
+            Trap::BadTarget => (FaultKind::InvalidProgramCounter, "called or jumped to something that is not its code"),
+            Trap::StackOverflow => {
+                (FaultKind::StackOverflow, "overflowed its stack; cudaLimitStackSize sets the stack's size")
+            }
+        };
+        self.line = 0;
+        self.fault(kind, super::row::lanes_of(mask).next(), what)
+    }
+}

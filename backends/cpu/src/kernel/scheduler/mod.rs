@@ -1,0 +1,181 @@
+//! Runs one block in the general form, keeping PTX's promise that every thread makes progress.
+//!
+//! Warps take turns, each until all its lanes have exited, wait at a barrier, or rest from polling. A block whose warps
+//! only poll is handed back to be parked. Invariant: all state is in [`Scheduler`], so a run can stop between any two
+//! steps and go on later, on another thread or under the other engine.
+
+mod lanes;
+
+use understudy_backend::FaultKind;
+use understudy_ir::{Barrier, LANES};
+
+use super::interpreter::{Program, WaitKind};
+use super::machine::{Machine, Outcome};
+use lanes::Warp;
+
+/// [`abi::GENERAL_ENTRY`](understudy_ir::abi::GENERAL_ENTRY)
+pub type GeneralEntry = unsafe extern "C" fn(&mut Machine, u32, u32, u32);
+
+/// How many barriers a block has.
+const BARRIERS: usize = 16;
+/// After this many rounds in which lanes rested and none exited, the block is probably waiting for another.
+const IDLE_ROUNDS: u32 = 16;
+
+/// What runs the code between waits.
+pub struct Engine<'a> {
+    pub program: &'a Program,
+    pub compiled: Option<GeneralEntry>,
+    /// How many more steps may be interpreted.
+    pub fuel: i64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pause {
+    /// Every thread has exited, or the launch was cancelled.
+    Finished,
+    Polling,
+    OutOfFuel,
+}
+
+#[derive(Clone, Copy, Default)]
+struct BarrierState {
+    /// In warps, as the hardware counts. 0 is all that have not exited.
+    expected: u32,
+    arrived: u32,
+    /// The set of warps that wait.
+    waiting: u32,
+    /// For [`Barrier::Count`].
+    count: u32,
+}
+
+#[derive(Default)]
+pub struct Scheduler {
+    warps: Vec<Warp>,
+    barriers: [BarrierState; BARRIERS],
+    /// The set of warps that have lanes left.
+    live: u32,
+    /// The set of warps that wait at a barrier.
+    waiting: u32,
+    /// The warp whose turn it is.
+    turn: u32,
+    /// The address of the first warp's frame.
+    frames: u64,
+}
+
+impl Scheduler {
+    pub fn start(&mut self, program: &Program, threads: u32, frames: u64) {
+        let warps = threads.div_ceil(LANES as u32);
+        let lanes = |warp: u32| u32::MAX >> (LANES as u32).saturating_sub(threads - warp * LANES as u32);
+        self.warps.clear();
+        self.warps.extend((0..warps).map(|warp| Warp::new(program.start, lanes(warp))));
+        self.barriers = Default::default();
+        (self.live, self.waiting, self.turn, self.frames) = (u32::MAX >> (32 - warps), 0, 0, frames);
+    }
+
+    /// # Safety
+    /// The machine must be set up for the engine's program, with the memory that this block started with, and its guard
+    /// must be running.
+    pub unsafe fn run(&mut self, machine: &mut Machine, engine: &mut Engine) -> Outcome<Pause> {
+        let (mut idle_rounds, mut any_rested) = (0, false);
+        while self.live != 0 && !machine.is_cancelled() {
+            let runnable = self.live & !self.waiting;
+            if runnable == 0 {
+                let what = "is deadlocked: its threads wait at barriers that can never be complete";
+                return Err(machine.fault(FaultKind::LaunchFailed, None, what));
+            }
+            let later = runnable & u32::MAX.checked_shl(self.turn).unwrap_or(0);
+            if later == 0 {
+                self.turn = 0;
+                idle_rounds += u32::from(std::mem::take(&mut any_rested));
+                if idle_rounds == IDLE_ROUNDS {
+                    return Ok(Pause::Polling);
+                }
+                continue;
+            }
+            self.turn = later.trailing_zeros();
+            self.select(machine, engine.program, self.turn);
+            let warp = &mut self.warps[self.turn as usize];
+            let before = warp.live;
+            // SAFETY: the caller's promise, and `select` has pointed the machine at this warp.
+            unsafe {
+                if !warp.take_turn(machine, engine)? {
+                    return Ok(Pause::OutOfFuel);
+                }
+                if warp.live != before {
+                    idle_rounds = 0;
+                }
+                if warp.wake() {
+                    any_rested = true;
+                } else if warp.live == 0 {
+                    self.live &= !(1 << self.turn);
+                    (0..BARRIERS).for_each(|id| self.release_if_complete(machine, engine.program, id));
+                } else {
+                    self.arrive(machine, engine.program)?;
+                }
+            }
+            self.turn += 1;
+        }
+        Ok(Pause::Finished)
+    }
+
+    fn select(&self, machine: &mut Machine, program: &Program, warp: u32) {
+        machine.context.warp = warp;
+        machine.context.frame = self.frames + u64::from(warp) * u64::from(program.frame_bytes);
+    }
+
+    /// Counts the current warp, all of whose lanes are at barrier instructions, as arrived.
+    unsafe fn arrive(&mut self, machine: &mut Machine, program: &Program) -> Outcome {
+        let areas = program.areas(machine);
+        let warp = &mut self.warps[self.turn as usize];
+        let (mut id, mut waits) = (None, false);
+        for group in &warp.at_barrier {
+            let wait = program.wait(group.pc).expect("the group is at a wait");
+            let WaitKind::Barrier(kind) = wait.kind else { unreachable!("the group is at a barrier") };
+            let lane = group.mask.trailing_zeros() as usize;
+            // SAFETY: the verifier has checked the types of a barrier's arguments.
+            let arg = |index: usize| unsafe { areas.row(wait.operands[index]).lanes::<u32>()[lane] };
+            let number = arg(0) as usize;
+            if *id.get_or_insert(number) != number || number >= BARRIERS {
+                let what = format_args!("used barrier {number}: a warp must agree on one, below {BARRIERS}");
+                return Err(machine.fault(FaultKind::IllegalInstruction, Some(lane), what));
+            }
+            let barrier = &mut self.barriers[number];
+            barrier.expected = arg(1).div_ceil(LANES as u32);
+            waits |= kind != Barrier::Arrive;
+            if kind == Barrier::Count {
+                // SAFETY: as above.
+                barrier.count += (unsafe { *areas.row(wait.operands[2]).mask() } & group.mask).count_ones();
+            }
+        }
+        let Some(id) = id else { return Ok(()) };
+        self.barriers[id].arrived += 1;
+        // SAFETY: the caller's promise.
+        unsafe {
+            if waits {
+                self.barriers[id].waiting |= 1 << self.turn;
+                self.waiting |= 1 << self.turn;
+            } else {
+                warp.pass_barrier(machine, program, 0);
+            }
+            self.release_if_complete(machine, program, id);
+        }
+        Ok(())
+    }
+
+    /// Warps that have exited count as arrived.
+    unsafe fn release_if_complete(&mut self, machine: &mut Machine, program: &Program, id: usize) {
+        let barrier = self.barriers[id];
+        let is_complete =
+            barrier.waiting == self.live || (barrier.expected != 0 && barrier.arrived >= barrier.expected);
+        if barrier.arrived == 0 || !is_complete {
+            return;
+        }
+        self.barriers[id] = BarrierState::default();
+        self.waiting &= !barrier.waiting;
+        for warp in super::row::lanes_of(barrier.waiting) {
+            self.select(machine, program, warp as u32);
+            // SAFETY: the caller's promise, and the machine points at this warp.
+            unsafe { self.warps[warp].pass_barrier(machine, program, barrier.count) };
+        }
+    }
+}
