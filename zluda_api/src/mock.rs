@@ -164,6 +164,7 @@ impl Memory for Mock {
         let first = match placement {
             Placement::Device(_) => FIRST_ADDRESS,
             Placement::Low(_) => FIRST_LOW_ADDRESS,
+            Placement::LowPinned => return Err(Error::Unsupported("low host memory")),
             Placement::Pinned | Placement::Managed => {
                 let mut block = vec![0xcd; bytes as usize + 512];
                 let address = (block.as_mut_ptr() as Address).next_multiple_of(512);

@@ -12,6 +12,8 @@ pub enum Placement {
     Low(DeviceId),
     /// Host memory that every device reaches at the same address.
     Pinned,
+    /// Pinned memory whose every address fits 32 bits.
+    LowPinned,
     /// Memory that the host and every device reach at the same address.
     Managed,
 }
@@ -101,7 +103,7 @@ pub trait VirtualMemory: Send + Sync {
     /// The range is that of one mapping, which no unfinished command uses.
     unsafe fn unmap(&self, address: Address, bytes: u64) -> Result<()>;
 
-    /// Says what each device, by index, may do in a range. A back end may allow more.
+    /// Says what each device, by index, and last of all the host may do in a range. A back end may allow more.
     ///
     /// # Safety
     /// The range is mapped.

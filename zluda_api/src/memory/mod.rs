@@ -1,26 +1,180 @@
 //! The address space that all contexts share.
+//!
+//! One table says what lies at every address that CUDA knows of, whichever call put it there. An entry owns its memory,
+//! so removing it frees it, and that happens only once no pending work can use it.
+//!
+//! Locks are taken in this order: the chosen pools, the list of pools, the table, then one pool or physical memory. None
+//! is held across a wait.
 
+mod allocation;
+pub mod array;
+mod block;
+pub mod copy;
+pub mod fill;
+mod host;
+mod ipc;
+mod lent;
+mod location;
+pub mod managed;
+pub mod pointer;
+pub mod pool;
+mod range_map;
+#[cfg(test)]
+mod tests;
+pub mod virtual_memory;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use understudy_backend::{Address, Backend, Placement};
+use cuda_types::*;
+use parking_lot::RwLock;
+use rustc_hash::{FxHashMap, FxHashSet};
+use understudy_backend::{Address, Backend, DeviceId, IpcHandle, Placement};
 
-use crate::context::ContextId;
-use crate::{Context, Result, require};
+use crate::context::{Api, ContextId};
+use crate::{Context, Driver, Error, Result, require};
+use allocation::{Allocation, Kind, Owner};
+use block::{Block, Store};
+pub use lent::{GlobalBlock, GraphBlock};
+pub use location::Location;
+use range_map::RangeMap;
+
+/// What the pitch of a pitched allocation is a multiple of, as on NVIDIA's devices.
+const PITCH_ALIGNMENT: u64 = 512;
 
 pub struct Memory {
-    backend: Arc<dyn Backend>,
+    store: Store,
+    table: RwLock<Table>,
+    pools: pool::Pools,
+}
+
+#[derive(Default)]
+struct Table {
+    allocations: RangeMap<Box<Allocation>>,
+    /// The start and size of each range from `cuMemAddressReserve`. What is mapped in it is among the allocations.
+    reservations: BTreeMap<Address, u64>,
+    /// Where each handle from another process is open.
+    imports: FxHashMap<IpcHandle, Address>,
+    /// The handles that this process has made.
+    exports: FxHashSet<IpcHandle>,
+    last_id: u64,
+}
+
+impl Table {
+    fn insert(&mut self, address: Address, bytes: u64, owner: Owner, kind: Kind) -> Address {
+        self.last_id += 1;
+        let allocation = Allocation { address, bytes, id: self.last_id, owner, sync_memops: false, kind };
+        self.allocations.insert(address..address + bytes, Box::new(allocation));
+        address
+    }
+
+    fn find(&self, address: Address) -> Result<&Allocation> {
+        self.allocations.get(address).map(|allocation| &**allocation).ok_or_else(|| unknown(address))
+    }
+
+    fn find_mut(&mut self, address: Address) -> Result<&mut Allocation> {
+        self.allocations.get_mut(address).map(|allocation| &mut **allocation).ok_or_else(|| unknown(address))
+    }
+
+    /// Removes the allocation that starts at `address`, if `may_go` agrees.
+    fn remove(&mut self, address: Address, may_go: impl Fn(Option<&Allocation>) -> Result) -> Result<Box<Allocation>> {
+        may_go(self.allocations.get(address).map(|allocation| &**allocation))?;
+        let allocation = self.allocations.remove(address).ok_or_else(|| unknown(address))?;
+        if let Kind::Imported(import) = &allocation.kind {
+            self.imports.remove(&import.handle);
+        }
+        Ok(allocation)
+    }
+}
+
+#[cold]
+fn unknown(address: Address) -> Error {
+    Error::invalid_value(format!("{address:#x} is not in memory that CUDA knows"))
+}
+
+/// A check for [`Table::remove`]: the allocation starts at `address`, and is of a kind that the call frees.
+fn starting_at(address: Address, is_freed: fn(&Kind) -> bool) -> impl Fn(Option<&Allocation>) -> Result {
+    move |allocation| {
+        let allocation = allocation.ok_or_else(|| unknown(address))?;
+        require(allocation.address == address, "the pointer is not the start of its allocation")?;
+        require(is_freed(&allocation.kind), "this kind of memory is not freed by this call")
+    }
 }
 
 impl Memory {
     pub(crate) fn new(backend: Arc<dyn Backend>) -> Self {
-        Self { backend }
+        Self { store: Store::new(backend), table: RwLock::default(), pools: pool::Pools::default() }
     }
 
-    pub fn allocate(&self, context: &Context, bytes: u64) -> Result<Address> {
+    /// `cuMemAlloc`.
+    pub fn allocate(&'static self, context: &Context, bytes: u64) -> Result<Address> {
         require(bytes != 0, "an allocation cannot be empty")?;
-        Ok(self.backend.memory().allocate(Placement::Device(context.device_id()), bytes)?)
+        let device = context.device_id();
+        let placement = if context.api() == Api::V3010 { Placement::Low(device) } else { Placement::Device(device) };
+        let block = self.block(placement, bytes)?;
+        Ok(self.table.write().insert(block.address(), bytes, Owner::of(context), Kind::Device(block)))
+    }
+
+    /// `cuMemAllocPitch`: the address and the pitch.
+    pub fn allocate_pitched(&'static self, context: &Context, width: u64, height: u64) -> Result<(Address, u64)> {
+        let pitch = width.checked_next_multiple_of(PITCH_ALIGNMENT).unwrap_or(u64::MAX);
+        Ok((self.allocate(context, pitch.saturating_mul(height))?, pitch))
+    }
+
+    /// `cuMemFree`, which takes any context's memory and needs no context itself.
+    pub fn free(&self, driver: &Driver, address: Address) -> Result {
+        if address == 0 {
+            return Ok(());
+        }
+        match self.remove_when_unused(driver, address, starting_at(address, Kind::is_freeable)) {
+            Ok(allocation) => self.recycle(*allocation, None),
+            Err(error) => {
+                let block = self.freeable_graph_block(address).ok_or(error)?;
+                driver.synchronize()?;
+                block.set_live(false);
+            }
+        }
+        Ok(())
+    }
+
+    /// `cuMemGetInfo`: the bytes that are free, and all that there are.
+    pub fn info(&self, device: DeviceId) -> (u64, u64) {
+        self.store.info(device)
     }
 
     /// Frees all that a context allocated. No work is pending.
-    pub(crate) fn release_context(&self, _context: ContextId) {}
+    pub(crate) fn release_context(&self, context: ContextId) {
+        let mut table = self.table.write();
+        let is_its = |allocation: &&Allocation| allocation.owner.is(context) && !allocation.kind.is_lent();
+        let owned = table.allocations.values().map(|allocation| &**allocation).filter(is_its);
+        let addresses: Vec<_> = owned.map(|allocation| allocation.address).collect();
+        let removed: Vec<_> = addresses.into_iter().map(|address| table.remove(address, |_| Ok(()))).collect();
+        drop(table);
+        drop(removed);
+        self.synchronized();
+    }
+
+    /// Memory from the back end. Before giving up, it takes back what pools and pending frees are holding.
+    fn block(&'static self, placement: Placement, bytes: u64) -> Result<Block> {
+        self.under_pressure(|| self.store.block(placement, bytes))
+    }
+
+    /// Waits for pending work first, unless the call is going to be refused anyway.
+    fn remove_when_unused(
+        &self,
+        driver: &Driver,
+        address: Address,
+        may_go: impl Fn(Option<&Allocation>) -> Result,
+    ) -> Result<Box<Allocation>> {
+        if !driver.backend().is_idle() {
+            may_go(self.table.read().find(address).ok())?;
+            driver.synchronize()?;
+        }
+        self.table.write().remove(address, may_go)
+    }
+}
+
+/// `feature` is a field of the device's features.
+fn needs(feature: bool, name: &'static str) -> Result {
+    if feature { Ok(()) } else { Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, format!("the device has no {name}")).loud()) }
 }

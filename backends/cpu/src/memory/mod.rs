@@ -9,10 +9,12 @@ mod virtual_memory;
 
 use std::io;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use understudy_backend::{Address, DeviceId, Error, IpcHandle, Memory, Placement, Result};
 
+use crate::sys::machine;
 use crate::sys::pages::{self, HUGE_PAGE, PageSize};
 use arena::Arena;
 use space::Reach;
@@ -24,13 +26,18 @@ const MAX_CACHED: u64 = 256 << 20;
 pub struct CpuMemory {
     anywhere: Mutex<Arena>,
     low: Mutex<Arena>,
+    host_bytes: LazyLock<u64>,
 }
 
 impl CpuMemory {
     /// `budget` is the size of all devices together.
     pub fn new(budget: u64) -> Self {
         let arena = |reach| Mutex::new(Arena::new(reach, MAX_CACHED.min(budget / 8)));
-        Self { anywhere: arena(Reach::Anywhere), low: arena(Reach::Low) }
+        Self {
+            anywhere: arena(Reach::Anywhere),
+            low: arena(Reach::Low),
+            host_bytes: LazyLock::new(machine::memory_bytes),
+        }
     }
 
     /// Notes that every byte of `range` is about to be written. Huge pages make that and later kernels faster, and here
@@ -44,7 +51,7 @@ impl CpuMemory {
 
     fn arena(&self, placement: Placement) -> &Mutex<Arena> {
         match placement {
-            Placement::Low(_) => &self.low,
+            Placement::Low(_) | Placement::LowPinned => &self.low,
             Placement::Device(_) | Placement::Pinned | Placement::Managed => &self.anywhere,
         }
     }
@@ -52,6 +59,10 @@ impl CpuMemory {
 
 impl Memory for CpuMemory {
     fn allocate(&self, placement: Placement, bytes: u64) -> Result<Address> {
+        // No budget applies to pinned memory, and addresses alone would be granted for any size.
+        if placement == Placement::Pinned && bytes > *self.host_bytes {
+            return Err(Error::OutOfMemory);
+        }
         self.arena(placement).lock().allocate(bytes).ok_or(Error::OutOfMemory)
     }
 

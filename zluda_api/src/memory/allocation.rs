@@ -1,0 +1,173 @@
+//! An entry of the table, and the check that a command stays inside one.
+
+use std::sync::Weak;
+
+use cuda_types::*;
+use understudy_backend::{Access, Address, DeviceId, Placement};
+
+use super::block::Block;
+use super::host::Registration;
+use super::ipc::Import;
+use super::managed::Advice;
+use super::pool::Pool;
+use super::virtual_memory::Mapping;
+use super::{GraphBlock, Memory, Table, unknown};
+use crate::context::ContextId;
+use crate::{Context, Live, Result, require};
+
+/// No system maps its first page, so a pointer into it is a null one with an offset.
+const NULL_PAGE: Address = 4096;
+
+pub struct Allocation {
+    pub address: Address,
+    /// As the program asked, since copies are checked to the byte.
+    pub bytes: u64,
+    pub id: u64,
+    pub owner: Owner,
+    pub sync_memops: bool,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub device: DeviceId,
+    /// Memory of pools, graphs and mappings outlives contexts and has none.
+    pub context: Option<(ContextId, CUcontext)>,
+}
+
+impl Owner {
+    pub fn of(context: &Context) -> Self {
+        Self { device: context.device_id(), context: Some((context.id(), context.handle())) }
+    }
+
+    pub fn device(device: DeviceId) -> Self {
+        Self { device, context: None }
+    }
+
+    pub fn is(self, context: ContextId) -> bool {
+        self.context.is_some_and(|(id, _)| id == context)
+    }
+}
+
+pub enum Kind {
+    Device(Block),
+    Pinned {
+        _block: Block,
+        flags: u32,
+    },
+    Registered(Registration),
+    Managed {
+        _block: Block,
+        advice: Advice,
+    },
+    Pooled {
+        block: Block,
+        pool: Live<Pool>,
+        advice: Advice,
+    },
+    Imported(Import),
+    Mapped(Mapping),
+    /// A module's variable; a managed one has advice.
+    Global(Option<Advice>),
+    Graph(Weak<GraphBlock>),
+}
+
+/// Who can touch memory, which decides whether a copy may return before it is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Residence {
+    /// The program's own, unknown to CUDA.
+    Pageable,
+    Pinned,
+    Managed,
+    Device,
+}
+
+impl Kind {
+    /// Whether `cuMemFree` and `cuMemFreeAsync` take it.
+    pub fn is_freeable(&self) -> bool {
+        match self {
+            Self::Device(_) | Self::Managed { .. } | Self::Pooled { .. } => true,
+            Self::Imported(import) => import.pool.is_some(),
+            _ => false,
+        }
+    }
+
+    /// Whether the memory belongs to something else, which also removes the entry.
+    pub fn is_lent(&self) -> bool {
+        matches!(self, Self::Global(_) | Self::Graph(_))
+    }
+
+    #[inline]
+    pub fn residence(&self) -> Residence {
+        match self {
+            Self::Pinned { .. } | Self::Registered(_) => Residence::Pinned,
+            Self::Managed { .. } | Self::Global(Some(_)) => Residence::Managed,
+            Self::Pooled { block, .. } if block.placement() == Placement::Pinned => Residence::Pinned,
+            Self::Pooled { block, .. } if block.placement() == Placement::Managed => Residence::Managed,
+            Self::Mapped(mapping) if mapping.is_on_host() => Residence::Pinned,
+            _ => Residence::Device,
+        }
+    }
+
+    pub fn pool(&self) -> Option<&Live<Pool>> {
+        match self {
+            Self::Pooled { pool, .. } => Some(pool),
+            Self::Imported(import) => import.pool.as_ref(),
+            _ => None,
+        }
+    }
+}
+
+impl Allocation {
+    pub fn end(&self) -> Address {
+        self.address + self.bytes
+    }
+}
+
+/// What a call says of a pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Claim {
+    /// CUDA must know it, though it may be pinned.
+    Device,
+    /// It may also be pageable memory.
+    Any,
+}
+
+impl Table {
+    /// Checks that a command may use the `bytes` bytes at `address`. What starts in an allocation must end in it.
+    #[inline]
+    pub fn reach(&self, address: Address, bytes: u64, claim: Claim, access: Access) -> Result<Residence> {
+        require(address.checked_add(bytes).is_some(), "the range wraps round the address space")?;
+        let Some(allocation) = self.allocations.get(address) else {
+            let is_pageable = claim == Claim::Any && address >= NULL_PAGE && self.reservation(address).is_none();
+            return if is_pageable { Ok(Residence::Pageable) } else { Err(unknown(address)) };
+        };
+        if let Kind::Mapped(_) = allocation.kind {
+            self.reach_mapped(address..address + bytes, access)?;
+        } else {
+            require(address + bytes <= allocation.end(), "the range runs past the end of its allocation")?;
+        }
+        Ok(allocation.kind.residence())
+    }
+}
+
+impl Memory {
+    /// Checks that devices can use the `bytes` bytes at `address` in the given way.
+    pub fn check_reachable(&self, address: Address, bytes: u64, access: Access) -> Result {
+        self.table.read().reach(address, bytes, Claim::Device, access).map(drop)
+    }
+
+    /// What CUDA calls the memory at `address`. Memory that it does not know is the host's.
+    pub fn memory_type(&self, address: Address) -> CUmemorytype {
+        self.table.read().find(address).map_or(CU_MEMORYTYPE_HOST, |allocation| allocation.kind.residence().into())
+    }
+}
+
+impl From<Residence> for CUmemorytype {
+    fn from(residence: Residence) -> Self {
+        match residence {
+            Residence::Pageable | Residence::Pinned => CU_MEMORYTYPE_HOST,
+            Residence::Managed | Residence::Device => CU_MEMORYTYPE_DEVICE,
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Managed memory: allocation, advice, prefetching and attaching.
+
+use cuda_types::*;
+use zluda_api::memory::Location;
+use zluda_api::memory::copy::runs;
+use zluda_api::{Result, StreamRef, require};
+
+use super::batch::{check_batch, is_legacy};
+use super::no_flags;
+use crate::from_cuda::slice;
+use crate::{Call, Out};
+
+/// Prefetches or only discards a batch of ranges: `location` says where each goes, by its index.
+///
+/// # Safety
+/// Both arrays are null or have `count` entries.
+unsafe fn move_batch(
+    pointers: *mut CUdeviceptr,
+    sizes: *mut usize,
+    count: usize,
+    stream: &StreamRef,
+    location: impl Fn(usize) -> Result<Option<Location>>,
+) -> Result {
+    check_batch(stream, count)?;
+    // SAFETY: the caller's promise.
+    let (pointers, sizes) = unsafe { (slice(pointers, count)?, slice(sizes, count)?) };
+    let ranges = (0..count).map(|at| Ok((pointers[at], sizes[at] as u64, location(at)?)));
+    stream.driver().memory.prefetch(&ranges.collect::<Result<Vec<_>>>()?)
+}
+
+impl Call {
+    pub fn cuMemAllocManaged(self, pointer: Out<CUdeviceptr>, bytes: usize, flags: u32) -> Result {
+        let context = self.allocating()?;
+        pointer.put(context.driver().memory.allocate_managed(context, bytes as u64, flags)?)
+    }
+
+    pub fn cuMemAdvise(self, pointer: CUdeviceptr, bytes: usize, advice: CUmem_advise, device: CUdevice) -> Result {
+        self.cuMemAdvise_v2(pointer, bytes, advice, Location::from_ordinal(device))
+    }
+
+    pub fn cuMemAdvise_v2(
+        self,
+        pointer: CUdeviceptr,
+        bytes: usize,
+        advice: CUmem_advise,
+        location: CUmemLocation,
+    ) -> Result {
+        let driver = self.working_driver()?;
+        driver.memory.advise(driver, pointer, bytes as u64, advice, &location)
+    }
+
+    pub fn cuMemPrefetchAsync(self, pointer: CUdeviceptr, bytes: usize, device: CUdevice, stream: StreamRef) -> Result {
+        self.cuMemPrefetchAsync_v2(pointer, bytes, Location::from_ordinal(device), 0, stream)
+    }
+
+    pub fn cuMemPrefetchAsync_v2(
+        self,
+        pointer: CUdeviceptr,
+        bytes: usize,
+        location: CUmemLocation,
+        flags: u32,
+        stream: StreamRef,
+    ) -> Result {
+        no_flags(flags)?;
+        let driver = stream.driver();
+        driver.memory.prefetch(&[(pointer, bytes as u64, Some(Location::parse(driver, &location)?))])
+    }
+
+    pub unsafe fn cuMemPrefetchBatchAsync(
+        self,
+        pointers: *mut CUdeviceptr,
+        sizes: *mut usize,
+        count: usize,
+        locations: *mut CUmemLocation,
+        starts: *mut usize,
+        location_count: usize,
+        flags: u64,
+        stream: StreamRef,
+    ) -> Result {
+        no_flags(flags)?;
+        // SAFETY: the program gives arrays of these lengths.
+        unsafe {
+            slice(pointers, count)?;
+            let locations = runs(slice(locations, location_count)?, slice(starts, location_count)?, count)?;
+            move_batch(pointers, sizes, count, &stream, |at| Location::parse(stream.driver(), locations[at]).map(Some))
+        }
+    }
+
+    /// What is discarded may hold anything afterwards, so it may as well hold what it did.
+    pub unsafe fn cuMemDiscardBatchAsync(
+        self,
+        pointers: *mut CUdeviceptr,
+        sizes: *mut usize,
+        count: usize,
+        flags: u64,
+        stream: StreamRef,
+    ) -> Result {
+        no_flags(flags)?;
+        // SAFETY: the program gives arrays of this length.
+        unsafe { move_batch(pointers, sizes, count, &stream, |_| Ok(None)) }
+    }
+
+    pub unsafe fn cuMemDiscardAndPrefetchBatchAsync(
+        self,
+        pointers: *mut CUdeviceptr,
+        sizes: *mut usize,
+        count: usize,
+        locations: *mut CUmemLocation,
+        starts: *mut usize,
+        location_count: usize,
+        flags: u64,
+        stream: StreamRef,
+    ) -> Result {
+        // SAFETY: the contract is the same.
+        unsafe {
+            self.cuMemPrefetchBatchAsync(pointers, sizes, count, locations, starts, location_count, flags, stream)
+        }
+    }
+
+    pub fn cuStreamAttachMemAsync(self, stream: StreamRef, pointer: CUdeviceptr, bytes: usize, flags: u32) -> Result {
+        stream.driver().memory.check_attachment(pointer, bytes as u64, flags, is_legacy(&stream))
+    }
+
+    pub unsafe fn cuMemRangeGetAttribute(
+        self,
+        mut data: *mut c_void,
+        mut data_bytes: usize,
+        mut attribute: CUmem_range_attribute,
+        pointer: CUdeviceptr,
+        bytes: usize,
+    ) -> Result {
+        // SAFETY: these are arrays of one, and the program gives a buffer of the stated size.
+        unsafe { self.cuMemRangeGetAttributes(&mut data, &mut data_bytes, &mut attribute, 1, pointer, bytes) }
+    }
+
+    pub unsafe fn cuMemRangeGetAttributes(
+        self,
+        data: *mut *mut c_void,
+        sizes: *mut usize,
+        attributes: *mut CUmem_range_attribute,
+        count: usize,
+        pointer: CUdeviceptr,
+        bytes: usize,
+    ) -> Result {
+        let hints = self.working_driver()?.memory.hints(pointer, bytes as u64)?;
+        // SAFETY: the program gives arrays of this length.
+        let (data, sizes, attributes) =
+            unsafe { (slice(data, count)?, slice(sizes, count)?, slice(attributes, count)?) };
+        require(count != 0 && !data.iter().any(|buffer| buffer.is_null()), "there is nowhere to put a value")?;
+        let values = (0..count).map(|at| hints.attribute(attributes[at], sizes[at])).collect::<Result<Vec<_>>>()?;
+        for (buffer, words) in data.iter().zip(values) {
+            for (index, word) in words.enumerate() {
+                // SAFETY: there are as many words as fit the size that the program stated.
+                unsafe { buffer.cast::<i32>().add(index).write_unaligned(word) };
+            }
+        }
+        Ok(())
+    }
+}
