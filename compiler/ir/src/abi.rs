@@ -17,6 +17,9 @@ pub const EXITED: u32 = u32::MAX;
 /// The size of the widest row, and the distance between those at [`Context::rows`].
 pub const ROW_BYTES: u32 = 8 * LANES as u32;
 
+/// Compiled code may read, and write back unchanged, this far outside shared and local memory on behalf of idle lanes.
+pub const WINDOW_SLACK: u32 = 64 * 1024;
+
 pub const fn row_bytes(ty: Type) -> u32 {
     ty.bits() * LANES as u32 / 8
 }

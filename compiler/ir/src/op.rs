@@ -84,6 +84,24 @@ listed! {
     Compare { Eq, Ne, LtS, LeS, GtS, GeS, LtU, LeU, GtU, GeU }
 }
 
+impl Compare {
+    /// The comparison that gives the same with the arguments swapped.
+    pub const fn mirrored(self) -> Compare {
+        use Compare::*;
+        match self {
+            Eq | Ne => self,
+            LtS => GtS,
+            LeS => GeS,
+            GtS => LtS,
+            GeS => LeS,
+            LtU => GtU,
+            LeU => GeU,
+            GtU => LtU,
+            GeU => LeU,
+        }
+    }
+}
+
 listed! {
     /// A comparison of two floats, giving `B1`. With a NaN, those ending in `U` and `Nan` are true and the others false.
     FloatCompare { Eq, Ne, Lt, Le, Gt, Ge, EqU, NeU, LtU, LeU, GtU, GeU, Number, Nan }

@@ -1,1 +1,93 @@
-//! Turns the kernel IR into machine code.
+//! Turns a prepared kernel into an object file of vector code for the CPU.
+//!
+//! A warp becomes vectors of 32 lanes under a mask. [`warp`] emits the instructions of a block; [`fast`] and [`general`]
+//! join blocks as the plans of those two forms say. Only the command links this crate.
+#![forbid(unsafe_code)]
+
+mod arithmetic;
+mod code;
+mod fast;
+mod general;
+mod runtime;
+mod warp;
+
+use inkwell::OptimizationLevel;
+use inkwell::context::Context;
+use inkwell::passes::PassBuilderOptions;
+use inkwell::targets::{
+    CodeModel, FileType, InitializationConfig, RelocMode, Target as LlvmTarget, TargetMachine, TargetTriple,
+};
+use understudy_ir::form;
+use understudy_ir::{Request, Target};
+
+use code::Code;
+
+/// PTX arrives optimised, so a short list does: it tidies the emitter's output and hoists what a loop does not change.
+const PASSES: &str = "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(licm),early-cse,\
+    correlated-propagation,instcombine<no-verify-fixpoint>,simplifycfg,adce)";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// A relocatable ELF object.
+    Object,
+    Assembly,
+    /// LLVM's IR, after optimisation.
+    Llvm,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the compile request is damaged: {0}")]
+    BadRequest(String),
+    #[error("internal error in the compiler: {0}")]
+    Llvm(String),
+}
+
+/// Answers the bytes of a [`Request`] with an object.
+pub fn compile(request: &[u8]) -> Result<Vec<u8>, String> {
+    let request = Request::from_bytes(request).map_err(|error| Error::BadRequest(error.to_string()));
+    request.and_then(|request| emit(&request, Output::Object)).map_err(|error| error.to_string())
+}
+
+pub fn emit(request: &Request, output: Output) -> Result<Vec<u8>, Error> {
+    let llvm = |error: inkwell::support::LLVMString| Error::Llvm(error.to_string());
+    let machine = target_machine(request.target)?;
+    let context = Context::create();
+    let code = Code::new(&context, request.target);
+    code.module.set_triple(&machine.get_triple());
+    code.module.set_data_layout(&machine.get_target_data().get_data_layout());
+
+    let function = request.kernel.entry();
+    match request.shape.and_then(|shape| Some((shape, form::fast::Plan::new(function, shape).ok()?))) {
+        Some((shape, plan)) => fast::emit(&code, &plan, shape),
+        None => general::emit(&code, &form::general::Plan::new(function)),
+    }
+    code.module.verify().map_err(llvm)?;
+    code.module.run_passes(PASSES, &machine, PassBuilderOptions::create()).map_err(llvm)?;
+
+    let file_type = match output {
+        Output::Llvm => return Ok(code.module.print_to_string().to_bytes().to_vec()),
+        Output::Assembly => FileType::Assembly,
+        Output::Object => FileType::Object,
+    };
+    Ok(machine.write_to_memory_buffer(&code.module, file_type).map_err(llvm)?.as_slice().to_vec())
+}
+
+fn target_machine(target: Target) -> Result<TargetMachine, Error> {
+    LlvmTarget::initialize_x86(&InitializationConfig::default());
+    let triple = TargetTriple::create("x86_64-unknown-linux-gnu");
+    let cpu = match target {
+        Target::Avx2 => "x86-64-v3",
+        Target::Avx512 => "x86-64-v4",
+    };
+    let llvm_target = LlvmTarget::from_triple(&triple).map_err(|error| Error::Llvm(error.to_string()))?;
+    let machine = llvm_target.create_target_machine(
+        &triple,
+        cpu,
+        "",
+        OptimizationLevel::Default,
+        RelocMode::PIC,
+        CodeModel::Small,
+    );
+    machine.ok_or_else(|| Error::Llvm(format!("this LLVM has no target {cpu}")))
+}

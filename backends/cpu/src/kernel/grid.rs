@@ -218,9 +218,10 @@ impl Grid {
     ) -> Outcome<T> {
         worker.index_threads(self.context.block_size);
         let warps = worker.threads.len() as u64;
-        let local = (warps * frame_bytes).next_multiple_of(1024);
+        let slack = u64::from(abi::WINDOW_SLACK);
+        let local = (warps * frame_bytes).max(slack).next_multiple_of(1024);
         let shared = (local + warps * LANES as u64 * u64::from(self.context.local_bytes)).next_multiple_of(1024);
-        let memory = worker.block.memory.reserve((shared + u64::from(self.context.shared_bytes)) as usize);
+        let memory = worker.block.memory.reserve((shared + u64::from(self.context.shared_bytes) + slack) as usize);
         let rows = worker.rows.reserve((self.prepared.site_rows * abi::ROW_BYTES as usize).max(scratch_bytes as usize));
         let (memory, rows) = memory.zip(rows).ok_or_else(|| self.out_of_memory())?;
         let [columns, layers, _] = self.context.grid_size.map(u64::from);

@@ -96,11 +96,6 @@ impl Affine {
         Some(offsets)
     }
 
-    /// Whether the base is known to be a multiple of `bytes`, a power of two.
-    pub fn base_is_aligned(&self, bytes: u32) -> bool {
-        self.zeros() >= bytes.ilog2()
-    }
-
     fn zeros(&self) -> u32 {
         self.low.trailing_zeros().min(self.known)
     }

@@ -3,17 +3,12 @@
 //! It starts from the hope that nothing varies and only ever gives ground, so it ends, and counters stay uniform.
 
 use super::{Affine, Class, LANE_BITS, Plan, Region, Schedule};
-use crate::{Convert, Function, Instruction, Op, Order, Space, Special, Type, Value, WarpOp};
+use crate::{Block, Convert, Function, Instruction, Op, Order, Space, Special, Type, Value, WarpOp};
+use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
 pub fn run(plan: &mut Plan) {
-    for region in &mut plan.regions {
-        for value in region.function.values() {
-            if let Some(bits) = region.function.as_constant(value) {
-                region.classes[value] = Class::Affine(Affine::constant(region.function.ty(value), bits));
-            }
-        }
-    }
+    plan.regions.iter_mut().for_each(|region| region.classes = constant_classes(&region.function));
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for index in 0..plan.regions.len() {
@@ -36,6 +31,30 @@ pub fn run(plan: &mut Plan) {
                 .filter(|c| c.1 == Class::Unknown)
                 .for_each(|c| changed |= widen(&mut c.1, Class::Varying));
         }
+    }
+}
+
+fn constant_classes(function: &Function) -> SecondaryMap<Value, Class> {
+    let mut classes = SecondaryMap::new();
+    for value in function.values() {
+        classes[value] = function.as_constant(value).map_or(Class::Unknown, |bits| constant(function, value, bits));
+    }
+    classes
+}
+
+fn constant(function: &Function, value: Value, bits: u64) -> Class {
+    Class::Affine(Affine::constant(function.ty(value), bits))
+}
+
+/// Sets the classes of what one block of the general form uses and computes. Its lanes may have come by any paths, so
+/// whatever it did not compute itself varies.
+pub fn classes_within_block(function: &Function, block: Block, classes: &mut SecondaryMap<Value, Class>) {
+    for value in function.uses(block) {
+        classes[value] = function.as_constant(value).map_or(Class::Varying, |bits| constant(function, value, bits));
+    }
+    for inst in function.instructions(block).filter(|inst| !inst.results.is_empty()) {
+        let class = result(function, inst, &inst.args.iter().map(|&arg| classes[arg]).collect::<Vec<_>>());
+        inst.results.iter().for_each(|&result| classes[result] = class);
     }
 }
 
@@ -87,7 +106,7 @@ impl Region {
 }
 
 /// The class of an instruction's results, from those of its arguments.
-pub fn result(function: &Function, inst: &Instruction, args: &[Class]) -> Class {
+fn result(function: &Function, inst: &Instruction, args: &[Class]) -> Class {
     let ty = function.ty(inst.results[0]);
     let uniform_if = |condition: bool, per_warp: bool| match condition {
         true => Class::Affine(Affine::UNIFORM).per_warp_if(per_warp),

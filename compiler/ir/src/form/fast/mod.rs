@@ -11,6 +11,7 @@ mod schedule;
 mod specialise;
 
 pub use classes::{Affine, Class, LANE_BITS};
+pub use infer::classes_within_block;
 pub use schedule::{Schedule, Step};
 
 use crate::analysis::{Flow, polling_blocks};

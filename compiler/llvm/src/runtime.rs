@@ -1,0 +1,147 @@
+//! Compiled code's side of the kernel ABI: reading the context, and calling the runtime.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use inkwell::IntPredicate;
+use inkwell::module::Linkage;
+use inkwell::values::{BasicMetadataValueEnum, FunctionValue, InstructionOpcode};
+use understudy_ir::{LANES, Trap, Type, abi};
+
+use crate::code::{Code, Label, Val, built};
+
+/// The offset of a field of [`abi::Context`].
+macro_rules! field {
+    ($($name:ident).+) => {
+        std::mem::offset_of!(understudy_ir::abi::Context, $($name).+) as u32
+    };
+}
+pub(crate) use field;
+
+/// LLVM's calling convention in which the callee saves every register.
+const PRESERVE_ALL: u32 = 15;
+
+/// How often a call is expected.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Heat {
+    Hot,
+    /// The call goes through a function that saves all registers, so the code around it need not.
+    Cold,
+}
+
+/// The arguments of [`Runtime::read`].
+type Read = (Option<u32>, u32, Type);
+
+/// An entry function that is being emitted.
+pub struct Runtime<'a, 'c> {
+    pub code: &'a Code<'c>,
+    pub function: FunctionValue<'c>,
+    cold_call: FunctionValue<'c>,
+    /// A block that returns.
+    pub leave: Label<'c>,
+    /// Whether what never changes is read once, on entry. That does not pay in code that is entered often.
+    hoists: bool,
+    hoisted: RefCell<HashMap<Read, Val<'c>>>,
+}
+
+impl<'a, 'c> Runtime<'a, 'c> {
+    /// Starts an entry that takes the context's address and `words` more 32-bit arguments.
+    pub fn begin(code: &'a Code<'c>, name: &str, words: usize, hoists: bool) -> Runtime<'a, 'c> {
+        let params = |words: usize| [vec![code.int_type(Type::B64)], vec![code.int_type(Type::B32); words]].concat();
+        let cold_call = code.begin("execute", &params(2), Linkage::Internal, &["noinline", "cold"]);
+        cold_call.set_call_conventions(PRESERVE_ALL);
+        call_execute(code, cold_call, &cold_call.get_params());
+        code.leave();
+
+        let function = code.begin(name, &params(words), Linkage::External, &[]);
+        let (body, leave) = (code.here(), code.label());
+        code.at(leave);
+        code.leave();
+        code.at(body);
+        Runtime { code, function, cold_call, leave, hoists, hoisted: RefCell::default() }
+    }
+
+    pub fn arg(&self, index: u32) -> Val<'c> {
+        self.function.get_nth_param(index).expect("the entry has this parameter")
+    }
+
+    /// A field of the context that does not change while this code runs.
+    pub fn field(&self, offset: u32, ty: Type) -> Val<'c> {
+        self.read(None, offset, ty)
+    }
+
+    /// What lies at `offset` from the context, or from the address in its field `through`.
+    pub fn read(&self, through: Option<u32>, offset: u32, ty: Type) -> Val<'c> {
+        let code = self.code;
+        let base = through.map_or(self.arg(0), |field| self.field(field, Type::B64));
+        let load = || code.load(code.int_type(ty), code.add_imm(base, offset.into()), 1, false);
+        if !self.hoists {
+            return load();
+        }
+        *self.hoisted.borrow_mut().entry((through, offset, ty)).or_insert_with(|| code.in_prologue(load))
+    }
+
+    pub fn set_field(&self, offset: u32, value: Val<'c>) {
+        self.code.store(value, self.code.add_imm(self.arg(0), offset.into()), 4, false);
+    }
+
+    /// Returns if the launch has been cancelled, by way of `exit`.
+    pub fn poll_cancel(&self, exit: Label<'c>) {
+        let code = self.code;
+        let flag = code.load(code.int_type(Type::B32), self.field(field!(cancel), Type::B64), 4, true);
+        code.expect(code.is(flag, IntPredicate::EQ, 0), exit);
+    }
+
+    pub fn load_row(&self, ty: Type, address: Val<'c>) -> Val<'c> {
+        let code = self.code;
+        match ty {
+            Type::B1 => code.unpack(code.load(code.int_type(Type::B32), address, 4, false)),
+            _ => code.load(code.vector_type(ty, LANES as u32), address, 4, false),
+        }
+    }
+
+    /// Stores the lanes of `mask`, or all of them.
+    pub fn store_row(&self, ty: Type, lanes: Val<'c>, address: Val<'c>, mask: Option<Val<'c>>) {
+        let code = self.code;
+        let row = match (ty, mask) {
+            (Type::B1, None) => code.pack(lanes),
+            (Type::B1, Some(mask)) => {
+                let old = code.load(mask.get_type(), address, 4, false);
+                code.or(code.and(code.pack(lanes), mask), code.and(old, code.not(mask)))
+            }
+            (_, None) => lanes,
+            (_, Some(mask)) => code.select(code.unpack(mask), lanes, self.load_row(ty, address)),
+        };
+        code.store(row, address, 4, false);
+    }
+
+    /// The address of one of the rows through which the runtime takes arguments and gives results.
+    pub fn row(&self, index: usize) -> Val<'c> {
+        self.code.add_imm(self.field(field!(rows), Type::B64), index as i64 * i64::from(abi::ROW_BYTES))
+    }
+
+    pub fn execute(&self, site: u32, mask: Val<'c>, heat: Heat) {
+        let args = [self.arg(0), self.code.u32(site), mask];
+        match heat {
+            Heat::Hot => call_execute(self.code, self.cold_call, &args),
+            Heat::Cold => {
+                let call = built(self.code.builder.build_call(self.cold_call, &args.map(Into::into), ""));
+                call.set_call_convention(PRESERVE_ALL);
+            }
+        }
+    }
+
+    /// Ends the current block, and the launch.
+    pub fn trap(&self, trap: Trap, mask: Val<'c>) {
+        self.execute(abi::trap_site(trap), mask, Heat::Cold);
+        self.code.unreachable();
+    }
+}
+
+/// Calls [`abi::Context::execute`], whose type is that of `like`.
+fn call_execute<'c>(code: &Code<'c>, like: FunctionValue<'c>, args: &[Val<'c>]) {
+    let address = code.load(code.int_type(Type::B64), code.add_imm(args[0], field!(execute).into()), 8, false);
+    let callee = code.cast(InstructionOpcode::IntToPtr, address, code.pointer_type()).into_pointer_value();
+    let args: Vec<BasicMetadataValueEnum> = args.iter().map(|&arg| arg.into()).collect();
+    built(code.builder.build_indirect_call(like.get_type(), callee, &args, ""));
+}

@@ -1,0 +1,157 @@
+//! Arithmetic on affine values, which are kept as a scalar base and strides.
+//!
+//! Widening keeps a value affine only if no lane had wrapped, and in ordinary code some do: `a[i - 1]` in idle lane 0.
+//! So a widened value carries a flag. Where the flag is false, on a cold path, its lanes are computed again as vectors.
+
+use std::collections::HashMap;
+
+use inkwell::IntPredicate;
+use understudy_ir::form::fast::{Affine, LANE_BITS};
+use understudy_ir::{Binary, Compare, Convert, Instruction, LANES, Op, Type, Value};
+
+use super::{Held, Warp};
+use crate::code::{Code, Val, constant_bits};
+
+#[derive(Clone, Copy)]
+pub struct Linear<'c> {
+    /// The value in lane 0.
+    pub base: Val<'c>,
+    /// What each bit of the lane's number adds.
+    pub strides: [Val<'c>; LANE_BITS],
+    /// If the class may wrap, whether the base and strides are right for every lane.
+    pub exact: Option<Val<'c>>,
+    /// For such a value that no instruction computes, the row that has its lanes when they are not.
+    pub row: Option<Val<'c>>,
+}
+
+impl<'c> Linear<'c> {
+    pub fn uniform(code: &Code<'c>, base: Val<'c>) -> Linear<'c> {
+        Linear { base, strides: [code.like(base, 0); LANE_BITS], exact: None, row: None }
+    }
+
+    /// The least and the greatest distance of a lane from the base, as 64 bits.
+    pub fn extent(&self, code: &Code<'c>) -> [Val<'c>; 2] {
+        let part =
+            |op: Binary, stride: Val<'c>| code.integer(op, Type::B64, code.sign_extend(stride, Type::B64), code.i64(0));
+        [Binary::MinS, Binary::MaxS]
+            .map(|op| self.strides.iter().fold(code.i64(0), |sum, &s| code.add(sum, part(op, s))))
+    }
+}
+
+impl<'c> Warp<'_, 'c> {
+    pub(super) fn affine_result(&self, inst: &Instruction, class: Affine) -> Linear<'c> {
+        let code = self.code;
+        let ty = self.function.ty(inst.results[0]);
+        let args: Vec<Linear> = inst.args.iter().map(|&arg| self.linear(arg)).collect();
+        let bases: Vec<Val> = args.iter().map(|arg| arg.base).collect();
+        let base = self.operate(inst, &bases);
+        let stride = |bit: usize| {
+            let mut operands: Vec<Val> = args.iter().map(|arg| arg.strides[bit]).collect();
+            match inst.op {
+                Op::Binary(Binary::Add | Binary::Sub) | Op::Convert(Convert::Truncate) => {}
+                Op::Convert(_) => return code.sign_extend(operands[0], ty),
+                Op::Select => operands[0] = bases[0],
+                Op::Binary(Binary::Mul | Binary::Shl) if self.classes[inst.args[1]].is_uniform() => {
+                    operands[1] = bases[1]
+                }
+                Op::Binary(Binary::Mul) => operands[0] = bases[0],
+                _ => {
+                    operands.iter_mut().zip(&bases).for_each(|(stride, &base)| *stride = code.add(base, *stride));
+                    return code.sub(self.operate(inst, &operands), base);
+                }
+            }
+            self.operate(inst, &operands)
+        };
+        let strides =
+            std::array::from_fn(|bit| class.strides[bit].map_or_else(|| stride(bit), |s| code.int(ty, s as u64)));
+        let exact = class.may_wrap.then(|| match inst.op {
+            Op::Convert(op) => self.widens_exactly(&args[0], op),
+            _ => code.all(args.iter().filter_map(|arg| arg.exact)),
+        });
+        Linear { base, strides, exact, row: None }
+    }
+
+    /// Whether every lane of a 32-bit value is on the base's side of the boundary that this extension has.
+    fn widens_exactly(&self, narrow: &Linear<'c>, op: Convert) -> Val<'c> {
+        let code = self.code;
+        let bias = if op == Convert::SignExtend { i32::MIN.into() } else { 0 };
+        let base = code.zero_extend(code.add_imm(narrow.base, bias), Type::B64);
+        let ends = narrow.extent(code).into_iter().filter(|&distance| constant_bits(distance) != Some(0));
+        code.all(ends.map(|distance| code.is(code.add(base, distance), IntPredicate::ULE, u32::MAX.into())))
+    }
+
+    /// The vector that the base and strides describe.
+    pub(super) fn spread(&self, value: Value, linear: &Linear<'c>) -> Val<'c> {
+        let (code, ty) = (self.code, self.function.ty(value));
+        let splat = |scalar: Val<'c>| code.splat(scalar, LANES as u32);
+        let terms = linear.strides.iter().enumerate().filter(|&(_, &stride)| constant_bits(stride) != Some(0));
+        let term = |(bit, &stride): (usize, &Val<'c>)| {
+            code.and(splat(stride), code.ints(ty, (0..LANES as u64).map(|lane| (lane >> bit & 1).wrapping_neg())))
+        };
+        terms
+            .map(term)
+            .reduce(|a, b| code.add(a, b))
+            .map_or(splat(linear.base), |sum| code.add(splat(linear.base), sum))
+    }
+
+    /// The true lanes of a value that may have wrapped, by doing its operations again on vectors.
+    pub(super) fn wrapped_vector(&self, value: Value, done: &mut HashMap<Value, Val<'c>>) -> Val<'c> {
+        let code = self.code;
+        let Held::Linear(linear @ Linear { exact: Some(_), .. }) = self.held(value) else { return self.vector(value) };
+        if let Some(&vector) = done.get(&value) {
+            return vector;
+        }
+        // A pointer that was bumped many times is one addition away from where it started.
+        let anchor =
+            std::iter::successors(Some(value), |&value| self.before_uniform_step(value)).last().unwrap_or(value);
+        let vector = match (self.function.producer(value), linear.exact.zip(linear.row)) {
+            (_, Some((exact, row))) => {
+                code.select(exact, self.spread(value, &linear), self.runtime.load_row(self.function.ty(value), row))
+            }
+            _ if anchor != value => {
+                let distance = code.sub(linear.base, self.scalar(anchor));
+                code.add(self.wrapped_vector(anchor, done), code.splat(distance, LANES as u32))
+            }
+            (inst, None) => self.on_vectors(inst.expect("a parameter has a row"), |arg| self.wrapped_vector(arg, done)),
+        };
+        done.insert(value, vector);
+        vector
+    }
+
+    /// If `value` is the sum of a uniform value and another, that other.
+    fn before_uniform_step(&self, value: Value) -> Option<Value> {
+        let inst = self.function.producer(value).filter(|inst| inst.op == Op::Binary(Binary::Add))?;
+        let uniform = inst.args.iter().position(|&arg| self.classes[arg].is_uniform())?;
+        Some(inst.args[1 - uniform]).filter(|&other| self.linear(other).exact.is_some())
+    }
+
+    /// Compares an index that counts up by lane with a uniform bound, in scalar instructions.
+    pub(super) fn compare_lanes(&self, inst: &Instruction) -> Option<Val<'c>> {
+        let (Op::Compare(op), &[index, bound]) = (inst.op, &*inst.args) else { return None };
+        let (op, index, bound) =
+            if self.classes[index].is_uniform() { (op.mirrored(), bound, index) } else { (op, index, bound) };
+        let (code, ty) = (self.code, self.function.ty(index));
+        let class =
+            self.classes[index].affine().filter(|class| class.strides == Affine::LANE.strides && !class.may_wrap)?;
+        if !self.classes[bound].is_uniform() || ty != Type::B32 {
+            return None;
+        }
+        let (first, bound) = (self.scalar(index), self.scalar(bound));
+        let mask = if matches!(op, Compare::Eq | Compare::Ne) {
+            code.integer(Binary::Shl, ty, code.u32(1), code.sub(bound, first))
+        } else if class.cannot_wrap(ty) {
+            let signed = matches!(op, Compare::LtS | Compare::LeS | Compare::GtS | Compare::GeS);
+            let widen =
+                |value| if signed { code.sign_extend(value, Type::B64) } else { code.zero_extend(value, Type::B64) };
+            let inclusive = matches!(op, Compare::LeS | Compare::LeU | Compare::GtS | Compare::GtU);
+            let below = code.add_imm(code.sub(widen(bound), widen(first)), inclusive.into());
+            let below = code.integer(Binary::MaxS, Type::B64, below, code.i64(0));
+            let below = code.integer(Binary::MinS, Type::B64, below, code.i64(LANES as i64));
+            code.not(code.truncate(code.shl(code.i64(-1), below), ty))
+        } else {
+            return None;
+        };
+        let negated = matches!(op, Compare::Ne | Compare::GtS | Compare::GeS | Compare::GtU | Compare::GeU);
+        Some(code.unpack(if negated { code.not(mask) } else { mask }))
+    }
+}

@@ -1,0 +1,53 @@
+//! Warp operations in the fast form, where all the lanes that will take part are the active ones.
+
+use inkwell::IntPredicate;
+use understudy_ir::{Instruction, LANES, Type, WarpOp};
+
+use super::Warp;
+use crate::code::{Val, length};
+use crate::runtime::Heat;
+
+/// The lanes that one `vpermd` chooses among.
+const PART: u32 = 8;
+
+impl<'c> Warp<'_, 'c> {
+    pub(super) fn collective(&self, op: WarpOp, inst: &Instruction) -> Vec<Val<'c>> {
+        let code = self.code;
+        let arg = |index: usize| match self.classes[inst.args[index]].is_uniform() {
+            true => self.scalar(inst.args[index]),
+            false => self.vector(inst.args[index]),
+        };
+        match op {
+            WarpOp::Sync => Vec::new(),
+            WarpOp::Ballot => {
+                let members = arg(0);
+                vec![code.and(members, code.shaped_like(self.lanes_where(inst.args[1]), members))]
+            }
+            WarpOp::Shuffle => {
+                let (values, sources) = (self.vector(inst.args[1]), arg(2));
+                let sources = code.and(sources, code.like(sources, LANES as i64 - 1));
+                vec![match length(sources) {
+                    None => code.extract(values, sources),
+                    Some(_) if sources.into_vector_value().is_const() => code.shuffle_by(values, values, sources),
+                    Some(_) => self.permute(values, sources),
+                }]
+            }
+            WarpOp::Match | WarpOp::Reduce(_) => self.by_runtime(inst, Heat::Hot),
+        }
+    }
+
+    /// Permutes each part of `values` for each part of the result, and keeps what came from the right one.
+    fn permute(&self, values: Val<'c>, sources: Val<'c>) -> Val<'c> {
+        let code = self.code;
+        let parts =
+            |whole: Val<'c>| (0..LANES as u32).step_by(PART as usize).map(move |at| code.shuffle(whole, at..at + PART));
+        let pick = |sources: Val<'c>| {
+            let permuted =
+                |part| code.intrinsic("llvm.x86.avx2.permd", &[], &[part, sources]).expect("it has a result");
+            (0..).zip(parts(values)).fold(code.vector_type(Type::B32, PART).const_zero(), |so_far, (index, part)| {
+                code.select(code.is(sources, IntPredicate::SGT, index * i64::from(PART) - 1), permuted(part), so_far)
+            })
+        };
+        code.concat(&parts(sources).map(pick).collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,213 @@
+//! Emits a block's instructions for one warp, keeping each value in the cheapest form that its class allows.
+//!
+//! Invariant: at least one lane of `mask` is active, so what is uniform may be loaded or divided as a scalar. Idle lanes
+//! compute rubbish, which never reaches memory.
+
+mod affine;
+mod collective;
+mod memory;
+mod runs;
+
+use std::collections::HashMap;
+
+use cranelift_entity::SecondaryMap;
+use inkwell::AtomicOrdering;
+use understudy_ir::form::fast::Class;
+use understudy_ir::{Axis, Block, Function, Instruction, LANES, Op, Scope, Special, Type, Value, abi};
+
+use crate::code::{Code, Val, constant_bits, length};
+use crate::runtime::{Heat, Runtime, field};
+pub use affine::Linear;
+
+/// How a value is held.
+#[derive(Clone, Copy)]
+pub enum Held<'c> {
+    Linear(Linear<'c>),
+    Vector(Val<'c>),
+    /// In the row at this address, to be loaded where it is used.
+    Row(Val<'c>),
+}
+
+pub struct Warp<'a, 'c> {
+    pub runtime: &'a Runtime<'a, 'c>,
+    code: &'a Code<'c>,
+    function: &'a Function,
+    pub classes: SecondaryMap<Value, Class>,
+    values: SecondaryMap<Value, Option<Held<'c>>>,
+    /// The active lanes, as a 32-bit scalar.
+    pub mask: Val<'c>,
+    /// The warp's number in its block.
+    number: Val<'c>,
+    block_x: Val<'c>,
+    /// The current block's accesses that have yet to be checked.
+    groups: HashMap<memory::GroupKey, memory::Group<'a>>,
+}
+
+impl<'a, 'c> Warp<'a, 'c> {
+    pub fn new(
+        runtime: &'a Runtime<'a, 'c>,
+        function: &'a Function,
+        classes: SecondaryMap<Value, Class>,
+        [number, block_x, mask]: [Val<'c>; 3],
+    ) -> Warp<'a, 'c> {
+        let (values, groups) = (SecondaryMap::new(), HashMap::new());
+        Warp { runtime, code: runtime.code, function, classes, values, mask, number, block_x, groups }
+    }
+
+    pub fn define(&mut self, value: Value, held: Held<'c>) {
+        self.values[value] = Some(held);
+    }
+
+    fn held(&self, value: Value) -> Held<'c> {
+        match self.function.as_constant(value) {
+            Some(bits) => Held::Linear(Linear::uniform(self.code, self.code.int(self.function.ty(value), bits))),
+            None => self.values[value].expect("a definition comes before its uses"),
+        }
+    }
+
+    /// An affine value's base and strides.
+    pub fn linear(&self, value: Value) -> Linear<'c> {
+        let Held::Linear(linear) = self.held(value) else { unreachable!("{value} is not affine") };
+        linear
+    }
+
+    /// A uniform value.
+    pub fn scalar(&self, value: Value) -> Val<'c> {
+        self.linear(value).base
+    }
+
+    /// Any value, lane by lane.
+    pub fn vector(&self, value: Value) -> Val<'c> {
+        match self.held(value) {
+            Held::Vector(vector) => vector,
+            Held::Row(address) => self.runtime.load_row(self.function.ty(value), address),
+            Held::Linear(linear) if linear.exact.is_none() => self.spread(value, &linear),
+            Held::Linear(_) => self.wrapped_vector(value, &mut HashMap::new()),
+        }
+    }
+
+    /// The active lanes in which a predicate holds.
+    pub fn lanes_where(&self, predicate: Value) -> Val<'c> {
+        match self.classes[predicate].is_uniform() {
+            true => self.code.select(self.scalar(predicate), self.mask, self.code.u32(0)),
+            false => self.code.and(self.code.pack(self.vector(predicate)), self.mask),
+        }
+    }
+
+    fn is_always_full(&self) -> bool {
+        constant_bits(self.mask) == Some(u32::MAX.into())
+    }
+
+    /// Emits the block's instructions, and calls `defined` after each with its results.
+    pub fn block(&mut self, block: Block, mut defined: impl FnMut(&Self, Value)) {
+        self.group_accesses(block);
+        for inst in self.function.instructions(block) {
+            self.instruction(inst);
+            inst.results.iter().for_each(|&result| defined(self, result));
+        }
+    }
+
+    fn instruction(&mut self, inst: &'a Instruction) {
+        let results = match inst.op {
+            Op::Load(_) | Op::Store(_) => self.access(inst),
+            Op::Atomic(..) | Op::Routine(_) => self.by_runtime(inst, Heat::Hot),
+            Op::Warp(op) => self.collective(op, inst),
+            Op::ActiveMask => vec![self.mask],
+            Op::Fence(scope) => return self.code.fence(AtomicOrdering::SequentiallyConsistent, scope == Scope::Block),
+            _ => return self.define(inst.results[0], self.pure(inst)),
+        };
+        for (&result, value) in inst.results.iter().zip(results) {
+            let held = match (self.classes[result].is_uniform(), length(value)) {
+                (true, None) => Held::Linear(Linear::uniform(self.code, value)),
+                (true, Some(_)) => {
+                    Held::Linear(Linear::uniform(self.code, self.code.extract(value, self.first_lane())))
+                }
+                (false, None) => Held::Vector(self.code.splat(value, LANES as u32)),
+                (false, Some(_)) => Held::Vector(value),
+            };
+            self.define(result, held);
+        }
+    }
+
+    fn first_lane(&self) -> Val<'c> {
+        self.code.apply("llvm.cttz", &[self.mask, self.code.int(Type::B1, 1)])
+    }
+
+    /// Has the runtime execute the instruction, and gives its results.
+    fn by_runtime(&self, inst: &Instruction, heat: Heat) -> Vec<Val<'c>> {
+        let runtime = self.runtime;
+        for (index, &arg) in inst.args.iter().enumerate() {
+            runtime.store_row(self.function.ty(arg), self.vector(arg), runtime.row(index), None);
+        }
+        runtime.execute(inst.site, self.mask, heat);
+        let rows = (inst.args.len()..).zip(&inst.results);
+        rows.map(|(index, &result)| runtime.load_row(self.function.ty(result), runtime.row(index))).collect()
+    }
+
+    fn pure(&self, inst: &Instruction) -> Held<'c> {
+        let result = inst.results[0];
+        if inst.args.is_empty() {
+            return self.source(inst.op, self.function.ty(result));
+        }
+        match self.classes[result].affine() {
+            Some(class) => Held::Linear(self.affine_result(inst, class)),
+            None => {
+                Held::Vector(self.compare_lanes(inst).unwrap_or_else(|| self.on_vectors(inst, |arg| self.vector(arg))))
+            }
+        }
+    }
+
+    fn on_vectors(&self, inst: &Instruction, mut vector: impl FnMut(Value) -> Val<'c>) -> Val<'c> {
+        let is_scalar = |index: usize| inst.op == Op::Select && index == 0 && self.classes[inst.args[0]].is_uniform();
+        let arg = |(index, &arg): (usize, &Value)| if is_scalar(index) { self.scalar(arg) } else { vector(arg) };
+        self.operate(inst, &inst.args.iter().enumerate().map(arg).collect::<Vec<_>>())
+    }
+
+    fn operate(&self, inst: &Instruction, args: &[Val<'c>]) -> Val<'c> {
+        self.code.operation(inst.op, self.function.ty(inst.args[0]), self.function.ty(inst.results[0]), args)
+    }
+
+    /// The result of an operation that has no arguments.
+    fn source(&self, op: Op, ty: Type) -> Held<'c> {
+        let (code, runtime) = (self.code, self.runtime);
+        let along = |field: u32, axis: Axis| runtime.field(field + 4 * axis as u32, ty);
+        let by_lane = |base: Val<'c>, step: Val<'c>| {
+            let strides = std::array::from_fn(|bit| code.shl(step, code.like(step, bit as i64)));
+            Held::Linear(Linear { strides, ..Linear::uniform(code, base) })
+        };
+        let scalar = match op {
+            Op::Parameter(offset) => runtime.read(Some(field!(parameters)), offset, ty),
+            Op::GlobalAddress(index) => runtime.read(Some(field!(globals)), 8 * index, ty),
+            Op::Special(Special::Lane) => return by_lane(code.u32(0), code.u32(1)),
+            Op::Special(Special::LocalBase) => return by_lane(self.local_base(), self.local_bytes()),
+            Op::Special(Special::ThreadIndex(axis)) => {
+                let row = code.add_imm(code.mul(self.number, code.u32(3)), axis as i64);
+                let offset = code.zero_extend(code.mul(row, code.u32(abi::row_bytes(ty))), Type::B64);
+                return Held::Row(code.add(runtime.field(field!(thread_indices), Type::B64), offset));
+            }
+            Op::Special(Special::Warp) => self.number,
+            Op::Special(Special::BlockIndex(Axis::X)) => self.block_x,
+            Op::Special(Special::BlockIndex(axis)) => along(field!(block_index), axis),
+            Op::Special(Special::BlockSize(axis)) => along(field!(block_size), axis),
+            Op::Special(Special::GridSize(axis)) => along(field!(grid_size), axis),
+            Op::Special(Special::DynamicSharedBytes) => runtime.field(field!(dynamic_shared_bytes), ty),
+            Op::Special(Special::LocalBytes) => runtime.field(field!(local_bytes), ty),
+            Op::Special(Special::SharedBase) => runtime.field(field!(shared), ty),
+            Op::Special(Special::ParameterBase) => runtime.field(field!(parameters), ty),
+            _ => unreachable!("`{op}` is not left in a prepared kernel"),
+        };
+        Held::Linear(Linear::uniform(code, scalar))
+    }
+
+    /// The size of one thread's local memory, as 64 bits.
+    fn local_bytes(&self) -> Val<'c> {
+        self.code.zero_extend(self.runtime.field(field!(local_bytes), Type::B32), Type::B64)
+    }
+
+    /// The address of the warp's local memory.
+    fn local_base(&self) -> Val<'c> {
+        let code = self.code;
+        let first_thread = code.zero_extend(code.mul(self.number, code.u32(LANES as u32)), Type::B64);
+        code.add(self.runtime.field(field!(local), Type::B64), code.mul(first_thread, self.local_bytes()))
+    }
+}
