@@ -38,6 +38,10 @@ impl<'a> Nearest<'a> {
         Nearest { bits: result.0, exact_is_below, exact_is_above: back.compare(less, integer) }
     }
 
+    fn is_inexact(self) -> Bits<'a> {
+        self.exact_is_below | self.exact_is_above
+    }
+
     pub fn round(self, rounding: Rounding) -> Bits<'a> {
         let Nearest { bits, exact_is_below, exact_is_above } = self;
         // The bits count away from zero, so a step up is +1 for a positive number and -1 for a negative one.
@@ -56,7 +60,7 @@ impl<'a> Nearest<'a> {
     /// Rounds an inexact result to its odd neighbour, from which a format two bits shorter can be rounded in any mode
     /// as if from the exact result.
     pub fn round_to_odd(self) -> Bits<'a> {
-        self.round(Rounding::Zero) | (self.exact_is_below | self.exact_is_above).resize(self.bits.ty())
+        self.round(Rounding::Zero) | self.is_inexact().resize(self.bits.ty())
     }
 
     /// The result of `Add`, `Mul`, `Div`, `Fma` or `Sqrt`.
@@ -151,7 +155,7 @@ fn rounded<'a>(op: Float, rounding: Rounding, args: &[Real<'a>]) -> Real<'a> {
         _ => return result,
     };
     // Rounding down, terms that cancel give -0.
-    result.unless(Real(nearest.bits).eq(0.0) & !nearest.exact_is_above, Real(Real(any_negative).sign()))
+    result.unless(result.eq(0.0) & !nearest.is_inexact(), Real(Real(any_negative).sign()))
 }
 
 /// Turns a subnormal `f32` into a zero of the same sign.
