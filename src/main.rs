@@ -1,1 +1,76 @@
-fn main() {}
+//! The `understudy` command. It starts programs on the driver library, and is that library's compiler process too.
+//!
+//! A subcommand's product goes to standard output, and every complaint to standard error.
+
+mod cache;
+mod compile;
+mod doctor;
+mod inspect;
+mod jit;
+mod kernels;
+mod launch;
+mod library;
+mod settings;
+mod sys;
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use understudy_options::message::say;
+
+use settings::Settings;
+
+#[derive(Parser)]
+#[command(name = "understudy", version, about)]
+enum Command {
+    /// Run a program on Understudy's driver
+    #[command(override_usage = "understudy run [OPTIONS] [--] <PROGRAM> [ARGS]...")]
+    Run(launch::Run),
+    /// Write libcuda.so.1 and what it needs into a folder, for LD_PRELOAD, LD_LIBRARY_PATH or a container
+    Install {
+        /// The folder, which is created if need be
+        dir: PathBuf,
+    },
+    /// Print the variables that `run` would set, for a shell or a CI job
+    Env(launch::Env),
+    /// List the kernels in a file, and say whether each can run
+    Inspect(kernels::Selection),
+    /// Compile the kernels in a file into the cache, or show their code
+    Compile(compile::Compile),
+    /// Show or clear the cache of compiled kernels
+    Cache(cache::Arguments),
+    /// Say what works on this machine
+    Doctor(Settings),
+    #[command(name = understudy_client::SUBCOMMAND, hide = true)]
+    CompilerProcess,
+    #[command(name = doctor::SELF_TEST, hide = true)]
+    SelfTest { library: PathBuf },
+}
+
+fn main() -> ExitCode {
+    let out = &mut io::stdout();
+    let outcome = match Command::parse() {
+        Command::Run(run) => return run.replace_process(),
+        Command::CompilerProcess => return understudy_client::serve(jit::compile),
+        Command::Install { dir } => library::install(&dir, out),
+        Command::Env(env) => env.print(out),
+        Command::Inspect(selection) => inspect::run(&selection, out),
+        Command::Compile(compile) => compile.run(out),
+        Command::Cache(arguments) => arguments.run(out),
+        Command::Doctor(settings) => doctor::run(&settings, out),
+        Command::SelfTest { library } => doctor::self_test(&library),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // A reader that has seen enough, such as `head`, needs no message.
+    if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        say(format_args!("{error:#}"));
+    }
+    ExitCode::FAILURE
+}
+
+/// "1 kernel", "2 kernels".
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,34 @@
+//! Builds the driver library for release builds to embed, because `cargo install` installs only executables.
+//!
+//! A build script cannot use another crate's artefacts on stable Rust, so this runs cargo again in a folder of its own.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(embedded)");
+    let variable = |name| env::var(name).unwrap_or_else(|error| panic!("{name}: {error}"));
+    if variable("PROFILE") != "release" || env::var_os("CARGO_FEATURE_EMBED").is_none() {
+        return;
+    }
+    for source in ["Cargo.lock", "backends", "compiler", "cuda_types", "options", "zluda_api", "zluda_dylib"] {
+        println!("cargo::rerun-if-changed={source}");
+    }
+
+    let (target, nested) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("nested"));
+    let mut cargo = Command::new(variable("CARGO"));
+    cargo.args(["build", "--release", "--locked", "--package", "zluda_dylib", "--target", &target]);
+    // A build folder shared with the outer cargo would wait for its lock for ever.
+    cargo.arg("--target-dir").arg(&nested).env("CARGO_BUILD_BUILD_DIR", &nested).env_remove("RUSTC_WORKSPACE_WRAPPER");
+    assert!(cargo.status().expect("cargo starts").success(), "the driver library did not build");
+
+    let library = nested.join(target).join("release/libcuda.so");
+    let mut digest = DefaultHasher::new();
+    digest.write(&fs::read(&library).expect("cargo wrote the library"));
+    println!("cargo::rustc-cfg=embedded");
+    println!("cargo::rustc-env=EMBEDDED_LIBRARY={}", library.display());
+    println!("cargo::rustc-env=EMBEDDED_DIGEST={:016x}", digest.finish());
+}

@@ -1,0 +1,119 @@
+//! `compile`: fills the cache ahead of a run, or shows what the compiler makes of a kernel.
+
+use std::io::Write;
+use std::num::NonZero;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use understudy_client::Compiler;
+use understudy_ir::{Kernel, Request, Target};
+use understudy_options::message::say;
+
+use crate::kernels::{Module, Selection};
+use crate::{counted, jit};
+
+#[derive(clap::Args)]
+pub struct Compile {
+    /// Print the code at this stage, and leave the cache alone
+    #[arg(long, value_enum, value_name = "STAGE")]
+    emit: Option<Stage>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Stage {
+    /// Understudy's own IR, after its passes
+    Ir,
+    /// LLVM's IR, after optimisation
+    Llvm,
+    /// Assembly for this machine
+    Asm,
+}
+
+#[derive(Default)]
+struct Tally {
+    compiled: AtomicUsize,
+    cached: AtomicUsize,
+    failed: AtomicUsize,
+}
+
+impl Tally {
+    /// One failure does not stop the rest.
+    fn unless_failed<T>(&self, outcome: Result<T>) -> Option<T> {
+        let report = |error: &anyhow::Error| {
+            say(format_args!("{error:#}"));
+            self.failed.fetch_add(1, Relaxed);
+        };
+        outcome.inspect_err(report).ok()
+    }
+}
+
+impl Compile {
+    pub fn run(&self, out: &mut impl Write) -> Result<()> {
+        let (tally, compiler) = (Tally::default(), Compiler::new(&self.selection.settings.options));
+        self.selection.for_each_module(|module| {
+            match (tally.unless_failed(module), self.emit) {
+                (None, _) => {}
+                (Some(module), None) => self.fill_cache(&module, &compiler, &tally),
+                (Some(module), Some(stage)) => {
+                    let listings = module.kernels.iter().map(|&index| self.listing(module.prepare(index)?, stage));
+                    for listing in listings.filter_map(|listing| tally.unless_failed(listing)) {
+                        writeln!(out, "{listing}")?;
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        if self.emit.is_none() {
+            let compiled = counted(tally.compiled.into_inner(), "kernel");
+            writeln!(out, "Compiled {compiled}; {} already in the cache", tally.cached.into_inner())?;
+        }
+        let failed = tally.failed.into_inner();
+        ensure!(failed == 0, "{}", counted(failed, "error"));
+        Ok(())
+    }
+
+    /// What the library will ask for when it launches `kernel`, the best first.
+    fn requests(&self, kernel: Kernel) -> Result<Vec<Request>> {
+        let target = Target::host().context("the compiler needs a processor with AVX2")?;
+        let shapes = Request::shapes(&kernel, self.selection.block);
+        Ok(shapes.into_iter().map(|shape| Request { target, shape, kernel: kernel.clone() }).collect())
+    }
+
+    fn listing(&self, kernel: Kernel, stage: Stage) -> Result<String> {
+        let list = match stage {
+            Stage::Ir => return Ok(kernel.to_string()),
+            Stage::Llvm => jit::llvm_ir,
+            Stage::Asm => jit::assembly,
+        };
+        list(&self.requests(kernel)?[0]).map_err(|error| anyhow!(error))
+    }
+
+    fn fill_cache(&self, module: &Module, compiler: &Compiler, tally: &Tally) {
+        let compile = |index: usize| {
+            let mut count = &tally.cached;
+            let name = &module.program.kernels()[index].name;
+            for request in self.requests(module.prepare(index)?)?.iter().map(Request::to_bytes) {
+                if compiler.cached(&request).is_none() {
+                    compiler.compile(&request, name).with_context(|| format!("cannot compile kernel `{name}`"))?;
+                    count = &tally.compiled;
+                }
+            }
+            Ok(count.fetch_add(1, Relaxed))
+        };
+        let chosen = self.selection.settings.options.threads.map(|threads| threads.get() as usize);
+        let threads = chosen.unwrap_or_else(|| thread::available_parallelism().map_or(1, NonZero::get));
+        let next = AtomicUsize::new(0);
+        thread::scope(|scope| {
+            for _ in 0..threads.min(module.kernels.len()) {
+                scope.spawn(|| {
+                    while let Some(&index) = module.kernels.get(next.fetch_add(1, Relaxed)) {
+                        tally.unless_failed(compile(index));
+                    }
+                });
+            }
+        });
+    }
+}
