@@ -1,18 +1,83 @@
-//! Launches as work for the pool.
+//! Launches as work for the pool, whose units are the blocks.
 
+use std::any::Any;
+use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::Arc;
 
-use understudy_backend::{Error, Kernel, Result};
+use understudy_backend::{DeviceId, Fault, Kernel, Launch, Result};
 use understudy_options::Options;
 
-pub struct Launcher;
+use crate::MULTIPROCESSOR;
+use crate::kernel::{self, Engines, Executable, Grid, Services, Worker};
+use crate::pool::{Cost, Outcome, Parked, Residency, Shape, Work};
+
+/// Those of the largest GPU of compute capability 8.6. Programs count on more blocks being resident than they ask
+/// about, and would hang on a device of two multiprocessors; a launch that is stuck gets as many as fit there.
+const LARGEST_DEVICE: u32 = 84;
+
+pub struct Launcher {
+    engines: Arc<Engines>,
+    /// One for each device.
+    services: Vec<Arc<Services>>,
+    multiprocessors: u32,
+}
 
 impl Launcher {
-    pub fn new(_options: &Options, _threads: u32) -> Self {
-        Self
+    pub fn new(options: &Options, multiprocessors: u32) -> Self {
+        let services = (0..options.devices.get()).map(|_| Arc::default()).collect();
+        Self { engines: Engines::new(options), services, multiprocessors }
     }
 
-    pub fn load(&self, _kernel: understudy_ir::Kernel) -> Result<Arc<dyn Kernel>> {
-        Err(Error::Unsupported("running kernels"))
+    pub fn load(&self, kernel: understudy_ir::Kernel) -> Arc<dyn Kernel> {
+        Executable::new(kernel, &self.engines)
     }
+
+    pub fn prepare(&self, device: DeviceId, launch: &Launch) -> Result<impl Work + use<>> {
+        let kernel: Arc<dyn Any + Send + Sync> = launch.kernel.clone();
+        let executable = kernel.downcast().expect("a kernel comes back to its own back end");
+        let grid = Grid::new(&executable, launch, &self.services[device.index()])?;
+        // Occupancy also counts shared memory and whole warps, so it never reports more than this.
+        let fitting = (MULTIPROCESSOR.threads / launch.block.iter().product::<u32>()).min(MULTIPROCESSOR.blocks);
+        let residency = Residency {
+            promised: (fitting * self.multiprocessors) as usize,
+            most: (fitting * self.multiprocessors.max(LARGEST_DEVICE)) as usize,
+            cooperative: launch.cooperative,
+        };
+        Ok(Blocks { grid, residency })
+    }
+}
+
+struct Blocks {
+    grid: Grid,
+    residency: Residency,
+}
+
+impl Work for Blocks {
+    fn shape(&self) -> Shape {
+        Shape { units: self.grid.blocks(), cost: Cost::Unknown, residency: self.residency }
+    }
+
+    fn run(&self, units: &mut Range<u64>) -> Outcome {
+        with_worker(|worker| self.grid.run(worker, units))
+    }
+
+    fn resume(&self, parked: Parked) -> Outcome {
+        let block = parked.downcast().expect("a launch parks only its own blocks");
+        with_worker(|worker| self.grid.resume(worker, *block))
+    }
+
+    fn cancel(&self) {
+        self.grid.cancel();
+    }
+}
+
+fn with_worker(body: impl FnOnce(&mut Worker) -> std::result::Result<Option<kernel::Parked>, Fault>) -> Outcome {
+    thread_local!(static WORKER: RefCell<Worker> = RefCell::default());
+    // A thread that is ending may already have lost its worker, and still wait for a kernel from a destructor.
+    let parked = match WORKER.try_with(|_| ()) {
+        Ok(()) => WORKER.with_borrow_mut(body),
+        Err(_) => body(&mut Worker::default()),
+    };
+    Ok(parked?.map(|block| Box::new(block) as Parked))
 }

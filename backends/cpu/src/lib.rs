@@ -89,12 +89,12 @@ impl Backend for CpuBackend {
         Some(&self.virtual_memory)
     }
 
-    fn create_queue(&self, _device: DeviceId, priority: i32) -> Result<Arc<dyn Queue>> {
-        Ok(Arc::new(CpuQueue::new(Arc::clone(&self.machine), priority.unsigned_abs())))
+    fn create_queue(&self, device: DeviceId, priority: i32) -> Result<Arc<dyn Queue>> {
+        Ok(Arc::new(CpuQueue::new(Arc::clone(&self.machine), device, priority.unsigned_abs())))
     }
 
     fn load_kernel(&self, _device: DeviceId, kernel: understudy_ir::Kernel) -> Result<Arc<dyn Kernel>> {
-        self.machine.launcher.load(kernel)
+        Ok(self.machine.launcher.load(kernel))
     }
 
     fn is_idle(&self) -> bool {

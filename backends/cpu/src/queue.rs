@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use understudy_backend::{Command, Event, Queue, Result, Timing};
+use understudy_backend::{Command, DeviceId, Event, Queue, Result, Timing};
 
 use crate::Machine;
 use crate::pool::{Mark, Progress, Step};
@@ -15,6 +15,7 @@ const ON_THE_SPOT: u64 = 32 << 10;
 
 pub struct CpuQueue {
     machine: Arc<Machine>,
+    device: DeviceId,
     progress: Arc<Progress>,
 }
 
@@ -26,8 +27,8 @@ enum Caller {
 
 impl CpuQueue {
     /// Each step of `urgency` doubles the queue's share of turns.
-    pub fn new(machine: Arc<Machine>, urgency: u32) -> Self {
-        Self { machine, progress: Progress::new(1 << 16 >> urgency) }
+    pub fn new(machine: Arc<Machine>, device: DeviceId, urgency: u32) -> Self {
+        Self { machine, device, progress: Progress::new(1 << 16 >> urgency) }
     }
 
     /// # Safety
@@ -38,7 +39,7 @@ impl CpuQueue {
             Command::Copy(copy) => return unsafe { self.write_box(BoxWrite::Copy(copy), caller) },
             // SAFETY: likewise.
             Command::Fill(fill) => return unsafe { self.write_box(BoxWrite::Fill(fill), caller) },
-            Command::Launch(_) => return Err(understudy_backend::Error::Unsupported("running kernels")),
+            Command::Launch(launch) => self.machine.pool.job(self.machine.launcher.prepare(self.device, &launch)?),
             Command::Wait(event) => Step::Wait(CpuEvent::of(&*event).mark.clone()),
             Command::Host(function) => Step::Host(Some(function)),
             Command::WaitValue { address, value, comparison } => {

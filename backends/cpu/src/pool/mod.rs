@@ -24,7 +24,7 @@ use crate::sys::threads;
 use job::Job;
 use lines::{Crowd, LineId, Lines};
 pub use lines::{Mark, Progress, Step};
-pub use work::{Cost, Outcome, Residency, Shape, Work};
+pub use work::{Cost, Outcome, Parked, Residency, Shape, Work};
 
 /// How long a thread spins after the last sign of life.
 const SPIN: Duration = Duration::from_micros(100);

@@ -8,7 +8,6 @@ use std::sync::mpsc;
 
 use understudy_backend::FaultKind;
 
-use super::work::Parked;
 use super::*;
 
 const PATIENCE: Duration = Duration::from_secs(60);
