@@ -14,6 +14,7 @@ pub mod form;
 mod function;
 mod kernel;
 pub mod lower;
+pub mod matrix;
 mod op;
 pub mod passes;
 mod print;

@@ -1,5 +1,6 @@
 //! Operations that are too big or too rare to be spelt out in the IR. Each back end supplies them.
 
+use crate::matrix::Product;
 use serde::{Deserialize, Serialize};
 
 /// What an [`Op::Routine`](crate::Op::Routine) calls.
@@ -12,16 +13,25 @@ pub enum Routine {
     AssertFail,
     /// `-> b64`: nanoseconds since 1970, by a clock that never goes back.
     Time,
+    /// `(size: b64) -> b64`: CUDA's `malloc`.
+    Allocate,
+    /// `(address: b64)`: CUDA's `free`.
+    Free,
+    /// `-> b64`: the address of eight bytes that belong to the launch and start as zero. Cooperative groups count
+    /// the blocks that have reached a grid's barrier there.
+    GridWorkspace,
+    /// `(registers of A, of B, of C) -> registers of D`, all `b32`. Not for `f64`.
+    Multiply(Product),
 }
 
 impl Routine {
     /// Whether all live lanes of the warp must arrive before it runs, as for `mma.sync`.
     pub fn is_collective(self) -> bool {
-        false
+        matches!(self, Routine::Multiply(_))
     }
 
     /// Whether a loop that depends on its result may be waiting for another thread.
     pub fn polls(self) -> bool {
-        self == Routine::Time
+        matches!(self, Routine::Time | Routine::Allocate)
     }
 }

@@ -24,6 +24,11 @@ impl<'a> Call<'a> {
         lanes_of(self.mask)
     }
 
+    /// How many arguments there are.
+    pub fn args(&self) -> usize {
+        self.site.args.len()
+    }
+
     /// An argument's bits, zero-extended.
     pub fn arg(&self, index: usize, lane: usize) -> u64 {
         // SAFETY: `new`'s promise.
@@ -35,12 +40,27 @@ impl<'a> Call<'a> {
         unsafe { self.rows[self.site.args.len() + index].set(self.site.results[index], lane, bits) }
     }
 
+    /// The bytes up to the first NUL, or `limit` of them.
+    pub fn read_string(&self, address: u64, limit: usize) -> Outcome<Vec<u8>> {
+        let mut text = Vec::new();
+        while text.len() < limit {
+            let mut byte = [0];
+            self.read(address.wrapping_add(text.len() as u64), &mut byte)?;
+            if byte == [0] {
+                break;
+            }
+            text.extend(byte);
+        }
+        Ok(text)
+    }
+
     /// Copies from a generic address, which may be bad.
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Outcome {
         let guard = Guard::default();
         // SAFETY: the guard takes a fault, and a kernel may read whatever else its address reaches.
-        let copy =
-            || unsafe { (address..).zip(bytes).for_each(|(at, byte)| *byte = (at as *const u8).read_volatile()) };
+        let copy = || unsafe {
+            (0..).zip(bytes).for_each(|(at, byte)| *byte = (address.wrapping_add(at) as *const u8).read_volatile())
+        };
         guard.run(|| guard.touch(copy)).map_err(|_| self.machine.bad_address(address))
     }
 }

@@ -13,6 +13,7 @@ use super::executable::{Executable, Prepared};
 use super::guard::{FloatMode, Guard};
 use super::interpreter::Program;
 use super::machine::{Machine, Outcome, ThreadIndices};
+use super::routines::LaunchServices;
 use super::row::Buffer;
 use super::scheduler::{Engine, Pause, Scheduler};
 use super::tiers::{Code, Entry, FastEntry, HOT_STEPS, Variant};
@@ -31,7 +32,7 @@ pub struct Grid {
     variant: Arc<Variant>,
     /// Code for a looser shape that the cache had, to use until the variant has its own.
     stand_in: Option<Arc<Variant>>,
-    services: Arc<Services>,
+    services: LaunchServices,
     /// Aligned for any parameter.
     parameters: Vec<u128>,
     globals: Arc<[u64]>,
@@ -103,7 +104,7 @@ impl Grid {
             prepared: Arc::clone(prepared),
             variant,
             stand_in,
-            services: Arc::clone(services),
+            services: services.for_launch(launch),
             parameters,
             globals: Arc::clone(&launch.globals),
             context,

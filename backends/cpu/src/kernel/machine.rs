@@ -8,8 +8,8 @@ use understudy_ir::abi::Context;
 use understudy_ir::{Axis, LANES, Op, Special, Trap};
 use understudy_options::message::Escaped;
 
-use super::Services;
 use super::guard::Guard;
+use super::routines::LaunchServices;
 use super::site::Site;
 
 /// Boxed, so that a result that is nearly always `Ok` fits in a register.
@@ -26,7 +26,7 @@ pub struct Machine<'a> {
     pub sites: &'a [Site],
     pub threads: &'a [ThreadIndices],
     pub cancel: &'a AtomicU32,
-    pub services: &'a Services,
+    pub services: &'a LaunchServices,
     pub guard: &'a Guard,
     /// The PTX line of the instruction that the runtime is executing, or 0.
     pub line: u32,

@@ -17,5 +17,5 @@ mod warp;
 
 pub use executable::Executable;
 pub use grid::{Grid, Parked, Worker};
-pub use routines::Services;
+pub use routines::{Services, flush_output};
 pub use tiers::Engines;

@@ -17,6 +17,7 @@ use understudy_backend::{Address, DeviceId, Error, IpcHandle, Memory, Placement,
 use crate::sys::machine;
 use crate::sys::pages::{self, HUGE_PAGE, PageSize};
 use arena::Arena;
+pub use free_ranges::FreeRanges;
 use space::Reach;
 pub use virtual_memory::CpuVirtualMemory;
 

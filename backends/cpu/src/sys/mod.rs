@@ -3,4 +3,5 @@
 pub mod machine;
 pub mod pages;
 pub mod shared_file;
+pub mod stdio;
 pub mod threads;

@@ -20,6 +20,7 @@ mod runtime;
 mod scope;
 mod special;
 mod table;
+mod tensor;
 mod warp;
 
 pub use error::{LoadError, LowerError, Problem};

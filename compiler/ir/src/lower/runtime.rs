@@ -2,20 +2,39 @@
 
 use super::{Context, Result, invalid, unsupported};
 use crate::Type::{self, B32, B64};
-use crate::{Op, Routine, Value, Values};
+use crate::{Access, Op, Routine, Space, Value, Values};
 
-/// Each function's name, parameters and results.
-const PROVIDED: &[(&str, Routine, &[Type], &[Type])] = &[
-    ("vprintf", Routine::Print, &[B64, B64], &[B32]),
-    ("__assertfail", Routine::AssertFail, &[B64, B64, B32, B64, B64], &[]),
+struct Provided {
+    name: &'static str,
+    params: &'static [Type],
+    results: &'static [Type],
+    op: Op,
+}
+
+const fn routine(name: &'static str, params: &'static [Type], results: &'static [Type], routine: Routine) -> Provided {
+    Provided { name, params, results, op: Op::Routine(routine) }
+}
+
+const PROVIDED: &[Provided] = &[
+    routine("vprintf", &[B64, B64], &[B32], Routine::Print),
+    routine("__assertfail", &[B64, B64, B32, B64, B64], &[], Routine::AssertFail),
+    routine("malloc", &[B64], &[B64], Routine::Allocate),
+    routine("free", &[B64], &[], Routine::Free),
+    // The handle of a graph's condition is the address of its value.
+    Provided {
+        name: "cudaGraphSetConditional",
+        params: &[B64, B32],
+        results: &[],
+        op: Op::Store(Access { space: Space::Global, order: crate::Order::Relaxed }),
+    },
 ];
 
 pub(super) fn provides(name: &str) -> bool {
-    PROVIDED.iter().any(|function| function.0 == name)
+    PROVIDED.iter().any(|function| function.name == name)
 }
 
 pub(super) fn call(cx: &mut Context, name: &str, arguments: &[Value], returns: &[Type]) -> Result<Values> {
-    let Some(&(_, routine, params, results)) = PROVIDED.iter().find(|function| function.0 == name) else {
+    let Some(function) = PROVIDED.iter().find(|function| function.name == name) else {
         // These are the names in NVIDIA's device runtime, which is left out of the link.
         return Err(if name.starts_with("cuda") || name.starts_with("__cuda") {
             unsupported(format!("dynamic parallelism (a call to `{name}` from device code)"))
@@ -23,8 +42,8 @@ pub(super) fn call(cx: &mut Context, name: &str, arguments: &[Value], returns: &
             invalid(format!("the function `{name}` is defined nowhere"))
         });
     };
-    if cx.function.types(arguments)[..] != *params || returns != results {
+    if cx.function.types(arguments)[..] != *function.params || returns != function.results {
         return Err(invalid(format!("`{name}` is declared with the wrong parameters or results")));
     }
-    Ok(cx.emit(Op::Routine(routine), arguments, results))
+    Ok(cx.emit(function.op, arguments, returns))
 }

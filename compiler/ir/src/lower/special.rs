@@ -52,6 +52,8 @@ impl Context<'_, '_> {
             // The device's clock runs at 1 GHz. A reader of 32 bits gets the low half.
             "%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo" => self.half_of(Routine::Time, 0),
             "%clock_hi" | "%globaltimer_hi" => self.half_of(Routine::Time, 32),
+            "%envreg1" => self.half_of(Routine::GridWorkspace, 32),
+            "%envreg2" => self.half_of(Routine::GridWorkspace, 0),
             _ if ["%envreg", "%pm", "%gridid", "%reserved_smem", "%current_graph_exec"]
                 .iter()
                 .any(|it| name.starts_with(it)) =>

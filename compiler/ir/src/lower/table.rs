@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 use understudy_ptx::Instruction;
 
-use super::{Context, Result, arithmetic, call, control, memory, warp};
+use super::{Context, Result, arithmetic, call, control, memory, tensor, warp};
 
 pub(super) type Lower = for<'a, 'k> fn(&mut Context<'a, 'k>) -> Result<()>;
 
@@ -45,18 +45,18 @@ const FAMILIES: &[Family] = &[
     ("Data movement and memory", memory::ROWS),
     ("Control flow", &[control::ROWS, call::ROWS]),
     ("Barriers and warp operations", &[warp::ROWS]),
+    ("Tensor cores", tensor::ROWS),
 ];
 
 /// The rest of PTX's instructions, named like rows, with what they belong to.
 const MISSING: &[(&str, &[&str])] = &[
     ("Textures and surfaces", &["tex", "tld4", "txq", "suld", "sust", "sured", "suq", "istypep"]),
-    ("Tensor cores", &["wmma", "mma", "ldmatrix", "stmatrix", "movmatrix"]),
-    ("Asynchronous copies", &["cp", "mbarrier"]),
+    ("Tensor maps and bulk reductions (9.0 and later)", &["cp.async.bulk.tensor", "cp.reduce.async.bulk", "tensormap"]),
     (
         "Clusters (9.0 and later)",
         &["barrier.cluster", "mapa", "getctarank", "st.async", "red.async", "clusterlaunchcontrol"],
     ),
-    ("Warp groups and tensor memory (9.0 and later)", &["wgmma", "setmaxnreg", "tcgen05", "tensormap"]),
+    ("Warp groups and tensor memory (9.0 and later)", &["wgmma", "setmaxnreg", "tcgen05"]),
     ("Memory of several devices (9.0 and later)", &["multimem"]),
 ];
 

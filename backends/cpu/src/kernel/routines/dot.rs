@@ -7,16 +7,7 @@
 //! Each step is a plain loop over a whole matrix, which the compiler turns into vector code. Everything is inlined into
 //! one function, so that it can be compiled a second time for AVX2.
 
-/// The format of a matrix's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Element {
-    F16,
-    BF16,
-    TF32,
-    E4M3,
-    E5M2,
-    F32,
-}
+use understudy_ir::matrix::Element;
 
 /// `D = A * B + C`, where A is `m` by `k`, and B is `k` by `n`. `n` is a multiple of 8.
 #[derive(Clone, Copy, Debug)]
@@ -103,26 +94,25 @@ fn truncate(exact: f64) -> f32 {
     f32::from_bits(nearest.to_bits().wrapping_sub(grew.into()))
 }
 
-impl Element {
-    #[inline(always)]
-    fn values(self, elements: &[u32]) -> Vec<f32> {
-        match self {
-            Element::F32 => map(elements, f32::from_bits),
-            Element::TF32 => map(elements, |bits| f32::from_bits(bits & !0x1fff)),
-            Element::BF16 => map(elements, |bits| f32::from_bits(bits << 16)),
-            Element::F16 => map(elements, from_half),
-            Element::E5M2 => map(elements, |bits| from_half(bits << 8)),
-            Element::E4M3 => map(elements, |bits| {
-                let value = from_half((bits & 0x80) << 8 | (bits & 0x7f) << 7) * 256.0;
-                if bits & 0x7f == 0x7f { f32::NAN } else { value }
-            }),
-        }
+#[inline(always)]
+fn decode(element: Element, elements: &[u32]) -> Vec<f32> {
+    match element {
+        Element::F32 => map(elements, f32::from_bits),
+        Element::TF32 => map(elements, |bits| f32::from_bits(bits & !0x1fff)),
+        Element::BF16 => map(elements, |bits| f32::from_bits(bits << 16)),
+        Element::F16 => map(elements, from_half),
+        Element::E5M2 => map(elements, |bits| from_half(bits << 8)),
+        Element::E4M3 => map(elements, |bits| {
+            let value = from_half((bits & 0x80) << 8 | (bits & 0x7f) << 7) * 256.0;
+            if bits & 0x7f == 0x7f { f32::NAN } else { value }
+        }),
+        _ => unreachable!("lowering sends no {element:?} here"),
     }
+}
 
-    /// The exponent that subnormal numbers count as. The 8-bit formats are widened to `f16` first.
-    fn least_exponent(self) -> i32 {
-        if matches!(self, Element::BF16 | Element::TF32 | Element::F32) { -126 } else { -14 }
-    }
+/// The exponent that subnormal numbers count as. The 8-bit formats are widened to `f16` first.
+fn least_exponent(element: Element) -> i32 {
+    if matches!(element, Element::BF16 | Element::TF32 | Element::F32) { -126 } else { -14 }
 }
 
 /// A matrix, taken apart. Each number is `significand * 2^(exponent - fraction bits)`.
@@ -136,7 +126,7 @@ struct Parts {
 impl Parts {
     #[inline(always)]
     fn new(values: Vec<f32>, format: Element, fraction_bits: i32) -> Parts {
-        let least = format.least_exponent();
+        let least = least_exponent(format);
         let exponent = |value: f32| (value.abs().to_bits() >> 23) as i32 - 127;
         let significands = map(&values, |value| {
             let whole = (value.to_bits() & 0x7f_ffff) as i32 | i32::from(exponent(value) >= -126) << 23;
@@ -238,7 +228,7 @@ impl Factors {
     fn sum(&self, depths: &[usize], addends: Vec<f32>, format: Element, line_up: impl LineUp) -> Vec<f32> {
         let addends = Parts::new(addends, format, 23);
         // The adder reaches no lower than this.
-        let lowest = format.least_exponent() - 7;
+        let lowest = least_exponent(format) - 7;
         let mut tops = map(&addends.exponents, |exponent| exponent.max(lowest));
         let mut totals = line_up(self, depths, &mut tops);
         let mut parts = addends.exponents;
@@ -290,8 +280,8 @@ impl<F: Fn(&Factors, &[usize], &mut [i32]) -> Vec<f64> + Copy> LineUp for F {}
 #[inline(always)]
 fn compute(product: &Product, a: &[u32], b: &[u32], c: &mut [u32], line_up: impl LineUp) {
     let &Product { m, n, k, .. } = product;
-    let a = Parts::new(product.a.values(&a[..m * k]), product.a, FACTOR_BITS);
-    let b = Parts::new(product.b.values(&b[..k * n]), product.b, FACTOR_BITS);
+    let a = Parts::new(decode(product.a, &a[..m * k]), product.a, FACTOR_BITS);
+    let b = Parts::new(decode(product.b, &b[..k * n]), product.b, FACTOR_BITS);
     let factors = Factors { a, b, n, k };
     let format = if product.c == product.d { product.d } else { Element::F32 };
     let has_bytes = matches!(product.a, Element::E4M3 | Element::E5M2);
@@ -299,7 +289,7 @@ fn compute(product: &Product, a: &[u32], b: &[u32], c: &mut [u32], line_up: impl
     let is_emulated = product.a == Element::F16 && k == 4;
 
     // C is the first addend, or else is added last by ordinary addition.
-    let mut sums = product.c.values(&c[..m * n]);
+    let mut sums = decode(product.c, &c[..m * n]);
     let adds_last = has_bytes || is_emulated && product.d == Element::F32;
     let last = adds_last.then(|| std::mem::replace(&mut sums, vec![0.0; m * n]));
     if is_emulated {

@@ -1,16 +1,64 @@
 //! The device's runtime library: what [`Routine`] names, for both engines.
 
-use understudy_backend::FaultKind;
+mod dot;
+mod heap;
+mod multiply;
+mod print;
+
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, LazyLock};
+use std::time::{Instant, SystemTime};
+
+use understudy_backend::Launch;
 use understudy_ir::Routine;
 
 use super::call::Call;
 use super::machine::Outcome;
+use heap::Heap;
+pub use print::flush_output;
 
 /// What the kernels of one device share.
 #[derive(Default)]
-pub struct Services {}
+pub struct Services {
+    heap: Arc<Heap>,
+}
+
+/// What the threads of one launch share.
+pub struct LaunchServices {
+    heap: Arc<Heap>,
+    heap_bytes: u64,
+    /// See [`Routine::GridWorkspace`]. It does not move while blocks run, since they borrow it.
+    workspace: AtomicU64,
+}
+
+impl Services {
+    pub(super) fn for_launch(&self, launch: &Launch) -> LaunchServices {
+        LaunchServices { heap: Arc::clone(&self.heap), heap_bytes: launch.heap_bytes, workspace: AtomicU64::new(0) }
+    }
+}
 
 pub(super) fn call(routine: Routine, call: &mut Call) -> Outcome {
-    let _ = (call.machine.services, Call::arg, Call::set_result, Call::read);
-    Err(call.machine.fault(FaultKind::IllegalInstruction, call.lanes().next(), format_args!("needs {routine:?}")))
+    match routine {
+        Routine::Print => print::print(call),
+        Routine::AssertFail => print::fail_assertion(call),
+        Routine::Time => same_in_every_lane(call, time()),
+        Routine::Allocate => heap::allocate(call),
+        Routine::Free => heap::free(call),
+        Routine::GridWorkspace => same_in_every_lane(call, call.machine.services.workspace.as_ptr() as u64),
+        Routine::Multiply(product) => {
+            multiply::multiply(call, product);
+            Ok(())
+        }
+    }
+}
+
+fn same_in_every_lane(call: &mut Call, result: u64) -> Outcome {
+    call.lanes().for_each(|lane| call.set_result(0, lane, result));
+    Ok(())
+}
+
+fn time() -> u64 {
+    static START: LazyLock<(Instant, u64)> =
+        LazyLock::new(|| (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64)));
+    START.1 + START.0.elapsed().as_nanos() as u64
 }

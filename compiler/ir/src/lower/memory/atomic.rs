@@ -6,8 +6,9 @@ use understudy_ptx::Operand;
 
 use super::address::Window;
 use super::moves::lanes;
+use crate::expand::{Compound, Format};
 use crate::lower::{Context, Result, Row, Ty, invalid, unsupported, width};
-use crate::{Access, Atomic, Op, Order, Space, Type, Value, Values};
+use crate::{Access, Atomic, Compare, Float, FloatMode, Op, Order, Space, Type, Value, Values};
 
 pub(super) const ROWS: &[Row] = &[Row::effect("atom", atom).note("Not `.b128`"), Row::effect("red", red)];
 
@@ -67,13 +68,19 @@ fn update<'a>(cx: &mut Context<'a, '_>, operands: &'a [Operand<'a>]) -> Result<(
     };
     let values = cx.read_vector(value, ty, lanes)?;
     let (space, mut address) = cx.writable_address(window, address)?;
-    let element = if ty == Ty::F16x2 { Type::B16 } else { width(ty) };
+    let element = if matches!(ty, Ty::F16x2 | Ty::BF16x2) { Type::B16 } else { width(ty) };
     let mut old = Values::new();
     for value in values {
         let mut parts = cx.unpack(value, element);
         for part in &mut parts {
             let args: Values = [address].into_iter().chain(expected).chain([*part]).collect();
-            *part = emit(cx, atomic, Access { space, order }, &args)?;
+            let access = Access { space, order };
+            *part = match atomic {
+                Method::Primitive(atomic) => emit(cx, atomic, access, &args)?,
+                Method::Narrow(float, format) => {
+                    retry(cx, Compound::Narrow(float, format, FloatMode::PLAIN), access, address, *part)?
+                }
+            };
             address = cx.add_imm(address, element.bytes().into());
         }
         old.push(cx.pack(&parts, width(ty)));
@@ -81,9 +88,17 @@ fn update<'a>(cx: &mut Context<'a, '_>, operands: &'a [Operand<'a>]) -> Result<(
     Ok((ty, old))
 }
 
-fn choose(operation: Operation, ty: Ty) -> Result<Atomic> {
+#[derive(Clone, Copy)]
+enum Method {
+    Primitive(Atomic),
+    /// A 16-bit operation that the IR has no atomic for.
+    Narrow(Float, Format),
+}
+
+fn choose(operation: Operation, ty: Ty) -> Result<Method> {
     use Operation::*;
-    Ok(match (operation, ty) {
+    let format = if matches!(ty, Ty::BF16 | Ty::BF16x2) { Format::BF16 } else { Format::F16 };
+    Ok(Method::Primitive(match (operation, ty) {
         (And, Ty::B32 | Ty::B64) => Atomic::And,
         (Or, Ty::B32 | Ty::B64) => Atomic::Or,
         (Xor, Ty::B32 | Ty::B64) => Atomic::Xor,
@@ -98,11 +113,25 @@ fn choose(operation: Operation, ty: Ty) -> Result<Atomic> {
         (Min, Ty::S32 | Ty::S64) => Atomic::MinS,
         (Max, Ty::U32 | Ty::U64) => Atomic::MaxU,
         (Max, Ty::S32 | Ty::S64) => Atomic::MaxS,
-        (_, Ty::B128 | Ty::BF16 | Ty::BF16x2 | Ty::F16 | Ty::F16x2) => {
-            return Err(unsupported(format!("this atomic operation on {ty}")));
-        }
+        (Add, Ty::BF16 | Ty::BF16x2) => return Ok(Method::Narrow(Float::Add, format)),
+        (Min, Ty::F16 | Ty::F16x2 | Ty::BF16 | Ty::BF16x2) => return Ok(Method::Narrow(Float::Min, format)),
+        (Max, Ty::F16 | Ty::F16x2 | Ty::BF16 | Ty::BF16x2) => return Ok(Method::Narrow(Float::Max, format)),
+        (Cas | Exch, Ty::B128) => return Err(unsupported("an atomic operation on 128 bits")),
         _ => return Err(invalid(format!("its operation does not apply to {ty}"))),
-    })
+    }))
+}
+
+/// Computes the new value and swaps it in, until no other thread has come between.
+fn retry(cx: &mut Context, operation: Compound, access: Access, address: Value, value: Value) -> Result<Value> {
+    let old = cx.new_variable(Type::B16);
+    cx.repeat_while(|cx| {
+        let expected = cx.load(Access { order: Order::Relaxed, ..access }, address, Type::B16);
+        let new = cx.value(Op::Compound(operation), &[expected, value], Type::B16);
+        let found = cx.value(Op::Atomic(Atomic::CompareSwap, access), &[address, expected, new], Type::B16);
+        cx.set(old, found);
+        Ok(cx.compare(Compare::Ne, found, expected))
+    })?;
+    Ok(cx.get(old))
 }
 
 /// The hardware flushes an `f32` sum in global memory, and not in shared memory.

@@ -6,8 +6,10 @@
 mod access;
 pub(super) mod address;
 mod atomic;
+mod copy;
+mod mbarrier;
 mod moves;
 
 use super::Row;
 
-pub(super) const ROWS: &[&[Row]] = &[moves::ROWS, access::ROWS, atomic::ROWS];
+pub(super) const ROWS: &[&[Row]] = &[moves::ROWS, access::ROWS, atomic::ROWS, copy::ROWS, mbarrier::ROWS];
