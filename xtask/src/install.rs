@@ -94,6 +94,18 @@ pub fn headers(wheels: &[&str]) -> Result<PathBuf> {
     Ok(once(Tool::Headers, "the driver API's headers from NVIDIA's wheels", |dir| pip(dir, wheels))?.join("include"))
 }
 
+/// The peers in the kernel benchmark.
+pub fn peers() -> Result<()> {
+    once(Tool::Pocl, "PoCL 7.1 from conda-forge", |dir| conda(dir, &["pocl-cpu=7.1"]))?;
+    once(Tool::IntelOpenCl, "Intel's OpenCL runtime from Intel's wheels", |dir| {
+        // The first needs the second without saying so, and its own ICD file holds a placeholder.
+        pip(dir, &["intel-opencl-rt==2026.2.1", "intel-cmplr-lib-rt==2026.2.1"])?;
+        fs::create_dir_all(dir.join("vendors"))?;
+        Ok(fs::write(dir.join("vendors/intel.icd"), dir.join("lib/libintelocl.so").as_os_str().as_encoded_bytes())?)
+    })?;
+    Ok(())
+}
+
 /// Where a build finds LLVM 22.
 pub enum Llvm {
     /// Where llvm-sys looks by itself.

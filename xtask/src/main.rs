@@ -15,8 +15,19 @@ use clap::Parser;
 enum Task {
     /// Install LLVM and NVIDIA's compiler and runtimes, where they are missing
     Setup,
+    /// Build a ray tracer with NVIDIA's nvcc, run it on the CPU and write its picture
+    Demo,
     /// Run every check: formatting, lints and all tests
     Test,
+    /// Run the benchmarks: kernels beside PoCL, memory, and start-up
+    Bench {
+        /// Only this one
+        #[arg(value_parser = ["kernels", "memory", "startup"])]
+        name: Option<String>,
+        /// For the benchmark itself
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Compare a driver's answers with those recorded on NVIDIA's hardware, or record them
     Conformance(conformance::Arguments),
     /// Write the driver API's types and its table of entry points from the toolkit's headers
@@ -26,6 +37,8 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Setup => tasks::setup().map(drop),
+        Task::Demo => tasks::demo(),
+        Task::Bench { name, arguments } => tasks::bench(name.as_deref(), &arguments),
         Task::Test => tasks::test(),
         Task::Conformance(arguments) => conformance::run(arguments),
         Task::Generate => install::headers(&generate::WHEELS)

@@ -43,6 +43,8 @@ pub enum Tool {
     Llvm,
     /// PoCL, the peer in benchmarks. `etc/OpenCL/vendors` and `lib/libOpenCL.so.1` lie under its prefix.
     Pocl,
+    /// Intel's OpenCL runtime for CPUs, the faster peer. `vendors` and `lib/libintelocl.so` lie under its prefix.
+    IntelOpenCl,
 }
 
 impl Tool {
@@ -55,6 +57,7 @@ impl Tool {
             Self::Headers => "headers-13.4",
             Self::Llvm => "llvm-22",
             Self::Pocl => "pocl-7.1",
+            Self::IntelOpenCl => "intel-opencl-2026.2",
         })
     }
 
@@ -68,13 +71,13 @@ impl Tool {
         match self {
             Self::Cuda13 | Self::Headers => self.dir().join("nvidia/cu13"),
             Self::Cudart12 | Self::Cudart11 => self.dir().join("nvidia/cuda_runtime"),
-            Self::Llvm | Self::Pocl => self.dir(),
+            Self::Llvm | Self::Pocl | Self::IntelOpenCl => self.dir(),
         }
     }
 
     /// The folder that holds the tool's `bin`, `include` and `lib`. Panics if the tool is not installed.
     pub fn prefix(self) -> PathBuf {
-        let task = if self == Self::Pocl { "bench" } else { "setup" };
+        let task = if matches!(self, Self::Pocl | Self::IntelOpenCl) { "bench" } else { "setup" };
         assert!(self.stamp().exists(), "{} is not installed: run `cargo xtask {task}`", self.dir().display());
         self.expected_prefix()
     }
