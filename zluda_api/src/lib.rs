@@ -13,9 +13,11 @@ mod driver;
 mod error;
 pub mod event;
 pub mod handle;
+pub mod launch;
 pub mod memory;
 #[cfg(test)]
 mod mock;
+pub mod module;
 pub mod stream;
 
 pub use context::Context;

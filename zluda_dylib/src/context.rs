@@ -53,10 +53,6 @@ impl Call {
         self.cuCtxCreate_v2(context, flags, device)
     }
 
-    pub fn cuCtxDestroy(self, context: CUcontext) -> Result {
-        self.cuCtxDestroy_v2(context)
-    }
-
     pub fn cuCtxDestroy_v2(self, context: CUcontext) -> Result {
         Context::find(context)?.destroy()
     }
@@ -75,16 +71,8 @@ impl Call {
         context.detach()
     }
 
-    pub fn cuCtxPushCurrent(self, context: CUcontext) -> Result {
-        self.cuCtxPushCurrent_v2(context)
-    }
-
     pub fn cuCtxPushCurrent_v2(self, context: CUcontext) -> Result {
         Context::find(context)?.existing().map(Context::push)
-    }
-
-    pub fn cuCtxPopCurrent(self, popped: Option<Out<CUcontext>>) -> Result {
-        self.cuCtxPopCurrent_v2(popped)
     }
 
     pub fn cuCtxPopCurrent_v2(self, popped: Option<Out<CUcontext>>) -> Result {
@@ -181,16 +169,8 @@ impl Call {
         context.put(device.primary.retain()?.handle())
     }
 
-    pub fn cuDevicePrimaryCtxRelease(self, device: &'static Device) -> Result {
-        device.primary.release()
-    }
-
     pub fn cuDevicePrimaryCtxRelease_v2(self, device: &'static Device) -> Result {
         device.primary.release()
-    }
-
-    pub fn cuDevicePrimaryCtxReset(self, device: &'static Device) -> Result {
-        self.cuDevicePrimaryCtxReset_v2(device)
     }
 
     pub fn cuDevicePrimaryCtxReset_v2(self, device: &'static Device) -> Result {

@@ -48,12 +48,8 @@ impl Call {
         unsafe { write_name(buffer, capacity, &device.capabilities().name) }
     }
 
-    pub fn cuDeviceGetUuid(self, uuid: Out<CUuuid>, device: &'static Device) -> Result {
-        uuid.put(CUuuid { bytes: device.uuid().map(|byte| byte as c_char) })
-    }
-
     pub fn cuDeviceGetUuid_v2(self, uuid: Out<CUuuid>, device: &'static Device) -> Result {
-        self.cuDeviceGetUuid(uuid, device)
+        uuid.put(CUuuid { bytes: device.uuid().map(|byte| byte as c_char) })
     }
 
     pub fn cuDeviceTotalMem(self, bytes: Out<u32>, device: &'static Device) -> Result {

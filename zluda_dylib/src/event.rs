@@ -14,10 +14,6 @@ impl Call {
         event.put(Event::create(self.context()?, flags)?.handle())
     }
 
-    pub fn cuEventDestroy(self, event: Live<Event>) -> Result {
-        event.retire()
-    }
-
     pub fn cuEventDestroy_v2(self, event: Live<Event>) -> Result {
         event.retire()
     }
@@ -39,11 +35,7 @@ impl Call {
         event.synchronize()
     }
 
-    pub fn cuEventElapsedTime(self, milliseconds: Out<f32>, start: Live<Event>, end: Live<Event>) -> Result {
-        milliseconds.put(end.milliseconds_since(&start)?)
-    }
-
     pub fn cuEventElapsedTime_v2(self, milliseconds: Out<f32>, start: Live<Event>, end: Live<Event>) -> Result {
-        self.cuEventElapsedTime(milliseconds, start, end)
+        milliseconds.put(end.milliseconds_since(&start)?)
     }
 }

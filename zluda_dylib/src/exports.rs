@@ -52,6 +52,23 @@ macro_rules! needs_driver {
     };
 }
 
+/// Calls the method behind a symbol. Those listed here mean the same as a sibling with the same signature.
+macro_rules! dispatch {
+    ($call:ident.cuCtxDestroy $arguments:tt) => { $call.cuCtxDestroy_v2 $arguments };
+    ($call:ident.cuCtxPopCurrent $arguments:tt) => { $call.cuCtxPopCurrent_v2 $arguments };
+    ($call:ident.cuCtxPushCurrent $arguments:tt) => { $call.cuCtxPushCurrent_v2 $arguments };
+    ($call:ident.cuDeviceGetUuid $arguments:tt) => { $call.cuDeviceGetUuid_v2 $arguments };
+    ($call:ident.cuDevicePrimaryCtxRelease $arguments:tt) => { $call.cuDevicePrimaryCtxRelease_v2 $arguments };
+    ($call:ident.cuDevicePrimaryCtxReset $arguments:tt) => { $call.cuDevicePrimaryCtxReset_v2 $arguments };
+    ($call:ident.cuEventDestroy $arguments:tt) => { $call.cuEventDestroy_v2 $arguments };
+    ($call:ident.cuEventElapsedTime $arguments:tt) => { $call.cuEventElapsedTime_v2 $arguments };
+    ($call:ident.cuLinkAddData $arguments:tt) => { $call.cuLinkAddData_v2 $arguments };
+    ($call:ident.cuLinkAddFile $arguments:tt) => { $call.cuLinkAddFile_v2 $arguments };
+    ($call:ident.cuLinkCreate $arguments:tt) => { $call.cuLinkCreate_v2 $arguments };
+    ($call:ident.cuStreamDestroy $arguments:tt) => { $call.cuStreamDestroy_v2 $arguments };
+    ($call:ident.$method:ident $arguments:tt) => { $call.$method $arguments };
+}
+
 macro_rules! exports {
     ($($symbol:ident [$base:ident, $since:literal, $stream:ident, $plain:ident, $area:ident]
        ($($parameter:ident: $ty:ty),*);)*) => {
@@ -72,7 +89,8 @@ macro_rules! exports {
                     call.driver()?;
                 }
                 // SAFETY: the program promises that its arguments are as the CUDA API demands.
-                unsafe { call.$plain($(FromCuda::<$ty>::from_cuda($parameter, call)?),*) }.into_result(stringify!($base))
+                unsafe { dispatch!(call.$plain($(FromCuda::<$ty>::from_cuda($parameter, call)?),*)) }
+                    .into_result(stringify!($base))
             })
         })*
 

@@ -24,7 +24,9 @@ mod device;
 mod event;
 mod exports;
 mod from_cuda;
+mod launch;
 mod memory;
+mod module;
 mod proc_address;
 mod process;
 #[cfg(feature = "runtime-tables")]

@@ -36,10 +36,6 @@ impl Call {
         stream.put(Stream::create(self.context()?, flags, priority)?.handle())
     }
 
-    pub fn cuStreamDestroy(self, stream: Live<Stream>) -> Result {
-        stream.retire()
-    }
-
     pub fn cuStreamDestroy_v2(self, stream: Live<Stream>) -> Result {
         stream.retire()
     }

@@ -15,3 +15,8 @@ pub fn thread_id() -> u32 {
     // SAFETY: it has no preconditions.
     unsafe { libc::pthread_self() as u32 }
 }
+
+/// A file name as C gives it.
+pub fn path(name: &std::ffi::CStr) -> &std::path::Path {
+    <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(name.to_bytes()).as_ref()
+}

@@ -157,6 +157,11 @@ impl Context {
         &self.driver.devices()[self.device.index()]
     }
 
+    /// The context whose modules and events this one uses.
+    pub fn home(&self) -> &Self {
+        self
+    }
+
     pub fn capabilities(&self) -> &'static Capabilities {
         &self.driver.backend().devices()[self.device.index()]
     }

@@ -12,9 +12,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use cuda_types::*;
-use understudy_backend::{self as backend, Command, Queue, Timing};
+use understudy_backend::{self as backend, Address, Command, Extent, Pitched, Queue, Timing, Transfer};
 
 use crate::handle::{Kind, object};
+use crate::launch::KernelLaunch;
 use crate::{Context, Driver, Live, LiveCheck, Result, context, require};
 use order::Progress;
 pub(crate) use order::Streams;
@@ -45,21 +46,27 @@ impl Stream {
     /// A priority outside the device's range is moved into it.
     pub fn create(context: &'static Context, flags: u32, priority: i32) -> Result<Live<Self>> {
         require(flags & !CU_STREAM_NON_BLOCKING.0 == 0, "unknown stream flags")?;
-        let stream = Self::new(context, if flags == 0 { Mode::Blocking } else { Mode::NonBlocking }, priority)?;
+        let mode = if flags == 0 { Mode::Blocking } else { Mode::NonBlocking };
+        let stream = LiveCheck::register(Self::new(context, mode, priority)?)?;
         context.streams.add(stream.clone());
         Ok(stream)
     }
 
     pub(crate) fn legacy(context: &'static Context) -> Result<Live<Self>> {
-        Self::new(context, Mode::Legacy, 0)
+        LiveCheck::register(Self::new(context, Mode::Legacy, 0)?)
     }
 
-    fn new(context: &'static Context, mode: Mode, priority: i32) -> Result<Live<Self>> {
+    /// A stream for the driver's own work. It has no handle, and nothing waits for it or captures it.
+    pub(crate) fn private(context: &'static Context) -> Result<Self> {
+        Self::new(context, Mode::NonBlocking, 0)
+    }
+
+    fn new(context: &'static Context, mode: Mode, priority: i32) -> Result<Self> {
         let driver = context.driver();
         let range = &context.capabilities().priorities;
         let priority = priority.clamp(*range.start(), *range.end());
         let queue = driver.backend().create_queue(context.device_id(), priority)?;
-        LiveCheck::register(Self { context, id: driver.new_id(), mode, priority, queue, progress: Progress::default() })
+        Ok(Self { context, id: driver.new_id(), mode, priority, queue, progress: Progress::default() })
     }
 
     /// The stream that a call means by `handle`, if it can be used. Default streams are the current context's.
@@ -128,6 +135,30 @@ impl Stream {
         self.order()?;
         // SAFETY: the caller's promise is the same.
         self.driver().observe(unsafe { self.queue.run(command) })
+    }
+
+    /// Copies `bytes` to the device, and waits.
+    ///
+    /// # Safety
+    /// There must be room for them at `address`.
+    pub(crate) unsafe fn write(&self, address: Address, bytes: &[u8]) -> Result {
+        // SAFETY: the caller's promise, and `bytes` outlives the wait.
+        unsafe { self.copy(address, bytes.as_ptr() as Address, bytes.len()) }
+    }
+
+    unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result {
+        let (to, from, extent) = (Pitched::linear(to), Pitched::linear(from), Extent::linear(bytes as u64));
+        // SAFETY: the caller promises that both ranges are valid.
+        if bytes == 0 {
+            Ok(())
+        } else {
+            unsafe { self.run(Command::Copy(Transfer { to, from, extent, staging: None })) }
+        }
+    }
+
+    pub(crate) fn launch(&self, launch: KernelLaunch) -> Result {
+        // SAFETY: the module's variables outlive its pending work, and a back end guards what a kernel itself touches.
+        unsafe { self.enqueue(launch.command()?) }
     }
 
     /// Marks the point after all that the stream has been given, which a capture does not allow.

@@ -9,10 +9,12 @@ use std::sync::atomic::AtomicU32;
 
 use cuda_types::*;
 use zluda_api::context::Destructor;
+use zluda_api::module::Module;
 use zluda_api::{Context, DRIVER_VERSION, Error, Result};
 
 use crate::call::guard;
 use crate::from_cuda::null_argument;
+use crate::module::image_at;
 use crate::{Call, Out, process, sys};
 use handshake::Challenge;
 
@@ -33,7 +35,8 @@ macro_rules! table {
     }};
 }
 
-static RUNTIME: [Slot; 13] = table![13; 2 => primary_context, 7 => nothing_to_do, 12 => nothing_to_do];
+static RUNTIME: [Slot; 13] =
+    table![13; 1 => load_module, 2 => primary_context, 6 => load_module, 7 => nothing_to_do, 12 => nothing_to_do];
 static HOOKS: [Slot; 7] = table![7; 2 => call_hooks, 6 => event_hooks];
 static THREAD_LOCAL: [Slot; 4] = table![4;];
 static TOOLS: [Slot; 1] = table![1;];
@@ -81,6 +84,12 @@ extern "system" fn nothing_to_do() -> CUresult {
 unsafe extern "system" fn primary_context(out: *mut CUcontext, device: CUdevice) -> CUresult {
     // SAFETY: the runtime passes a place for the result.
     unsafe { answer(out, || Ok(process::driver()?.device(device)?.primary.context().handle())) }
+}
+
+/// Runtimes before 12.0 load their images through this. They pass further arguments, which are always zero.
+unsafe extern "system" fn load_module(out: *mut CUmodule, wrapper: *const c_void) -> CUresult {
+    // SAFETY: the runtime passes a place for the result, and the address of a fatbin's wrapper.
+    unsafe { answer(out, || Ok(Module::load(Context::current(process::driver()?)?, &image_at(wrapper)?)?.handle())) }
 }
 
 /// Switches by which a profiler would have the runtime call it. They stay off.

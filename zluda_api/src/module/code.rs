@@ -1,0 +1,148 @@
+//! Linked PTX, and its kernels as the back end has loaded them. It belongs to no context.
+//!
+//! A kernel is lowered when it is first needed. One that we cannot run fails then, by itself, and keeps failing with
+//! the same error.
+
+use std::ffi::{CStr, CString};
+use std::sync::{Arc, OnceLock};
+
+use cuda_types::*;
+use understudy_backend::{self as backend, DeviceId};
+use understudy_ir::lower::{KernelInfo, LoadError, LowerError, Problem, Program};
+use understudy_ptx::image::{self, ImageError, Source};
+use understudy_ptx::{ParseErrorKind, Space};
+
+use crate::{Driver, Error, Result};
+
+/// What a program asks to have loaded.
+pub enum Image<'a> {
+    /// A fatbin, a cubin or PTX text.
+    Single(&'a [u8]),
+    /// The relocatable fatbins of a program built with `-rdc=true`.
+    Objects(Vec<&'a [u8]>),
+}
+
+impl Image<'_> {
+    /// The PTX that suits the driver's devices best.
+    pub(super) fn sources(&self, driver: &Driver) -> Result<Vec<Source>> {
+        let architecture = driver.devices()[0].capabilities().compute_capability.sm();
+        Ok(match self {
+            Self::Single(bytes) => image::extract(bytes, architecture)?,
+            Self::Objects(objects) => image::extract_objects(objects, architecture)?,
+        })
+    }
+
+    /// Text may have been written by hand, whereas a container comes from a compiler that has checked it.
+    fn is_text(&self) -> bool {
+        matches!(self, Self::Single(bytes) if image::measure(&bytes[..bytes.len().min(4)]) == Ok(image::Length::UntilNul))
+    }
+}
+
+pub(super) struct Code {
+    pub driver: &'static Driver,
+    pub program: Program,
+    kernels: Box<[OnceLock<Entry>]>,
+}
+
+struct Entry {
+    name: CString,
+    by_device: Box<[OnceLock<Result<Loaded>>]>,
+}
+
+/// A kernel on one device, and what lowering found out about it.
+pub(crate) struct Loaded {
+    pub kernel: Arc<dyn backend::Kernel>,
+    pub shared_bytes: u32,
+    pub local_bytes: u32,
+}
+
+impl Code {
+    pub fn new(driver: &'static Driver, image: &Image) -> Result<Arc<Self>> {
+        let program = Program::link(image.sources(driver)?)?;
+        if image.is_text() {
+            program.validate()?;
+        }
+        let kernels = program.kernels().iter().map(|_| OnceLock::new()).collect();
+        Ok(Arc::new(Self { driver, program, kernels }))
+    }
+
+    pub fn kernel_count(&self) -> usize {
+        self.kernels.len()
+    }
+
+    pub fn find_kernel(&self, name: &CStr) -> Result<usize> {
+        let found = name.to_str().ok().and_then(|name| self.program.find_kernel(name));
+        found.ok_or_else(|| Error::new(CUDA_ERROR_NOT_FOUND, format!("the module has no kernel {name:?}")))
+    }
+
+    pub fn find_global(&self, name: &CStr) -> Result<usize> {
+        let found = name.to_str().ok().and_then(|name| self.program.find_global(name));
+        found.ok_or_else(|| match self.find_kernel(name) {
+            Ok(_) => Error::invalid_value(format!("{name:?} is a kernel, not a variable")),
+            Err(_) => Error::new(CUDA_ERROR_NOT_FOUND, format!("the module has no variable {name:?}")),
+        })
+    }
+
+    pub fn info(&self, kernel: usize) -> &KernelInfo {
+        &self.program.kernels()[kernel]
+    }
+
+    pub fn name(&self, kernel: usize) -> &CStr {
+        &self.entry(kernel).name
+    }
+
+    pub fn constant_bytes(&self) -> u64 {
+        self.program.globals().iter().filter(|global| global.space == Space::Const).map(|global| global.size).sum()
+    }
+
+    pub fn is_loaded(&self, kernel: usize, device: DeviceId) -> bool {
+        matches!(self.entry(kernel).by_device[device.index()].get(), Some(Ok(_)))
+    }
+
+    pub fn load(&self, kernel: usize, device: DeviceId) -> Result<&Loaded> {
+        let load = || {
+            let lowered = self.program.lower(kernel)?;
+            let shared_bytes = lowered.shared_bytes;
+            let local_bytes = lowered.functions.values().fold(0, |sum, f| f.frame_bytes.saturating_add(sum));
+            Ok(Loaded { kernel: self.driver.backend().load_kernel(device, lowered)?, shared_bytes, local_bytes })
+        };
+        self.entry(kernel).by_device[device.index()].get_or_init(load).as_ref().map_err(Error::clone)
+    }
+
+    fn entry(&self, kernel: usize) -> &Entry {
+        self.kernels[kernel].get_or_init(|| Entry {
+            name: CString::new(self.info(kernel).name.as_str()).unwrap_or_default(),
+            by_device: self.driver.devices().iter().map(|_| OnceLock::new()).collect(),
+        })
+    }
+}
+
+impl From<ImageError> for Error {
+    fn from(error: ImageError) -> Self {
+        match error {
+            ImageError::NoPtx { .. } => Self::new(CUDA_ERROR_NO_BINARY_FOR_GPU, error.to_string()).loud(),
+            _ => Self::new(CUDA_ERROR_INVALID_IMAGE, error.to_string()).loud(),
+        }
+    }
+}
+
+impl From<LoadError> for Error {
+    fn from(error: LoadError) -> Self {
+        let code = match &error {
+            LoadError::Parse(parse) if parse.kind == ParseErrorKind::NotPtx => CUDA_ERROR_INVALID_IMAGE,
+            LoadError::Parse(parse) if parse.kind == ParseErrorKind::Version => CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+            _ => CUDA_ERROR_INVALID_PTX,
+        };
+        Self::new(code, error.to_string()).loud()
+    }
+}
+
+impl From<LowerError> for Error {
+    fn from(error: LowerError) -> Self {
+        let code = match error.problem {
+            Problem::Invalid(_) => CUDA_ERROR_INVALID_PTX,
+            Problem::Unsupported(_) => CUDA_ERROR_NOT_SUPPORTED,
+        };
+        Self::new(code, error.to_string()).loud()
+    }
+}

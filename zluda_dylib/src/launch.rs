@@ -1,0 +1,179 @@
+//! Every way to launch a kernel, and the reading of its arguments and attributes.
+
+use std::sync::Arc;
+
+use cuda_types::*;
+use zluda_api::launch::{Attributes, Holder, KernelLaunch, Shape, Staged, packed_parameters};
+use zluda_api::module::Function;
+use zluda_api::{Error, Live, Result, StreamRef, require};
+
+use crate::Call;
+use crate::from_cuda::{null_argument, slice};
+
+/// The [`Shape`] in any of the C records that spell one out.
+macro_rules! shape_of {
+    ($record:expr) => {
+        zluda_api::launch::Shape {
+            grid: [$record.gridDimX, $record.gridDimY, $record.gridDimZ],
+            block: [$record.blockDimX, $record.blockDimY, $record.blockDimZ],
+            dynamic_shared: $record.sharedMemBytes,
+        }
+    };
+}
+
+/// Packs a kernel's arguments, which come either as one pointer each or as a buffer described by `extra`.
+///
+/// # Safety
+/// Whichever of the two is not null is as the API demands for `function`.
+pub unsafe fn read_arguments(
+    function: &Function,
+    pointers: *mut *mut c_void,
+    extra: *mut *mut c_void,
+) -> Result<Arc<[u8]>> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if let Some(buffer) = packed_buffer(extra)? {
+            require(pointers.is_null(), "the arguments are given in both ways")?;
+            return packed_parameters(function, buffer);
+        }
+        let info = function.view().info();
+        let mut packed: Arc<[u8]> = std::iter::repeat_n(0, info.parameter_bytes as usize).collect();
+        let bytes = Arc::make_mut(&mut packed);
+        for (parameter, pointer) in info.parameters.iter().zip(slice(pointers, info.parameters.len())?) {
+            let size = parameter.size as usize;
+            bytes[parameter.offset as usize..][..size].copy_from_slice(slice(pointer.cast(), size)?);
+        }
+        Ok(packed)
+    }
+}
+
+unsafe fn packed_buffer<'a>(mut extra: *mut *mut c_void) -> Result<Option<&'a [u8]>> {
+    let (mut buffer, mut size) = (None, None);
+    // SAFETY: the caller promises pairs of a key and a value up to an end mark, and that the values are valid.
+    unsafe {
+        while !extra.is_null() && extra.read().addr() != CU_LAUNCH_PARAM_END_AS_INT as usize {
+            match extra.read().addr().try_into() {
+                Ok(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT) => buffer = Some(extra.add(1).read()),
+                Ok(CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT) => size = Some(slice(extra.add(1).read().cast::<u32>(), 1)?[0]),
+                _ => return Err(Error::invalid_value("unknown key among a launch's extra options")),
+            }
+            extra = extra.add(2);
+        }
+        require(buffer.is_some() == size.is_some(), "a buffer of arguments and its size must come together")?;
+        buffer.zip(size).map(|(buffer, size)| slice(buffer.cast(), size as usize)).transpose()
+    }
+}
+
+/// # Safety
+/// `value` is null, or leads to a union in which the member for `id` is initialised.
+pub unsafe fn set_attribute(
+    all: &mut Attributes,
+    holder: Holder,
+    id: CUlaunchAttributeID,
+    value: *const CUlaunchAttributeValue,
+) -> Result {
+    // SAFETY: the caller's promise.
+    all.set(id, unsafe { slice(value.cast(), Attributes::size(holder, id)?) }?)
+}
+
+/// A side that C gives as an `int`. A negative one becomes too long, and is refused as such.
+fn side(value: i32) -> u32 {
+    value.cast_unsigned()
+}
+
+impl Call {
+    unsafe fn launch(
+        self,
+        function: CUfunction,
+        shape: Shape,
+        stream: CUstream,
+        arguments: [*mut *mut c_void; 2],
+        attributes: Attributes,
+    ) -> Result {
+        let stream = self.stream(stream)?;
+        let function = Function::resolve(function, || Ok(stream.context()))?;
+        // SAFETY: the caller passes the API's contract on.
+        let parameters = unsafe { read_arguments(&function, arguments[0], arguments[1]) }?;
+        KernelLaunch::new(function, shape, parameters, attributes)?.submit(&stream)
+    }
+
+    #[rustfmt::skip]
+    pub unsafe fn cuLaunchKernel(
+        self, function: CUfunction, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32, dynamic_shared: u32,
+        stream: CUstream, pointers: *mut *mut c_void, extra: *mut *mut c_void,
+    ) -> Result {
+        let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [x, y, z], dynamic_shared };
+        // SAFETY: the API's contract.
+        unsafe { self.launch(function, shape, stream, [pointers, extra], Attributes::default()) }
+    }
+
+    #[rustfmt::skip]
+    pub unsafe fn cuLaunchCooperativeKernel(
+        self, function: CUfunction, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32, dynamic_shared: u32,
+        stream: CUstream, pointers: *mut *mut c_void,
+    ) -> Result {
+        let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [x, y, z], dynamic_shared };
+        // SAFETY: the API's contract.
+        unsafe { self.launch(function, shape, stream, [pointers, std::ptr::null_mut()], Attributes::cooperative()) }
+    }
+
+    pub unsafe fn cuLaunchKernelEx(
+        self,
+        config: &CUlaunchConfig,
+        function: CUfunction,
+        pointers: *mut *mut c_void,
+        extra: *mut *mut c_void,
+    ) -> Result {
+        let mut attributes = Attributes::default();
+        // SAFETY: the API's contract.
+        unsafe {
+            for attribute in slice(config.attrs, config.numAttrs as usize)? {
+                set_attribute(&mut attributes, Holder::Launch, attribute.id, &attribute.value)?;
+            }
+            self.launch(function, shape_of!(config), config.hStream, [pointers, extra], attributes)
+        }
+    }
+
+    pub fn cuFuncSetBlockShape(self, function: Live<Function>, x: i32, y: i32, z: i32) -> Result {
+        require(x > 0 && y > 0 && z > 0, "a side of the block is not positive")?;
+        function.staged.lock().block = [x, y, z].map(side);
+        Ok(())
+    }
+
+    pub fn cuFuncSetSharedSize(self, function: Live<Function>, bytes: u32) -> Result {
+        function.staged.lock().dynamic_shared = bytes;
+        Ok(())
+    }
+
+    pub fn cuParamSetSize(self, function: Live<Function>, bytes: u32) -> Result {
+        function.staged.lock().set_size(bytes as usize)
+    }
+
+    pub fn cuParamSeti(self, function: Live<Function>, offset: i32, value: u32) -> Result {
+        function.staged.lock().write(offset, &value.to_ne_bytes())
+    }
+
+    pub fn cuParamSetf(self, function: Live<Function>, offset: i32, value: f32) -> Result {
+        function.staged.lock().write(offset, &value.to_ne_bytes())
+    }
+
+    pub unsafe fn cuParamSetv(self, function: Live<Function>, offset: i32, value: *mut c_void, bytes: u32) -> Result {
+        if value.is_null() {
+            return Err(null_argument());
+        }
+        // SAFETY: the API's contract.
+        function.staged.lock().write(offset, unsafe { slice(value.cast(), bytes as usize) }?)
+    }
+
+    pub fn cuLaunch(self, function: Live<Function>) -> Result {
+        self.cuLaunchGrid(function, 1, 1)
+    }
+
+    pub fn cuLaunchGrid(self, function: Live<Function>, width: i32, height: i32) -> Result {
+        self.cuLaunchGridAsync(function, width, height, self.default_stream()?)
+    }
+
+    pub fn cuLaunchGridAsync(self, function: Live<Function>, width: i32, height: i32, stream: StreamRef) -> Result {
+        Staged::launch(function, [width, height, 1].map(side))?.submit(&stream)
+    }
+}

@@ -1,0 +1,209 @@
+//! What can be asked of a function or of a library's kernel: attributes, parameters and occupancy.
+
+use cuda_types::*;
+use zluda_api::module::{Function, Kernel, KernelView};
+use zluda_api::{Device, Live, Result, require};
+
+use crate::from_cuda::{from_handle, write_optional};
+use crate::{Call, FromCuda, Out};
+
+from_handle!(CUkernel => Kernel);
+
+impl FromCuda<CUfunction> for Live<Function> {
+    unsafe fn from_cuda(handle: CUfunction, call: Call) -> Result<Self> {
+        call.driver()?.check()?;
+        Function::resolve(handle, || call.context())
+    }
+}
+
+fn give_parameter(view: &KernelView, index: usize, offset: Out<usize>, size: Option<Out<usize>>) -> Result {
+    let parameter = view.parameter(index)?;
+    write_optional(&size, parameter.size as usize);
+    offset.put(parameter.offset as usize)
+}
+
+fn check_cache_preference(preference: CUfunc_cache) -> Result {
+    require(preference.name().is_some(), "unknown cache preference")
+}
+
+fn check_occupancy_flags(flags: u32) -> Result {
+    require(CUoccupancy_flags(flags).name().is_some(), "unknown occupancy flags")
+}
+
+/// A count that C gives as an `int`. A negative one becomes zero, which the callee refuses.
+fn count(value: i32) -> u32 {
+    value.try_into().unwrap_or(0)
+}
+
+impl Call {
+    /// For what is the same on every device.
+    fn any_view(self, kernel: &Kernel) -> Result<KernelView<'_>> {
+        Ok(kernel.view(self.driver()?.device(0)?))
+    }
+
+    pub fn cuFuncGetAttribute(
+        self,
+        value: Out<i32>,
+        attribute: CUfunction_attribute,
+        function: Live<Function>,
+    ) -> Result {
+        value.put(function.view().attribute(attribute)?)
+    }
+
+    pub fn cuKernelGetAttribute(
+        self,
+        value: Out<i32>,
+        attribute: CUfunction_attribute,
+        kernel: Live<Kernel>,
+        device: &'static Device,
+    ) -> Result {
+        value.put(kernel.view(device).attribute(attribute)?)
+    }
+
+    pub fn cuFuncSetAttribute(self, function: Live<Function>, attribute: CUfunction_attribute, value: i32) -> Result {
+        function.set_attribute(attribute, value)
+    }
+
+    pub fn cuKernelSetAttribute(
+        self,
+        attribute: CUfunction_attribute,
+        value: i32,
+        kernel: Live<Kernel>,
+        device: &'static Device,
+    ) -> Result {
+        kernel.set_attribute(device, attribute, value)
+    }
+
+    pub fn cuFuncSetCacheConfig(self, _: Live<Function>, preference: CUfunc_cache) -> Result {
+        check_cache_preference(preference)
+    }
+
+    pub fn cuKernelSetCacheConfig(self, _: Live<Kernel>, preference: CUfunc_cache, _: &'static Device) -> Result {
+        check_cache_preference(preference)
+    }
+
+    pub fn cuFuncSetSharedMemConfig(self, _: Live<Function>, config: CUsharedconfig) -> Result {
+        require(config.name().is_some(), "unknown bank size")
+    }
+
+    pub fn cuFuncGetModule(self, module: Out<CUmodule>, function: Live<Function>) -> Result {
+        module.put(function.module())
+    }
+
+    pub fn cuKernelGetLibrary(self, library: Out<CUlibrary>, kernel: Live<Kernel>) -> Result {
+        library.put(kernel.library().handle())
+    }
+
+    pub fn cuKernelGetFunction(self, function: Out<CUfunction>, kernel: Live<Kernel>) -> Result {
+        function.put(kernel.function(self.context()?)?.handle())
+    }
+
+    pub fn cuFuncGetName(self, name: Out<*const c_char>, function: Live<Function>) -> Result {
+        name.put(function.view().name().as_ptr())
+    }
+
+    pub fn cuKernelGetName(self, name: Out<*const c_char>, kernel: Live<Kernel>) -> Result {
+        name.put(self.any_view(&kernel)?.name().as_ptr())
+    }
+
+    pub fn cuFuncGetParamCount(self, function: Live<Function>, count: Out<usize>) -> Result {
+        count.put(function.view().info().parameters.len())
+    }
+
+    pub fn cuKernelGetParamCount(self, kernel: Live<Kernel>, count: Out<usize>) -> Result {
+        count.put(self.any_view(&kernel)?.info().parameters.len())
+    }
+
+    pub fn cuFuncGetParamInfo(
+        self,
+        function: Live<Function>,
+        index: usize,
+        offset: Out<usize>,
+        size: Option<Out<usize>>,
+    ) -> Result {
+        give_parameter(&function.view(), index, offset, size)
+    }
+
+    pub fn cuKernelGetParamInfo(
+        self,
+        kernel: Live<Kernel>,
+        index: usize,
+        offset: Out<usize>,
+        size: Option<Out<usize>>,
+    ) -> Result {
+        give_parameter(&self.any_view(&kernel)?, index, offset, size)
+    }
+
+    pub fn cuFuncIsLoaded(self, state: Out<CUfunctionLoadingState>, function: Live<Function>) -> Result {
+        let is_loaded = function.view().is_loaded();
+        state.put(if is_loaded { CU_FUNCTION_LOADING_STATE_LOADED } else { CU_FUNCTION_LOADING_STATE_UNLOADED })
+    }
+
+    pub fn cuFuncLoad(self, function: Live<Function>) -> Result {
+        function.view().load()
+    }
+
+    pub fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        self,
+        blocks: Out<i32>,
+        function: Live<Function>,
+        threads: i32,
+        shared: usize,
+    ) -> Result {
+        blocks.put(function.view().resident_blocks(count(threads), shared)? as i32)
+    }
+
+    pub fn cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+        self,
+        blocks: Out<i32>,
+        function: Live<Function>,
+        threads: i32,
+        shared: usize,
+        flags: u32,
+    ) -> Result {
+        check_occupancy_flags(flags)?;
+        self.cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, shared)
+    }
+
+    pub unsafe fn cuOccupancyMaxPotentialBlockSize(
+        self,
+        grid: Out<i32>,
+        block: Out<i32>,
+        function: Live<Function>,
+        shared_for: CUoccupancyB2DSize,
+        shared: usize,
+        limit: i32,
+    ) -> Result {
+        require(limit >= 0, "the limit is negative")?;
+        // SAFETY: the program asks for this call.
+        let shared = |threads| shared_for.map_or(shared, |shared_for| unsafe { shared_for(threads as i32) });
+        let (blocks, threads) = function.view().best_block(if limit == 0 { u32::MAX } else { count(limit) }, shared)?;
+        grid.write(blocks as i32);
+        block.put(threads as i32)
+    }
+
+    pub unsafe fn cuOccupancyMaxPotentialBlockSizeWithFlags(
+        self,
+        grid: Out<i32>,
+        block: Out<i32>,
+        function: Live<Function>,
+        shared_for: CUoccupancyB2DSize,
+        shared: usize,
+        limit: i32,
+        flags: u32,
+    ) -> Result {
+        check_occupancy_flags(flags)?;
+        // SAFETY: the API's contract.
+        unsafe { self.cuOccupancyMaxPotentialBlockSize(grid, block, function, shared_for, shared, limit) }
+    }
+
+    pub fn cuOccupancyAvailableDynamicSMemPerBlock(
+        self,
+        bytes: Out<usize>,
+        function: Live<Function>,
+        blocks: i32,
+        threads: i32,
+    ) -> Result {
+        bytes.put(function.view().spare_shared(count(blocks), count(threads))? as usize)
+    }
+}
