@@ -9,8 +9,9 @@ use std::sync::{Arc, OnceLock};
 use cuda_types::*;
 use understudy_backend::{self as backend, Backend, DeviceId};
 
+use crate::graph::{Captures, Conditions};
 use crate::memory::Memory;
-use crate::{Device, Error, Result, context};
+use crate::{Device, Error, Result, Stream, context};
 
 /// What `cuDriverGetVersion` reports: the release whose headers made `cuda_types`.
 pub const DRIVER_VERSION: i32 = CUDA_VERSION as i32;
@@ -19,6 +20,8 @@ pub struct Driver {
     backend: Arc<dyn Backend>,
     devices: OnceLock<Box<[Device]>>,
     pub memory: Memory,
+    pub captures: Captures,
+    pub(crate) conditions: Conditions,
     /// On NVIDIA's driver a kernel's fault poisons every context of the process, for good.
     fault: OnceLock<Error>,
     last_id: AtomicU64,
@@ -34,6 +37,8 @@ impl Driver {
             memory: Memory::new(backend.clone()),
             backend,
             devices: OnceLock::new(),
+            captures: Captures::default(),
+            conditions: Conditions::default(),
             fault: OnceLock::new(),
             last_id: AtomicU64::new(0),
         }));
@@ -56,20 +61,38 @@ impl Driver {
         device.ok_or_else(|| Error::new(CUDA_ERROR_INVALID_DEVICE, format!("there is no device {ordinal}")))
     }
 
-    /// Fails once a kernel has faulted, and inside a host function. Whatever uses a device checks this first.
+    /// Fails once a kernel has faulted, and inside a host function. Whatever may wait for a device checks this first.
     #[inline]
     pub fn check(&self) -> Result {
-        if context::in_host_function() {
-            return Err(Error::new(CUDA_ERROR_NOT_PERMITTED, "a host function may not call CUDA"));
-        }
+        self.check_caller().and_then(|()| self.check_fault())
+    }
+
+    #[inline]
+    pub fn check_caller(&self) -> Result {
+        let reason = "a host function may not make this call";
+        if context::in_host_function() { Err(Error::new(CUDA_ERROR_NOT_PERMITTED, reason)) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn check_fault(&self) -> Result {
         self.fault.get().map_or(Ok(()), |fault| Err(fault.clone()))
+    }
+
+    /// Like [`Driver::check_fault`], but also finds a fault that no wait has met yet.
+    pub fn find_fault(&self) -> Result {
+        self.devices().iter().try_for_each(|device| Stream::private(device.primary.context())?.is_idle().map(drop))
+    }
+
+    /// Makes an error sticky that no call is there to return. The first such error stays.
+    pub(crate) fn poison(&self, error: Error) -> Error {
+        self.fault.get_or_init(|| error.loud()).clone()
     }
 
     /// Converts the result of a queue or an event, and makes a fault in it sticky.
     #[inline]
     pub fn observe<T>(&self, result: backend::Result<T>) -> Result<T> {
         result.map_err(|error| match error {
-            backend::Error::Fault(_) => self.fault.get_or_init(|| error.into()).clone(),
+            backend::Error::Fault(_) => self.poison(error.into()),
             other => other.into(),
         })
     }
@@ -85,7 +108,7 @@ impl Driver {
     /// Refuses a call that a graph could not replay, such as an allocation, while a capture forbids such calls.
     #[inline]
     pub fn forbid_during_capture(&self) -> Result {
-        Ok(())
+        self.captures.forbid_unsafe_call()
     }
 
     /// A number that is never zero and is never given twice.

@@ -37,6 +37,11 @@ impl Error {
         Self { loud: true, ..self }
     }
 
+    /// For the calls in which NVIDIA's driver answers a common fault with an uncommon code.
+    pub fn with_code(self, code: CUresult) -> Self {
+        Self { code, ..self }
+    }
+
     pub fn code(&self) -> CUresult {
         self.code
     }

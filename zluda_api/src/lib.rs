@@ -12,6 +12,7 @@ pub mod device;
 mod driver;
 mod error;
 pub mod event;
+pub mod graph;
 pub mod handle;
 pub mod launch;
 pub mod memory;

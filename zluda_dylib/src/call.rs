@@ -6,7 +6,7 @@ use cuda_types::*;
 use understudy_options::message;
 use zluda_api::{Context, Driver, Error, Result, Stream, StreamRef};
 
-use crate::process;
+use crate::{log, process};
 
 /// One call of an entry point. The entry points are its methods.
 #[derive(Clone, Copy)]
@@ -55,9 +55,13 @@ pub fn guard(name: &'static str, body: impl FnOnce() -> Result) -> CUresult {
 
 #[cold]
 #[inline(never)]
-fn report(_name: &'static str, error: &Error) -> CUresult {
+fn report(name: &'static str, error: &Error) -> CUresult {
     if error.is_loud() {
         message::say_once(error);
+    }
+    // A query's "not yet" is no failure, and after a fork the log's lock may never be released.
+    if error.code() != CUDA_ERROR_NOT_READY && process::check_not_forked().is_ok() {
+        log::record(name, error);
     }
     error.code()
 }

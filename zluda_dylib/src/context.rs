@@ -85,6 +85,7 @@ impl Call {
     }
 
     pub fn cuCtxGetCurrent(self, context: Out<CUcontext>) -> Result {
+        self.driver()?.check_caller()?;
         context.put(Context::top().map_or(CUcontext::NULL, Context::handle))
     }
 
@@ -93,19 +94,21 @@ impl Call {
     }
 
     pub fn cuCtxGetDevice_v2(self, device: Out<CUdevice>, context: CUcontext) -> Result {
-        device.put(Context::find_or_top(context)?.existing()?.device().ordinal())
+        device.put(Context::find_or_top(context)?.device().ordinal())
     }
 
     pub fn cuCtxGetApiVersion(self, context: CUcontext, version: Out<u32>) -> Result {
-        version.put(Context::find_or_top(context)?.existing()?.api() as u32)
+        let context =
+            Context::find_or_top(context)?.active().map_err(|error| error.with_code(CUDA_ERROR_INVALID_CONTEXT))?;
+        version.put(context.api() as u32)
     }
 
     pub fn cuCtxGetId(self, context: CUcontext, id: Out<u64>) -> Result {
-        id.put(Context::find_or_top(context)?.active()?.id().0)
+        id.put(Context::find_or_top(context)?.active()?.own_id().0)
     }
 
     pub fn cuCtxGetFlags(self, flags: Out<u32>) -> Result {
-        flags.put(self.context()?.flags() | CU_CTX_MAP_HOST.0)
+        flags.put(Context::find_or_top(CUcontext::NULL)?.existing()?.effective_flags())
     }
 
     pub fn cuCtxSetFlags(self, flags: u32) -> Result {
@@ -138,7 +141,7 @@ impl Call {
     }
 
     pub fn cuCtxGetSharedMemConfig(self, config: Out<CUsharedconfig>) -> Result {
-        config.put(self.context()?.settings().bank_size)
+        self.context().and_then(|_| config.put(CU_SHARED_MEM_CONFIG_FOUR_BYTE_BANK_SIZE))
     }
 
     pub fn cuCtxSetSharedMemConfig(self, config: CUsharedconfig) -> Result {
@@ -186,7 +189,7 @@ impl Call {
     }
 
     pub fn cuDevicePrimaryCtxSetFlags_v2(self, device: &'static Device, flags: u32) -> Result {
-        device.primary.context().set_flags(flags)
+        device.primary.set_flags(flags)
     }
 
     pub fn cuDevicePrimaryCtxGetState(self, device: &'static Device, flags: Out<u32>, active: Out<i32>) -> Result {

@@ -4,6 +4,7 @@ use std::ffi::CStr;
 
 use cuda_types::*;
 use zluda_api::device::limits;
+use zluda_api::handle::{Kind, Table};
 use zluda_api::{Context, Device, Error, Result, require};
 
 use crate::from_cuda::{slice, write_array, write_text};
@@ -34,8 +35,42 @@ fn distinct(from: &Device, to: &Device) -> Result {
     }
 }
 
+fn peer_context(handle: CUcontext) -> Result<&'static Context> {
+    Context::find(handle).map_err(|error| error.with_code(CUDA_ERROR_INVALID_CONTEXT))?.active()
+}
+
+/// The device of each registered notification. None is ever sent: the only kind says that the memory budget has been
+/// exceeded, and ours is a hard one.
+static NOTIFICATIONS: Table<(usize, CUdevice)> = Table::new(Kind::Notification as u8);
+
 impl Call {
+    pub fn cuDeviceRegisterAsyncNotification(
+        self,
+        device: &'static Device,
+        callback: CUasyncCallback,
+        _: *mut c_void,
+        handle: Out<CUasyncCallbackHandle>,
+    ) -> Result {
+        require(callback.is_some(), "the callback is null")?;
+        handle.put(NOTIFICATIONS.register(|handle| (handle, device.ordinal()))?.0.into())
+    }
+
+    pub fn cuDeviceUnregisterAsyncNotification(self, device: &'static Device, handle: CUasyncCallbackHandle) -> Result {
+        let is_known = NOTIFICATIONS.get(handle.0) == Some((handle.0, device.ordinal()));
+        require(is_known && NOTIFICATIONS.remove(handle.0).is_some(), "the device has no such notification")
+    }
+
+    /// No device is part of a fabric.
+    pub fn cuDeviceGetCliqueCount(self, count: Out<usize>, _: &'static Device) -> Result {
+        count.put(0)
+    }
+
+    pub fn cuDeviceGetCliqueInfo(self, _: *mut CUcliqueInfo, count: Out<usize>, device: &'static Device) -> Result {
+        self.cuDeviceGetCliqueCount(count, device)
+    }
+
     pub fn cuDeviceGetCount(self, count: Out<i32>) -> Result {
+        self.driver()?.check_caller()?;
         count.put(self.driver()?.devices().len() as i32)
     }
 
@@ -91,8 +126,10 @@ impl Call {
     }
 
     pub unsafe fn cuDeviceGetPCIBusId(self, buffer: *mut c_char, capacity: i32, device: &'static Device) -> Result {
+        let id = device.pci_address().to_string();
         // SAFETY: the API's contract.
-        unsafe { write_name(buffer, capacity, &device.pci_address().to_string()) }
+        unsafe { write_name(buffer, capacity, &id) }?;
+        require(id.len() < capacity as usize, "the bus id was cut short")
     }
 
     pub fn cuDeviceGetByPCIBusId(self, device: Out<CUdevice>, id: &CStr) -> Result {
@@ -150,12 +187,12 @@ impl Call {
         value.put((access.contains(&attribute) && from.can_access(to)).into())
     }
 
-    pub fn cuCtxEnablePeerAccess(self, peer: &'static Context, flags: u32) -> Result {
+    pub fn cuCtxEnablePeerAccess(self, peer: CUcontext, flags: u32) -> Result {
         require(flags == 0, "peer access takes no flags")?;
-        self.context()?.enable_peer_access(peer)
+        self.context()?.enable_peer_access(peer_context(peer)?)
     }
 
-    pub fn cuCtxDisablePeerAccess(self, peer: &'static Context) -> Result {
-        self.context()?.disable_peer_access(peer)
+    pub fn cuCtxDisablePeerAccess(self, peer: CUcontext) -> Result {
+        self.context()?.disable_peer_access(peer_context(peer)?)
     }
 }

@@ -1,9 +1,11 @@
 //! Events.
 
 use cuda_types::*;
-use zluda_api::{Event, Live, Result, StreamRef, require};
+use understudy_backend::IpcHandle;
+use zluda_api::graph::Operation;
+use zluda_api::{Context, Error, Event, Live, Result, StreamRef};
 
-use crate::from_cuda::from_handle;
+use crate::from_cuda::{from_handle, null_argument};
 use crate::stream::ready;
 use crate::{Call, Out};
 
@@ -22,9 +24,36 @@ impl Call {
         event.record(&stream)
     }
 
+    pub fn cuEventRecordWithFlags(self, event: Live<Event>, stream: StreamRef, flags: u32) -> Result {
+        match CUevent_record_flags(flags) {
+            CU_EVENT_RECORD_DEFAULT => event.record(&stream),
+            CU_EVENT_RECORD_EXTERNAL => stream.capture(Operation::Record(event)),
+            _ => Err(Error::invalid_value("unknown flags")),
+        }
+    }
+
     pub fn cuStreamWaitEvent(self, stream: StreamRef, event: Live<Event>, flags: u32) -> Result {
-        require(flags == 0, "unknown flags")?;
-        event.hold(&stream)
+        match CUevent_wait_flags(flags) {
+            CU_EVENT_WAIT_DEFAULT => event.hold(&stream),
+            CU_EVENT_WAIT_EXTERNAL => stream.capture(Operation::Wait(event)),
+            _ => Err(Error::invalid_value("unknown flags")),
+        }
+    }
+
+    pub fn cuCtxRecordEvent(self, context: CUcontext, event: Live<Event>) -> Result {
+        event.record_context(Context::find_or_top(context)?.active()?)
+    }
+
+    pub fn cuCtxWaitEvent(self, context: CUcontext, event: Live<Event>) -> Result {
+        event.hold_context(Context::find_or_top(context)?.active()?)
+    }
+
+    pub fn cuIpcGetEventHandle(self, handle: Out<CUipcEventHandle>, event: Live<Event>) -> Result {
+        handle.put(CUipcEventHandle { reserved: event.export()?.0.map(|byte| byte as c_char) })
+    }
+
+    pub fn cuIpcOpenEventHandle(self, event: Out<CUevent>, handle: CUipcEventHandle) -> Result {
+        event.put(Event::import(self.context()?, &IpcHandle(handle.reserved.map(|byte| byte as u8)))?.handle())
     }
 
     pub fn cuEventQuery(self, event: Live<Event>) -> Result {
@@ -35,7 +64,9 @@ impl Call {
         event.synchronize()
     }
 
-    pub fn cuEventElapsedTime_v2(self, milliseconds: Out<f32>, start: Live<Event>, end: Live<Event>) -> Result {
-        milliseconds.put(end.milliseconds_since(&start)?)
+    pub fn cuEventElapsedTime_v2(self, milliseconds: Option<Out<f32>>, start: Live<Event>, end: Live<Event>) -> Result {
+        milliseconds
+            .ok_or_else(|| null_argument().with_code(CUDA_ERROR_INVALID_HANDLE))?
+            .put(end.milliseconds_since(&start)?)
     }
 }

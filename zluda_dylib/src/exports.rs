@@ -28,31 +28,19 @@ impl Outcome for Missing {
 }
 
 /// The few entry points that work before `cuInit`, after `fork` and during exit.
+#[rustfmt::skip]
 macro_rules! needs_driver {
-    (cuInit) => {
-        false
-    };
-    (cuDriverGetVersion) => {
-        false
-    };
-    (cuGetErrorName) => {
-        false
-    };
-    (cuGetErrorString) => {
-        false
-    };
-    (cuGetProcAddress) => {
-        false
-    };
-    (cuGetExportTable) => {
-        false
-    };
-    ($other:ident) => {
-        true
-    };
+    (cuInit) => { false };
+    (cuDriverGetVersion) => { false };
+    (cuGetErrorName) => { false };
+    (cuGetErrorString) => { false };
+    (cuGetProcAddress) => { false };
+    (cuGetExportTable) => { false };
+    ($other:ident) => { true };
 }
 
 /// Calls the method behind a symbol. Those listed here mean the same as a sibling with the same signature.
+#[rustfmt::skip]
 macro_rules! dispatch {
     ($call:ident.cuCtxDestroy $arguments:tt) => { $call.cuCtxDestroy_v2 $arguments };
     ($call:ident.cuCtxPopCurrent $arguments:tt) => { $call.cuCtxPopCurrent_v2 $arguments };
@@ -66,6 +54,14 @@ macro_rules! dispatch {
     ($call:ident.cuLinkAddFile $arguments:tt) => { $call.cuLinkAddFile_v2 $arguments };
     ($call:ident.cuLinkCreate $arguments:tt) => { $call.cuLinkCreate_v2 $arguments };
     ($call:ident.cuStreamDestroy $arguments:tt) => { $call.cuStreamDestroy_v2 $arguments };
+    ($call:ident.cuGraphInstantiate $arguments:tt) => { $call.cuGraphInstantiate_v2 $arguments };
+    ($call:ident.cuGraphNodeSetParams $arguments:tt) => { $call.cuGraphNodeSetParams_v2 $arguments };
+    ($call:ident.cuStreamBatchMemOp $arguments:tt) => { $call.cuStreamBatchMemOp_v2 $arguments };
+    ($call:ident.cuStreamWaitValue32 $arguments:tt) => { $call.cuStreamWaitValue32_v2 $arguments };
+    ($call:ident.cuStreamWaitValue64 $arguments:tt) => { $call.cuStreamWaitValue64_v2 $arguments };
+    ($call:ident.cuStreamWriteValue32 $arguments:tt) => { $call.cuStreamWriteValue32_v2 $arguments };
+    ($call:ident.cuStreamWriteValue64 $arguments:tt) => { $call.cuStreamWriteValue64_v2 $arguments };
+    ($call:ident.cuGraphAddNode_v2 $arguments:tt) => { $call.cuGraphAddNode_v3 $arguments };
     ($call:ident.$method:ident $arguments:tt) => { $call.$method $arguments };
 }
 

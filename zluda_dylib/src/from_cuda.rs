@@ -173,7 +173,7 @@ macro_rules! from_handle {
         impl $crate::FromCuda<$handle> for zluda_api::Live<$object> {
             #[inline]
             unsafe fn from_cuda(handle: $handle, call: $crate::Call) -> zluda_api::Result<Self> {
-                call.driver()?.check()?;
+                call.driver()?.check_fault()?;
                 zluda_api::LiveCheck::find(handle)
             }
         }

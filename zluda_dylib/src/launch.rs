@@ -8,7 +8,7 @@ use zluda_api::module::Function;
 use zluda_api::{Error, Live, Result, StreamRef, require};
 
 use crate::Call;
-use crate::from_cuda::{null_argument, slice};
+use crate::from_cuda::{slice, write_array};
 
 /// The [`Shape`] in any of the C records that spell one out.
 macro_rules! shape_of {
@@ -20,6 +20,7 @@ macro_rules! shape_of {
         }
     };
 }
+pub(crate) use shape_of;
 
 /// Packs a kernel's arguments, which come either as one pointer each or as a buffer described by `extra`.
 ///
@@ -76,6 +77,20 @@ pub unsafe fn set_attribute(
     all.set(id, unsafe { slice(value.cast(), Attributes::size(holder, id)?) }?)
 }
 
+/// # Safety
+/// `value` is null or writable.
+pub unsafe fn get_attribute(
+    all: &Attributes,
+    holder: Holder,
+    id: CUlaunchAttributeID,
+    value: *mut CUlaunchAttributeValue,
+) -> Result {
+    let mut bytes = all.get(id).to_vec();
+    bytes.resize(Attributes::size(holder, id)?, 0);
+    // SAFETY: the caller's promise.
+    unsafe { write_array(value.cast(), &bytes) }
+}
+
 /// A side that C gives as an `int`. A negative one becomes too long, and is refused as such.
 fn side(value: i32) -> u32 {
     value.cast_unsigned()
@@ -94,7 +109,8 @@ impl Call {
         let function = Function::resolve(function, || Ok(stream.context()))?;
         // SAFETY: the caller passes the API's contract on.
         let parameters = unsafe { read_arguments(&function, arguments[0], arguments[1]) }?;
-        KernelLaunch::new(function, shape, parameters, attributes)?.submit(&stream)
+        let launch = KernelLaunch::new(function, shape, parameters, attributes);
+        launch.inspect_err(|_| stream.driver().captures.spoil(&stream))?.submit(&stream)
     }
 
     #[rustfmt::skip]
@@ -135,9 +151,7 @@ impl Call {
     }
 
     pub fn cuFuncSetBlockShape(self, function: Live<Function>, x: i32, y: i32, z: i32) -> Result {
-        require(x > 0 && y > 0 && z > 0, "a side of the block is not positive")?;
-        function.staged.lock().block = [x, y, z].map(side);
-        Ok(())
+        function.staged.lock().set_block([x, y, z].map(side))
     }
 
     pub fn cuFuncSetSharedSize(self, function: Live<Function>, bytes: u32) -> Result {
@@ -158,9 +172,6 @@ impl Call {
     }
 
     pub unsafe fn cuParamSetv(self, function: Live<Function>, offset: i32, value: *mut c_void, bytes: u32) -> Result {
-        if value.is_null() {
-            return Err(null_argument());
-        }
         // SAFETY: the API's contract.
         function.staged.lock().write(offset, unsafe { slice(value.cast(), bytes as usize) }?)
     }

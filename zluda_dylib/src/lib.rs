@@ -21,17 +21,23 @@
 mod call;
 mod context;
 mod device;
+mod error_text;
 mod event;
 mod exports;
 mod from_cuda;
+mod graph;
+mod green;
 mod launch;
+mod log;
 mod memory;
 mod module;
 mod proc_address;
 mod process;
+mod profiler;
 #[cfg(feature = "runtime-tables")]
 mod runtime;
 mod stream;
+mod stream_values;
 mod sys;
 
 use call::Call;

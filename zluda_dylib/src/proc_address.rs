@@ -23,7 +23,8 @@ fn resolve(
         ..ENTRY_POINTS.partition_point(|entry| entry.base <= name);
     let newest =
         |stream| forms.clone().rfind(|&row| ENTRY_POINTS[row].stream == stream && ENTRY_POINTS[row].since <= version);
-    newest(stream).or_else(|| newest(DefaultStream::Legacy)).ok_or(if forms.is_empty() {
+    let has_stream_form = forms.clone().any(|row| ENTRY_POINTS[row].stream == stream);
+    newest(if has_stream_form { stream } else { DefaultStream::Legacy }).ok_or(if forms.is_empty() {
         CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND
     } else {
         CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT
@@ -37,9 +38,9 @@ fn look_up(
     flags: u64,
 ) -> Result<CUdriverProcAddressQueryResult> {
     require(version <= DRIVER_VERSION, "the version asked for is newer than the driver")?;
-    let per_thread = CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM.0.into();
-    require(flags <= per_thread, "unknown flags")?;
-    let stream = if flags == per_thread { DefaultStream::PerThread } else { DefaultStream::Legacy };
+    let per_thread = u64::from(CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM.0);
+    require(flags < per_thread << 1, "unknown flags")?;
+    let stream = if flags & per_thread != 0 { DefaultStream::PerThread } else { DefaultStream::Legacy };
     let row = resolve(&name.to_string_lossy(), version.try_into().unwrap_or(0), stream);
     function.write(row.map_or(std::ptr::null_mut(), exports::address));
     Ok(row.err().unwrap_or(CU_GET_PROC_ADDRESS_SUCCESS))

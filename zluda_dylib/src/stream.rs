@@ -1,9 +1,15 @@
 //! Streams and the host functions that run in them.
 
-use cuda_types::*;
-use zluda_api::{Error, Live, Result, Stream, StreamRef, require};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::from_cuda::{from_handle, null_argument};
+use cuda_types::*;
+use zluda_api::graph::{HostCall, Operation};
+use zluda_api::launch::Holder;
+use zluda_api::{Driver, Error, Live, Result, Stream, StreamRef, require};
+
+use crate::from_cuda::{from_handle, null_argument, write_optional};
+use crate::launch::{get_attribute, set_attribute};
 use crate::{Call, Out};
 
 from_handle!(CUstream => Stream);
@@ -27,6 +33,32 @@ pub fn ready(is_ready: bool) -> Result {
     if is_ready { Ok(()) } else { Err(Error::new(CUDA_ERROR_NOT_READY, "work is pending")) }
 }
 
+/// Unlike a host function, a callback runs exactly once: if a fault drops it from its stream, it is told of the fault.
+struct Callback {
+    function: unsafe extern "system" fn(CUstream, CUresult, *mut c_void),
+    data: UserData,
+    handle: CUstream,
+    driver: &'static Driver,
+    is_due: AtomicBool,
+}
+
+impl Callback {
+    fn call(&self, status: CUresult) {
+        if self.is_due.swap(false, Ordering::Relaxed) {
+            // SAFETY: the program asks for this call.
+            unsafe { (self.function)(self.handle, status, self.data.get()) }
+        }
+    }
+}
+
+impl Drop for Callback {
+    fn drop(&mut self) {
+        if *self.is_due.get_mut() {
+            self.call(self.driver.find_fault().err().map_or(CUDA_ERROR_LAUNCH_FAILED, |fault| fault.code()));
+        }
+    }
+}
+
 impl Call {
     pub fn cuStreamCreate(self, stream: Out<CUstream>, flags: u32) -> Result {
         self.cuStreamCreateWithPriority(stream, flags, 0)
@@ -41,11 +73,15 @@ impl Call {
     }
 
     pub fn cuStreamQuery(self, stream: StreamRef) -> Result {
-        ready(stream.is_idle()?)
+        let is_idle = stream.is_idle()?;
+        stream.driver().forbid_during_capture()?;
+        ready(is_idle)
     }
 
     pub fn cuStreamSynchronize(self, stream: StreamRef) -> Result {
-        stream.synchronize()
+        stream.forbid_capture()?;
+        stream.driver().forbid_during_capture()?;
+        stream.synchronize().map(|()| stream.driver().memory.synchronized())
     }
 
     pub fn cuStreamGetFlags(self, stream: StreamRef, flags: Out<u32>) -> Result {
@@ -53,7 +89,7 @@ impl Call {
     }
 
     pub fn cuStreamGetPriority(self, stream: StreamRef, priority: Out<i32>) -> Result {
-        priority.put(stream.priority())
+        priority.put(stream.attributes().priority())
     }
 
     pub fn cuStreamGetId(self, stream: StreamRef, id: Out<u64>) -> Result {
@@ -68,10 +104,60 @@ impl Call {
         context.put(stream.context().handle())
     }
 
+    pub fn cuStreamGetCtx_v2(
+        self,
+        stream: StreamRef,
+        context: Option<Out<CUcontext>>,
+        green: Option<Out<CUgreenCtx>>,
+    ) -> Result {
+        require(context.is_some() || green.is_some(), "both results are declined")?;
+        write_optional(&context, stream.context().home().handle());
+        write_optional(&green, stream.context().green());
+        Ok(())
+    }
+
+    pub unsafe fn cuStreamGetAttribute(
+        self,
+        stream: StreamRef,
+        id: CUstreamAttrID,
+        value: *mut CUstreamAttrValue,
+    ) -> Result {
+        // SAFETY: the API's contract.
+        unsafe { get_attribute(&stream.attributes(), Holder::Stream, id, value) }
+    }
+
+    pub unsafe fn cuStreamSetAttribute(
+        self,
+        stream: StreamRef,
+        id: CUstreamAttrID,
+        value: *const CUstreamAttrValue,
+    ) -> Result {
+        let mut attributes = stream.attributes();
+        // SAFETY: the API's contract.
+        unsafe { set_attribute(&mut attributes, Holder::Stream, id, value) }.map(|()| stream.set_attributes(attributes))
+    }
+
+    pub fn cuStreamCopyAttributes(self, to: StreamRef, from: StreamRef) -> Result {
+        require(to.context() == from.context(), "the streams belong to different contexts")?;
+        to.set_attributes(from.attributes());
+        Ok(())
+    }
+
     pub unsafe fn cuLaunchHostFunc(self, stream: StreamRef, function: CUhostFn, data: *mut c_void) -> Result {
-        let (function, data) = (function.ok_or_else(null_argument)?, UserData::new(data));
         // SAFETY: the program asks for this call.
-        stream.call(move || unsafe { function(data.get()) })
+        stream.submit(Operation::Host(unsafe { HostCall::new(function, data) }?))
+    }
+
+    pub unsafe fn cuLaunchHostFunc_v2(
+        self,
+        stream: StreamRef,
+        function: CUhostFn,
+        data: *mut c_void,
+        waiting: u32,
+    ) -> Result {
+        require(CUhostTaskSyncMode(waiting).name().is_some(), "unknown way of waiting")?;
+        // SAFETY: the API's contract.
+        unsafe { self.cuLaunchHostFunc(stream, function, data) }
     }
 
     pub unsafe fn cuStreamAddCallback(
@@ -82,9 +168,11 @@ impl Call {
         flags: u32,
     ) -> Result {
         let stream = self.stream(handle)?;
-        let (callback, data) = (callback.ok_or_else(null_argument)?, UserData::new(data));
+        let (function, data) = (callback.ok_or_else(null_argument)?, UserData::new(data));
         require(flags == 0, "a callback takes no flags")?;
-        // SAFETY: the program asks for this call.
-        stream.call(move || unsafe { callback(handle, CUDA_SUCCESS, data.get()) })
+        let callback =
+            Arc::new(Callback { function, data, handle, driver: stream.driver(), is_due: AtomicBool::new(true) });
+        let queued = callback.clone();
+        stream.call(move || queued.call(CUDA_SUCCESS)).inspect_err(|_| callback.is_due.store(false, Ordering::Relaxed))
     }
 }

@@ -20,3 +20,10 @@ pub fn thread_id() -> u32 {
 pub fn path(name: &std::ffi::CStr) -> &std::path::Path {
     <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(name.to_bytes()).as_ref()
 }
+
+pub fn write_file(name: &std::ffi::CStr, text: &str) -> zluda_api::Result {
+    let failure = |error| {
+        zluda_api::Error::new(cuda_types::CUDA_ERROR_OPERATING_SYSTEM, format!("cannot write {name:?}: {error}"))
+    };
+    std::fs::write(path(name), text).map_err(failure)
+}

@@ -5,22 +5,24 @@
 //! current one without counting references.
 
 mod current;
+mod green;
 mod primary;
 mod settings;
 mod storage;
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use cuda_types::*;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use understudy_backend::{Capabilities, DeviceId};
+use understudy_backend::{self as backend, Capabilities, DeviceId, Timing};
 
 use crate::handle::{self, Kind, Object, Table};
 use crate::stream::Streams;
 use crate::{Device, Driver, Error, Live, LiveCheck, Result, Stream};
 pub(crate) use current::{as_host_function, in_host_function};
+pub use green::{GreenContext, Share};
 pub use primary::Primary;
 pub use settings::Settings;
 pub use storage::{Destructor, Storage};
@@ -39,6 +41,7 @@ pub enum Api {
 pub enum Role {
     Primary,
     Created,
+    Green,
 }
 
 /// One life of a context. A primary context gets a new one each time that it is revived.
@@ -62,6 +65,7 @@ pub struct Context {
     /// The handles that die with the context, and how to end each.
     owned: Mutex<FxHashMap<usize, fn(usize)>>,
     peers: Mutex<Vec<ContextId>>,
+    green: OnceLock<(CUgreenCtx, Share)>,
     pub storage: Storage,
 }
 
@@ -94,10 +98,11 @@ impl Context {
                 streams: Streams::default(),
                 owned: Mutex::default(),
                 peers: Mutex::default(),
+                green: OnceLock::new(),
                 storage: Storage::default(),
             }))
         };
-        let context = CONTEXTS.insert(make).ok_or_else(|| handle::exhausted(Kind::Context))?;
+        let context = CONTEXTS.register(make)?;
         let legacy = Stream::legacy(context)?;
         context.legacy_stream.get_or_init(|| legacy);
         Ok(context)
@@ -138,8 +143,14 @@ impl Context {
         self.handle
     }
 
+    /// The id of the context's home, which is what owns memory.
     #[inline]
     pub fn id(&self) -> ContextId {
+        self.home().own_id()
+    }
+
+    #[inline]
+    pub fn own_id(&self) -> ContextId {
         ContextId(self.id.load(Ordering::Acquire))
     }
 
@@ -157,9 +168,10 @@ impl Context {
         &self.driver.devices()[self.device.index()]
     }
 
-    /// The context whose modules and events this one uses.
+    /// The context whose memory, modules and events this one uses: for a green one the primary, otherwise itself.
+    #[inline]
     pub fn home(&self) -> &Self {
-        self
+        if self.role == Role::Green { self.device().primary.context() } else { self }
     }
 
     pub fn capabilities(&self) -> &'static Capabilities {
@@ -181,6 +193,11 @@ impl Context {
     /// The flags as they were set.
     pub fn flags(&self) -> u32 {
         self.flags.load(Ordering::Relaxed)
+    }
+
+    /// The flags in force. A primary context always maps host memory.
+    pub fn effective_flags(&self) -> u32 {
+        self.flags() | if self.role == Role::Created { 0 } else { CU_CTX_MAP_HOST.0 }
     }
 
     pub fn set_flags(&self, flags: u32) -> Result {
@@ -208,10 +225,32 @@ impl Context {
         self.owned.lock().remove(&object.handle().into());
     }
 
+    /// The streams of this context and of those whose home it is.
+    fn all_streams(&self) -> Vec<Live<Stream>> {
+        let family = self.device().contexts().into_iter().filter(|other| *other != self && other.home() == self);
+        let streams_of = |context: &Self| context.streams.all().into_iter().chain([context.legacy_stream().clone()]);
+        streams_of(self).chain(family.flat_map(streams_of)).collect()
+    }
+
     /// `cuCtxSynchronize`: waits for all of the context's work.
     pub fn synchronize(&self) -> Result {
         self.driver.check()?;
-        self.active()?.drain()
+        self.driver.captures.forbid_in(self.active()?)?;
+        self.drain().map(|()| self.driver.memory.synchronized())
+    }
+
+    /// A new stream that waits for all the work that the context has now.
+    pub(crate) fn after_all_work(&'static self) -> Result<Stream> {
+        self.driver.captures.forbid_in(self)?;
+        let after = Stream::private(self)?;
+        self.all_streams().iter().try_for_each(|stream| after.wait_for(stream.record(Timing::Untimed)?))?;
+        Ok(after)
+    }
+
+    /// Makes all later work wait for `point`, that of streams yet to be made too.
+    pub(crate) fn hold_all_work(&self, point: &Arc<dyn backend::Event>) -> Result {
+        self.streams.add_gate(point.clone());
+        self.all_streams().iter().try_for_each(|stream| stream.wait_for(point.clone()))
     }
 
     /// Waits for all of the context's work, without regard to captures.
@@ -219,8 +258,7 @@ impl Context {
         if self.driver.backend().is_idle() {
             return Ok(());
         }
-        self.legacy_stream().drain()?;
-        self.streams.all().iter().try_for_each(|stream| stream.drain())
+        self.all_streams().iter().try_for_each(|stream| stream.drain())
     }
 
     pub fn attach(&self) {
@@ -230,12 +268,12 @@ impl Context {
     /// Undoes one attachment, or the creation. A primary context goes by its own count.
     pub fn detach(&'static self) -> Result {
         let last = self.active()?.attachments.fetch_sub(1, Ordering::Relaxed) == 1;
-        if last && self.role != Role::Primary { self.destroy() } else { Ok(()) }
+        if last && self.role == Role::Created { self.destroy() } else { Ok(()) }
     }
 
     pub fn destroy(&'static self) -> Result {
-        if self.role == Role::Primary {
-            return Err(Error::new(CUDA_ERROR_INVALID_CONTEXT, "a primary context is released, not destroyed"));
+        if self.role != Role::Created {
+            return Err(Error::new(CUDA_ERROR_INVALID_CONTEXT, "only a created context can be destroyed"));
         }
         self.active()?.prepare_to_end();
         self.end();
@@ -263,7 +301,10 @@ impl Context {
         self.device().contexts.lock().retain(|other| *other != self);
         let owned = std::mem::take(&mut *self.owned.lock());
         owned.into_iter().for_each(|(handle, abandon)| abandon(handle));
-        self.streams.clear();
+        // The program destroys a green context's streams itself, afterwards if it likes.
+        if self.role != Role::Green {
+            self.streams.clear();
+        }
         self.driver.memory.release_context(id);
         self.peers.lock().clear();
         *self.settings.lock() = Settings::default();

@@ -24,6 +24,11 @@ impl Primary {
         self.context
     }
 
+    pub fn set_flags(&self, flags: u32) -> Result {
+        crate::require(flags & CU_CTX_MAP_HOST.0 == 0, "a primary context maps host memory without being asked")?;
+        self.context.set_flags(flags)
+    }
+
     pub fn retain(&self) -> Result<&'static Context> {
         self.context.driver.check()?;
         let mut retains = self.retains.lock();

@@ -14,10 +14,9 @@ pub struct Settings {
     pub heap_bytes: usize,
     printf_bytes: usize,
     pending_launches: usize,
-    synchronization_depth: usize,
+
     fetch_granularity: usize,
     pub cache: CUfunc_cache,
-    pub bank_size: CUsharedconfig,
 }
 
 impl Default for Settings {
@@ -25,12 +24,11 @@ impl Default for Settings {
         Self {
             stack_bytes: 1024,
             heap_bytes: 8 << 20,
-            printf_bytes: 1 << 20,
+            printf_bytes: 8448 << 10,
             pending_launches: 2048,
-            synchronization_depth: 2,
+
             fetch_granularity: 64,
             cache: CU_FUNC_CACHE_PREFER_NONE,
-            bank_size: CU_SHARED_MEM_CONFIG_FOUR_BYTE_BANK_SIZE,
         }
     }
 }
@@ -42,7 +40,7 @@ pub(super) fn check_flags(flags: u32) -> Result {
 
 impl Context {
     pub fn settings(&self) -> Settings {
-        *self.settings.lock()
+        *self.home().settings.lock()
     }
 
     pub fn limit(&self, limit: CUlimit) -> Result<usize> {
@@ -51,7 +49,7 @@ impl Context {
             CU_LIMIT_STACK_SIZE => settings.stack_bytes,
             CU_LIMIT_PRINTF_FIFO_SIZE => settings.printf_bytes,
             CU_LIMIT_MALLOC_HEAP_SIZE => settings.heap_bytes,
-            CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH => settings.synchronization_depth,
+
             CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT => settings.pending_launches,
             CU_LIMIT_MAX_L2_FETCH_GRANULARITY => settings.fetch_granularity,
             CU_LIMIT_PERSISTING_L2_CACHE_SIZE | CU_LIMIT_CIG_ENABLED | CU_LIMIT_CIG_SHMEM_FALLBACK_ENABLED => 0,
@@ -61,7 +59,7 @@ impl Context {
     }
 
     pub fn set_limit(&self, limit: CUlimit, value: usize) -> Result {
-        let mut settings = self.settings.lock();
+        let mut settings = self.home().settings.lock();
         match limit {
             CU_LIMIT_STACK_SIZE => {
                 require(value <= MAX_STACK_BYTES, "a thread's stack is at most 512 KiB")?;
@@ -69,7 +67,7 @@ impl Context {
             }
             CU_LIMIT_PRINTF_FIFO_SIZE => settings.printf_bytes = value,
             CU_LIMIT_MALLOC_HEAP_SIZE => settings.heap_bytes = value.min(self.capabilities().memory_bytes as usize),
-            CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH => settings.synchronization_depth = value,
+
             CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT => settings.pending_launches = value,
             CU_LIMIT_MAX_L2_FETCH_GRANULARITY => {
                 require(value <= 128, "the fetch granularity is at most 128 bytes")?;
@@ -83,7 +81,7 @@ impl Context {
 
     pub fn set_cache_preference(&self, cache: CUfunc_cache) -> Result {
         require(cache.name().is_some(), "unknown cache preference")?;
-        self.settings.lock().cache = cache;
+        self.home().settings.lock().cache = cache;
         Ok(())
     }
 }

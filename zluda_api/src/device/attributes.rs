@@ -85,7 +85,13 @@ impl Device {
             | CU_DEVICE_ATTRIBUTE_GLOBAL_L1_CACHE_SUPPORTED
             | CU_DEVICE_ATTRIBUTE_LOCAL_L1_CACHE_SUPPORTED
             | CU_DEVICE_ATTRIBUTE_COMPUTE_PREEMPTION_SUPPORTED
-            | CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED => true,
+            | CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
+            | CU_DEVICE_ATTRIBUTE_HOST_MEMORY_POOLS_SUPPORTED
+            | CU_DEVICE_ATTRIBUTE_HOST_NUMA_MEMORY_POOLS_SUPPORTED => true,
+            // The second is a mask, whose lowest bit stands for file descriptors.
+            CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED | CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES => {
+                features.ipc
+            }
             CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED => device.priorities.start() != device.priorities.end(),
             CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY | CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS => {
                 features.managed_memory
@@ -98,6 +104,8 @@ impl Device {
                 features.value_commands
             }
             CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
+            | CU_DEVICE_ATTRIBUTE_HOST_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
+            | CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
             | CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED => {
                 self.driver.backend().virtual_memory().is_some()
             }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use understudy_backend::{Capabilities, DeviceId};
 
 use crate::context::Primary;
+use crate::graph::GraphMemory;
 use crate::{Context, Driver, Error, Result};
 pub use attributes::limits;
 
@@ -14,6 +15,7 @@ pub struct Device {
     driver: &'static Driver,
     id: DeviceId,
     pub primary: Primary,
+    pub graph_memory: GraphMemory,
     /// The active ones.
     pub(crate) contexts: Mutex<Vec<&'static Context>>,
 }
@@ -48,7 +50,13 @@ impl std::fmt::Display for PciAddress {
 
 impl Device {
     pub(crate) fn new(driver: &'static Driver, id: DeviceId) -> Result<Self> {
-        Ok(Self { driver, id, primary: Primary::new(driver, id)?, contexts: Mutex::default() })
+        Ok(Self {
+            driver,
+            id,
+            primary: Primary::new(driver, id)?,
+            graph_memory: GraphMemory::default(),
+            contexts: Mutex::default(),
+        })
     }
 
     pub fn at_pci_address(driver: &'static Driver, text: &str) -> Result<&'static Self> {

@@ -30,15 +30,14 @@ pub enum Kind {
     UserObject,
     GreenContext,
     ResourceDescriptor,
-    Callback,
+    LogCallback,
+    Notification,
     Array,
     MipmappedArray,
     Pool,
     PhysicalMemory,
     TextureReference,
     SurfaceReference,
-    ExternalMemory,
-    ExternalSemaphore,
 }
 
 /// A type with handles. Implement it with [`object!`].
@@ -86,7 +85,7 @@ pub type Live<T> = Arc<LiveCheck<T>>;
 
 impl<T: Object> LiveCheck<T> {
     pub fn register(object: T) -> Result<Live<T>> {
-        T::table().insert(|handle| Arc::new(Self { handle, object })).ok_or_else(|| exhausted(T::KIND))
+        T::table().register(|handle| Arc::new(Self { handle, object }))
     }
 
     #[inline]
@@ -136,7 +135,10 @@ pub(crate) fn unknown(code: CUresult, kind: Kind, handle: usize) -> Error {
     Error::new(code, format!("{handle:#x} is not the handle of a live {kind:?}"))
 }
 
-#[cold]
-pub(crate) fn exhausted(kind: Kind) -> Error {
-    Error::new(CUDA_ERROR_OUT_OF_MEMORY, format!("the program holds too many {kind:?} handles")).loud()
+impl<V: Clone> Table<V> {
+    /// Stores what `make` builds from its new handle.
+    pub fn register(&self, make: impl FnOnce(usize) -> V) -> Result<V> {
+        self.insert(make)
+            .ok_or_else(|| Error::new(CUDA_ERROR_OUT_OF_MEMORY, "the program holds too many handles").loud())
+    }
 }

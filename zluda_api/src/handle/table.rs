@@ -68,7 +68,7 @@ impl<V: Clone, L: SlotLock<V>> Table<V, L> {
     }
 
     /// Stores what `make` builds from its new handle. `None` if the table is full.
-    pub fn insert(&self, make: impl FnOnce(usize) -> V) -> Option<V> {
+    pub(super) fn insert(&self, make: impl FnOnce(usize) -> V) -> Option<V> {
         let handle = self.reserve()?;
         let value = make(handle);
         self.slot(handle)?.with(|slot| *slot = Slot { handle, value: Some(value.clone()) });

@@ -3,6 +3,8 @@
 //! Nearly all are hints about caches and scheduling that cannot change a result. They are checked and remembered, so
 //! that the program reads back what it set, and are kept as the bytes of the C union's member.
 
+use std::ops::RangeInclusive;
+
 use cuda_types::*;
 
 use crate::{Error, Result, require};
@@ -76,16 +78,30 @@ impl Attributes {
             }
             _ => {}
         }
+        self.store(id, value);
+        Ok(())
+    }
+
+    fn store(&mut self, id: CUlaunchAttributeID, value: &[u8]) {
         self.0.retain(|(other, _)| *other != id);
         self.0.push((id, value.into()));
-        Ok(())
     }
 
     /// The first bytes of the value; the rest are zero.
     pub fn get(&self, id: CUlaunchAttributeID) -> &[u8] {
-        const AUTOMATIC: &[u8] = &CU_SYNC_POLICY_AUTO.0.to_ne_bytes();
-        let default = if id == CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY { AUTOMATIC } else { &[] };
+        const UNSET: &[u8] = &[0xff; 4];
+        let default = if id == CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY { UNSET } else { &[] };
         self.0.iter().find(|(other, _)| *other == id).map_or(default, |(_, value)| value)
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.get(CU_LAUNCH_ATTRIBUTE_PRIORITY).first_chunk().map_or(0, |bytes| i32::from_ne_bytes(*bytes))
+    }
+
+    /// A priority outside `range` is moved into it.
+    pub(crate) fn with_priority(mut self, priority: i32, range: &RangeInclusive<i32>) -> Self {
+        self.store(CU_LAUNCH_ATTRIBUTE_PRIORITY, &priority.clamp(*range.start(), *range.end()).to_ne_bytes());
+        self
     }
 
     pub fn is_cooperative(&self) -> bool {

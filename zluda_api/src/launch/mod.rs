@@ -8,6 +8,7 @@ use cuda_types::*;
 use understudy_backend::{Command, Launch};
 
 use crate::device::limits;
+use crate::graph::Operation;
 use crate::module::Function;
 use crate::{Error, Event, Live, LiveCheck, Result, Stream, require};
 pub use attributes::{Attributes, Holder};
@@ -31,13 +32,20 @@ pub struct KernelLaunch {
     attributes: Attributes,
 }
 
+fn within(sides: [u32; 3], most: [u32; 3]) -> bool {
+    sides.into_iter().zip(most).all(|(side, most)| (1..=most).contains(&side))
+}
+
+fn check_block(block: [u32; 3]) -> Result {
+    require(within(block, limits::BLOCK), "a side of the block is zero or too long")
+}
+
 impl KernelLaunch {
     pub fn new(function: Live<Function>, shape: Shape, parameters: Arc<[u8]>, attributes: Attributes) -> Result<Self> {
         let view = function.view();
-        let within =
-            |sides: [u32; 3], most: [u32; 3]| sides.into_iter().zip(most).all(|(n, most)| (1..=most).contains(&n));
+
         require(within(shape.grid, limits::GRID), "a side of the grid is zero or too long")?;
-        require(within(shape.block, limits::BLOCK), "a side of the block is zero or too long")?;
+        check_block(shape.block)?;
         let threads = shape.block.iter().product();
         require(threads <= view.max_threads(), "the block has more threads than the kernel allows")?;
         let required = view.info().tuning.required_threads;
@@ -89,7 +97,7 @@ impl KernelLaunch {
             ));
         }
         let events: Vec<Live<Event>> = self.attributes.events().map(LiveCheck::find).collect::<Result<_>>()?;
-        stream.launch(self)?;
+        stream.submit(Operation::Kernel(self))?;
         events.iter().try_for_each(|event| event.record(stream))
     }
 
@@ -109,17 +117,19 @@ impl KernelLaunch {
     }
 }
 
-/// Parameters that the program has packed itself. It may add padding at the end, but leave nothing out.
+/// Parameters that the program has packed itself. NVIDIA's driver refuses too many, even padding, but not too few.
 pub fn packed_parameters(function: &Function, bytes: &[u8]) -> Result<Arc<[u8]>> {
     let needed = function.view().info().parameter_bytes as usize;
     let reason = || format!("the kernel takes {needed} bytes of parameters, not {}", bytes.len());
-    bytes.get(..needed).map(Arc::from).ok_or_else(|| Error::new(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, reason()))
+    let missing =
+        needed.checked_sub(bytes.len()).ok_or_else(|| Error::new(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, reason()))?;
+    Ok(bytes.iter().copied().chain(std::iter::repeat_n(0, missing)).collect())
 }
 
 /// A launch in the style of CUDA 3, which is built up in the function, call by call.
 #[derive(Clone)]
 pub struct Staged {
-    pub block: [u32; 3],
+    block: [u32; 3],
     pub dynamic_shared: u32,
     bytes: Vec<u8>,
     size: usize,
@@ -132,6 +142,10 @@ impl Default for Staged {
 }
 
 impl Staged {
+    pub fn set_block(&mut self, block: [u32; 3]) -> Result {
+        check_block(block).map(|()| self.block = block)
+    }
+
     pub fn write(&mut self, offset: i32, value: &[u8]) -> Result {
         let offset = usize::try_from(offset).map_err(|_| Error::invalid_value("the offset is negative"))?;
         self.make_room(offset + value.len())?;

@@ -1,7 +1,7 @@
 //! A kernel in one context, and its attributes.
 
 use std::ffi::CStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cuda_types::*;
 use parking_lot::Mutex;
@@ -44,6 +44,7 @@ pub struct Function {
     variables: Arc<Variables>,
     choices: Mutex<Choices>,
     library: Option<Arc<Preferences>>,
+    pub(super) kernel: OnceLock<CUkernel>,
     /// What `cuFuncSetBlockShape` and `cuParamSet*` have prepared for `cuLaunch`.
     pub staged: Mutex<Staged>,
 }
@@ -60,6 +61,7 @@ impl Function {
             variables: module.variables.clone(),
             choices: Mutex::default(),
             library: module.library.clone(),
+            kernel: OnceLock::new(),
             staged: Mutex::default(),
         }
     }
@@ -70,6 +72,11 @@ impl Function {
             Some(kernel) => kernel.function(context()?),
             None => LiveCheck::find(handle),
         }
+    }
+
+    /// The library's kernel that this stands for, or null.
+    pub fn kernel(&self) -> CUkernel {
+        self.kernel.get().copied().unwrap_or_default()
     }
 
     pub fn module(&self) -> CUmodule {
@@ -134,8 +141,7 @@ impl<'a> KernelView<'a> {
 
     pub(crate) fn max_threads(&self) -> u32 {
         let tuning = &self.info().tuning;
-        let bound =
-            tuning.required_threads.or(tuning.max_threads).map(|sides| sides.into_iter().fold(1, u32::saturating_mul));
+        let bound = tuning.max_threads.map(|sides| sides.into_iter().fold(1, u32::saturating_mul));
         bound.unwrap_or(u32::MAX).min(limits::THREADS_PER_BLOCK)
     }
 

@@ -89,10 +89,6 @@ impl Kernel {
         &self.library
     }
 
-    pub fn function(&self, context: &'static Context) -> Result<Live<Function>> {
-        self.library.module(context)?.function_at(self.index)
-    }
-
     pub fn view(&self, device: &'static Device) -> KernelView<'_> {
         let choices = self.library.preferences.lock().get(&(self.index, device.id())).copied().unwrap_or_default();
         KernelView { code: &self.library.code, index: self.index, device, choices }
@@ -104,5 +100,13 @@ impl Kernel {
         let choices = preferences.entry((self.index, device.id())).or_default();
         *choices = choice.or(*choices);
         Ok(())
+    }
+}
+
+impl LiveCheck<Kernel> {
+    pub fn function(&self, context: &'static Context) -> Result<Live<Function>> {
+        let function = self.library.module(context)?.function_at(self.index)?;
+        function.kernel.get_or_init(|| self.handle());
+        Ok(function)
     }
 }

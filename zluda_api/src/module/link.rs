@@ -51,7 +51,12 @@ impl Linker {
         self.step(|| {
             let sources = self.sources.lock().clone();
             let image = cubin(&sources);
-            Program::link(sources)?.validate()?;
+            let unresolved =
+                |error: &dyn std::error::Error| Error::new(CUDA_ERROR_INVALID_SOURCE, error.to_string()).loud();
+            Program::link(sources)
+                .map_err(|error| unresolved(&error))?
+                .validate()
+                .map_err(|error| unresolved(&error))?;
             let mut images = self.images.lock();
             Ok(&raw const **images.push_mut(image.into()))
         })

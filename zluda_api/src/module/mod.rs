@@ -42,7 +42,7 @@ object!(Module, CUmodule, Kind::Module, CUDA_ERROR_INVALID_HANDLE, retired = Mod
 
 impl Module {
     pub fn load(context: &'static Context, image: &Image) -> Result<Live<Self>> {
-        Self::place(context, Code::new(context.driver(), image)?, None)
+        Self::place(context.home(), Code::new(context.driver(), image)?, None)
     }
 
     fn place(context: &'static Context, code: Arc<Code>, library: Option<&Library>) -> Result<Live<Self>> {
@@ -86,7 +86,11 @@ impl LiveCheck<Module> {
     }
 
     pub fn function(&self, name: &CStr) -> Result<Live<Function>> {
-        self.function_at(self.code.find_kernel(name)?)
+        crate::require(!name.is_empty(), "the name is empty")?;
+        let function = self.function_at(self.code.find_kernel(name)?)?;
+        // A kernel that we cannot run says so when it is used. The runtime would blame the whole module for an error here.
+        drop(function.view().load());
+        Ok(function)
     }
 
     /// `index` is below [`Module::function_count`].

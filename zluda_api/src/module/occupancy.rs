@@ -1,14 +1,14 @@
 //! How many of a kernel's blocks a multiprocessor holds at once. Cooperative launches are held to the same figure.
 
 use super::KernelView;
-use crate::device::limits::WARP;
+use crate::device::limits::{THREADS_PER_BLOCK, WARP};
 use crate::{Result, require};
 
 impl KernelView<'_> {
-    /// Zero if such a block cannot be launched.
+    /// Zero if such a block is too large. As on NVIDIA's driver, the kernel's own bound on threads does not count.
     pub fn resident_blocks(&self, threads: u32, dynamic_shared: usize) -> Result<u32> {
         require(threads > 0, "a block cannot be empty")?;
-        if threads > self.max_threads() || dynamic_shared > self.max_dynamic_shared()? as usize {
+        if threads > THREADS_PER_BLOCK || dynamic_shared > self.max_dynamic_shared()? as usize {
             return Ok(0);
         }
         let room = self.device.capabilities().multiprocessor;

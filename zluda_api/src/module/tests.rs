@@ -63,7 +63,7 @@ fn a_linked_image_loads_like_any_other() {
     let (context, _) = mock::start();
     let linker = Linker::create(context.driver(), Box::new(|_| ())).unwrap();
     linker.add(CU_JIT_INPUT_PTX, &ptx(".extern .func f();\n.visible .entry k() { call f; ret; }")).unwrap();
-    assert_eq!(linker.complete().unwrap_err().code(), CUDA_ERROR_INVALID_PTX);
+    assert_eq!(linker.complete().unwrap_err().code(), CUDA_ERROR_INVALID_SOURCE);
     linker.add(CU_JIT_INPUT_PTX, &ptx(".visible .func f() { ret; }")).unwrap();
     // SAFETY: the linker is alive.
     let image = unsafe { &*linker.complete().unwrap() };

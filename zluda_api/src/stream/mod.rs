@@ -1,24 +1,28 @@
 //! Streams: a back end's queue, with CUDA's rules in front of it.
 //!
-//! All work enters through [`Stream::enqueue`] or [`Stream::run`], so the default-stream rules, capture and sticky
+//! All work ends up in [`Stream::enqueue`] or [`Stream::run`], so the default-stream rules, capture and sticky
 //! errors are each applied in one place.
 
 mod order;
 mod per_thread;
 #[cfg(test)]
 pub(crate) mod tests;
+mod values;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use cuda_types::*;
+use parking_lot::Mutex;
 use understudy_backend::{self as backend, Address, Command, Extent, Pitched, Queue, Timing, Transfer};
 
+use crate::graph::{CopyNode, Operation};
 use crate::handle::{Kind, object};
-use crate::launch::KernelLaunch;
-use crate::{Context, Driver, Live, LiveCheck, Result, context, require};
+use crate::launch::Attributes;
+use crate::{Context, Driver, Error, Live, LiveCheck, Result, context, require};
 use order::Progress;
 pub(crate) use order::Streams;
+pub use values::Values;
 
 /// A stream as a call sees it. The legacy stream is borrowed, so the commonest calls count no references.
 pub type StreamRef = Cow<'static, Live<Stream>>;
@@ -35,7 +39,7 @@ pub struct Stream {
     context: &'static Context,
     id: u64,
     mode: Mode,
-    priority: i32,
+    attributes: Mutex<Attributes>,
     queue: Arc<dyn Queue>,
     progress: Progress,
 }
@@ -48,8 +52,7 @@ impl Stream {
         require(flags & !CU_STREAM_NON_BLOCKING.0 == 0, "unknown stream flags")?;
         let mode = if flags == 0 { Mode::Blocking } else { Mode::NonBlocking };
         let stream = LiveCheck::register(Self::new(context, mode, priority)?)?;
-        context.streams.add(stream.clone());
-        Ok(stream)
+        context.streams.add(&stream).map(|()| stream)
     }
 
     pub(crate) fn legacy(context: &'static Context) -> Result<Live<Self>> {
@@ -63,10 +66,10 @@ impl Stream {
 
     fn new(context: &'static Context, mode: Mode, priority: i32) -> Result<Self> {
         let driver = context.driver();
-        let range = &context.capabilities().priorities;
-        let priority = priority.clamp(*range.start(), *range.end());
-        let queue = driver.backend().create_queue(context.device_id(), priority)?;
-        Ok(Self { context, id: driver.new_id(), mode, priority, queue, progress: Progress::default() })
+        let attributes = Attributes::default().with_priority(priority, &context.capabilities().priorities);
+        let queue = driver.backend().create_queue(context.device_id(), attributes.priority())?;
+        let attributes = Mutex::new(attributes);
+        Ok(Self { context, id: driver.new_id(), mode, attributes, queue, progress: Progress::default() })
     }
 
     /// The stream that a call means by `handle`, if it can be used. Default streams are the current context's.
@@ -77,12 +80,18 @@ impl Stream {
                 Ok(Cow::Borrowed(Context::current(driver)?.legacy_stream()))
             }
             (CU_STREAM_PER_THREAD | CUstream::NULL, _) => per_thread::stream_of(Context::current(driver)?),
-            _ => driver.check().and_then(|()| LiveCheck::find(handle)).map(Cow::Owned),
+            _ => {
+                driver.check_fault()?;
+                let stream = LiveCheck::<Self>::find(handle)?;
+                let detached = || Error::new(CUDA_ERROR_STREAM_DETACHED, "the stream's green context is destroyed");
+                if stream.context.is_active() { Ok(Cow::Owned(stream)) } else { Err(detached()) }
+            }
         }
     }
 
     /// Destroying a stream does not wait: its work still runs.
     fn retired(stream: &LiveCheck<Self>) {
+        stream.driver().captures.cancel(stream);
         stream.context.streams.remove(stream);
     }
 
@@ -104,14 +113,39 @@ impl Stream {
         if self.mode == Mode::NonBlocking { CU_STREAM_NON_BLOCKING.0 } else { CU_STREAM_DEFAULT.0 }
     }
 
-    pub fn priority(&self) -> i32 {
-        self.priority
+    pub fn is_legacy(&self) -> bool {
+        self.mode == Mode::Legacy
+    }
+
+    pub fn attributes(&self) -> Attributes {
+        self.attributes.lock().clone()
+    }
+
+    /// The queue keeps the priority that it was made with, which is only a hint.
+    pub fn set_attributes(&self, attributes: Attributes) {
+        let priority = attributes.priority();
+        *self.attributes.lock() = attributes.with_priority(priority, &self.context.capabilities().priorities);
     }
 
     /// Whether [`Stream::enqueue`] would add to a graph.
     #[inline]
     pub fn is_capturing(&self) -> bool {
-        false
+        self.driver().captures.holds(self)
+    }
+
+    /// Refuses a call that cannot be captured, and ruins the stream's capture if it has one.
+    pub fn forbid_capture(&self) -> Result {
+        self.driver().captures.forbid_on(self)
+    }
+
+    /// Does `operation` or, during a capture, adds it to the graph.
+    pub fn submit(&self, operation: Operation) -> Result {
+        if self.is_capturing() { self.capture(operation) } else { operation.issue(self) }
+    }
+
+    /// Adds a node to the stream's capture, which it must have.
+    pub fn capture(&self, operation: Operation) -> Result {
+        self.driver().captures.add(self, operation).map(drop)
     }
 
     /// Adds a command to the stream or, during a capture, to the graph.
@@ -119,6 +153,13 @@ impl Stream {
     /// # Safety
     /// The memory that the command names must be valid for what it does there, whenever it runs.
     pub unsafe fn enqueue(&self, command: Command) -> Result {
+        match command {
+            Command::Copy(transfer) if self.is_capturing() => {
+                return self.capture(Operation::Copy(Arc::new(CopyNode::captured(transfer, self.context))));
+            }
+            Command::Fill(fill) if self.is_capturing() => return self.capture(Operation::Fill(fill, self.context)),
+            _ => {}
+        }
         self.order()?;
         // SAFETY: the caller's promise is the same.
         self.driver().observe(unsafe { self.queue.submit(command) })?;
@@ -132,6 +173,7 @@ impl Stream {
     /// The memory that the command names must be valid for what it does there, until this returns.
     #[inline]
     pub unsafe fn run(&self, command: Command) -> Result {
+        self.driver().check_caller()?;
         self.order()?;
         // SAFETY: the caller's promise is the same.
         self.driver().observe(unsafe { self.queue.run(command) })
@@ -146,19 +188,24 @@ impl Stream {
         unsafe { self.copy(address, bytes.as_ptr() as Address, bytes.len()) }
     }
 
+    /// Copies from the device to `bytes`, and waits.
+    ///
+    /// # Safety
+    /// There must be that many at `address`.
+    pub(crate) unsafe fn read(&self, address: Address, bytes: &mut [u8]) -> Result {
+        // SAFETY: the caller's promise, and `bytes` outlives the wait.
+        unsafe { self.copy(bytes.as_mut_ptr() as Address, address, bytes.len()) }
+    }
+
     unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result {
         let (to, from, extent) = (Pitched::linear(to), Pitched::linear(from), Extent::linear(bytes as u64));
-        // SAFETY: the caller promises that both ranges are valid.
+
         if bytes == 0 {
             Ok(())
         } else {
+            // SAFETY: the caller promises that both ranges are valid.
             unsafe { self.run(Command::Copy(Transfer { to, from, extent, staging: None })) }
         }
-    }
-
-    pub(crate) fn launch(&self, launch: KernelLaunch) -> Result {
-        // SAFETY: the module's variables outlive its pending work, and a back end guards what a kernel itself touches.
-        unsafe { self.enqueue(launch.command()?) }
     }
 
     /// Marks the point after all that the stream has been given, which a capture does not allow.
@@ -179,17 +226,19 @@ impl Stream {
         unsafe { self.enqueue(Command::Host(Arc::new(move || context::as_host_function(&function)))) }
     }
 
+    /// The legacy stream counts as busy while a blocking stream is, but not the other way round.
+    fn prepare_query(&self) -> Result {
+        if self.is_legacy() { self.order() } else { self.forbid_capture() }
+    }
+
     pub fn is_idle(&self) -> Result<bool> {
-        if self.mode == Mode::Legacy {
-            self.order()?;
-        }
+        self.prepare_query()?;
         self.driver().observe(self.queue.is_idle())
     }
 
     pub fn synchronize(&self) -> Result {
-        if self.mode == Mode::Legacy {
-            self.order()?;
-        }
+        self.driver().check_caller()?;
+        self.prepare_query()?;
         self.drain()
     }
 

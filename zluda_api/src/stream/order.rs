@@ -3,11 +3,12 @@
 //! Work in the legacy stream waits for all earlier work in its context's blocking streams, and the other way round.
 //! Each stream counts its submissions, so that a wait is added only when there is something new to wait for.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use understudy_backend::{Command, Timing};
+use understudy_backend::{Command, Event, Timing};
 
 use super::{Mode, Stream};
 use crate::{Live, LiveCheck, Result};
@@ -28,9 +29,10 @@ impl Progress {
 }
 
 impl Stream {
-    /// Puts the waits that the default-stream rules imply ahead of the next submission.
+    /// Comes before all real work: applies the rules of capture, and adds the waits that the legacy stream implies.
     #[inline]
     pub(super) fn order(&self) -> Result {
+        self.driver().captures.forbid_on(self)?;
         if self.mode == Mode::NonBlocking || self.driver().backend().is_idle() {
             return Ok(());
         }
@@ -66,11 +68,24 @@ struct Lists {
     live: FxHashMap<u64, Live<Stream>>,
     /// Destroyed, but with work that others may still have to wait for.
     draining: Vec<Live<Stream>>,
+    /// What `cuCtxWaitEvent` has said that new streams must wait for.
+    gates: Vec<Arc<dyn Event>>,
 }
 
 impl Streams {
-    pub(super) fn add(&self, stream: Live<Stream>) {
-        self.0.lock().live.insert(stream.id, stream);
+    pub(super) fn add(&self, stream: &Live<Stream>) -> Result {
+        let mut lists = self.0.lock();
+        lists.live.insert(stream.id, stream.clone());
+        lists.gates.retain(|gate| gate.has_happened() == Ok(false));
+        let gates = lists.gates.clone();
+        drop(lists);
+        gates.into_iter().try_for_each(|gate| stream.wait_for(gate))
+    }
+
+    pub(crate) fn add_gate(&self, gate: Arc<dyn Event>) {
+        let gates = &mut self.0.lock().gates;
+        gates.retain(|gate| gate.has_happened() == Ok(false));
+        gates.push(gate);
     }
 
     pub(super) fn remove(&self, stream: &LiveCheck<Stream>) {

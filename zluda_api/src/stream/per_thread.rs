@@ -29,12 +29,12 @@ thread_local! {
 pub(super) fn stream_of(context: &'static Context) -> Result<StreamRef> {
     let find_or_create = |streams: &RefCell<Vec<ThreadStream>>| {
         let mut streams = streams.borrow_mut();
-        if let Some(known) = streams.iter().find(|known| known.context == context.id()) {
+        if let Some(known) = streams.iter().find(|known| known.context == context.own_id()) {
             return Ok(Cow::Owned(known.stream.clone()));
         }
         streams.retain(|known| known.stream.is_live());
         let stream = Stream::create(context, 0, 0)?;
-        streams.push(ThreadStream { context: context.id(), stream: stream.clone(), process: std::process::id() });
+        streams.push(ThreadStream { context: context.own_id(), stream: stream.clone(), process: std::process::id() });
         Ok(Cow::Owned(stream))
     };
     // A thread that is ending has lost its streams. The legacy stream waits for what they held.

@@ -99,3 +99,23 @@ fn a_host_function_may_not_call_cuda() {
     context.synchronize().unwrap();
     assert_eq!(seen.try_recv(), Ok(CUDA_ERROR_NOT_PERMITTED));
 }
+
+#[test]
+fn a_contexts_event_covers_its_green_contexts_and_its_later_streams() {
+    use crate::context::{GreenContext, Share};
+    let (other, _) = mock::start();
+    let (device, trail) = (other.device(), Trail::default());
+    let green = GreenContext::create(device, Share::whole(device).split_off(1).unwrap(), 1).unwrap();
+    let (primary, green_stream) = (device.primary.context(), Stream::create(green.context(), 1, 0).unwrap());
+    let event = Event::create(green.context(), 0).unwrap();
+    trail.mark(&green_stream, 'a');
+    event.record_context(primary).and(event.hold_context(other)).unwrap();
+    let late = Stream::create(other, 1, 0).unwrap();
+    trail.mark(&late, 'b');
+    late.synchronize().unwrap();
+    assert_eq!(trail.take(), "ab");
+
+    green.retire().unwrap();
+    let resolved = Stream::resolve(other.driver(), green_stream.handle(), DefaultStream::Legacy);
+    assert_eq!((resolved.err().unwrap().code(), primary.is_active()), (CUDA_ERROR_STREAM_DETACHED, false));
+}

@@ -1,8 +1,9 @@
 //! What can be asked of a function or of a library's kernel: attributes, parameters and occupancy.
 
 use cuda_types::*;
+use zluda_api::handle::Object;
 use zluda_api::module::{Function, Kernel, KernelView};
-use zluda_api::{Device, Live, Result, require};
+use zluda_api::{Device, Live, LiveCheck, Result, require};
 
 use crate::from_cuda::{from_handle, write_optional};
 use crate::{Call, FromCuda, Out};
@@ -11,7 +12,7 @@ from_handle!(CUkernel => Kernel);
 
 impl FromCuda<CUfunction> for Live<Function> {
     unsafe fn from_cuda(handle: CUfunction, call: Call) -> Result<Self> {
-        call.driver()?.check()?;
+        call.driver()?.check_fault()?;
         Function::resolve(handle, || call.context())
     }
 }
@@ -35,19 +36,19 @@ fn count(value: i32) -> u32 {
     value.try_into().unwrap_or(0)
 }
 
+/// The queries of names and parameters answer a bad handle with another code than the rest.
+fn queried<T: Object>(handle: T::Handle) -> Result<Live<T>> {
+    LiveCheck::find(handle).map_err(|error| error.with_code(CUDA_ERROR_INVALID_VALUE))
+}
+
 impl Call {
     /// For what is the same on every device.
-    fn any_view(self, kernel: &Kernel) -> Result<KernelView<'_>> {
+    fn any_view(self, kernel: &LiveCheck<Kernel>) -> Result<KernelView<'_>> {
         Ok(kernel.view(self.driver()?.device(0)?))
     }
 
-    pub fn cuFuncGetAttribute(
-        self,
-        value: Out<i32>,
-        attribute: CUfunction_attribute,
-        function: Live<Function>,
-    ) -> Result {
-        value.put(function.view().attribute(attribute)?)
+    pub fn cuFuncGetAttribute(self, value: Out<i32>, attribute: CUfunction_attribute, function: CUfunction) -> Result {
+        value.put(LiveCheck::<Function>::find(function)?.view().attribute(attribute)?)
     }
 
     pub fn cuKernelGetAttribute(
@@ -98,40 +99,40 @@ impl Call {
         function.put(kernel.function(self.context()?)?.handle())
     }
 
-    pub fn cuFuncGetName(self, name: Out<*const c_char>, function: Live<Function>) -> Result {
-        name.put(function.view().name().as_ptr())
+    pub fn cuFuncGetName(self, name: Out<*const c_char>, function: CUfunction) -> Result {
+        name.put(queried::<Function>(function)?.view().name().as_ptr())
     }
 
-    pub fn cuKernelGetName(self, name: Out<*const c_char>, kernel: Live<Kernel>) -> Result {
-        name.put(self.any_view(&kernel)?.name().as_ptr())
+    pub fn cuKernelGetName(self, name: Out<*const c_char>, kernel: CUkernel) -> Result {
+        name.put(self.any_view(&*queried(kernel)?)?.name().as_ptr())
     }
 
-    pub fn cuFuncGetParamCount(self, function: Live<Function>, count: Out<usize>) -> Result {
-        count.put(function.view().info().parameters.len())
+    pub fn cuFuncGetParamCount(self, function: CUfunction, count: Out<usize>) -> Result {
+        count.put(queried::<Function>(function)?.view().info().parameters.len())
     }
 
-    pub fn cuKernelGetParamCount(self, kernel: Live<Kernel>, count: Out<usize>) -> Result {
-        count.put(self.any_view(&kernel)?.info().parameters.len())
+    pub fn cuKernelGetParamCount(self, kernel: CUkernel, count: Out<usize>) -> Result {
+        count.put(self.any_view(&*queried(kernel)?)?.info().parameters.len())
     }
 
     pub fn cuFuncGetParamInfo(
         self,
-        function: Live<Function>,
+        function: CUfunction,
         index: usize,
         offset: Out<usize>,
         size: Option<Out<usize>>,
     ) -> Result {
-        give_parameter(&function.view(), index, offset, size)
+        give_parameter(&queried::<Function>(function)?.view(), index, offset, size)
     }
 
     pub fn cuKernelGetParamInfo(
         self,
-        kernel: Live<Kernel>,
+        kernel: CUkernel,
         index: usize,
         offset: Out<usize>,
         size: Option<Out<usize>>,
     ) -> Result {
-        give_parameter(&self.any_view(&kernel)?, index, offset, size)
+        give_parameter(&self.any_view(&*queried(kernel)?)?, index, offset, size)
     }
 
     pub fn cuFuncIsLoaded(self, state: Out<CUfunctionLoadingState>, function: Live<Function>) -> Result {

@@ -130,8 +130,9 @@ unsafe extern "system" fn store(
 ) -> CUresult {
     guard(NAME, || {
         let context = storing(context)?.active()?;
-        // SAFETY: the runtime asks for this call.
+
         let bind = |destroy: StorageDestructor| {
+            // SAFETY: the runtime asks for this call.
             Box::new(move || unsafe { destroy(context.handle(), key, value) }) as Destructor
         };
         context.storage.put(key, value, destructor.map(bind));

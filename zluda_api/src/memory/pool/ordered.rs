@@ -30,7 +30,7 @@ impl Memory {
             return Ok(0);
         }
         if stream.is_capturing() {
-            return Err(Error::unsupported("allocating during a capture"));
+            return stream.capture_allocation(&stream.driver().devices()[pool.device().index()], bytes);
         }
         let block =
             self.pooled_block(stream, &pool, bytes.checked_next_multiple_of(UNIT).ok_or_else(out_of_memory)?)?;
@@ -86,7 +86,7 @@ impl Memory {
             return Ok(());
         }
         if stream.is_capturing() {
-            return Err(Error::unsupported("freeing during a capture"));
+            return stream.capture_free(address);
         }
         let record = || stream.record(Timing::Untimed).map(|event| FreePoint { stream: stream.id(), event });
         let point = (!stream.driver().backend().is_idle()).then(record).transpose()?;

@@ -1,0 +1,148 @@
+//! Stream capture.
+
+use std::sync::Arc;
+
+use cuda_types::*;
+use zluda_api::graph::{Change, Graph, exchange_capture_mode};
+use zluda_api::{Error, Live, Result, StreamRef, require};
+
+use super::parameters::describe;
+use super::{lossy, read_dependencies};
+use crate::from_cuda::write_optional;
+use crate::stream::UserData;
+use crate::{Call, Out};
+
+impl Call {
+    pub fn cuStreamBeginCapture(self, stream: StreamRef) -> Result {
+        self.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL)
+    }
+
+    pub fn cuStreamBeginCapture_v2(self, stream: StreamRef, mode: CUstreamCaptureMode) -> Result {
+        stream.driver().captures.begin(&stream, mode, None)
+    }
+
+    pub unsafe fn cuStreamBeginCaptureToGraph(
+        self,
+        stream: StreamRef,
+        graph: Live<Graph>,
+        dependencies: *const CUgraphNode,
+        data: *const CUgraphEdgeData,
+        count: usize,
+        mode: CUstreamCaptureMode,
+    ) -> Result {
+        // SAFETY: the API's contract.
+        let dependencies = unsafe { read_dependencies(dependencies, data, count) }?;
+        stream.driver().captures.begin(&stream, mode, Some((graph, &dependencies)))
+    }
+
+    pub unsafe fn cuStreamBeginRecaptureToGraph(
+        self,
+        stream: StreamRef,
+        mode: CUstreamCaptureMode,
+        graph: Live<Graph>,
+        callback: CUgraphRecaptureCallback,
+        data: *mut c_void,
+    ) -> Result {
+        let data = UserData::new(data);
+        let on_change = move |change: Change| {
+            let Some(callback) = callback else { return Ok(()) };
+            // A node lends one copy of a kernel's arguments at a time, so a scratch node lends the old ones.
+            let scratch = change.node.scratch();
+            let (old, new) = (describe(&scratch, change.old), describe(change.node, change.new));
+            // SAFETY: the program asks for this call.
+            match unsafe { callback(data.get(), change.node.handle(), &old, &new, change.status) } {
+                CUDA_SUCCESS => Ok(()),
+                _ => Err(Error::new(CUDA_ERROR_GRAPH_RECAPTURE_FAILURE, "the program's callback refused a change")),
+            }
+        };
+        stream.driver().captures.begin_again(&stream, mode, graph, Arc::new(on_change))
+    }
+
+    pub fn cuStreamEndCapture(self, stream: StreamRef, graph: Option<Out<CUgraph>>) -> Result {
+        write_optional(&graph, CUgraph::NULL);
+        stream.driver().captures.end(&stream).map(|captured| write_optional(&graph, captured.handle()))
+    }
+
+    pub fn cuThreadExchangeStreamCaptureMode(self, mode: &mut CUstreamCaptureMode) -> Result {
+        exchange_capture_mode(*mode).map(|old| *mode = old)
+    }
+
+    pub fn cuStreamIsCapturing(self, stream: StreamRef, status: Out<CUstreamCaptureStatus>) -> Result {
+        self.cuStreamGetCaptureInfo(stream, status, None)
+    }
+
+    pub fn cuStreamGetCaptureInfo(
+        self,
+        stream: StreamRef,
+        status: Out<CUstreamCaptureStatus>,
+        id: Option<Out<u64>>,
+    ) -> Result {
+        self.cuStreamGetCaptureInfo_v2(stream, status, id, None, None, None)
+    }
+
+    pub fn cuStreamGetCaptureInfo_v2(
+        self,
+        stream: StreamRef,
+        status: Out<CUstreamCaptureStatus>,
+        id: Option<Out<u64>>,
+        graph: Option<Out<CUgraph>>,
+        nodes: Option<Out<*const CUgraphNode>>,
+        count: Option<Out<usize>>,
+    ) -> Result {
+        self.cuStreamGetCaptureInfo_v3(stream, status, id, graph, nodes, None, count)
+    }
+
+    pub fn cuStreamGetCaptureInfo_v3(
+        self,
+        stream: StreamRef,
+        status: Out<CUstreamCaptureStatus>,
+        id: Option<Out<u64>>,
+        graph: Option<Out<CUgraph>>,
+        nodes: Option<Out<*const CUgraphNode>>,
+        data: Option<Out<*const CUgraphEdgeData>>,
+        count: Option<Out<usize>>,
+    ) -> Result {
+        require(data.is_none() || nodes.is_some(), "edge data is asked for without its nodes")?;
+        let Some(info) = stream.driver().captures.info(&stream)? else {
+            return status.put(CU_STREAM_CAPTURE_STATUS_NONE);
+        };
+        if info.ruined {
+            return status.put(CU_STREAM_CAPTURE_STATUS_INVALIDATED);
+        }
+        if nodes.is_some() && data.is_none() && !info.all_plain {
+            return Err(lossy());
+        }
+        write_optional(&id, info.id);
+        write_optional(&graph, info.graph);
+        let is_empty = info.nodes.is_empty();
+        write_optional(&nodes, if is_empty { std::ptr::null() } else { info.nodes.cast() });
+        write_optional(&data, if is_empty { std::ptr::null() } else { info.data });
+        write_optional(&count, info.nodes.len());
+        status.put(CU_STREAM_CAPTURE_STATUS_ACTIVE)
+    }
+
+    pub unsafe fn cuStreamUpdateCaptureDependencies(
+        self,
+        stream: StreamRef,
+        nodes: *mut CUgraphNode,
+        count: usize,
+        flags: u32,
+    ) -> Result {
+        // SAFETY: the API's contract.
+        unsafe { self.cuStreamUpdateCaptureDependencies_v2(stream, nodes, std::ptr::null(), count, flags) }
+    }
+
+    pub unsafe fn cuStreamUpdateCaptureDependencies_v2(
+        self,
+        stream: StreamRef,
+        nodes: *mut CUgraphNode,
+        data: *const CUgraphEdgeData,
+        count: usize,
+        flags: u32,
+    ) -> Result {
+        require(CUstreamUpdateCaptureDependencies_flags(flags).name().is_some(), "unknown flags")?;
+        // SAFETY: the API's contract.
+        let dependencies = unsafe { read_dependencies(nodes, data, count) }?;
+        stream.driver().captures.update(&stream, flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES.0, &dependencies)
+    }
+}
