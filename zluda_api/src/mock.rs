@@ -182,8 +182,8 @@ impl Memory for Mock {
         assert!(freed.is_some(), "{address:#x} is not a live allocation");
     }
 
-    fn register_host(&self, _: Address, _: u64) -> Result<()> {
-        Ok(())
+    fn register_host(&self, _: Address, _: u64) -> Result<bool> {
+        Ok(true)
     }
 
     fn unregister_host(&self, _: Address, _: u64) {}

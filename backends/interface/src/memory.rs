@@ -31,7 +31,8 @@ pub trait Memory: Send + Sync {
     unsafe fn free(&self, placement: Placement, address: Address, bytes: u64);
 
     /// Lets devices reach the program's own memory at its own address. Ranges never overlap, but may share pages.
-    fn register_host(&self, address: Address, bytes: u64) -> Result<()>;
+    /// False if the process has no such memory.
+    fn register_host(&self, address: Address, bytes: u64) -> Result<bool>;
 
     /// Undoes one [`Memory::register_host`].
     fn unregister_host(&self, address: Address, bytes: u64);
@@ -93,7 +94,7 @@ pub trait VirtualMemory: Send + Sync {
     /// Opens what [`Physical::export`] gave, in any process. The program keeps the handle.
     fn import(&self, handle: SharedHandle) -> Result<Arc<dyn Physical>>;
 
-    /// Maps the first `bytes` of `memory`, with [`Access::None`].
+    /// Maps all `bytes` of `memory`, with [`Access::None`].
     ///
     /// # Safety
     /// The range is reserved, and nothing is mapped in it.

@@ -22,7 +22,7 @@ pub struct Registration {
     store: &'static Store,
     address: Address,
     bytes: u64,
-    pub is_read_only: bool,
+    pub flags: u32,
 }
 
 impl Drop for Registration {
@@ -63,9 +63,9 @@ impl Memory {
         if !known.is_empty() {
             return Err(Error::new(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, "the range overlaps a registered one"));
         }
-        self.store.backend.memory().register_host(address, bytes)?;
-        let is_read_only = flags & CU_MEMHOSTREGISTER_READ_ONLY != 0;
-        let registration = Registration { store: &self.store, address, bytes, is_read_only };
+        require(self.store.backend.memory().register_host(address, bytes)?, "the range is not all mapped")?;
+
+        let registration = Registration { store: &self.store, address, bytes, flags };
         table.insert(address, bytes, Owner::of(context), Kind::Registered(registration));
         Ok(())
     }
@@ -84,7 +84,9 @@ impl Memory {
     pub fn host_flags(&self, address: Address) -> Result<u32> {
         match self.table.read().find(address)?.kind {
             Kind::Pinned { flags, .. } => Ok(flags & CU_MEMHOSTALLOC_WRITECOMBINED | CU_MEMHOSTALLOC_DEVICEMAP),
-            Kind::Registered(_) => Ok(CU_MEMHOSTALLOC_DEVICEMAP),
+            Kind::Registered(Registration { flags, .. }) => {
+                Ok(flags & CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)
+            }
             _ => Err(Error::invalid_value("the pointer is not to pinned memory")),
         }
     }

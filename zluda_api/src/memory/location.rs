@@ -92,6 +92,7 @@ impl Permissions {
 }
 
 pub fn parse_grants(driver: &Driver, grants: &[CUmemAccessDesc]) -> Result<Vec<(Location, Access)>> {
+    require(!grants.is_empty(), "no access is described")?;
     let parse = |grant: &CUmemAccessDesc| {
         let access = [Access::None, Access::Read, Access::ReadWrite].into_iter().find(|&one| flags(one) == grant.flags);
         Ok((Location::parse(driver, &grant.location)?, access.ok_or_else(|| Error::invalid_value("unknown access"))?))

@@ -37,18 +37,19 @@ impl Memory {
         value.ok_or_else(|| Error::invalid_value(format!("{address:#x} has no {attribute:?}")))
     }
 
-    /// `cuPointerGetAttributes`, which gives a default instead.
+    /// `cuPointerGetAttributes`, which gives a default instead, or for a range nothing at all.
     pub fn attributes(
         &self,
         viewer: Option<&Context>,
         attributes: &[CUpointer_attribute],
         address: Address,
-    ) -> Result<Vec<Value>> {
+    ) -> Result<Vec<Option<Value>>> {
         let table = self.table.read();
-        let is_cudas = table.allocations.get(address).is_some() || table.reservation(address).is_some();
+        let is_known = table.allocations.get(address).is_some();
         let value = |&attribute| {
-            let default = absent(attribute, if is_cudas { 0 } else { address })?;
-            Ok(table.attribute(viewer, attribute, address).unwrap_or(default))
+            let default = absent(attribute, if is_known { 0 } else { address })?;
+            let is_range = matches!(attribute, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR | CU_POINTER_ATTRIBUTE_RANGE_SIZE);
+            Ok(table.attribute(viewer, attribute, address).or((!is_range).then_some(default)))
         };
         attributes.iter().map(value).collect()
     }
@@ -91,14 +92,14 @@ fn absent(attribute: CUpointer_attribute, host_pointer: Address) -> Result<Value
 
 impl Table {
     fn attribute(&self, viewer: Option<&Context>, attribute: CUpointer_attribute, address: Address) -> Option<Value> {
-        let found = self.find(address).ok();
-        // A reservation has a range even where nothing is mapped in it.
-        let (start, bytes) = self.reservation(address).or(found.map(|found| (found.address, found.bytes)))?;
+        let found = self.allocations.get(address)?;
+        // A mapping's range is that of its reservation.
+        let (start, bytes) = self.reservation(address).unwrap_or((found.address, found.bytes));
         match attribute {
             CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => Some(Value::U64(start)),
             CU_POINTER_ATTRIBUTE_RANGE_SIZE => Some(Value::U64(bytes)),
-            CU_POINTER_ATTRIBUTE_MAPPED => Some(flag(found.is_some())),
-            _ => found?.attribute(viewer, attribute, address),
+            CU_POINTER_ATTRIBUTE_MAPPED => Some(flag(true)),
+            _ => found.attribute(viewer, attribute, address),
         }
     }
 }
@@ -136,7 +137,7 @@ impl Allocation {
         match &self.kind {
             Kind::Mapped(mapping) => mapping.permissions.get(location),
             Kind::Pooled { pool, .. } => pool.access(location),
-            Kind::Registered(registration) if registration.is_read_only => Access::Read,
+            Kind::Registered(registration) if registration.flags & CU_MEMHOSTREGISTER_READ_ONLY != 0 => Access::Read,
             Kind::Device(_) | Kind::Global(None) if location != Location::Device(self.owner.device) && !is_peer() => {
                 Access::None
             }

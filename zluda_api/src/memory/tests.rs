@@ -1,1 +1,276 @@
-//! Tests.
+//! Memory on the mock back end, whose queues run as late as they may: a block that is reused or freed too early shows
+//! as a wrong byte or a panic every time.
+
+use std::collections::BTreeMap;
+
+use understudy_backend::{Access, Pattern, Timing};
+
+use super::copy::{Claim, Completion};
+use super::fill::Memset;
+use super::pointer::Value;
+use super::pool::{Class, Pool};
+use super::*;
+use crate::mock::{self, MEMORY_BYTES};
+use crate::{Live, Stream};
+
+struct Random(u64);
+
+impl Random {
+    fn below(&mut self, limit: u64) -> u64 {
+        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (self.0 >> 24) % limit
+    }
+
+    /// As often small as large.
+    fn size(&mut self, most_bits: u64) -> u64 {
+        let bits = self.below(most_bits + 1);
+        1 + self.below(1 << bits)
+    }
+}
+
+fn code<T>(result: Result<T>) -> CUresult {
+    result.map_or_else(|error| error.code(), |_| CUDA_SUCCESS)
+}
+
+fn fill(stream: &Stream, address: Address, bytes: u64, value: u8) -> Result {
+    let memset = Memset { address, pitch: 0, pattern: Pattern::U8(value), width: bytes, height: 1 };
+    stream.driver().memory.fill(stream, memset, Completion::InStream)
+}
+
+fn copy(stream: &Stream, to: Address, from: Address, bytes: u64) {
+    let plan = stream.driver().memory.plan_linear((to, Claim::Any), (from, Claim::Any), bytes).unwrap().unwrap();
+    // SAFETY: the tests name only pageable memory of their own.
+    unsafe { plan.submit(stream, Completion::InStream) }.unwrap();
+}
+
+fn streams<const N: usize>(context: &'static Context) -> [Live<Stream>; N] {
+    [(); N].map(|()| Stream::create(context, CU_STREAM_NON_BLOCKING.0, 0).unwrap())
+}
+
+fn counter(pool: &Pool, attribute: CUmemPool_attribute) -> u64 {
+    let Value::U64(bytes) = pool.attribute(attribute).unwrap() else { panic!("a counter has 64 bits") };
+    bytes
+}
+
+#[test]
+fn the_range_map_agrees_with_a_list() {
+    for seed in 0..10 {
+        let (mut random, mut map) = (Random(seed), RangeMap::default());
+        let mut model = Vec::<std::ops::Range<u64>>::new();
+        for _ in 0..2000 {
+            let start = random.below(1 << 20);
+            let range = start..start + random.size(17);
+            let meeting = model.iter().filter(|other| other.start < range.end && range.start < other.end);
+            let mut expected: Vec<_> = meeting.map(|other| other.start).collect();
+            let mut found: Vec<u64> = map.overlapping(range.clone()).into_iter().copied().collect();
+            expected.sort_unstable();
+            found.sort_unstable();
+            assert_eq!(found, expected, "seed {seed}");
+            let holder = model.iter().find(|other| other.contains(&start)).map(|other| other.start);
+            assert_eq!((map.get(start).copied(), map.get_mut(start).copied()), (holder, holder), "seed {seed}");
+            if expected.is_empty() {
+                map.insert(range.clone(), start);
+                model.push(range);
+            } else if random.below(3) == 0 {
+                assert_eq!((map.remove(expected[0]), map.remove(expected[0])), (Some(expected[0]), None));
+                model.retain(|other| other.start != expected[0]);
+            }
+        }
+    }
+}
+
+/// What the model knows of a live allocation.
+struct Modelled {
+    bytes: u64,
+    pool: Option<usize>,
+    /// The stream that last used it, and that wrote `mark` to its first byte.
+    stream: usize,
+    mark: u8,
+}
+
+/// Each allocation's mark is copied to a log just before it is freed, in stream order. If its memory went to someone
+/// else too early, the log has the newcomer's mark.
+#[test]
+fn random_allocations_agree_with_a_model() {
+    const STEPS: u64 = 1500;
+    for seed in 0..12 {
+        let (context, mock) = mock::start();
+        let (driver, memory, mut random) = (context.driver(), &context.driver().memory, Random(seed));
+        let streams = streams::<3>(context);
+        let class = Class::device(context.device_id());
+        let location = Location::Device(context.device_id()).to_cuda();
+        let properties = CUmemPoolProps { allocType: CU_MEM_ALLOCATION_TYPE_PINNED, location, ..Default::default() };
+        let pools = [memory.default_pool(driver, class).unwrap(), Pool::create(driver, &properties).unwrap()];
+        pools[1].set_attribute(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, random.size(28)).unwrap();
+        pools[1].set_attribute(CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC, seed & 1).unwrap();
+        pools[1].set_attribute(CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, seed & 2).unwrap();
+        let log = memory.allocate_pinned(context, STEPS, 0).unwrap();
+        let (mut live, mut expected_log, mut refusals) = (BTreeMap::<Address, Modelled>::new(), Vec::new(), 0);
+
+        for step in 0..STEPS {
+            let at = random.below(3) as usize;
+            let stream = &streams[at];
+            match random.below(20) {
+                0..10 => {
+                    let bytes = if random.below(4) == 0 { (4 + random.below(4)) << 20 } else { random.size(12) };
+                    let pool = Some(random.below(3) as usize).filter(|&pool| pool < pools.len());
+                    let allocated = match pool {
+                        Some(pool) => memory.allocate_async(stream, Some(pools[pool].clone()), bytes),
+                        None => memory.allocate(context, bytes),
+                    };
+                    let Ok(address) = allocated else {
+                        // A reused block may be a quarter larger than what it was asked for.
+                        let held: u64 = live.values().map(|one| one.bytes.next_multiple_of(512)).sum();
+                        assert!(held + held / 4 + bytes > MEMORY_BYTES, "seed {seed}: refused with room to spare");
+                        assert_eq!(code(allocated), CUDA_ERROR_OUT_OF_MEMORY);
+                        refusals += 1;
+                        continue;
+                    };
+                    let before = live.range(..address + bytes).next_back();
+                    assert!(before.is_none_or(|(start, one)| start + one.bytes <= address), "seed {seed}: overlap");
+                    assert_eq!(memory.address_range(address + bytes - 1), Ok((address, bytes)));
+                    assert_eq!(code(fill(stream, address, bytes + 1, 0)), CUDA_ERROR_INVALID_VALUE);
+                    fill(stream, address, 1, step as u8).unwrap();
+                    live.insert(address, Modelled { bytes, pool, stream: at, mark: step as u8 });
+                }
+                10..18 if !live.is_empty() => {
+                    let address = *live.keys().nth(random.below(live.len() as u64) as usize).unwrap();
+                    let one = live.remove(&address).unwrap();
+                    stream.wait_for(streams[one.stream].record(Timing::Untimed).unwrap()).unwrap();
+                    copy(stream, log + expected_log.len() as u64, address, 1);
+                    expected_log.push(one.mark);
+                    let freed = if random.below(12) == 0 {
+                        memory.free(driver, address)
+                    } else {
+                        memory.free_async(stream, address)
+                    };
+                    assert_eq!(
+                        (code(freed), code(memory.free(driver, address))),
+                        (CUDA_SUCCESS, CUDA_ERROR_INVALID_VALUE)
+                    );
+                }
+                18 => stream.synchronize().unwrap(),
+                _ => pools[at % 2].trim(random.size(24)),
+            }
+            for (index, pool) in pools.iter().enumerate() {
+                let used: u64 = live.values().filter(|one| one.pool == Some(index)).map(|one| one.bytes).sum();
+                assert_eq!(counter(pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT), used, "seed {seed}, step {step}");
+                assert!(counter(pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) >= used);
+            }
+            assert!(
+                live.values().map(|one| one.bytes).sum::<u64>() + memory.info(context.device_id()).0 <= MEMORY_BYTES
+            );
+        }
+
+        context.synchronize().unwrap();
+        assert_eq!(mock.read(log, expected_log.len() as u64), expected_log, "seed {seed}");
+        assert!(refusals > 0, "seed {seed} never met the budget");
+        Pool::destroy(driver, &pools[1]).unwrap();
+        live.into_keys().for_each(|address| memory.free(driver, address).unwrap());
+        context.destroy().unwrap();
+        assert_eq!(
+            (mock.allocations(), memory.info(context.device_id())),
+            (0, (MEMORY_BYTES, MEMORY_BYTES)),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn the_budget_is_exact_and_each_device_has_its_own() {
+    let (context, _mock) = mock::start();
+    let memory = &context.driver().memory;
+    assert_eq!(code(memory.allocate(context, MEMORY_BYTES + 1)), CUDA_ERROR_OUT_OF_MEMORY);
+    memory.allocate(context, MEMORY_BYTES).unwrap();
+    assert_eq!(code(memory.allocate(context, 1)), CUDA_ERROR_OUT_OF_MEMORY);
+    memory.allocate_managed(context, 1, CU_MEM_ATTACH_GLOBAL.0).unwrap();
+    memory.allocate(Context::create(&context.driver().devices()[1], 0, Api::V3020).unwrap(), 1).unwrap();
+}
+
+#[test]
+fn a_full_device_makes_one_stream_wait_for_anothers_free() {
+    let (context, mock) = mock::start();
+    let (memory, [first, second]) = (&context.driver().memory, streams(context));
+    let address = memory.allocate_async(&first, None, MEMORY_BYTES).unwrap();
+    fill(&first, address, 1, 1).unwrap();
+    memory.free_async(&first, address).unwrap();
+    assert_eq!(memory.allocate_async(&second, None, MEMORY_BYTES), Ok(address));
+    assert_eq!(first.is_idle(), Ok(false));
+    fill(&second, address, 1, 2).unwrap();
+    second.synchronize().unwrap();
+    assert_eq!((first.is_idle(), mock.read(address, 1)), (Ok(true), vec![2]));
+}
+
+#[test]
+fn a_pageable_source_is_finished_with_whatever_its_size() {
+    let (context, mock) = mock::start();
+    let (memory, [stream]) = (&context.driver().memory, streams(context));
+    for bytes in [3, 3 << 20] {
+        let address = memory.allocate(context, bytes).unwrap();
+        let mut source = vec![7u8; bytes as usize];
+        fill(&stream, address, bytes, 1).unwrap();
+        copy(&stream, address, source.as_mut_ptr() as Address, bytes);
+        source.fill(9);
+        stream.synchronize().unwrap();
+        assert!(mock.read(address, bytes).iter().all(|&byte| byte == 7));
+    }
+}
+
+#[test]
+fn a_variable_is_aligned_and_only_its_owner_frees_it() {
+    let (context, mock) = mock::start();
+    let memory = &context.driver().memory;
+    memory.allocate(context, 1).unwrap();
+    let variable = memory.allocate_global(Some(context), 10, 8192, false).unwrap();
+    let address = variable.address();
+    assert_eq!((address % 8192, memory.address_range(address + 9)), (0, Ok((address, 10))));
+    assert_eq!(code(memory.free(context.driver(), address)), CUDA_ERROR_INVALID_VALUE);
+    context.destroy().unwrap();
+    drop(variable);
+    assert_eq!(
+        (code(memory.check_reachable(address, 1, Access::Read)), mock.allocations()),
+        (CUDA_ERROR_INVALID_VALUE, 0)
+    );
+}
+
+#[test]
+fn a_graphs_allocation_outlives_the_graph_until_it_is_freed() {
+    let (context, mock) = mock::start();
+    let memory = &context.driver().memory;
+    let block = memory.graph_block(context.device_id(), 100).unwrap();
+    let address = block.address();
+    assert_eq!(code(memory.free(context.driver(), address)), CUDA_ERROR_INVALID_VALUE);
+    block.set_live(true);
+    drop(block);
+    memory.check_reachable(address, 100, Access::ReadWrite).unwrap();
+    memory.free(context.driver(), address).unwrap();
+    assert_eq!(mock.allocations(), 0);
+}
+
+#[test]
+fn advice_holds_for_a_range_only_if_it_holds_for_every_page() {
+    let (context, _mock) = mock::start();
+    let (driver, memory) = (context.driver(), &context.driver().memory);
+    let start = memory.allocate_managed(context, 6 << 12, CU_MEM_ATTACH_GLOBAL.0).unwrap().next_multiple_of(1 << 12);
+    let advise = |page: u64, bytes, advice, ordinal| {
+        memory.advise(driver, start + (page << 12), bytes, advice, &Location::from_ordinal(ordinal))
+    };
+    let ask = |page: u64, pages: u64, attribute, bytes| -> Vec<i32> {
+        memory.hints(start + (page << 12), pages << 12).unwrap().attribute(attribute, bytes).unwrap().collect()
+    };
+    advise(1, 4097, CU_MEM_ADVISE_SET_READ_MOSTLY, 99).unwrap();
+    advise(0, 4 << 12, CU_MEM_ADVISE_SET_ACCESSED_BY, 1).unwrap();
+    advise(2, 1, CU_MEM_ADVISE_SET_ACCESSED_BY, 0).unwrap();
+    advise(3, 1, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, CU_DEVICE_CPU).unwrap();
+    memory.prefetch(&[(start, 1, Some(Location::Device(DeviceId(1))))]).unwrap();
+    assert_eq!(code(advise(0, 1, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, 2)), CUDA_ERROR_INVALID_DEVICE);
+    assert_eq!(code(advise(0, 7 << 12, CU_MEM_ADVISE_SET_READ_MOSTLY, 0)), CUDA_ERROR_INVALID_VALUE);
+
+    assert_eq!(
+        [(1, 2), (0, 2), (2, 2)].map(|(page, pages)| ask(page, pages, CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY, 4)),
+        [[1], [0], [0]]
+    );
+    assert_eq!([1, 2].map(|pages| ask(2, pages, CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY, 12)), [[0, 1, -2], [1, -2, -2]]);
+    assert_eq!([1, 2].map(|pages| ask(3, pages, CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION, 4)), [[-1], [-2]]);
+    assert_eq!([1, 2].map(|pages| ask(0, pages, CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION, 4)), [[1], [-2]]);
+}

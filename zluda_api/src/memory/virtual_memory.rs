@@ -36,6 +36,11 @@ pub(super) fn backend_of(driver: &Driver) -> Result<&dyn VirtualMemory> {
     driver.backend().virtual_memory().ok_or_else(|| Error::unsupported("virtual memory management on this device"))
 }
 
+/// NVIDIA's driver has no better code for a descriptor that is not one of its own.
+pub(super) fn open(driver: &Driver, handle: SharedHandle) -> Result<Arc<dyn backend::Physical>> {
+    backend_of(driver)?.import(handle).map_err(|error| Error::new(CUDA_ERROR_UNKNOWN, error.to_string()).loud())
+}
+
 fn check_properties(driver: &Driver, properties: &CUmemAllocationProp) -> Result<Location> {
     require(properties.type_ == CU_MEM_ALLOCATION_TYPE_PINNED, "physical memory must be of the pinned type")?;
     require(properties.location.type_ != CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT, "the NUMA node must be named")?;
@@ -74,7 +79,7 @@ impl Physical {
 
     /// The exporter has paid for the memory. A handle does not say which device that was; all can be granted access.
     pub fn import(driver: &Driver, handle: SharedHandle) -> Result<Live<Self>> {
-        let memory = backend_of(driver)?.import(handle)?;
+        let memory = open(driver, handle)?;
         Self::register(memory, Location::Device(DeviceId(0)), CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, None)
     }
 
@@ -218,12 +223,13 @@ impl Memory {
     }
 
     pub fn map(&self, driver: &Driver, address: Address, bytes: u64, offset: u64, physical: Live<Physical>) -> Result {
+        require(bytes != 0, "a mapping cannot be empty")?;
+        if offset != 0 || bytes != physical.memory.bytes() {
+            return Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, "physical memory is mapped whole"));
+        }
         let range = granules(driver, address, bytes)?;
         let mut table = self.table.write();
         require(table.is_reserved(&range), "the range is not reserved")?;
-        if offset != 0 || bytes > physical.memory.bytes() {
-            return Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, "a mapping starts at its memory's start and fits in it"));
-        }
         require(table.allocations.overlapping(range).is_empty(), "memory is already mapped there")?;
         let mut users = physical.users.lock();
         require(users.references != 0, "the handle has been released")?;
@@ -252,7 +258,7 @@ impl Memory {
 
     pub fn set_access(&self, driver: &Driver, address: Address, bytes: u64, grants: &[CUmemAccessDesc]) -> Result {
         let range = granules(driver, address, bytes)?;
-        require(!grants.is_empty(), "no access is described")?;
+
         let grants = location::parse_grants(driver, grants)?;
         if grants.iter().any(|&(_, access)| access != Access::ReadWrite) {
             // Pending copies were checked against the access that is about to go.

@@ -2,56 +2,60 @@
 
 use cuda_types::*;
 use zluda_api::context::Api::{self, V3010, V3020};
-use zluda_api::{Result, require};
+use zluda_api::{Context, Result, require};
 
 use super::{narrow, saturate};
 use crate::from_cuda::{null_argument, write_optional};
 use crate::{Call, Out};
 
+/// A required result, which is zero if the call fails.
+#[inline]
+fn cleared<T: Default>(out: Option<Out<T>>) -> Result<Out<T>> {
+    write_optional(&out, T::default());
+    out.ok_or_else(null_argument)
+}
+
+fn allocate_pitched(context: &Context, width: u64, height: u64, element_bytes: u32) -> Result<(u64, u64)> {
+    require(matches!(element_bytes, 4 | 8 | 16), "an element has 4, 8 or 16 bytes")?;
+    context.driver().memory.allocate_pitched(context, width, height)
+}
+
 impl Call {
     #[inline]
-    fn allocate(self, api: Api, bytes: u64) -> Result<u64> {
-        let context = self.allocating()?.serving(api)?;
-        context.driver().memory.allocate(context, bytes)
+    pub fn cuMemAlloc_v2(self, pointer: Option<Out<CUdeviceptr>>, bytes: usize) -> Result {
+        let context = self.allocating()?.serving(V3020)?;
+        cleared(pointer)?.put(context.driver().memory.allocate(context, bytes as u64)?)
     }
 
-    #[inline]
-    pub fn cuMemAlloc_v2(self, pointer: Out<CUdeviceptr>, bytes: usize) -> Result {
-        pointer.put(self.allocate(V3020, bytes as u64)?)
-    }
-
-    pub fn cuMemAlloc(self, pointer: Out<CUdeviceptr_v1>, bytes: u32) -> Result {
-        pointer.put(narrow(self.allocate(V3010, bytes.into())?)?)
-    }
-
-    fn allocate_pitched(self, api: Api, width: u64, height: u64, element_bytes: u32) -> Result<(u64, u64)> {
-        let context = self.allocating()?.serving(api)?;
-        require(matches!(element_bytes, 4 | 8 | 16), "an element has 4, 8 or 16 bytes")?;
-        context.driver().memory.allocate_pitched(context, width, height)
+    pub fn cuMemAlloc(self, pointer: Option<Out<CUdeviceptr_v1>>, bytes: u32) -> Result {
+        let context = self.allocating()?.serving(V3010)?;
+        cleared(pointer)?.put(narrow(context.driver().memory.allocate(context, bytes.into())?)?)
     }
 
     pub fn cuMemAllocPitch_v2(
         self,
-        pointer: Out<CUdeviceptr>,
-        pitch: Out<usize>,
+        pointer: Option<Out<CUdeviceptr>>,
+        pitch: Option<Out<usize>>,
         width: usize,
         height: usize,
         element_bytes: u32,
     ) -> Result {
-        let (address, row) = self.allocate_pitched(V3020, width as u64, height as u64, element_bytes)?;
+        let (context, pointer, pitch) = (self.allocating()?.serving(V3020)?, cleared(pointer)?, cleared(pitch)?);
+        let (address, row) = allocate_pitched(context, width as u64, height as u64, element_bytes)?;
         pitch.write(row as usize);
         pointer.put(address)
     }
 
     pub fn cuMemAllocPitch(
         self,
-        pointer: Out<CUdeviceptr_v1>,
-        pitch: Out<u32>,
+        pointer: Option<Out<CUdeviceptr_v1>>,
+        pitch: Option<Out<u32>>,
         width: u32,
         height: u32,
         element_bytes: u32,
     ) -> Result {
-        let (address, row) = self.allocate_pitched(V3010, width.into(), height.into(), element_bytes)?;
+        let (context, pointer, pitch) = (self.allocating()?.serving(V3010)?, cleared(pointer)?, cleared(pitch)?);
+        let (address, row) = allocate_pitched(context, width.into(), height.into(), element_bytes)?;
         pitch.write(saturate(row));
         pointer.put(narrow(address)?)
     }

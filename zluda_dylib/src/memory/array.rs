@@ -3,7 +3,7 @@
 use cuda_types::*;
 use zluda_api::context::Api::{self, V3010, V3020};
 use zluda_api::memory::array::{Array, Element, MipmappedArray};
-use zluda_api::{Device, Error, Live, Result, require};
+use zluda_api::{Device, Error, Live, Result};
 
 use crate::from_cuda::from_handle;
 use crate::{Call, Out};
@@ -55,12 +55,12 @@ impl Call {
     }
 
     pub fn cuArrayGetDescriptor(self, descriptor: Out<CUDA_ARRAY_DESCRIPTOR_v1>, array: Live<Array>) -> Result {
-        let flat = flat_descriptor(&array)?;
+        let flat = array.shape().descriptor;
         descriptor.put(recast!(flat => CUDA_ARRAY_DESCRIPTOR_v1 {}))
     }
 
     pub fn cuArrayGetDescriptor_v2(self, descriptor: Out<CUDA_ARRAY_DESCRIPTOR>, array: Live<Array>) -> Result {
-        let flat = flat_descriptor(&array)?;
+        let flat = array.shape().descriptor;
         descriptor.put(recast!(flat => CUDA_ARRAY_DESCRIPTOR {}))
     }
 
@@ -135,9 +135,4 @@ impl Call {
         Element::of(format, channels)?;
         width.put(device.attribute(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LINEAR_WIDTH)? as usize)
     }
-}
-
-fn flat_descriptor(array: &Array) -> Result<CUDA_ARRAY3D_DESCRIPTOR> {
-    let descriptor = array.shape().descriptor;
-    require(descriptor.Depth == 0, "the array has three dimensions").map(|()| descriptor)
 }

@@ -3,9 +3,9 @@
 use cuda_types::*;
 use understudy_backend::Extent;
 use zluda_api::context::Api::{V3010, V3020};
-use zluda_api::memory::array::Array;
+
 use zluda_api::memory::copy::{Claim, End, Place, Plan};
-use zluda_api::{Context, Live, Result, StreamRef};
+use zluda_api::{Context, Result, StreamRef};
 
 use super::Order;
 use crate::Call;
@@ -47,7 +47,7 @@ impl IntoEnd for (u64, Claim) {
     }
 }
 
-impl IntoEnd for (Live<Array>, u64) {
+impl IntoEnd for (CUarray, u64) {
     fn into_end(self) -> End {
         End { place: Place::Array(self.0), origin: [self.1, 0, 0] }
     }
@@ -110,15 +110,15 @@ copies! {
     cuMemcpyDtoD cuMemcpyDtoD_v2, cuMemcpyDtoDAsync cuMemcpyDtoDAsync_v2:
         (to: Pointer, from: Pointer, bytes: Size) => linear(device(to), device(from), bytes as u64);
     cuMemcpyHtoA cuMemcpyHtoA_v2, cuMemcpyHtoAAsync cuMemcpyHtoAAsync_v2:
-        (to: Live<Array>, at: Size, from: *const c_void, bytes: Size) => row((to, at as u64), host(from), bytes as u64);
+        (to: CUarray, at: Size, from: *const c_void, bytes: Size) => row((to, at as u64), host(from), bytes as u64);
     cuMemcpyAtoH cuMemcpyAtoH_v2, cuMemcpyAtoHAsync cuMemcpyAtoHAsync_v2:
-        (to: *mut c_void, from: Live<Array>, at: Size, bytes: Size) => row(host(to), (from, at as u64), bytes as u64);
+        (to: *mut c_void, from: CUarray, at: Size, bytes: Size) => row(host(to), (from, at as u64), bytes as u64);
     cuMemcpyDtoA cuMemcpyDtoA_v2:
-        (to: Live<Array>, at: Size, from: Pointer, bytes: Size) => row((to, at as u64), device(from), bytes as u64);
+        (to: CUarray, at: Size, from: Pointer, bytes: Size) => row((to, at as u64), device(from), bytes as u64);
     cuMemcpyAtoD cuMemcpyAtoD_v2:
-        (to: Pointer, from: Live<Array>, at: Size, bytes: Size) => row(device(to), (from, at as u64), bytes as u64);
+        (to: Pointer, from: CUarray, at: Size, bytes: Size) => row(device(to), (from, at as u64), bytes as u64);
     cuMemcpyAtoA cuMemcpyAtoA_v2:
-        (to: Live<Array>, to_at: Size, from: Live<Array>, from_at: Size, bytes: Size)
+        (to: CUarray, to_at: Size, from: CUarray, from_at: Size, bytes: Size)
         => row((to, to_at as u64), (from, from_at as u64), bytes as u64);
 }
 

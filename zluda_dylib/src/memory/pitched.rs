@@ -17,7 +17,7 @@ macro_rules! widen {
         $(widen!(@fields $type, [], CUDA_MEMCPY3D { Depth: 1, ..Default::default() });)*
     };
     (3D: $($type:ty),*) => {
-        $(widen!(@fields $type, [srcZ srcLOD srcHeight dstZ dstLOD dstHeight Depth], Default::default());)*
+        $(widen!(@fields $type, [srcZ  srcHeight dstZ  dstHeight Depth], Default::default());)*
     };
     (@fields $type:ty, [$($number:ident)*], $rest:expr) => {
         widen!(@define $type, $rest,

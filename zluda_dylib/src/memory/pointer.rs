@@ -15,10 +15,11 @@ impl Call {
         size: Option<Out<usize>>,
         pointer: CUdeviceptr,
     ) -> Result {
-        let (address, bytes) = self.context()?.serving(V3020)?.driver().memory.address_range(pointer)?;
+        let range = self.context()?.serving(V3020)?.driver().memory.address_range(pointer);
+        let (address, bytes) = range.clone().unwrap_or_default();
         write_optional(&base, address);
         write_optional(&size, bytes as usize);
-        Ok(())
+        range.map(drop)
     }
 
     pub fn cuMemGetAddressRange(
@@ -27,10 +28,11 @@ impl Call {
         size: Option<Out<u32>>,
         pointer: CUdeviceptr_v1,
     ) -> Result {
-        let (address, bytes) = self.context()?.serving(V3010)?.driver().memory.address_range(pointer.into())?;
+        let range = self.context()?.serving(V3010)?.driver().memory.address_range(pointer.into());
+        let (address, bytes) = range.clone().unwrap_or_default();
         write_optional(&base, narrow(address)?);
         write_optional(&size, saturate(bytes));
-        Ok(())
+        range.map(drop)
     }
 
     pub unsafe fn cuPointerGetAttribute(
@@ -39,7 +41,9 @@ impl Call {
         attribute: CUpointer_attribute,
         pointer: CUdeviceptr,
     ) -> Result {
-        let value = self.driver()?.memory.attribute(self.context().ok(), attribute, pointer)?;
+        let viewer =
+            if attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER { Some(self.context()?) } else { self.context().ok() };
+        let value = self.driver()?.memory.attribute(viewer, attribute, pointer)?;
         // SAFETY: the program gives room for the attribute's type.
         unsafe { write_value(data, value) }
     }
@@ -56,7 +60,9 @@ impl Call {
         require(count != 0 && !data.iter().any(|place| place.is_null()), "there is nowhere to put a value")?;
         let values = self.driver()?.memory.attributes(self.context().ok(), attributes, pointer)?;
         // SAFETY: the program gives room for each attribute's type.
-        data.iter().zip(values).try_for_each(|(&place, value)| unsafe { write_value(place, value) })
+        data.iter()
+            .zip(values)
+            .try_for_each(|(&place, value)| value.map_or(Ok(()), |value| unsafe { write_value(place, value) }))
     }
 
     pub unsafe fn cuPointerSetAttribute(

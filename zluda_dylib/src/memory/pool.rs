@@ -1,7 +1,7 @@
 //! Stream-ordered allocation and pools.
 
 use cuda_types::*;
-use zluda_api::memory::Location;
+
 use zluda_api::memory::pointer::Value;
 use zluda_api::memory::pool::{Class, Pool};
 use zluda_api::{Device, Live, Result, StreamRef, require};
@@ -11,6 +11,10 @@ use crate::from_cuda::{from_handle, slice};
 use crate::{Call, Out};
 
 from_handle!(CUmemoryPool => Pool);
+
+fn on_device(id: CUdevice) -> CUmemLocation {
+    CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, inner: CUmemLocation_v1_inner { id } }
+}
 
 impl Call {
     pub fn cuMemAllocAsync(self, pointer: Out<CUdeviceptr>, bytes: usize, stream: StreamRef) -> Result {
@@ -77,7 +81,7 @@ impl Call {
         pool: Live<Pool>,
         location: &CUmemLocation,
     ) -> Result {
-        flags.put(pool.access_flags(Location::parse(self.driver()?, location)?))
+        flags.put(pool.access_flags(self.driver()?, location)?)
     }
 
     pub unsafe fn cuMemPoolSetAccess(self, pool: Live<Pool>, grants: *const CUmemAccessDesc, count: usize) -> Result {
@@ -90,14 +94,12 @@ impl Call {
         pool.put(driver.memory.default_pool(driver, Class::device(device.id()))?.handle())
     }
 
-    pub fn cuDeviceGetMemPool(self, pool: Out<CUmemoryPool>, device: &Device) -> Result {
-        let driver = device.driver();
-        pool.put(driver.memory.current_pool(driver, Class::device(device.id()))?.handle())
+    pub fn cuDeviceGetMemPool(self, pool: Out<CUmemoryPool>, device: CUdevice) -> Result {
+        self.cuMemGetMemPool(pool, &on_device(device), CU_MEM_ALLOCATION_TYPE_PINNED)
     }
 
-    pub fn cuDeviceSetMemPool(self, device: &Device, pool: Live<Pool>) -> Result {
-        let driver = device.driver();
-        driver.memory.set_current_pool(driver, Class::device(device.id()), pool)
+    pub fn cuDeviceSetMemPool(self, device: CUdevice, pool: Live<Pool>) -> Result {
+        self.cuMemSetMemPool(&on_device(device), CU_MEM_ALLOCATION_TYPE_PINNED, pool)
     }
 
     pub fn cuMemGetDefaultMemPool(

@@ -73,8 +73,8 @@ impl Memory for CpuMemory {
     }
 
     /// Kernels already reach all of the process's memory.
-    fn register_host(&self, _address: Address, _bytes: u64) -> Result<()> {
-        Ok(())
+    fn register_host(&self, address: Address, bytes: u64) -> Result<bool> {
+        Ok(pages::is_mapped(enclosing_pages(address, bytes)))
     }
 
     fn unregister_host(&self, _address: Address, _bytes: u64) {}
@@ -96,7 +96,7 @@ impl Memory for CpuMemory {
 
 fn enclosing_pages(address: Address, bytes: u64) -> Range<Address> {
     let page = pages::size();
-    address / page * page..(address + bytes).next_multiple_of(page)
+    address / page * page..(address + bytes).div_ceil(page).saturating_mul(page)
 }
 
 fn system_error(error: io::Error) -> Error {

@@ -105,6 +105,11 @@ pub unsafe fn discard(range: Range<u64>) {
     unsafe { libc::madvise(range.start as _, (range.end - range.start) as usize, libc::MADV_DONTNEED) };
 }
 
+pub fn is_mapped(range: Range<u64>) -> bool {
+    // SAFETY: this form of the call does nothing but check the range.
+    unsafe { libc::msync(range.start as _, (range.end - range.start) as usize, libc::MS_ASYNC) == 0 }
+}
+
 #[derive(Clone, Copy)]
 pub enum PageSize {
     Small,

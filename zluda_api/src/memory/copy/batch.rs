@@ -3,11 +3,12 @@
 use cuda_types::*;
 use understudy_backend::{Address, Extent};
 
+use super::shape::find_array;
 use super::{Claim, End, Place, Plan};
 use crate::memory::Memory;
 use crate::memory::allocation::Residence;
 use crate::memory::array::Array;
-use crate::{Error, Live, LiveCheck, Result, require};
+use crate::{Error, Live, Result, require};
 
 /// Spreads `values` over `count` operations: each applies from its start to the next one's.
 pub fn runs<'a, T>(values: &'a [T], starts: &[usize], count: usize) -> Result<Vec<&'a T>> {
@@ -58,24 +59,19 @@ impl Memory {
         let end = |operand: &CUmemcpy3DOperand, array: Option<Live<Array>>| {
             // SAFETY: both members are plain numbers; only the one that the operand's type names is used.
             let (pointer, CUoffset3D { x, y, z }) = unsafe { (operand.op.ptr, operand.op.array.offset) };
-            if let Some(array) = array {
-                return Ok(End {
-                    place: Place::Array(array),
+            let (pitch, rows) = (element.saturating_mul(pointer.rowLength as u64), pointer.layerHeight as u64);
+            match array {
+                Some(array) => End {
+                    place: Place::Array(array.handle()),
                     origin: [element.saturating_mul(x as u64), y as u64, z as u64],
-                });
+                },
+                None => End {
+                    place: Place::Linear { address: pointer.ptr, claim: Claim::Any, pitch, rows },
+                    origin: [0; 3],
+                },
             }
-            let or_tight = |given: usize, tight: usize| {
-                require(given == 0 || given >= tight, "a row or a layer is smaller than the copy")?;
-                Ok::<_, Error>(given.max(tight) as u64)
-            };
-            let (pitch, rows) =
-                (element.saturating_mul(or_tight(pointer.rowLength, width)?), or_tight(pointer.layerHeight, height)?);
-            Ok::<_, Error>(End {
-                place: Place::Linear { address: pointer.ptr, claim: Claim::Any, pitch, rows },
-                origin: [0; 3],
-            })
         };
-        let plan = self.plan_box(&end(&copy.dst, to_array)?, &end(&copy.src, from_array)?, extent)?;
+        let plan = self.plan_box(&end(&copy.dst, to_array), &end(&copy.src, from_array), extent)?;
         plan.ok_or_else(empty)?.with_order(copy.srcAccessOrder, copy.flags)
     }
 }
@@ -84,7 +80,7 @@ fn array_of(operand: &CUmemcpy3DOperand) -> Result<Option<Live<Array>>> {
     match operand.type_ {
         CU_MEMCPY_OPERAND_TYPE_POINTER => Ok(None),
         // SAFETY: the type says that this is the member that the program has set.
-        CU_MEMCPY_OPERAND_TYPE_ARRAY => LiveCheck::find(unsafe { operand.op.array.array }).map(Some),
+        CU_MEMCPY_OPERAND_TYPE_ARRAY => find_array(unsafe { operand.op.array.array }).map(Some),
         _ => Err(Error::invalid_value("unknown type of operand")),
     }
 }

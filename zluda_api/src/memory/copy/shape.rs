@@ -13,6 +13,7 @@ use crate::{Error, Live, LiveCheck, Result, require};
 const MAX_PITCH: u64 = i32::MAX as u64;
 
 pub enum Place {
+    /// A pitch or a number of rows that is zero is as small as it can be.
     Linear {
         address: Address,
         claim: Claim,
@@ -20,7 +21,7 @@ pub enum Place {
         /// The rows in a slice.
         rows: u64,
     },
-    Array(Live<Array>),
+    Array(CUarray),
 }
 
 /// One end of a copy.
@@ -46,15 +47,14 @@ impl End {
         match self.place {
             Place::Linear { address, claim, pitch, rows } => {
                 require(address != 0, "a copy's pointer is null")?;
-                if extent.height > 1 || extent.depth > 1 {
-                    require(fits(x, extent.width, pitch), "a row runs past the pitch")?;
-                    require(pitch <= MAX_PITCH, "the pitch is too large")?;
-                }
-                require(extent.depth == 1 || fits(y, extent.height, rows), "a slice runs past its height")?;
+                let pitch = or_tight(pitch, x.saturating_add(extent.width), "a row runs past the pitch")?;
+                let rows = or_tight(rows, y.saturating_add(extent.height), "a slice runs past its height")?;
+                require(pitch <= MAX_PITCH || (extent.height, extent.depth) == (1, 1), "the pitch is too large")?;
                 let side = corner(address, pitch, pitch.saturating_mul(rows));
                 Ok((side, memory.table.read().reach(side.address, span(side, extent), claim, access)?))
             }
-            Place::Array(ref array) => {
+            Place::Array(handle) => {
+                let array = find_array(handle)?;
                 let room = array.extent();
                 let is_inside = fits(x, extent.width, room.width) && fits(y, extent.height, room.height);
                 require(is_inside && fits(z, extent.depth, room.depth), "the copy runs past the array")?;
@@ -64,17 +64,25 @@ impl End {
     }
 }
 
+fn or_tight(given: u64, needed: u64, reason: &'static str) -> Result<u64> {
+    require(given == 0 || given >= needed, reason).map(|()| given.max(needed))
+}
+
+/// In a copy, unlike elsewhere, a null array is a bad value and not a bad handle.
+pub(super) fn find_array(handle: CUarray) -> Result<Live<Array>> {
+    require(handle != CUarray::NULL, "a copy's array is null").and_then(|()| LiveCheck::find(handle))
+}
+
 /// One end of a `CUDA_MEMCPY3D`, given its fields in their order.
 macro_rules! end {
-    ($copy:ident: $x:ident $y:ident $z:ident $lod:ident $type:ident $host:ident $device:ident $array:ident $pitch:ident $rows:ident) => {{
-        require($copy.$lod == 0, "a copy's level of detail must be zero")?;
+    ($copy:ident: $x:ident $y:ident $z:ident  $type:ident $host:ident $device:ident $array:ident $pitch:ident $rows:ident) => {{
         let linear =
             |address, claim| Place::Linear { address, claim, pitch: $copy.$pitch as u64, rows: $copy.$rows as u64 };
         let place = match $copy.$type {
             CU_MEMORYTYPE_HOST => linear($copy.$host as Address, Claim::Any),
             CU_MEMORYTYPE_DEVICE => linear($copy.$device, Claim::Device),
             CU_MEMORYTYPE_UNIFIED => linear($copy.$device, Claim::Any),
-            CU_MEMORYTYPE_ARRAY => Place::Array(LiveCheck::find($copy.$array)?),
+            CU_MEMORYTYPE_ARRAY => Place::Array($copy.$array),
             _ => return Err(Error::invalid_value("unknown type of memory")),
         };
         End { place, origin: [$copy.$x, $copy.$y, $copy.$z].map(|start| start as u64) }
@@ -88,8 +96,8 @@ impl Memory {
         if extent.bytes() == 0 {
             return Ok(None);
         }
-        let from = end!(copy: srcXInBytes srcY srcZ srcLOD srcMemoryType srcHost srcDevice srcArray srcPitch srcHeight);
-        let to = end!(copy: dstXInBytes dstY dstZ dstLOD dstMemoryType dstHost dstDevice dstArray dstPitch dstHeight);
+        let from = end!(copy: srcXInBytes srcY srcZ  srcMemoryType srcHost srcDevice srcArray srcPitch srcHeight);
+        let to = end!(copy: dstXInBytes dstY dstZ  dstMemoryType dstHost dstDevice dstArray dstPitch dstHeight);
         self.plan_box(&to, &from, extent)
     }
 

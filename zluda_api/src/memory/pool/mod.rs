@@ -16,7 +16,7 @@ use understudy_backend::{Access, DeviceId, Placement, SharedHandle, Sharing};
 
 use super::allocation::Allocation;
 use super::location::{self, Permissions};
-use super::virtual_memory::backend_of;
+use super::virtual_memory::{backend_of, open};
 use super::{Location, Memory};
 use crate::handle::{Kind, object};
 use crate::{Driver, Error, Live, LiveCheck, Result, require};
@@ -47,6 +47,11 @@ pub enum Class {
     Managed(Option<Location>),
 }
 
+/// To most calls about pools, a device that does not exist is a bad value.
+fn parse_location(driver: &Driver, location: &CUmemLocation) -> Result<Location> {
+    Location::parse(driver, location).map_err(|error| Error::invalid_value(error.to_string()))
+}
+
 impl Class {
     pub fn device(device: DeviceId) -> Self {
         Self::Pinned(Location::Device(device))
@@ -54,7 +59,7 @@ impl Class {
 
     pub fn parse(driver: &Driver, location: &CUmemLocation, type_: CUmemAllocationType) -> Result<Self> {
         require(location.type_ != CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT, "the NUMA node must be named")?;
-        let parsed = || Location::parse(driver, location).map_err(|error| Error::invalid_value(error.to_string()));
+        let parsed = || parse_location(driver, location);
         match type_ {
             CU_MEM_ALLOCATION_TYPE_PINNED => Ok(Self::Pinned(parsed()?)),
             CU_MEM_ALLOCATION_TYPE_MANAGED if location.type_ == CU_MEM_LOCATION_TYPE_NONE => Ok(Self::Managed(None)),
@@ -150,7 +155,7 @@ impl Pool {
 
     /// Each pointer's own handle says where its memory is, so the pool's has only to be one that was exported.
     pub fn import(driver: &Driver, handle: SharedHandle) -> Result<Live<Self>> {
-        backend_of(driver)?.import(handle)?;
+        open(driver, handle)?;
         Self::new(driver, Class::device(DeviceId(0)), Origin::Imported, 0)
     }
 
@@ -229,14 +234,17 @@ impl Pool {
         if self.is_home(location) { Access::ReadWrite } else { self.state.lock().permissions.get(location) }
     }
 
-    pub fn access_flags(&self, location: Location) -> CUmemAccess_flags {
-        location::flags(self.access(location))
+    pub fn access_flags(&self, driver: &Driver, location: &CUmemLocation) -> Result<CUmemAccess_flags> {
+        Ok(location::flags(self.access(parse_location(driver, location)?)))
     }
 
     pub fn set_access(&self, driver: &Driver, grants: &[CUmemAccessDesc]) -> Result {
         let grants = location::parse_grants(driver, grants)?;
         for &(location, access) in &grants {
-            if self.is_home(location) && access != Access::ReadWrite {
+            if access == Access::Read {
+                return Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, "a pool cannot be read-only"));
+            }
+            if self.is_home(location) && access == Access::None {
                 return Err(Error::new(CUDA_ERROR_INVALID_DEVICE, "a pool's own device always has access"));
             }
             require(self.is_home(location) || location.device().is_some(), "the host cannot reach a device's pool")?;
