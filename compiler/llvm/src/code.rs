@@ -315,13 +315,17 @@ impl<'c> Code<'c> {
         for (key, value) in
             [("probe-stack", "inline-asm"), ("prefer-vector-width", "512"), ("min-legal-vector-width", "512")]
         {
-            function.add_attribute(AttributeLoc::Function, self.context.create_string_attribute(key, value));
+            self.set_attribute(function, key, value);
         }
         self.at(self.context.append_basic_block(function, ""));
         let body = self.label();
         self.jump(body);
         self.at(body);
         function
+    }
+
+    pub fn set_attribute(&self, function: FunctionValue<'c>, key: &str, value: &str) {
+        function.add_attribute(AttributeLoc::Function, self.context.create_string_attribute(key, value));
     }
 
     /// Emits at the start of the current function, where the values dominate everything.

@@ -50,6 +50,9 @@ impl<'a, 'c> Runtime<'a, 'c> {
         let params = |words: usize| [vec![code.int_type(Type::B64)], vec![code.int_type(Type::B32); words]].concat();
         let cold_call = code.begin("execute", &params(2), Linkage::Internal, &["noinline", "cold"]);
         cold_call.set_call_conventions(PRESERVE_ALL);
+        // Left to itself, LLVM clears the upper halves of the vector registers just after restoring them.
+        code.set_attribute(cold_call, "target-features", "-vzeroupper");
+        code.intrinsic("llvm.x86.avx.vzeroupper", &[], &[]);
         call_execute(code, cold_call, &cold_call.get_params());
         code.leave();
 
