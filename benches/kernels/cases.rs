@@ -1,0 +1,208 @@
+//! Each kernel's inputs, launch and right answer. All take two inputs, a zeroed output and a size.
+
+pub struct Case {
+    pub name: &'static str,
+    /// Whether it is limited by arithmetic and not by memory, and so should scale with the cores.
+    pub computes: bool,
+    pub make: fn() -> Problem,
+}
+
+pub struct Problem {
+    pub inputs: [Vec<u8>; 2],
+    pub n: u32,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    expected: Vec<f64>,
+    element_bytes: usize,
+    read: fn(&[u8]) -> f64,
+}
+
+impl Problem {
+    fn new<A: Element, B: Element, T: Element>(
+        a: &[A],
+        b: &[B],
+        n: usize,
+        launch: Launch,
+        expected: Vec<T>,
+    ) -> Problem {
+        Problem {
+            inputs: [a.iter().flat_map(|x| x.bytes()).collect(), b.iter().flat_map(|x| x.bytes()).collect()],
+            n: n as u32,
+            grid: std::array::from_fn(|axis| launch.0[axis].div_ceil(launch.1[axis]) as u32),
+            block: launch.1.map(|side| side as u32),
+            expected: expected.into_iter().map(Into::into).collect(),
+            element_bytes: size_of::<T>(),
+            read: |bytes| T::read(bytes).into(),
+        }
+    }
+
+    pub fn output_bytes(&self) -> usize {
+        self.expected.len() * self.element_bytes
+    }
+
+    /// Panics unless `output` is right, to within the rounding of sums taken in another order.
+    pub fn check(&self, name: &str, output: &[u8]) {
+        let tolerance = if self.element_bytes == 1 { 0.0 } else { 2e-5 };
+        let scale = self.expected.iter().fold(0.0, |most: f64, value| most.max(value.abs()));
+        for (index, (bytes, expected)) in output.chunks(self.element_bytes).zip(&self.expected).enumerate() {
+            let found = (self.read)(bytes);
+            assert!((found - expected).abs() <= tolerance * scale, "{name}[{index}] is {found}, not {expected}");
+        }
+    }
+}
+
+trait Element: Copy + Into<f64> {
+    fn bytes(self) -> impl Iterator<Item = u8>;
+    fn read(bytes: &[u8]) -> Self;
+}
+
+macro_rules! elements {
+    ($($ty:ty),*) => {$(
+        impl Element for $ty {
+            fn bytes(self) -> impl Iterator<Item = u8> {
+                self.to_le_bytes().into_iter()
+            }
+            fn read(bytes: &[u8]) -> Self {
+                Self::from_le_bytes(bytes.try_into().expect("one element"))
+            }
+        }
+    )*};
+}
+elements!(u8, u16, u32, f32, f64);
+
+/// How many threads, and how many of them to a block.
+type Launch = ([usize; 3], [usize; 3]);
+const UNUSED: &[u32] = &[0];
+const MILLION: usize = 1 << 20;
+
+fn line(threads: usize) -> Launch {
+    ([threads, 1, 1], [256, 1, 1])
+}
+
+fn square(side: usize) -> Launch {
+    ([side, side, 1], [16, 16, 1])
+}
+
+fn random<T>(count: usize, seed: u64, make: impl Fn(u32) -> T) -> Vec<T> {
+    let step = |state: &u64| Some(state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
+    std::iter::successors(Some(seed), step).skip(2).take(count).map(|state| make((state >> 40) as u32)).collect()
+}
+
+fn floats(count: usize, seed: u64) -> Vec<f32> {
+    random(count, seed, |bits| bits as f32 / (1 << 24) as f32)
+}
+
+/// `at` of each index of a cube of `dimensions`, and zero on its faces.
+fn interior<T: Default>(n: usize, dimensions: u32, at: impl Fn(usize) -> T) -> Vec<T> {
+    let is_inside = |i: usize| (0..dimensions).all(|axis| (1..n - 1).contains(&(i / n.pow(axis) % n)));
+    (0..n.pow(dimensions)).map(|i| if is_inside(i) { at(i) } else { T::default() }).collect()
+}
+
+fn product<T: Element>(a: &[T], b: &[T], n: usize) -> impl Iterator<Item = f64> {
+    (0..n * n).map(move |i| (0..n).map(|k| a[i / n * n + k].into() * b[k * n + i % n].into()).sum())
+}
+
+fn histogram<T: Copy + Into<usize>>(keys: &[T], bins: usize) -> Vec<u32> {
+    let mut counts = vec![0; bins];
+    keys.iter().for_each(|&key| counts[key.into()] += 1);
+    counts
+}
+
+/// A problem whose every output comes from the two inputs at its own index.
+fn streaming(count: usize, per_thread: usize, each: fn(f32, f32) -> f32) -> Problem {
+    let (a, b, n) = (floats(count, 1), floats(count, 2), count / per_thread);
+    Problem::new(&a, &b, n, line(n), a.iter().zip(&b).map(|(&a, &b)| each(a, b)).collect())
+}
+
+/// A problem whose outputs come from groups of neighbouring inputs.
+fn grouped(n: usize, group: usize, each: fn(&[f32]) -> Vec<f32>) -> Problem {
+    let a = floats(n, 3);
+    Problem::new(&a, UNUSED, n, line(n), a.chunks(group).flat_map(each).collect())
+}
+
+macro_rules! cases {
+    ($($name:ident $(($computes:ident))? $body:block)*) => {
+        pub const CASES: &[Case] = &[$(
+            Case { name: stringify!($name), computes: !stringify!($($computes)?).is_empty(), make: || $body }
+        ),*];
+    };
+}
+
+cases! {
+    vector_add { streaming(8 * MILLION, 1, |a, b| a + b) }
+    triad_float4 { streaming(8 * MILLION, 4, |a, b| a + 3.0 * b) }
+    stencil_2d {
+        let (n, a) = (2000, floats(2000 * 2000, 4));
+        Problem::new(&a, UNUSED, n, square(n), interior(n, 2, |i| 0.2 * (a[i] + a[i - 1] + a[i + 1] + a[i - n] + a[i + n])))
+    }
+    stencil_3d {
+        let (n, a) = (160, floats(160 * 160 * 160, 5));
+        let around = |i: usize| [1, n, n * n].map(|step| a[i - step] + a[i + step]).iter().sum::<f32>();
+        Problem::new(&a, UNUSED, n, ([n; 3], [32, 4, 2]), interior(n, 3, |i| 0.4 * a[i] + 0.1 * around(i)))
+    }
+    tiled_product (computes) {
+        let (n, a, b) = (480, floats(480 * 480, 6), floats(480 * 480, 7));
+        Problem::new(&a, &b, n, square(n), product(&a, &b, n).map(|sum| sum as f32).collect())
+    }
+    transpose {
+        let (n, a) = (1984, floats(1984 * 1984, 8));
+        Problem::new(&a, UNUSED, n, ([n, n / 4, 1], [32, 8, 1]), (0..n * n).map(|i| a[i % n * n + i / n]).collect())
+    }
+    tree_reduction { grouped(2 * MILLION, 256, |block| vec![block.iter().sum()]) }
+    shuffle_reduction { grouped(2 * MILLION, 32, |warp| vec![warp.iter().sum()]) }
+    block_scan { grouped(MILLION, 256, |block| (1..=block.len()).map(|end| block[..end].iter().sum()).collect()) }
+    shared_atomics {
+        let a = random(4 * MILLION, 9, |bits| bits as u8);
+        Problem::new(&a, UNUSED, a.len(), line(256 * 256), histogram(&a, 256))
+    }
+    global_atomics {
+        let a = random(MILLION, 10, |bits| bits as u16);
+        Problem::new(&a, UNUSED, a.len(), line(a.len()), histogram(&a, 1 << 16))
+    }
+    divergent_loop (computes) {
+        let steps = |i: usize| {
+            let (cr, ci) = ((i % 512) as f32 * (3.0 / 512.0) - 2.0, (i / 512) as f32 * (3.0 / 512.0) - 1.5);
+            let next = |&(r, i): &(f32, f32)| Some((r.mul_add(r, (-i).mul_add(i, cr)), (2.0 * r).mul_add(i, ci)));
+            let orbit = std::iter::successors(Some((0.0, 0.0)), next).take(256);
+            orbit.take_while(|&(r, i)| r.mul_add(r, i * i) < 4.0).count() as u32
+        };
+        Problem::new(UNUSED, UNUSED, 512, square(512), (0..512 * 512).map(steps).collect())
+    }
+    transcendental (computes) { streaming(MILLION, 1, |a, b| (-a).exp() * (6.0 * b).sin() + a.ln_1p() * (3.0 * b).cos()) }
+    all_pairs (computes) {
+        let (n, a) = (4096, floats(4 * 4096, 11));
+        let force = |own: &[f32]| {
+            a.chunks(4).fold([0.0f32; 4], |force, other| {
+                let d = [other[0] - own[0], other[1] - own[1], other[2] - own[2], 0.0];
+                let squared = d.iter().map(|d| d * d).sum::<f32>() + 0.01;
+                std::array::from_fn(|axis| force[axis] + d[axis] * other[3] / (squared * squared.sqrt()))
+            })
+        };
+        Problem::new(&a, UNUSED, n, line(n), a.chunks(4).flat_map(force).collect())
+    }
+    sparse_rows {
+        let n = 1 << 17;
+        let mut starts = vec![0];
+        random(n, 12, |bits| bits % 31 + 1).iter().for_each(|length| starts.push(starts[starts.len() - 1] + length));
+        let (columns, b) = (random(starts[n] as usize, 13, |bits| bits % n as u32), floats(n + starts[n] as usize, 14));
+        let row = |ends: &[u32]| (ends[0] as usize..ends[1] as usize).map(|k| b[n + k] * b[columns[k] as usize]).sum::<f32>();
+        Problem::new(&[&starts[..], &columns].concat(), &b, n, line(n), starts.windows(2).map(row).collect())
+    }
+    sorting_network (computes) {
+        grouped(MILLION / 4, 256, |block| {
+            let mut keys = block.to_vec();
+            keys.sort_by(f32::total_cmp);
+            keys
+        })
+    }
+    double_product (computes) {
+        let (n, [a, b]) = (336, [15, 16].map(|seed| random(336 * 336, seed, f64::from)));
+        Problem::new(&a, &b, n, square(n), product(&a, &b, n).collect())
+    }
+    image_blur {
+        let (n, a) = (2000, random(2000 * 2000, 17, |bits| bits as u8));
+        let across = |i: usize| u32::from(a[i - 1]) + 2 * u32::from(a[i]) + u32::from(a[i + 1]);
+        let blurred = interior(n, 2, |i| ((across(i - n) + 2 * across(i) + across(i + n)) / 16) as u8);
+        Problem::new(&a, UNUSED, n, square(n), blurred)
+    }
+}

@@ -1,0 +1,113 @@
+//! Runs a problem on the one OpenCL platform that `OCL_ICD_VENDORS` names.
+
+use std::ffi::{CString, c_char, c_void};
+use std::ptr::{from_ref, null, null_mut};
+
+use libloading::Library;
+use understudy_testkit::Tool;
+
+use crate::cases::Problem;
+use crate::worker::{Device, Launcher};
+
+type Handle = *mut c_void;
+const ALL_DEVICES: u64 = 0xffff_ffff;
+const COPY_HOST_POINTER: u64 = 1 << 5;
+const BLOCKING: u32 = 1;
+const NONE: *const c_void = null();
+
+/// Calls an OpenCL function that has these arguments' types and returns a status, and checks that.
+macro_rules! call {
+    ($library:expr, $name:ident($($arg:expr => $ty:ty),*)) => {{
+        let function = $library.get::<unsafe extern "C" fn($($ty),*) -> i32>(stringify!($name).as_bytes());
+        assert_eq!(function.expect("OpenCL has it")($($arg),*), 0, stringify!($name));
+    }};
+}
+
+/// The same for a function that returns a handle, and takes the status's address last.
+macro_rules! create {
+    ($library:expr, $name:ident($($arg:expr => $ty:ty),*)) => {{
+        let function = $library.get::<unsafe extern "C" fn($($ty,)* &mut i32) -> Handle>(stringify!($name).as_bytes());
+        let mut status = 0;
+        let handle = function.expect("OpenCL has it")($($arg,)* &mut status);
+        assert_eq!(status, 0, stringify!($name));
+        handle
+    }};
+}
+
+pub struct OpenCl {
+    library: &'static Library,
+    context: Handle,
+    queue: Handle,
+    /// One for each form of index.
+    programs: [Handle; 2],
+    buffers: Vec<Handle>,
+}
+
+impl OpenCl {
+    pub fn new() -> OpenCl {
+        let source = CString::new(include_str!("kernels.cl")).expect("no NUL");
+        let (mut platform, mut device) = (null_mut(), null_mut());
+        // SAFETY: the signatures are those of OpenCL's header, and each pointer is to a live value.
+        unsafe {
+            let library = Library::new(Tool::Pocl.prefix().join("lib/libOpenCL.so.1")).expect("PoCL brings a loader");
+            let cl: &Library = Box::leak(Box::new(library));
+            call!(cl, clGetPlatformIDs(1 => u32, &mut platform => &mut Handle, NONE => _));
+            call!(cl, clGetDeviceIDs(platform => Handle, ALL_DEVICES => u64, 1 => u32, &mut device => &mut Handle, NONE => _));
+            let context = create!(cl, clCreateContext(NONE => _, 1 => u32, &device => &Handle, NONE => _, NONE => _));
+            let queue = create!(cl, clCreateCommandQueue(context => Handle, device => Handle, 0 => u64));
+            let programs = [c"-cl-std=CL3.0", c"-cl-std=CL3.0 -DWIDE_INDEX"].map(|options| {
+                let text = source.as_ptr();
+                let program = create!(cl, clCreateProgramWithSource(context => Handle, 1 => u32, &text => &*const c_char, NONE => _));
+                call!(cl, clBuildProgram(program => Handle, 0 => u32, NONE => _, options.as_ptr() => _, NONE => _, NONE => _));
+                program
+            });
+            OpenCl { library: cl, context, queue, programs, buffers: Vec::new() }
+        }
+    }
+}
+
+impl Device for OpenCl {
+    fn prepare(&mut self, name: &str, problem: &Problem) -> Vec<Launcher> {
+        let (cl, queue, name) = (self.library, self.queue, CString::new(name).expect("no NUL"));
+        let local = problem.block.map(|side| side as usize);
+        let global: [usize; 3] = std::array::from_fn(|axis| problem.grid[axis] as usize * local[axis]);
+        // SAFETY: as in `new`, and the arguments are the kernel's.
+        unsafe {
+            self.buffers.drain(..).for_each(|buffer| call!(cl, clReleaseMemObject(buffer => Handle)));
+            for bytes in problem.inputs.iter().chain([&vec![0; problem.output_bytes()]]) {
+                let (size, start) = (bytes.len(), bytes.as_ptr());
+                self.buffers.push(create!(cl, clCreateBuffer(self.context => Handle, COPY_HOST_POINTER => u64, size => usize, start => _)));
+            }
+            let launcher = |program: Handle| -> Launcher {
+                let kernel = create!(cl, clCreateKernel(program => Handle, name.as_ptr() => _));
+                for (index, buffer) in (0..).zip(&self.buffers) {
+                    call!(cl, clSetKernelArg(kernel => Handle, index => u32, size_of::<Handle>() => usize, from_ref(buffer) => _));
+                }
+                call!(cl, clSetKernelArg(kernel => Handle, 3 => u32, 4 => usize, &problem.n => &u32));
+                Box::new(move || {
+                    call!(cl, clEnqueueNDRangeKernel(
+                        queue => Handle, kernel => Handle, 3 => u32, NONE => _, global.as_ptr() => _, local.as_ptr() => _,
+                        0 => u32, NONE => _, NONE => _
+                    ));
+                    call!(cl, clFinish(queue => Handle));
+                })
+            };
+            self.programs.map(launcher).into()
+        }
+    }
+
+    fn take_output(&self, output: &mut [u8]) {
+        let (cl, queue, buffer, zeros) = (self.library, self.queue, self.buffers[2], vec![0u8; output.len()]);
+        // SAFETY: as in `new`, and the output buffer has this size.
+        unsafe {
+            call!(cl, clEnqueueReadBuffer(
+                queue => Handle, buffer => Handle, BLOCKING => u32, 0 => usize, output.len() => usize,
+                output.as_mut_ptr() => _, 0 => u32, NONE => _, NONE => _
+            ));
+            call!(cl, clEnqueueWriteBuffer(
+                queue => Handle, buffer => Handle, BLOCKING => u32, 0 => usize, zeros.len() => usize,
+                zeros.as_ptr() => _, 0 => u32, NONE => _, NONE => _
+            ));
+        }
+    }
+}

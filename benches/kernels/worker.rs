@@ -1,0 +1,119 @@
+//! One contestant on a number of cores, in a process of its own, since each reads its settings once.
+//!
+//! The parent sends a kernel's name for each round. The worker answers with its best time, having checked the results.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use understudy_testkit::{Tool, with_test_settings};
+
+use crate::cases::{CASES, Problem};
+use crate::cuda::Cuda;
+use crate::opencl::OpenCl;
+
+/// The argument, followed by a contestant and a number of cores, that makes this program a worker.
+pub const FLAG: &str = "--worker";
+/// How long one round goes on launching.
+const ROUND: Duration = Duration::from_millis(40);
+
+/// Launches a kernel and waits for it.
+pub type Launcher = Box<dyn Fn()>;
+
+pub trait Device {
+    /// Replaces the buffers by the problem's, and gives a launcher for each version of its kernel.
+    fn prepare(&mut self, name: &str, problem: &Problem) -> Vec<Launcher>;
+    /// Reads the output, and zeroes it.
+    fn take_output(&self, output: &mut [u8]);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Contestant {
+    Jit,
+    Interpreter,
+    Pocl,
+    Intel,
+}
+
+pub struct Worker {
+    child: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Worker {
+    pub fn start(contestant: Contestant, cores: usize) -> Worker {
+        let mut command = Command::new(std::env::current_exe().expect("the running program has a path"));
+        let (count, name) = (cores.to_string(), format!("{contestant:?}"));
+        with_test_settings(&mut command).args([FLAG, &name, &count]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let vendors = |folder: PathBuf| [("OCL_ICD_VENDORS", folder)];
+        match contestant {
+            Contestant::Pocl => command
+                .envs(vendors(Tool::Pocl.prefix().join("etc/OpenCL/vendors")))
+                .env("POCL_CPU_MAX_CU_COUNT", count),
+            Contestant::Intel => command.envs(vendors(Tool::IntelOpenCl.prefix().join("vendors"))),
+            _ => command.env("UNDERSTUDY_ENGINE", name).env("UNDERSTUDY_THREADS", count),
+        };
+        let mut child = command.spawn().expect("the benchmark can start itself");
+        Worker { answers: BufReader::new(child.stdout.take().expect("it is piped")), child }
+    }
+
+    /// The best time of one round, in seconds.
+    pub fn time(&mut self, kernel: &str) -> f64 {
+        let mut answer = String::new();
+        let asked = writeln!(self.child.stdin.as_mut().expect("it is piped"), "{kernel}");
+        asked.and_then(|()| self.answers.read_line(&mut answer)).expect("the worker is alive");
+        answer.trim().parse().unwrap_or_else(|_| panic!("a worker failed on {kernel}"))
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let _ = self.child.wait();
+    }
+}
+
+/// Answers the parent until it closes our input.
+pub fn serve(contestant: &str, cores: usize) {
+    keep_to_cores(cores);
+    let mut device: Box<dyn Device> = match contestant {
+        "Jit" | "Interpreter" => Box::new(Cuda::new()),
+        _ => Box::new(OpenCl::new()),
+    };
+    let (mut current, mut launchers) = (String::new(), Vec::new());
+    for name in std::io::stdin().lines().map_while(Result::ok) {
+        if name != current {
+            let problem = (CASES.iter().find(|case| case.name == name).expect("the parent has the same cases").make)();
+            let mut output = vec![0; problem.output_bytes()];
+            launchers = device.prepare(&name, &problem);
+            for launch in &launchers {
+                launch();
+                device.take_output(&mut output);
+                problem.check(&format!("{contestant}'s {name}"), &output);
+            }
+            current = name;
+        }
+        println!("{}", launchers.iter().map(best_time).min().unwrap_or_default().as_secs_f64());
+    }
+}
+
+fn best_time(launch: &Launcher) -> Duration {
+    let (round, mut best) = (Instant::now(), Duration::MAX);
+    while best == Duration::MAX || round.elapsed() < ROUND {
+        let start = Instant::now();
+        launch();
+        best = best.min(start.elapsed());
+    }
+    best
+}
+
+fn keep_to_cores(cores: usize) {
+    // SAFETY: zeros are an empty set, and the size given is the set's.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        assert_eq!(libc::sched_getaffinity(0, size_of_val(&set), &mut set), 0);
+        let allowed: Vec<usize> = (0..libc::CPU_SETSIZE as usize).filter(|&cpu| libc::CPU_ISSET(cpu, &set)).collect();
+        allowed.iter().skip(cores).for_each(|&cpu| libc::CPU_CLR(cpu, &mut set));
+        assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
+    }
+}
