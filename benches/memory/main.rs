@@ -1,3 +1,130 @@
-//! Times allocation and copies.
+//! Times allocation, copies and an empty launch through the C API, each beside what the C library takes for the like.
+//!
+//! A figure is the best of several rounds, in which the two take turns. The first table is repeated with a million
+//! allocations alive, which should cost at most twice as much.
 
-fn main() {}
+use std::hint::black_box;
+use std::ptr::null_mut;
+use std::time::{Duration, Instant};
+
+use cuda_types::*;
+use understudy_testkit::{Driver, check};
+
+const KIB: usize = 1 << 10;
+const LARGE: usize = 64 << 20;
+const ROUNDS: usize = 15;
+const ROUND: Duration = Duration::from_millis(10);
+
+const EMPTY_KERNEL: &std::ffi::CStr = c".version 7.0\n.target sm_50\n.address_size 64\n.entry empty() { ret; }";
+
+/// Calls the driver and expects success.
+macro_rules! cu {
+    ($driver:ident.$name:ident($($argument:expr),*)) => {
+        // SAFETY: every pointer here is to a live buffer of the size that the call is given.
+        check(unsafe { $driver.$name($($argument),*) })
+    };
+}
+
+/// Nanoseconds for one call of `body`.
+fn round(body: &mut impl FnMut()) -> f64 {
+    let (started, mut calls, mut batch) = (Instant::now(), 0, 1);
+    while started.elapsed() < ROUND {
+        (0..batch).for_each(|_| body());
+        (calls, batch) = (calls + batch, batch + batch / 4 + 1);
+    }
+    started.elapsed().as_nanos() as f64 / f64::from(calls)
+}
+
+struct Row {
+    name: &'static str,
+    ours: f64,
+    peer_name: &'static str,
+    peer: f64,
+}
+
+fn compare(name: &'static str, mut ours: impl FnMut(), peer_name: &'static str, mut peer: impl FnMut()) -> Row {
+    let start = Row { name, ours: f64::INFINITY, peer_name, peer: f64::INFINITY };
+    (0..ROUNDS).fold(start, |row, _| Row {
+        ours: row.ours.min(round(&mut ours)),
+        peer: row.peer.min(round(&mut peer)),
+        ..row
+    })
+}
+
+fn allocate(driver: &Driver, bytes: usize) -> CUdeviceptr {
+    let mut pointer = 0;
+    cu!(driver.cuMemAlloc_v2(&mut pointer, bytes));
+    pointer
+}
+
+fn measure(driver: &Driver) -> Vec<Row> {
+    let malloc = |bytes| move || drop(black_box(Vec::<u8>::with_capacity(black_box(bytes))));
+    let plain = |bytes| move || cu!(driver.cuMemFree_v2(allocate(driver, bytes)));
+    let ordered = || {
+        let mut pointer = 0;
+        cu!(driver.cuMemAllocAsync(&mut pointer, 4 * KIB, CUstream::NULL));
+        cu!(driver.cuMemFreeAsync(pointer, CUstream::NULL));
+    };
+    let [small, large, other] = [4 * KIB, LARGE, LARGE].map(|bytes| allocate(driver, bytes));
+    let (source, mut target, mut peer_target) = (vec![1u8; LARGE], vec![2u8; LARGE], vec![3u8; LARGE]);
+    let mut memcpy = |bytes: usize| black_box(&mut peer_target[..bytes]).copy_from_slice(&source[..black_box(bytes)]);
+    let upload = |to, bytes| cu!(driver.cuMemcpyHtoD_v2(to, source.as_ptr().cast(), bytes));
+    let mut download = |from, bytes| cu!(driver.cuMemcpyDtoH_v2(target.as_mut_ptr().cast(), from, bytes));
+    let rows = vec![
+        compare("allocate and free 4 KiB", plain(4 * KIB), "malloc", malloc(4 * KIB)),
+        compare("allocate and free 64 MiB", plain(LARGE), "malloc", malloc(LARGE)),
+        compare("the same in a stream, 4 KiB", ordered, "malloc", malloc(4 * KIB)),
+        compare("4 bytes to the device", || upload(small, 4), "memcpy", || memcpy(4)),
+        compare("4 bytes from the device", || download(small, 4), "memcpy", || memcpy(4)),
+        compare("64 MiB to the device", || upload(large, LARGE), "memcpy", || memcpy(LARGE)),
+        compare("64 MiB from the device", || download(large, LARGE), "memcpy", || memcpy(LARGE)),
+        compare(
+            "64 MiB within the device",
+            || cu!(driver.cuMemcpyDtoD_v2(other, large, LARGE)),
+            "memcpy",
+            || memcpy(LARGE),
+        ),
+    ];
+    [small, large, other].into_iter().for_each(|pointer| cu!(driver.cuMemFree_v2(pointer)));
+    rows
+}
+
+/// The peer is what a device without a pool of spinning and helping threads would pay: a sleeping thread's reply.
+fn measure_launch(driver: &Driver) -> Row {
+    let (mut module, mut kernel) = (CUmodule::NULL, CUfunction::NULL);
+    cu!(driver.cuModuleLoadData(&mut module, EMPTY_KERNEL.as_ptr().cast()));
+    cu!(driver.cuModuleGetFunction(&mut kernel, module, c"empty".as_ptr()));
+    let launch = || {
+        cu!(driver.cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, CUstream::NULL, null_mut(), null_mut()));
+        cu!(driver.cuStreamSynchronize(CUstream::NULL));
+    };
+    static MEETING: std::sync::Barrier = std::sync::Barrier::new(2);
+    std::thread::spawn(|| {
+        loop {
+            MEETING.wait();
+        }
+    });
+    compare("empty launch and wait", launch, "wake-up", || (0..2).for_each(|_| _ = MEETING.wait()))
+}
+
+fn duration(nanoseconds: f64) -> String {
+    format!("{:.1?}", Duration::from_secs_f64(nanoseconds / 1e9))
+}
+
+fn main() {
+    let driver = Driver::ours();
+    driver.enter();
+    let mut rows = measure(driver);
+    rows.push(measure_launch(driver));
+    for index in 0..1_000_000 {
+        allocate(driver, 1 << (6 + index % 7));
+    }
+    let crowded = measure(driver);
+
+    println!("{:28} {:>9} {:>17} {:>13}   with a million allocations alive", "", "ours", "peer", "ours / peer");
+    for (index, Row { name, ours, peer_name, peer }) in rows.into_iter().enumerate() {
+        let crowded = crowded.get(index).map(|row| format!("{:>9} {:.2}x", duration(row.ours), row.ours / ours));
+        let (ratio, crowded) = (ours / peer, crowded.unwrap_or_default());
+        println!("{name:28} {:>9} {peer_name:>8}{:>9} {ratio:>12.2}x   {crowded}", duration(ours), duration(peer));
+    }
+}

@@ -20,7 +20,7 @@ use understudy_options::Options;
 
 use launch::Launcher;
 use memory::{CpuMemory, CpuVirtualMemory};
-use pool::Pool;
+use pool::{Mark, Pool};
 use queue::CpuQueue;
 
 /// That of compute capability 8.6.
@@ -41,6 +41,24 @@ struct Machine {
     pool: Pool,
     memory: CpuMemory,
     launcher: Launcher,
+}
+
+impl Machine {
+    /// Passes on whether some work is over. What kernels print appears when the program learns that, as on a GPU.
+    #[inline]
+    fn observe(&self, is_over: bool) -> Result<bool> {
+        let outcome = self.pool.check();
+        if is_over || outcome.is_err() {
+            kernel::flush_output();
+        }
+        outcome.map(|()| is_over)
+    }
+
+    fn wait(&self, mark: &Mark) -> Result<()> {
+        let outcome = self.pool.wait(mark);
+        kernel::flush_output();
+        outcome
+    }
 }
 
 impl CpuBackend {
@@ -98,6 +116,6 @@ impl Backend for CpuBackend {
     }
 
     fn is_idle(&self) -> bool {
-        self.machine.pool.is_idle()
+        self.machine.pool.is_idle() && self.machine.observe(true).is_ok()
     }
 }

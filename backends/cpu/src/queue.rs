@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use understudy_backend::{Command, DeviceId, Event, Queue, Result, Timing};
 
-use crate::Machine;
 use crate::pool::{Mark, Progress, Step};
 use crate::transfer::{self, BoxWrite, Pieces};
+use crate::{Machine, kernel};
 
 /// Up to this size a copy or fill takes less time than handing it to another thread.
 const ON_THE_SPOT: u64 = 32 << 10;
@@ -41,7 +41,10 @@ impl CpuQueue {
             Command::Fill(fill) => return unsafe { self.write_box(BoxWrite::Fill(fill), caller) },
             Command::Launch(launch) => self.machine.pool.job(self.machine.launcher.prepare(self.device, &launch)?),
             Command::Wait(event) => Step::Wait(CpuEvent::of(&*event).mark.clone()),
-            Command::Host(function) => Step::Host(Some(function)),
+            Command::Host(function) => Step::Host(Some(Arc::new(move || {
+                kernel::flush_output();
+                function()
+            }))),
             Command::WaitValue { address, value, comparison } => {
                 // SAFETY: the caller vouches for the word until the step has ended.
                 Step::Until(Box::new(move || unsafe { transfer::compare(address, value, comparison) }))
@@ -100,12 +103,11 @@ impl Queue for CpuQueue {
     }
 
     fn is_idle(&self) -> Result<bool> {
-        let is_idle = self.progress.is_idle();
-        self.machine.pool.check().map(|()| is_idle)
+        self.machine.observe(self.progress.is_idle())
     }
 
     fn synchronize(&self) -> Result<()> {
-        if self.is_idle()? { Ok(()) } else { self.machine.pool.wait(&self.progress.mark()) }
+        if self.is_idle()? { Ok(()) } else { self.machine.wait(&self.progress.mark()) }
     }
 }
 
@@ -127,12 +129,11 @@ impl CpuEvent {
 
 impl Event for CpuEvent {
     fn has_happened(&self) -> Result<bool> {
-        let has_happened = self.mark.is_reached();
-        self.machine.pool.check().map(|()| has_happened)
+        self.machine.observe(self.mark.is_reached())
     }
 
     fn synchronize(&self) -> Result<()> {
-        self.machine.pool.wait(&self.mark)
+        self.machine.wait(&self.mark)
     }
 
     fn milliseconds_since(&self, earlier: &dyn Event) -> Result<f32> {

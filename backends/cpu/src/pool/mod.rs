@@ -106,9 +106,9 @@ impl Pool {
         self.0.threads
     }
 
-    /// Whether all that was submitted has ended, and ended well.
+    /// Whether all that was submitted has ended, well or not.
     pub fn is_idle(&self) -> bool {
-        self.0.is_idle.load(Ordering::Acquire) && self.0.fault.get().is_none()
+        self.0.is_idle.load(Ordering::Acquire)
     }
 
     /// The first fault, if there has been one.

@@ -250,7 +250,7 @@ fn a_fault_ends_all_work_and_stays() {
         for mark in [queue.mark(), endless, launch(&pool, plain(1, |_| ()))] {
             assert_eq!(pool.wait(&mark), Err(fault("null").into()));
         }
-        assert_eq!((later.load(SeqCst), pool.is_idle()), (0, false));
+        assert_eq!(later.load(SeqCst), 0);
     });
 }
 
