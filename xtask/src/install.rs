@@ -28,12 +28,19 @@ fn once(tool: Tool, what: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Resul
     Ok(tool.prefix())
 }
 
+const PIP_INSTALL: [&str; 6] =
+    ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--only-binary=:all:"];
+
+fn python() -> Result<PathBuf> {
+    shell::find(&["python3", "python"]).context("Python 3 is not on the search path")
+}
+
 fn pip(dir: &Path, requirements: &[&str]) -> Result<()> {
-    let python = shell::find(&["python3", "python"]).context("Python 3 is not on the search path")?;
+    let python = python()?;
     let has_pip = shell::output(Command::new(&python).args(["-m", "pip", "--version"])).is_some();
     ensure!(has_pip, "Python has no pip: install it (`python3-pip` on Debian and Ubuntu)");
     let mut pip = Command::new(python);
-    pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--only-binary=:all:", "--target"]);
+    pip.args(PIP_INSTALL).arg("--target");
     shell::run(pip.arg(dir).args(requirements).env("PIP_ROOT_USER_ACTION", "ignore"))
 }
 
@@ -98,8 +105,11 @@ pub fn headers(wheels: &[&str]) -> Result<PathBuf> {
 pub fn peers() -> Result<()> {
     once(Tool::Pocl, "PoCL 7.1 from conda-forge", |dir| conda(dir, &["pocl-cpu=7.1"]))?;
     once(Tool::IntelOpenCl, "Intel's OpenCL runtime from Intel's wheels", |dir| {
+        // `--target` would drop the wheels' `lib` folder, so these go into a virtual environment.
+        shell::run(Command::new(python()?).args(["-m", "venv"]).arg(dir))?;
         // The first needs the second without saying so, and its own ICD file holds a placeholder.
-        pip(dir, &["intel-opencl-rt==2026.2.1", "intel-cmplr-lib-rt==2026.2.1"])?;
+        let wheels = ["intel-opencl-rt==2026.2.1", "intel-cmplr-lib-rt==2026.2.1"];
+        shell::run(Command::new(dir.join("bin/python")).args(PIP_INSTALL).args(wheels))?;
         fs::create_dir_all(dir.join("vendors"))?;
         Ok(fs::write(dir.join("vendors/intel.icd"), dir.join("lib/libintelocl.so").as_os_str().as_encoded_bytes())?)
     })?;
