@@ -46,6 +46,19 @@ impl Driver {
         context
     }
 
+    /// A line that says where recorded answers come from. Panics unless this is NVIDIA's driver, initialised.
+    pub fn hardware(&self) -> String {
+        let (mut name, mut version) = ([0u8; 256], 0);
+        // SAFETY: both results are live locals, and the name's room is passed with it.
+        unsafe {
+            check(self.cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, 0));
+            check(self.cuDriverGetVersion(&mut version));
+        }
+        let name = std::ffi::CStr::from_bytes_until_nul(&name).expect("the name ends").to_string_lossy();
+        assert!(name.starts_with("NVIDIA"), "answers are recorded on NVIDIA's hardware, not on {name}");
+        format!("Recorded on {name}, with a driver for CUDA {}.{}", version / 1000, version % 1000 / 10)
+    }
+
     fn find(&self, cache: &OnceLock<usize>, symbol: &str) -> usize {
         *cache.get_or_init(|| self.address(symbol).unwrap_or_else(|| panic!("the driver does not export {symbol}")))
     }
