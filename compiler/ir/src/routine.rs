@@ -20,6 +20,8 @@ pub enum Routine {
     /// `-> b64`: the address of eight bytes that belong to the launch and start as zero. Cooperative groups count
     /// the blocks that have reached a grid's barrier there.
     GridWorkspace,
+    /// `-> b64`: how many launches the device has started, this one included.
+    LaunchNumber,
     /// `(registers of A, of B, of C) -> registers of D`, all `b32`. Not for `f64`.
     Multiply(Product),
 }

@@ -122,8 +122,8 @@ impl Constant {
     /// The bits that this constant has as a `ty`, or `None` where PTX has no such conversion.
     pub fn bits_as(self, ty: Type) -> Option<u64> {
         match (self, ty) {
-            (Self::Single(bits), Type::F32 | Type::B32 | Type::TF32) => Some(bits.into()),
-            (Self::Single(bits), Type::F64) => Some(f64::from(f32::from_bits(bits)).to_bits()),
+            // As an `f64`, NVIDIA's assembler takes the pattern and not the value.
+            (Self::Single(bits), Type::F32 | Type::B32 | Type::TF32 | Type::F64) => Some(bits.into()),
             (Self::Double(value), Type::F32) => Some((value as f32).to_bits().into()),
             (Self::Double(value), Type::F64 | Type::B64) => Some(value.to_bits()),
             (_, Type::F32 | Type::F64) => None,

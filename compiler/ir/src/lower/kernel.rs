@@ -13,6 +13,9 @@ use crate::{Binary, Builder, FunctionId, Inst, Kernel, Op, Type, Value};
 /// What a kernel may declare, on every architecture. More has to be dynamic.
 const MAX_STATIC_SHARED: u64 = 48 << 10;
 
+/// The shared memory that cooperative groups expect the driver to set aside for tiles of several warps.
+const RESERVED_SHARED: u32 = 288;
+
 /// What the functions of one kernel have in common.
 pub(super) struct KernelState {
     /// The functions wanted so far, in the order of their [`FunctionId`]s.
@@ -22,6 +25,7 @@ pub(super) struct KernelState {
     current: FunctionId,
     shared_offsets: FxHashMap<SharedKey, u32>,
     shared_bytes: u32,
+    reserved_bytes: u32,
     dynamic_align: u32,
     dynamic_uses: Vec<(FunctionId, Inst)>,
 }
@@ -41,6 +45,7 @@ pub(super) fn lower(program: &Program, info: &KernelInfo) -> std::result::Result
         current: Kernel::ENTRY,
         shared_offsets: FxHashMap::default(),
         shared_bytes: 0,
+        reserved_bytes: 0,
         dynamic_align: 1,
         dynamic_uses: Vec::new(),
     };
@@ -55,7 +60,7 @@ pub(super) fn lower(program: &Program, info: &KernelInfo) -> std::result::Result
         kernel.functions.push(function::lower(program, info, &mut state, index)?);
     }
     kernel.parameter_bytes = info.parameter_bytes;
-    kernel.shared_bytes = state.shared_bytes.next_multiple_of(state.dynamic_align);
+    kernel.shared_bytes = (state.shared_bytes + state.reserved_bytes).next_multiple_of(state.dynamic_align);
     for (id, inst) in state.dynamic_uses {
         let function = &mut kernel.functions[id];
         function[inst].args[0] = function.constant(Type::B32, kernel.shared_bytes.into());
@@ -93,6 +98,13 @@ impl KernelState {
             self.shared_offsets.insert(key, offset);
         }
         Ok(builder.constant(Type::B32, self.shared_offsets[&key].into()))
+    }
+
+    /// The address of the reserved memory, which ends the static part in kernels that ask for it.
+    pub fn reserved_shared(&mut self, builder: &mut Builder<'_>) -> Value {
+        (self.reserved_bytes, self.dynamic_align) = (RESERVED_SHARED, self.dynamic_align.max(16));
+        let end = self.static_shared_bytes(builder);
+        builder.sub_imm(end, RESERVED_SHARED.into())
     }
 
     /// The size of the static part, once it is known.

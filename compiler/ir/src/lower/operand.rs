@@ -72,6 +72,14 @@ impl<'a> Context<'a, '_> {
     /// Reads `{a, b, ...}` or a vector register, whose registers may be wider than `ty`. One lane may be a plain
     /// operand. A `.b128` lane gives two `B64` values, the low one first.
     pub fn read_vector(&mut self, operand: &'a Operand<'a>, ty: Ty, lanes: usize) -> Result<Values> {
+        if let (Operand::Name(name), 4) = (operand, lanes)
+            && self.find(name)?.is_none()
+        {
+            return ["x", "y", "z", "w"]
+                .into_iter()
+                .map(|axis| self.read_named(name, Some(axis), ty, Fit::Exact))
+                .collect();
+        }
         if let Some(register) = self.whole_register(operand, ty, lanes)? {
             return Ok(register.parts.iter().map(|&part| self.get(part)).collect());
         }

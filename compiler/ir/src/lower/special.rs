@@ -52,12 +52,13 @@ impl Context<'_, '_> {
             // The device's clock runs at 1 GHz. A reader of 32 bits gets the low half.
             "%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo" => self.half_of(Routine::Time, 0),
             "%clock_hi" | "%globaltimer_hi" => self.half_of(Routine::Time, 32),
+            "%reserved_smem_offset_1" => self.kernel.reserved_shared(&mut self.builder),
             "%envreg1" => self.half_of(Routine::GridWorkspace, 32),
             "%envreg2" => self.half_of(Routine::GridWorkspace, 0),
-            _ if ["%envreg", "%pm", "%gridid", "%reserved_smem", "%current_graph_exec"]
-                .iter()
-                .any(|it| name.starts_with(it)) =>
-            {
+            "%gridid" => self.half_of(Routine::LaunchNumber, 0),
+            // PTX gives the other registers of the environment no meaning, nor counters that no profiler has set up.
+            _ if is_numbered(name, "%envreg", 32) || is_numbered(name.trim_end_matches("_64"), "%pm", 8) => self.b32(0),
+            _ if name.starts_with("%reserved_smem") || name == "%current_graph_exec" => {
                 return Err(unsupported(format!("the special register `{name}`")));
             }
             _ => return Err(invalid(format!("`{name}` is not declared"))),
@@ -73,4 +74,8 @@ impl Context<'_, '_> {
         let whole = self.value(Op::Routine(routine), &[], Type::B64);
         if shift == 0 { whole } else { self.shr_u_imm(whole, shift) }
     }
+}
+
+fn is_numbered(name: &str, prefix: &str, count: u32) -> bool {
+    name.strip_prefix(prefix).and_then(|number| number.parse().ok()).is_some_and(|number: u32| number < count)
 }

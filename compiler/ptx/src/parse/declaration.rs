@@ -6,8 +6,6 @@ use crate::{Initializer, Kind, Linkage, Relocation, Space, Type, Variable};
 
 /// Keeps every size and offset far from overflow.
 const MAX_VARIABLE_BYTES: u64 = 1 << 40;
-/// An initialiser is held in memory up to its last value, which nested braces can put far beyond the text's length.
-const MAX_INITIALIZER_BYTES: u64 = 1 << 30;
 
 impl Parser<'_> {
     pub(super) fn linkage(&mut self) -> Linkage {
@@ -157,35 +155,31 @@ impl Parser<'_> {
             return Ok(None);
         }
         let mut initializer = Initializer::default();
-        let length = self.values(&mut initializer, variable.ty, dimensions, 0)?;
+        let length = self.values(&mut initializer, variable.ty, dimensions)?;
         if let Some(open @ 0) = dimensions.first_mut() {
             *open = length;
+        }
+        if initializer.bytes.len() as u64 > self.extent(dimensions, variable.ty)? {
+            return Err(self.error("only an array's first dimension may be left open"));
         }
         Ok(Some(initializer))
     }
 
-    /// Reads the values of the (sub-)array at `offset`, and returns how many there were.
-    fn values(&mut self, out: &mut Initializer, ty: Type, dimensions: &[u64], offset: u64) -> Result<u64> {
+    /// Reads the values of a (sub-)array, and returns how many there were. NVIDIA's assembler lays all values end to
+    /// end, even after an inner list that is short, although its manual says that such a list is padded.
+    fn values(&mut self, out: &mut Initializer, ty: Type, dimensions: &[u64]) -> Result<u64> {
         let Some((&length, inner)) = dimensions.split_first() else {
-            return self.value(out, ty, offset).map(|()| 1);
+            return self.value(out, ty).map(|()| 1);
         };
         if self.token != Token::OpenBrace {
             return Err(self.unexpected("`{`"));
         }
-        let stride = self.extent(inner, ty)?;
-        let mut index = 0;
-        self.bracketed(Token::CloseBrace, |parser| {
-            let at = offset + index * stride;
-            if (index == length && length != 0) || at >= MAX_INITIALIZER_BYTES {
-                return Err(parser.error("this initialiser has too many values"));
-            }
-            index += 1;
-            parser.values(out, ty, inner, at).map(drop)
-        })?;
-        Ok(index)
+        let count = self.bracketed(Token::CloseBrace, |parser| parser.values(out, ty, inner).map(drop))?.len() as u64;
+        if count > length && length != 0 { Err(self.error("this initialiser has too many values")) } else { Ok(count) }
     }
 
-    fn value(&mut self, out: &mut Initializer, ty: Type, offset: u64) -> Result<()> {
+    fn value(&mut self, out: &mut Initializer, ty: Type) -> Result<()> {
+        let offset = out.bytes.len() as u64;
         let size = ty.bytes() as u8;
         let masked = self.token == Token::Number && self.lexer.remainder().trim_start().starts_with('(');
         let mut bytes = 0..size.min(8);
@@ -209,7 +203,6 @@ impl Parser<'_> {
         if masked {
             self.expect(Token::CloseParen, "`)`")?;
         }
-        out.bytes.resize(offset as usize, 0);
         out.bytes.extend_from_slice(&u128::from(bits).to_le_bytes()[..size.into()]);
         Ok(())
     }

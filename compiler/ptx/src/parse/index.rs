@@ -7,6 +7,8 @@ use crate::{Alias, Function, Linkage, Module, Prototype, Target, Tuning, Version
 
 /// Later minor versions are accepted: they add instructions, and an unknown one fails only its own kernel.
 const NEWEST_MAJOR_VERSION: u32 = 9;
+/// The generations that such versions know.
+const ARCHITECTURES: std::ops::Range<u32> = 10..130;
 
 pub(crate) fn module(text: &str) -> Result<Module> {
     let mut parser = Parser::new(text, 1);
@@ -34,6 +36,7 @@ impl Parser<'_> {
     }
 
     fn target(&mut self) -> Result<Target> {
+        let line = self.line();
         if !self.eat_word("target") {
             return Err(self.unexpected("`.target`"));
         }
@@ -41,7 +44,9 @@ impl Parser<'_> {
             let number = name.strip_prefix("sm_").or(name.strip_prefix("compute_"))?;
             number.strip_suffix(['a', 'f']).unwrap_or(number).parse().ok()
         });
-        Ok(Target { architecture: architecture.ok_or_else(|| self.error("`.target` names no architecture"))? })
+        let architecture = architecture.filter(|architecture| ARCHITECTURES.contains(architecture));
+        let message = "`.target` names no known architecture";
+        Ok(Target { architecture: architecture.ok_or_else(|| ParseError { line, ..self.error(message) })? })
     }
 
     fn top_level(&mut self, module: &mut Module) -> Result<()> {

@@ -84,7 +84,7 @@ fn constant_expressions_follow_c() {
 fn initialisers_become_bytes_and_relocations() {
     let module = module(".const .s16 a[][2] = {{-1}, {2, 3}}; .global .u8 b[3] = {7, 0xFF00(generic(a)+2)};");
     let [a, b] = &module.variables[..] else { panic!() };
-    assert_eq!((a.size(), &a.initializer.as_ref().unwrap().bytes[..]), (8, &[255, 255, 0, 0, 2, 0, 3, 0][..]));
+    assert_eq!((a.size(), &a.initializer.as_ref().unwrap().bytes[..]), (8, &[255, 255, 2, 0, 3, 0][..]));
     let relocation = Relocation { offset: 1, symbol: "a".into(), addend: 2, bytes: 1..2 };
     assert_eq!(b.initializer, Some(Initializer { bytes: vec![7, 0], relocations: vec![relocation] }));
 }
@@ -107,6 +107,7 @@ fn errors_name_their_line() {
     assert!(error(&format!(".global .u32 a = {}", "(".repeat(100_000))).contains("nested more than 64 deep"));
     let kind = |text: &str| Module::parse(text.into()).unwrap_err().kind;
     assert_eq!([kind(""), kind("hello")], [ParseErrorKind::NotPtx; 2]);
+    assert_eq!(kind(".version 9.0 .target sm_999"), ParseErrorKind::Syntax);
     assert_eq!(kind(".version 99.0"), ParseErrorKind::Version);
 }
 

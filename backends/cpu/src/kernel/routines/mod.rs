@@ -5,7 +5,7 @@ mod heap;
 mod multiply;
 mod print;
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Instant, SystemTime};
 
@@ -21,19 +21,27 @@ pub use print::flush_output;
 #[derive(Default)]
 pub struct Services {
     heap: Arc<Heap>,
+    launches: AtomicU64,
 }
 
 /// What the threads of one launch share.
 pub struct LaunchServices {
     heap: Arc<Heap>,
     heap_bytes: u64,
+    number: u64,
     /// See [`Routine::GridWorkspace`]. It does not move while blocks run, since they borrow it.
     workspace: AtomicU64,
 }
 
 impl Services {
     pub(super) fn for_launch(&self, launch: &Launch) -> LaunchServices {
-        LaunchServices { heap: Arc::clone(&self.heap), heap_bytes: launch.heap_bytes, workspace: AtomicU64::new(0) }
+        let number = self.launches.fetch_add(1, Ordering::Relaxed) + 1;
+        LaunchServices {
+            heap: Arc::clone(&self.heap),
+            heap_bytes: launch.heap_bytes,
+            number,
+            workspace: AtomicU64::new(0),
+        }
     }
 }
 
@@ -45,6 +53,7 @@ pub(super) fn call(routine: Routine, call: &mut Call) -> Outcome {
         Routine::Allocate => heap::allocate(call),
         Routine::Free => heap::free(call),
         Routine::GridWorkspace => same_in_every_lane(call, call.machine.services.workspace.as_ptr() as u64),
+        Routine::LaunchNumber => same_in_every_lane(call, call.machine.services.number),
         Routine::Multiply(product) => {
             multiply::multiply(call, product);
             Ok(())

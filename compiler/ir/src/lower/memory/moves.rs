@@ -121,7 +121,9 @@ fn isspacep(cx: &mut Context) -> Result<()> {
     if window == Window::Generic {
         return Err(invalid("it needs a state space"));
     }
-    let address = cx.read(a, Ty::U64)?;
+    let ty = cx.register_type(a)?.unwrap_or(Ty::U64);
+    let address = cx.read(a, ty)?;
+    let address = narrowed(cx, Window::Generic, address, ty)?;
     let holds = cx.window_holds(window, address);
     cx.write(d, holds)
 }
