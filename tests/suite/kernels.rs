@@ -1,1 +1,0 @@
-//! Runs the kernels in `tests/kernels` under both engines.

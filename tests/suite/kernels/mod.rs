@@ -1,0 +1,115 @@
+//! Runs the cases in `tests/kernels` under both engines, and compares each outcome with that on NVIDIA's hardware.
+//!
+//! With `RECORD_DRIVER` set to the path of NVIDIA's driver, the same code records those outcomes instead.
+
+mod case;
+mod launch;
+mod programs;
+
+use std::path::Path;
+use std::{env, fs};
+
+use case::Case;
+use understudy_testkit::{Driver, ENGINES, isolated, repository};
+
+macro_rules! files {
+    ($($file:ident)*) => {
+        $(#[test] fn $file() { run_file(stringify!($file)) })*
+
+        #[test]
+        fn every_file_is_run() {
+            let paths = fs::read_dir(case::folder()).unwrap().map(|entry| entry.unwrap().path());
+            for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "ptx")) {
+                assert!([$(stringify!($file)),*].iter().any(|file| path.file_stem().unwrap() == *file), "{path:?}");
+            }
+        }
+    };
+}
+
+files!(asynchronous atomics barriers calls errors flow matrices memory modules runtime warps);
+
+/// Starts a child's report of a case, and ends what the kernel printed.
+const MARK: &str = "\n@@ ";
+
+/// One line for each case, `name: outcome`, from a fresh process or several. `None` in those processes.
+fn outcomes(cases: &[Case], engine: &str, recording: Option<&str>) -> Option<Vec<String>> {
+    let (faulting, others): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|case| case.faults);
+    let mut lines = Some(Vec::new());
+    for group in faulting.chunks(1).chain([&others[..]]).filter(|group| !group.is_empty()) {
+        let child = isolated(&[("UNDERSTUDY_ENGINE", engine), ("FIRST_CASE", &group[0].name)], || {
+            let cu = recording.map_or_else(Driver::ours, |path| Driver::load(Path::new(path)));
+            cu.enter();
+            for case in group {
+                println!("{MARK}{}", case.name);
+                let outcome = launch::run(cu, case);
+                // SAFETY: a null stream means all streams. Kernels print through the C library's.
+                unsafe { libc::fflush(std::ptr::null_mut()) };
+                println!("{MARK}{outcome}");
+                // SAFETY: it takes no arguments.
+                let is_poisoned = unsafe { cu.cuCtxSynchronize() } != cuda_types::CUDA_SUCCESS;
+                assert_eq!(is_poisoned, case.faults, "{} under {engine}: {outcome}", case.name);
+            }
+        });
+        let (Some(child), Some(all)) = (child, &mut lines) else {
+            lines = None;
+            continue;
+        };
+        let reports: Vec<&str> = child.stdout.split(MARK).skip(1).collect();
+        for (case, report) in group.iter().zip(reports.chunks(2)) {
+            let (printed, outcome) = (&report[0][case.name.len() + 1..], report[1].lines().next().unwrap_or(""));
+            let printed = if printed.is_empty() { String::new() } else { format!(" prints {printed:?}") };
+            all.push(format!("{}: {outcome}{printed}", case.name));
+            for text in case.says.iter().filter(|_| recording.is_none()) {
+                assert!(
+                    child.stderr.contains(text),
+                    "{} ({engine}) does not say `{text}`:\n{}",
+                    case.name,
+                    child.stderr
+                );
+            }
+        }
+        eprint!("{}", child.stderr);
+    }
+    lines
+}
+
+fn run_file(file: &str) {
+    let mut cases = case::read(file);
+    let answers = case::folder().join(file).with_extension("answers");
+    if let Ok(driver) = env::var("RECORD_DRIVER") {
+        cases.retain(|case| case.expect.is_none());
+        if let Some(lines) = outcomes(&cases, "auto", Some(&driver)) {
+            fs::write(answers, lines.join("\n") + "\n").expect("the answers are writable");
+        }
+        return;
+    }
+    let recorded = fs::read_to_string(answers).expect("the answers have been recorded");
+    let stated = cases.iter().filter_map(|case| Some(format!("{}: {}", case.name, case.expect.as_ref()?)));
+    let expected: Vec<String> = recorded.lines().map(str::to_owned).chain(stated).collect();
+    assert_eq!(expected.len(), cases.len(), "the cases have changed: record their answers again");
+    let mut wrong = String::new();
+    for engine in ENGINES {
+        for line in outcomes(&cases, engine, None).unwrap_or_default().iter().filter(|line| !expected.contains(line)) {
+            let name = line.split_inclusive(": ").next().unwrap_or(line);
+            let wanted = expected.iter().find(|it| it.starts_with(name)).map_or("nothing", String::as_str);
+            wrong += &format!("\n{name}({engine}) {}", difference(line, wanted));
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+/// Two lines, from where they part.
+fn difference(got: &str, wanted: &str) -> String {
+    let same = got.split(' ').zip(wanted.split(' ')).take_while(|(a, b)| a == b).count();
+    let rest = |line: &str| line.split(' ').skip(same).take(16).collect::<Vec<_>>().join(" ");
+    format!("after {same} items:\n     got {}\n  wanted {}", rest(got), rest(wanted))
+}
+
+#[test]
+fn instruction_page_is_current() {
+    let (path, page) = (repository().join("docs/instructions.md"), understudy_ir::lower::instruction_page());
+    if env::var_os("UPDATE").is_some() {
+        fs::write(&path, &page).expect("the page is writable");
+    }
+    assert!(fs::read_to_string(path).is_ok_and(|text| text == page), "run this test with UPDATE=1");
+}
