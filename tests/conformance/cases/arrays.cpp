@@ -268,3 +268,13 @@ CASE(mipmap_null) {
     CALL(cuMipmappedArrayGetLevel(&a, 0, 0));
     CALL(cuMipmappedArrayCreate(&mipmap, 0, 1));
 }
+CASE(destroy_mipmap_level) {
+    OK(create_mipmap({8, 0, 0, BYTE, 1}, 2));
+    OK(cuMipmappedArrayGetLevel(&a, mipmap, 1));
+    CALL(cuArrayDestroy(a));
+}
+CASE(block_compressed_sizes) {
+    EACH (width, 8, 6) CALL(create(a, {width, 8, 0, CU_AD_FORMAT_BC1_UNORM, 4}));
+    CALL(create(a, {8, 8, 0, CU_AD_FORMAT_BC1_UNORM, 1}));
+    CALL(create(a, {8, 0, 0, CU_AD_FORMAT_BC1_UNORM, 4}));
+}

@@ -176,7 +176,7 @@ CASE(look_up_with_nulls) {
 CASE(old_look_up) {
     CALL(cuGetProcAddress("cuInit", &v, 11030, 0));
     CALL(cuGetProcAddress("cuNothing", &v, 11030, 0));
-    SHOW(v);
+    SHOW(v != 0);
     CALL(cuGetProcAddress("cuMemAllocAsync", &v, 10000, 0));
 }
 CASE(unknown_export_table) {

@@ -267,3 +267,35 @@ ALONE(old_reset_of_primary) {
     CALL(cuDevicePrimaryCtxRelease_v2(0));
     CALL(cuDevicePrimaryCtxRelease_v2(0));
 }
+OLD(new_array_calls_in_old_context) {
+    CUDA_ARRAY_DESCRIPTOR shape = {4, 0, CU_AD_FORMAT_FLOAT, 1};
+    CALL(cuArrayCreate_v2(&a, &shape));
+    CALL(cuArrayGetDescriptor_v2(&shape, old_array()));
+    CALL(cuMemcpyHtoA_v2(old_array(), 0, &i, 4));
+}
+OLD(later_calls_in_old_context) {
+    u = old_block();
+    CALL(cuMemcpy(u, u + 4, 4));
+    CALL(cuMemsetD8Async(u, 0, 4, 0));
+    CALL(cuMemAllocAsync(&p, 4, 0));
+    CALL(cuPointerGetAttribute(&w, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, u));
+}
+OLD(mapped_host_memory) {
+    OK(cuMemHostAlloc(&v, 64, CU_MEMHOSTALLOC_DEVICEMAP));
+    CALL(cuMemHostGetDevicePointer(&x.value, v, 0));
+    SHOW(x.guard);
+}
+OLD(global) {
+    CALL(cuModuleLoadData(&m, ".version 3.0\n.target sm_20\n.address_size 64\n.global .u32 seven = 7;"));
+    if (!CALL(cuModuleGetGlobal(&x.value, &y.value, m, "seven")))
+        SHOW(y.value), SHOW(x.guard), HOST_BYTES(contents(x.value, 4), 4);
+}
+CASE(old_queries_in_new_context) {
+    CUDA_ARRAY_DESCRIPTOR shape = {4, 0, CU_AD_FORMAT_FLOAT, 1};
+    CUDA_ARRAY_DESCRIPTOR_v1 got;
+    OK(cuArrayCreate_v2(&a, &shape));
+    CALL(cuArrayGetDescriptor(&got, a));
+    CALL(cuMemcpyHtoA(a, 0, &i, 4));
+    CALL(cuMemGetAddressRange(&u, &w, 4096));
+    CALL(cuMemHostGetDevicePointer(&u, pinned(), 0));
+}

@@ -322,3 +322,19 @@ CASE(ipc_close_unopened) {
     CALL(cuIpcCloseMemHandle(0));
     CALL(cuIpcCloseMemHandle(pageable()));
 }
+CASE(widths_of_every_attribute) {
+    OK(cuMemAllocAsync(&p, 64, 0));
+    OK(cuCtxSynchronize());
+    for (Address at : {device(), pinned(), Address(p)})
+        EACH (which, 14, 15)
+            wide = ~0ull, CALL(cuPointerGetAttribute(&wide, which, at)), HOST_BYTES((char *)&wide + 1, 7);
+}
+CASE(widths_in_several) {
+    for (Address at : {device(), pageable()})
+        EACH (which, 2, 6, 8, 9, 10, 13, 16, 17) {
+            CUpointer_attribute asked = which;
+            wide = 0xaaaaaaaaaaaaaaaa, v = &wide;
+            OK(cuPointerGetAttributes(1, &asked, &v, at));
+            HOST_BYTES(&wide, 8);
+        }
+}

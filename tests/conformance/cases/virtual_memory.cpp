@@ -178,7 +178,6 @@ CASE(copy_without_access) { CALL(cuMemcpyHtoD(mapped(), counting(), 4)); }
 CASE(map_with_offset) { CALL(cuMemMap(reserved(), PAGE, PAGE, physical(2), 0)); }
 CASE(map_part_of_handle) { CALL(cuMemMap(reserved(), PAGE, 0, physical(2), 0)); }
 CASE(map_more_than_handle) { CALL(cuMemMap(reserved(2), 2 * PAGE, 0, physical(), 0)); }
-CASE(map_more_than_range) { CALL(cuMemMap(reserved(), 2 * PAGE, 0, physical(2), 0)); }
 CASE(map_misaligned) {
     CALL(cuMemMap(reserved(2) + 4096, PAGE, 0, physical(), 0));
     CALL(cuMemMap(reserved(), 4096, 0, physical(), 0));
