@@ -139,9 +139,9 @@ impl Call {
     pub fn cuMemcpyPeer(
         self,
         to: CUdeviceptr,
-        to_context: &Context,
+        to_context: CUcontext,
         from: CUdeviceptr,
-        from_context: &Context,
+        from_context: CUcontext,
         bytes: usize,
     ) -> Result {
         let order = self.synchronous()?;
@@ -153,15 +153,22 @@ impl Call {
     pub fn cuMemcpyPeerAsync(
         self,
         to: CUdeviceptr,
-        _: &Context,
+        to_context: CUcontext,
         from: CUdeviceptr,
-        _: &Context,
+        from_context: CUcontext,
         bytes: usize,
         stream: StreamRef,
     ) -> Result {
+        peers([to_context, from_context])?;
         // SAFETY: the copy names no pageable memory.
         unsafe { Order::in_stream(stream).linear(device(to), device(from), bytes as u64) }
     }
+}
+
+/// The contexts that a copy between peers names. They may be null, since an address says where its memory is.
+pub(super) fn peers(contexts: [CUcontext; 2]) -> Result<Vec<&'static Context>> {
+    let named = contexts.into_iter().filter(|&context| context != CUcontext::NULL);
+    named.map(|context| Context::find(context)?.active()).collect()
 }
 
 impl Order {
@@ -169,11 +176,8 @@ impl Order {
     ///
     /// # Safety
     /// As for [`Order::submit`].
-    pub(super) unsafe fn submit_between<'a>(
-        &self,
-        plan: Option<Plan>,
-        peers: impl IntoIterator<Item = &'a Context>,
-    ) -> Result {
+    pub(super) unsafe fn submit_between(&self, plan: Option<Plan>, contexts: [CUcontext; 2]) -> Result {
+        let peers = peers(contexts)?;
         if plan.is_none() {
             return Ok(());
         }

@@ -2,9 +2,10 @@
 
 use cuda_types::*;
 use zluda_api::context::Api::{V3010, V3020};
-use zluda_api::{Context, Result, StreamRef};
+use zluda_api::{Result, StreamRef};
 
 use super::Order;
+use super::copy::peers;
 use crate::Call;
 
 trait Widen {
@@ -68,21 +69,15 @@ pitched_copies! {
     V3020 CUDA_MEMCPY3D_v2: cuMemcpy3D_v2, cuMemcpy3DAsync_v2;
 }
 
-/// The contexts that the copy names. An array or the host needs none.
-fn peers(copy: &CUDA_MEMCPY3D_PEER) -> Result<Vec<&'static Context>> {
-    let named = [copy.srcContext, copy.dstContext].into_iter().filter(|&context| context != CUcontext::NULL);
-    named.map(|context| Context::find(context)?.active()).collect()
-}
-
 impl Call {
     pub unsafe fn cuMemcpy3DPeer(self, copy: &CUDA_MEMCPY3D_PEER) -> Result {
         let order = self.synchronous()?;
         // SAFETY: the program vouches for its own memory.
-        unsafe { order.submit_between(order.memory().plan_3d(&copy.widen())?, peers(copy)?) }
+        unsafe { order.submit_between(order.memory().plan_3d(&copy.widen())?, [copy.dstContext, copy.srcContext]) }
     }
 
     pub unsafe fn cuMemcpy3DPeerAsync(self, copy: &CUDA_MEMCPY3D_PEER, stream: StreamRef) -> Result {
-        peers(copy)?;
+        peers([copy.dstContext, copy.srcContext])?;
         // SAFETY: the program vouches for its own memory.
         unsafe { Order::in_stream(stream).pitched(copy) }
     }
