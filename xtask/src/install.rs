@@ -134,12 +134,12 @@ impl Llvm {
             return Ok(Self::System);
         }
         if !Tool::Llvm.stamp().exists() {
-            match apt(&["llvm-22-dev", "libpolly-22-dev", "libzstd-dev", "zlib1g-dev", "libxml2-dev"]) {
+            match apt(&["llvm-22-dev", "libpolly-22-dev", "libzstd-dev", "zlib1g-dev", "libffi-dev", "libxml2-dev"]) {
                 Ok(()) => return Ok(Self::System),
                 Err(error) => eprintln!("The system's packages do not give LLVM 22: {error:#}"),
             }
         }
-        let packages = ["llvmdev=22", "zlib", "libxml2-devel"];
+        let packages = ["llvmdev=22", "zlib", "zstd", "libffi", "libxml2-devel"];
         once(Tool::Llvm, "LLVM 22 from conda-forge", |dir| conda(dir, &packages)).map(Self::Private).context(
             "LLVM 22 is missing. Install `llvm-22-dev` and `libpolly-22-dev` (https://apt.llvm.org has them for \
              Debian and Ubuntu), or put micromamba on the search path, or set LLVM_SYS_221_PREFIX to an installation",
