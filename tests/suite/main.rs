@@ -1,7 +1,11 @@
 //! The one integration test binary, with a module for each area. One binary links once.
 
 mod api;
+mod command;
 mod differential;
 mod kernels;
+mod loading;
 mod memory;
+mod messages;
+mod samples;
 mod sweeps;
