@@ -17,6 +17,12 @@ enum Task {
     Setup,
     /// Build a ray tracer with NVIDIA's nvcc, run it on the CPU and write its picture
     Demo,
+    /// Build Understudy and install it with `cargo install`
+    Install {
+        /// For `cargo install`, such as --root DIR
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Run every check: formatting, lints and all tests
     Test,
     /// Run the benchmarks: kernels beside PoCL, memory, and start-up
@@ -39,6 +45,7 @@ fn main() -> ExitCode {
         Task::Setup => tasks::setup().map(drop),
         Task::Demo => tasks::demo(),
         Task::Bench { name, arguments } => tasks::bench(name.as_deref(), &arguments),
+        Task::Install { arguments } => tasks::install(&arguments),
         Task::Test => tasks::test(),
         Task::Conformance(arguments) => conformance::run(arguments),
         Task::Generate => install::headers(&generate::WHEELS)

@@ -57,3 +57,7 @@ pub fn bench(name: Option<&str>, arguments: &[String]) -> Result<()> {
     let mut cargo = Llvm::ensure()?.cargo();
     shell::run(cargo.arg("bench").args(OPTIMISED).args(["--bench", name.unwrap_or("*"), "--"]).args(arguments))
 }
+
+pub fn install(arguments: &[String]) -> Result<()> {
+    shell::run(Llvm::ensure()?.cargo().args(["install", "--locked", "--path", "."]).args(arguments))
+}
