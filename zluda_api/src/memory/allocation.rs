@@ -65,7 +65,7 @@ pub enum Kind {
         pool: Live<Pool>,
         advice: Advice,
     },
-    Imported(Import),
+    Imported(Box<Import>),
     Mapped(Mapping),
     /// A module's variable; a managed one has advice.
     Global(Option<Advice>),

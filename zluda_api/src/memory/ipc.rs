@@ -90,17 +90,19 @@ impl Memory {
         let (address, bytes) = self.store.backend.memory().import(owner.device, &handle)?;
         table.imports.insert(handle, address);
         let import = Import { store: &self.store, address, bytes, handle, opens: 1, pool };
-        Ok(table.insert(address, bytes, owner, Kind::Imported(import)))
+        Ok(table.insert(address, bytes, owner, Kind::Imported(Box::new(import))))
     }
 
     /// `cuIpcCloseMemHandle`.
     pub fn close(&self, driver: &Driver, address: Address) -> Result {
-        let may_go = starting_at(address, |kind| matches!(kind, Kind::Imported(Import { pool: None, .. })));
+        let may_go = starting_at(address, |kind| matches!(kind, Kind::Imported(import) if import.pool.is_none()));
         let mut table = self.table.write();
         let allocation = table.find_mut(address)?;
         may_go(Some(allocation))?;
-        if let Kind::Imported(Import { opens: opens @ 2.., .. }) = &mut allocation.kind {
-            *opens -= 1;
+        if let Kind::Imported(import) = &mut allocation.kind
+            && import.opens > 1
+        {
+            import.opens -= 1;
             return Ok(());
         }
         drop(table);

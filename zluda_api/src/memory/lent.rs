@@ -5,10 +5,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use understudy_backend::{Address, DeviceId, Placement};
 
-use super::Memory;
 use super::allocation::{Kind, Owner};
 use super::block::{Block, UNIT, out_of_memory};
 use super::managed::Advice;
+use super::{Memory, device_placement};
 use crate::{Context, Result};
 
 /// One variable of a module. It must not be dropped while pending work uses it.
@@ -62,7 +62,7 @@ impl Memory {
         managed: bool,
     ) -> Result<GlobalBlock> {
         let owner = context.map_or(Owner::device(DeviceId(0)), Owner::of);
-        let placement = if managed { Placement::Managed } else { Placement::Device(owner.device) };
+        let placement = context.filter(|_| !managed).map_or(Placement::Managed, device_placement);
         let bytes = bytes.max(1);
         let block =
             self.block(placement, bytes.checked_add(alignment.saturating_sub(UNIT)).ok_or_else(out_of_memory)?)?;

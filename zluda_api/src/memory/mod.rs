@@ -50,7 +50,7 @@ pub struct Memory {
 
 #[derive(Default)]
 struct Table {
-    allocations: RangeMap<Box<Allocation>>,
+    allocations: RangeMap<Allocation>,
     /// The start and size of each range from `cuMemAddressReserve`. What is mapped in it is among the allocations.
     reservations: BTreeMap<Address, u64>,
     /// Where each handle from another process is open.
@@ -61,24 +61,26 @@ struct Table {
 }
 
 impl Table {
+    #[inline]
     fn insert(&mut self, address: Address, bytes: u64, owner: Owner, kind: Kind) -> Address {
         self.last_id += 1;
         let allocation = Allocation { address, bytes, id: self.last_id, owner, sync_memops: false, kind };
-        self.allocations.insert(address..address + bytes, Box::new(allocation));
+        self.allocations.insert(address..address + bytes, allocation);
         address
     }
 
     fn find(&self, address: Address) -> Result<&Allocation> {
-        self.allocations.get(address).map(|allocation| &**allocation).ok_or_else(|| unknown(address))
+        self.allocations.get(address).ok_or_else(|| unknown(address))
     }
 
     fn find_mut(&mut self, address: Address) -> Result<&mut Allocation> {
-        self.allocations.get_mut(address).map(|allocation| &mut **allocation).ok_or_else(|| unknown(address))
+        self.allocations.get_mut(address).ok_or_else(|| unknown(address))
     }
 
     /// Removes the allocation that starts at `address`, if `may_go` agrees.
-    fn remove(&mut self, address: Address, may_go: impl Fn(Option<&Allocation>) -> Result) -> Result<Box<Allocation>> {
-        may_go(self.allocations.get(address).map(|allocation| &**allocation))?;
+    #[inline]
+    fn remove(&mut self, address: Address, may_go: impl Fn(Option<&Allocation>) -> Result) -> Result<Allocation> {
+        may_go(self.allocations.get(address))?;
         let allocation = self.allocations.remove(address).ok_or_else(|| unknown(address))?;
         if let Kind::Imported(import) = &allocation.kind {
             self.imports.remove(&import.handle);
@@ -109,9 +111,7 @@ impl Memory {
     /// `cuMemAlloc`.
     pub fn allocate(&'static self, context: &Context, bytes: u64) -> Result<Address> {
         require(bytes != 0, "an allocation cannot be empty")?;
-        let device = context.device_id();
-        let placement = if context.api() == Api::V3010 { Placement::Low(device) } else { Placement::Device(device) };
-        let block = self.block(placement, bytes)?;
+        let block = self.block(device_placement(context), bytes)?;
         Ok(self.table.write().insert(block.address(), bytes, Owner::of(context), Kind::Device(block)))
     }
 
@@ -127,7 +127,7 @@ impl Memory {
             return Ok(());
         }
         match self.remove_when_unused(driver, address, starting_at(address, Kind::is_freeable)) {
-            Ok(allocation) => self.recycle(*allocation, None),
+            Ok(allocation) => self.recycle(allocation, None),
             Err(error) => {
                 let block = self.freeable_graph_block(address).ok_or(error)?;
                 driver.synchronize()?;
@@ -146,7 +146,7 @@ impl Memory {
     pub(crate) fn release_context(&self, context: ContextId) {
         let mut table = self.table.write();
         let is_its = |allocation: &&Allocation| allocation.owner.is(context) && !allocation.kind.is_lent();
-        let owned = table.allocations.values().map(|allocation| &**allocation).filter(is_its);
+        let owned = table.allocations.values().filter(is_its);
         let addresses: Vec<_> = owned.map(|allocation| allocation.address).collect();
         let removed: Vec<_> = addresses.into_iter().map(|address| table.remove(address, |_| Ok(()))).collect();
         drop(table);
@@ -155,22 +155,33 @@ impl Memory {
     }
 
     /// Memory from the back end. Before giving up, it takes back what pools and pending frees are holding.
+    #[inline]
     fn block(&'static self, placement: Placement, bytes: u64) -> Result<Block> {
         self.under_pressure(|| self.store.block(placement, bytes))
     }
 
     /// Waits for pending work first, unless the call is going to be refused anyway.
+    #[inline]
     fn remove_when_unused(
         &self,
         driver: &Driver,
         address: Address,
         may_go: impl Fn(Option<&Allocation>) -> Result,
-    ) -> Result<Box<Allocation>> {
+    ) -> Result<Allocation> {
         if !driver.backend().is_idle() {
             may_go(self.table.read().find(address).ok())?;
             driver.synchronize()?;
         }
         self.table.write().remove(address, may_go)
+    }
+}
+
+#[inline]
+fn device_placement(context: &Context) -> Placement {
+    if context.api() == Api::V3010 {
+        Placement::Low(context.device_id())
+    } else {
+        Placement::Device(context.device_id())
     }
 }
 

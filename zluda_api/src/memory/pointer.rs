@@ -1,7 +1,7 @@
 //! What the program can ask about a pointer.
 
 use cuda_types::*;
-use understudy_backend::{Access, Address};
+use understudy_backend::{Access, Address, Placement};
 
 use super::allocation::{Allocation, Kind, Residence};
 use super::{Location, Memory, Table, location};
@@ -72,6 +72,7 @@ fn absent(attribute: CUpointer_attribute, host_pointer: Address) -> Result<Value
         | CU_POINTER_ATTRIBUTE_BUFFER_ID
         | CU_POINTER_ATTRIBUTE_RANGE_START_ADDR
         | CU_POINTER_ATTRIBUTE_RANGE_SIZE
+        | CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES
         | CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE
         | CU_POINTER_ATTRIBUTE_MAPPING_SIZE
         | CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR
@@ -81,7 +82,6 @@ fn absent(attribute: CUpointer_attribute, host_pointer: Address) -> Result<Value
         | CU_POINTER_ATTRIBUTE_IS_MANAGED
         | CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE
         | CU_POINTER_ATTRIBUTE_MAPPED
-        | CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES
         | CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE
         | CU_POINTER_ATTRIBUTE_ACCESS_FLAGS
         | CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE => Value::U32(0),
@@ -92,7 +92,9 @@ fn absent(attribute: CUpointer_attribute, host_pointer: Address) -> Result<Value
 
 impl Table {
     fn attribute(&self, viewer: Option<&Context>, attribute: CUpointer_attribute, address: Address) -> Option<Value> {
-        let found = self.allocations.get(address)?;
+        // Memory of a 32-bit context is not part of the unified address space.
+        let is_low = |found: &&Allocation| matches!(&found.kind, Kind::Device(block) if matches!(block.placement(), Placement::Low(_)));
+        let found = self.allocations.get(address).filter(|found| !is_low(found))?;
         // A mapping's range is that of its reservation.
         let (start, bytes) = self.reservation(address).unwrap_or((found.address, found.bytes));
         match attribute {
@@ -117,9 +119,9 @@ impl Allocation {
             CU_POINTER_ATTRIBUTE_IS_MANAGED => flag(residence == Residence::Managed),
             CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => Value::U32(self.owner.device.0),
             CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE => flag(matches!(self.kind, Kind::Device(_))),
-            CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES => Value::U32(match &self.kind {
-                Kind::Mapped(mapping) => mapping.handle_types().0,
-                _ => pool.map_or(0, |pool| pool.handle_types().0),
+            CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES => Value::U64(match &self.kind {
+                Kind::Mapped(mapping) => mapping.handle_types().0.into(),
+                _ => pool.map_or(0, |pool| pool.handle_types().0.into()),
             }),
             CU_POINTER_ATTRIBUTE_ACCESS_FLAGS => Value::U32(location::flags(self.access_for(viewer)).0),
             CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => Value::U64(pool.map_or(0, |pool| pool.handle().0 as u64)),

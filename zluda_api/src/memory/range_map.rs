@@ -37,6 +37,7 @@ fn rank<V>(items: &[Item<V>], address: u64) -> usize {
 }
 
 impl<V> RangeMap<V> {
+    #[inline]
     pub fn insert(&mut self, range: Range<u64>, value: V) {
         let start = range.start;
         if range.end - start > GRANULE {
@@ -48,6 +49,7 @@ impl<V> RangeMap<V> {
     }
 
     /// Removes the range that starts at `start`.
+    #[inline]
     pub fn remove(&mut self, start: u64) -> Option<V> {
         if let Entry::Occupied(mut items) = self.small.entry(start / GRANULE)
             && let Ok(index) = items.get().binary_search_by_key(&start, |item| item.range.start)

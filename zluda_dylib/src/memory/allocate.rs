@@ -23,13 +23,13 @@ fn allocate_pitched(context: &Context, width: u64, height: u64, element_bytes: u
 impl Call {
     #[inline]
     pub fn cuMemAlloc_v2(self, pointer: Option<Out<CUdeviceptr>>, bytes: usize) -> Result {
-        let context = self.allocating()?.serving(V3020)?;
-        cleared(pointer)?.put(context.driver().memory.allocate(context, bytes as u64)?)
+        let (pointer, context) = (cleared(pointer), self.allocating()?.serving(V3020)?);
+        pointer?.put(context.driver().memory.allocate(context, bytes as u64)?)
     }
 
     pub fn cuMemAlloc(self, pointer: Option<Out<CUdeviceptr_v1>>, bytes: u32) -> Result {
-        let context = self.allocating()?.serving(V3010)?;
-        cleared(pointer)?.put(narrow(context.driver().memory.allocate(context, bytes.into())?)?)
+        let (pointer, context) = (cleared(pointer), self.allocating()?.serving(V3010)?);
+        pointer?.put(narrow(context.driver().memory.allocate(context, bytes.into())?)?)
     }
 
     pub fn cuMemAllocPitch_v2(

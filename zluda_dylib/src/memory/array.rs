@@ -55,22 +55,22 @@ impl Call {
     }
 
     pub fn cuArrayGetDescriptor(self, descriptor: Out<CUDA_ARRAY_DESCRIPTOR_v1>, array: Live<Array>) -> Result {
-        let flat = array.shape().descriptor;
+        let flat = array.descriptor(V3010)?;
         descriptor.put(recast!(flat => CUDA_ARRAY_DESCRIPTOR_v1 {}))
     }
 
     pub fn cuArrayGetDescriptor_v2(self, descriptor: Out<CUDA_ARRAY_DESCRIPTOR>, array: Live<Array>) -> Result {
-        let flat = array.shape().descriptor;
+        let flat = array.descriptor(V3020)?;
         descriptor.put(recast!(flat => CUDA_ARRAY_DESCRIPTOR {}))
     }
 
     pub fn cuArray3DGetDescriptor(self, descriptor: Out<CUDA_ARRAY3D_DESCRIPTOR_v1>, array: Live<Array>) -> Result {
-        let full = array.shape().descriptor;
+        let full = array.descriptor(V3010)?;
         descriptor.put(recast!(full => CUDA_ARRAY3D_DESCRIPTOR_v1 { Depth: full.Depth, Flags: full.Flags }))
     }
 
     pub fn cuArray3DGetDescriptor_v2(self, descriptor: Out<CUDA_ARRAY3D_DESCRIPTOR>, array: Live<Array>) -> Result {
-        descriptor.put(array.shape().descriptor)
+        descriptor.put(array.descriptor(V3020)?)
     }
 
     pub fn cuArrayGetPlane(self, _: Out<CUarray>, _: Live<Array>, _plane: u32) -> Result {

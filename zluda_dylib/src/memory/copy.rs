@@ -126,13 +126,13 @@ impl Call {
     #[inline]
     pub unsafe fn cuMemcpy(self, to: CUdeviceptr, from: CUdeviceptr, bytes: usize) -> Result {
         // SAFETY: the program vouches for its own memory.
-        unsafe { self.synchronous()?.linear((to, Claim::Any), (from, Claim::Any), bytes as u64) }
+        unsafe { self.synchronous()?.serving(V3020)?.linear((to, Claim::Any), (from, Claim::Any), bytes as u64) }
     }
 
     #[inline]
     pub unsafe fn cuMemcpyAsync(self, to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: StreamRef) -> Result {
         // SAFETY: the program vouches for its own memory.
-        unsafe { Order::in_stream(stream).linear((to, Claim::Any), (from, Claim::Any), bytes as u64) }
+        unsafe { Order::in_stream(stream).serving(V3020)?.linear((to, Claim::Any), (from, Claim::Any), bytes as u64) }
     }
 
     /// It is ordered with the work of both contexts as well as the current one's.
@@ -161,7 +161,7 @@ impl Call {
     ) -> Result {
         peers([to_context, from_context])?;
         // SAFETY: the copy names no pageable memory.
-        unsafe { Order::in_stream(stream).linear(device(to), device(from), bytes as u64) }
+        unsafe { Order::in_stream(stream).serving(V3020)?.linear(device(to), device(from), bytes as u64) }
     }
 }
 

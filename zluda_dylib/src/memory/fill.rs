@@ -50,7 +50,7 @@ macro_rules! memsets {
                 height: usize,
                 stream: StreamRef,
             ) -> Result {
-                Order::in_stream(stream).fill(to, Pattern::$pattern(value), [pitch, width, height])
+                Order::in_stream(stream).serving(V3020)?.fill(to, Pattern::$pattern(value), [pitch, width, height])
             }
         )*}
     };

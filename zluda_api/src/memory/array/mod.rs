@@ -10,6 +10,7 @@ use cuda_types::*;
 use understudy_backend::{Address, Extent, Placement};
 
 use super::block::Block;
+use crate::context::Api;
 use crate::handle::{Kind, object};
 use crate::{Context, Error, Live, LiveCheck, Result};
 pub use format::Element;
@@ -47,6 +48,11 @@ impl Array {
     pub fn destroy(array: &LiveCheck<Self>) -> Result {
         array.context.driver().synchronize()?;
         if array.levels == Levels::One { array.retire() } else { Ok(()) }
+    }
+
+    /// The descriptor, for a query of the given generation.
+    pub fn descriptor(&self, api: Api) -> Result<CUDA_ARRAY3D_DESCRIPTOR> {
+        self.context.serving(api).map(|_| self.shape.descriptor)
     }
 
     pub fn shape(&self) -> &Shape {

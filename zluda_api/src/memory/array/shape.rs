@@ -57,6 +57,7 @@ impl Shape {
                 (true, true, 1.., _, 1..) if width == height && depth.is_multiple_of(6) => Geometry::LayeredCube,
                 _ => return Err(Error::invalid_value("the array's sides do not suit its flags")),
             };
+        require(element.side == 1 || height != 0, "a compressed array needs a height")?;
         let gathers = flags & CUDA_ARRAY3D_TEXTURE_GATHER != 0;
         require(!gathers || geometry == Geometry::Plane, "only a 2D array can be gathered from")?;
         let shape = Self { descriptor, element, geometry };

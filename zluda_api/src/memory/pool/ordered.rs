@@ -92,7 +92,7 @@ impl Memory {
         let point = (!stream.driver().backend().is_idle()).then(record).transpose()?;
         let removed = self.table.write().remove(address, starting_at(address, Kind::is_freeable));
         match removed {
-            Ok(allocation) => self.recycle(*allocation, point),
+            Ok(allocation) => self.recycle(allocation, point),
             Err(error) => {
                 let block = self.freeable_graph_block(address).ok_or(error)?;
                 block.set_live(false);
