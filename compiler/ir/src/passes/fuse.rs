@@ -1,12 +1,12 @@
 //! Fuses products into the sums that use them, where `ptxas` does.
 //!
 //! The rule was measured on hardware. Neither instruction may name a rounding mode, and they must agree on `.ftz`. A
-//! product fuses only if that leaves no use for it: every use must be such a sum in the same block, directly or through
-//! `neg`. Where two products want one sum, one that has no other use wins, and then the one on the left.
+//! product fuses only if that leaves no use for it: every use must be such a sum, directly or through `neg`, with no
+//! branch in between. Where two products want one sum, one that has no other use wins, and then the one on the left.
 
 use super::dead_code;
 use crate::expand::{Compound, Format};
-use crate::{Float, FloatMode, Function, Inst, Op, Value};
+use crate::{Binary, Block, Float, FloatMode, Function, Inst, Instruction, Op, Scope, Type, Value};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -58,8 +58,10 @@ struct Product {
 pub fn run(function: &mut Function) {
     let uses = function.use_counts();
     let mut fused: FxHashMap<Value, (Site, [Value; 2])> = FxHashMap::default();
-    for block in function.order() {
-        let mut products = find_products(function, &function[block].insts, &uses);
+    let blocks = function.order();
+    let stretches = |&block: &Block| function[block].insts.split(|&inst| hides_branches(function, &function[inst]));
+    for stretch in blocks.iter().flat_map(stretches) {
+        let mut products = find_products(function, stretch, &uses);
         products.retain(|product| product.other_uses == 0 && !product.sites.is_empty());
         products.sort_by_key(|product| (product.sites.len() > 1, product.sites[0].sum, product.sites[0].position));
         for product in products {
@@ -87,6 +89,18 @@ pub fn run(function: &mut Function) {
     });
     // The products have lost their uses, and must not look to the next passes like readers of their factors.
     dead_code::run(function);
+}
+
+/// Whether `ptxas` makes a branch or a call of `inst` before it looks for products.
+fn hides_branches(function: &Function, inst: &Instruction) -> bool {
+    let is = |ty: Type| function.ty(inst.args[0]) == ty;
+    match inst.op {
+        Op::Float(Float::Div | Float::Sqrt, _) | Op::Fence(Scope::System) | Op::Binary(Binary::DivS) => true,
+        Op::Binary(Binary::DivU | Binary::RemU) => !is(Type::B32),
+        Op::Binary(Binary::RemS) => !is(Type::B32) || function.as_constant(inst.args[1]).is_some(),
+        Op::Compound(Compound::Approximate { flush, .. }) => is(Type::B64) && !flush,
+        _ => false,
+    }
 }
 
 fn find_products(function: &Function, insts: &[Inst], uses: &SecondaryMap<Value, u32>) -> Vec<Product> {
