@@ -22,6 +22,8 @@ pub struct Kernel {
     pub shared_bytes: u32,
     /// Whether recursion or `alloca` needs a stack beyond the entry's frame. Set by `prepare`.
     pub needs_stack: bool,
+    /// Whether it must run with the CPU treating subnormal operands and results as zero. Set by `prepare`.
+    pub flushes: bool,
 }
 
 impl Kernel {
@@ -31,7 +33,14 @@ impl Kernel {
     pub fn new(name: &str) -> Kernel {
         let mut functions = PrimaryMap::new();
         functions.push(Function::new(name, &[], &[]));
-        Kernel { name: name.to_owned(), functions, parameter_bytes: 0, shared_bytes: 0, needs_stack: false }
+        Kernel {
+            name: name.to_owned(),
+            functions,
+            parameter_bytes: 0,
+            shared_bytes: 0,
+            needs_stack: false,
+            flushes: false,
+        }
     }
 
     pub fn entry(&self) -> &Function {

@@ -303,6 +303,14 @@ fn qualify(access: InstructionValue, align: u32, volatile: bool) {
 
 /// Functions and control flow.
 impl<'c> Code<'c> {
+    /// Tells the optimiser that every function will run with subnormal numbers flushed to zero.
+    pub fn assume_flushing(&self) {
+        let attribute = self.context.create_string_attribute("denormal-fp-math", "preserve-sign,preserve-sign");
+        for function in self.module.get_functions().filter(|function| function.count_basic_blocks() > 0) {
+            function.add_attribute(AttributeLoc::Function, attribute);
+        }
+    }
+
     /// Starts a function without a result. Its first block, the prologue, jumps to the one that the builder is left in.
     pub fn begin(&self, name: &str, params: &[Ty<'c>], linkage: Linkage, attributes: &[&str]) -> FunctionValue<'c> {
         let params: Vec<BasicMetadataTypeEnum> = params.iter().map(|&ty| ty.into()).collect();

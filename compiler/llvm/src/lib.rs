@@ -62,6 +62,9 @@ pub fn emit(request: &Request, output: Output) -> Result<Vec<u8>, Error> {
         Some((shape, plan)) => fast::emit(&code, &plan, shape),
         None => general::emit(&code, &form::general::Plan::new(function)),
     }
+    if request.kernel.flushes {
+        code.assume_flushing();
+    }
     code.module.verify().map_err(llvm)?;
     code.module.run_passes(PASSES, &machine, PassBuilderOptions::create()).map_err(llvm)?;
 

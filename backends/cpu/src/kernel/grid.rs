@@ -123,7 +123,7 @@ impl Grid {
 
     /// Runs blocks from the front of the range, until it is empty or one of them is parked.
     pub fn run(&self, worker: &mut Worker, blocks: &mut Range<u64>) -> Result<Option<Parked>, Fault> {
-        let _mode = FloatMode::set();
+        let _mode = FloatMode::set(self.prepared.kernel.flushes);
         while !blocks.is_empty() {
             if self.cancel.load(Ordering::Relaxed) != 0 {
                 blocks.start = blocks.end;
@@ -147,7 +147,7 @@ impl Grid {
 
     /// Gives a block of this grid another turn.
     pub fn resume(&self, worker: &mut Worker, parked: Parked) -> Result<Option<Parked>, Fault> {
-        let _mode = FloatMode::set();
+        let _mode = FloatMode::set(self.prepared.kernel.flushes);
         let own = std::mem::replace(&mut worker.block, parked.0);
         let pause = self.run_general(worker, false);
         let block = std::mem::replace(&mut worker.block, own);

@@ -4,7 +4,7 @@
 //! than its documented error, agree with it on special values, and use only exactly specified operations, so that they
 //! give the same bits everywhere. Each polynomial interpolates its function at Chebyshev points.
 
-use super::rounding::flush;
+use super::rounding::{flush, flush_result};
 use super::terms::{Bits, Like, Real};
 use crate::{Convert, Float, FloatCompare, Type};
 use serde::{Deserialize, Serialize};
@@ -15,8 +15,12 @@ use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E, TAU};
 pub enum Approximate {
     Reciprocal,
     ReciprocalRoot,
-    /// `div.approx`: a product with the reciprocal.
+    /// Exact, which is no slower on a CPU.
+    Root,
+    /// `div.full`, also exact.
     Quotient,
+    /// `div.approx` without `.ftz`: a product with the reciprocal, which is zero for the largest divisors.
+    FastQuotient,
     Exp2,
     Log2,
     Sin,
@@ -34,8 +38,10 @@ pub(super) fn evaluate<'a>(function: Approximate, ftz: bool, args: &[Real<'a>]) 
         Approximate::Reciprocal if ftz => flush(reciprocal(x)),
         Approximate::Reciprocal => reciprocal(x),
         Approximate::ReciprocalRoot => reciprocal_root(x),
-        Approximate::Quotient if ftz => flush(x * flush(reciprocal(args[1]))),
-        Approximate::Quotient => {
+        Approximate::Root => x.unary(Float::Sqrt),
+        Approximate::Quotient if ftz => flush_result(x / args[1], (x + x) / args[1]),
+        Approximate::Quotient => x / args[1],
+        Approximate::FastQuotient => {
             let subnormal = args[1].abs().lt(f32::MIN_POSITIVE);
             let [a, b] = [x, args[1]].map(|x| x.unless(subnormal, x * x.power_of_two(24)));
             a * flush(reciprocal(b))
@@ -124,7 +130,8 @@ fn log2_normal(x: Real) -> Real {
 /// the same keeps us beside it for every angle.
 fn fraction_of_turn(x: Real) -> Real {
     const TURNS_PER_RADIAN: f32 = 1.0 / TAU;
-    let angle = flush(x).abs();
+    // The hardware's sine is zero well above this, and no step below may come near the subnormal numbers.
+    let angle = x.abs().unless(x.abs().lt(x.power_of_two(-48)), 0.0);
     let nearest = angle * TURNS_PER_RADIAN;
     let turns = nearest.unless(angle.fma(TURNS_PER_RADIAN, -nearest).lt(0.0), Real(nearest.0 - 1));
     turns - turns.unary(Float::RoundEven)
@@ -140,5 +147,5 @@ fn tanh(x: Real) -> Real {
     let large = reciprocal(exp2_flushed(size * (2.0 * LOG2_E)) + 1.0).fma(-2.0, 1.0);
     // Near zero that difference cancels, and the series takes over.
     let small = polynomial(size * size, &[1.0, -1.0 / 3.0, 2.0 / 15.0]) * size;
-    Real(large.unless(size.lt(0.125), small).0 | x.sign())
+    Real(large.unless(size.lt(0.125), small).0 | x.sign()).unless(size.lt(x.power_of_two(-13)), x)
 }

@@ -4,8 +4,9 @@
 //! side is the sign of a *residual*, the exact result minus the nearest. A residual need only have the right sign. It
 //! is NaN or zero where nothing was rounded, and points back from an infinity that came from overflow.
 
+use super::Compound;
 use super::terms::{Bits, Real};
-use crate::{Compare, Convert, Float, FloatMode, Rounding, Type};
+use crate::{Compare, Convert, Float, FloatMode, Function, Instruction, Op, Rounding, Type};
 
 /// A result rounded to nearest, in any format, and where the exact result lies.
 #[derive(Clone, Copy)]
@@ -183,19 +184,22 @@ pub(super) fn in_mode<'a>(op: Float, mode: FloatMode, args: &[Real<'a>]) -> Real
     }
 }
 
-/// An `fma` whose first operand lies between 0 and 1.
-///
-/// Every `expf` takes a whole part with `fma.rm`: such an operand times a whole constant, plus a constant at least twice
-/// as large. The result is then so close to the addend that their difference is exact, and the residual needs no `f64`.
-pub(super) fn fma_of_saturated<'a>(mode: FloatMode, args: &[Real<'a>]) -> Real<'a> {
+/// Whether `inst` is an `fma.rm.f32` of the kind with which every `expf` takes a whole part: a saturated value times a
+/// whole constant, plus a constant at least twice as large.
+pub(super) fn is_near_addend(function: &Function, inst: &Instruction) -> bool {
+    let (Op::Float(Float::Fma, mode), &[a, b, c]) = (inst.op, &*inst.args) else { return false };
+    let constant = |value| function.as_constant(value).map(|bits| f32::from_bits(bits as u32));
+    let fits =
+        |(factor, addend): (f32, f32)| factor >= 1.0 && factor.fract() == 0.0 && (2.0 * factor..1e30).contains(&addend);
+    mode.rounding == Rounding::Down
+        && function.ty(a) == Type::B32
+        && function.producer(a).is_some_and(|it| it.op == Op::Compound(Compound::Saturate))
+        && constant(b).zip(constant(c)).is_some_and(fits)
+}
+
+/// Such a result is so close to the addend that their difference is exact, and the residual needs no `f64`.
+pub(super) fn fma_near_addend<'a>(args: &[Real<'a>]) -> Real<'a> {
     let (a, b, c) = (args[0], args[1], args[2]);
-    let constant = |x: Real| x.0.as_constant().filter(|_| x.is_single()).map(|bits| f32::from_bits(bits as u32));
-    let near_addend = constant(b).zip(constant(c)).is_some_and(|(factor, addend)| {
-        factor >= 1.0 && factor.fract() == 0.0 && (2.0 * factor..1e30).contains(&addend)
-    });
-    if mode.rounding != Rounding::Down || !near_addend {
-        return in_mode(Float::Fma, mode, args);
-    }
     let result = a.fma(b, c);
     result.unless(a.fma(b, c - result).lt(0.0), Real(result.0 - 1))
 }

@@ -27,7 +27,7 @@ const PIPELINE: &[(&str, Pass)] = &[
     ("simplify", Pass::Each(simplify::run)),
     ("fuse", Pass::Each(fuse::run)),
     ("settle NaNs", Pass::Each(nan::run)),
-    ("expand", Pass::Each(expand::run)),
+    ("expand", Pass::Whole(expand::run)),
     ("interleave locals", Pass::Each(interleave_locals::run)),
     ("simplify", Pass::Each(simplify::run)),
     ("single latches", Pass::Each(loops::single_latches)),

@@ -169,3 +169,33 @@ fn mend_edge(function: &mut Function, analysis: &Analysis, from: Block, edge: &m
         builder.jump(std::mem::replace(edge, block.into()));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Access, Space, Terminator};
+    use smallvec::smallvec;
+
+    #[test]
+    fn a_sum_that_starts_from_memory_is_mended_once_after_its_loop() {
+        let mut function = Function::new("sum", &[Type::B64, Type::B1], &[]);
+        let (address, again) = (function.params()[0], function.params()[1]);
+        let (body, exit) = (function.new_block(), function.new_block());
+        let (sum, total) = (function.add_param(body, Type::B32), function.add_param(exit, Type::B32));
+        let with = |block, value| Edge { block, args: smallvec![value] };
+        let mut builder = Builder::new(&mut function, Function::ENTRY);
+        let start = builder.load(Access::weak(Space::Global), address, Type::B32);
+        builder.branch(again, with(body, start), with(exit, start));
+        builder.block = body;
+        let next = builder.float(Float::Add, &[sum, start]);
+        builder.branch(again, with(body, next), with(exit, next));
+        builder.block = exit;
+        builder.store(Access::weak(Space::Global), address, &[total]);
+        builder.terminate(Terminator::Exit);
+
+        run(&mut function);
+        let selects = |block| function.instructions(block).filter(|inst| inst.op == Op::Select).count();
+        assert_eq!(function.order().into_iter().map(selects).sum::<usize>(), 1);
+        assert_eq!([Function::ENTRY, body, exit].map(selects), [0; 3]);
+    }
+}

@@ -97,16 +97,19 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
     }
 }
 
-/// While it lives, the thread rounds to nearest, keeps subnormals and masks exceptions. Then it has its own mode back.
+/// While it lives, the thread rounds to nearest and masks exceptions. Then it has its own mode back.
 pub struct FloatMode(u32);
 
 impl FloatMode {
     const DEFAULT: u32 = 0x1f80;
+    /// Subnormal results become zero, and subnormal operands count as zero.
+    const FLUSH: u32 = 0x8040;
 
-    pub fn set() -> FloatMode {
-        let mut saved = 0u32;
-        // SAFETY: both operands are readable words, and the mode is the one that Rust assumes.
-        unsafe { asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut saved, in(reg) &Self::DEFAULT, options(nostack)) };
+    pub fn set(flushes: bool) -> FloatMode {
+        let (mut saved, mode) = (0u32, if flushes { Self::DEFAULT | Self::FLUSH } else { Self::DEFAULT });
+        // SAFETY: both operands are readable words. The mode is the one that Rust assumes, unless the kernel flushes;
+        // such a kernel calls no routine, so the only floats that Rust then computes on are the kernel's own.
+        unsafe { asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut saved, in(reg) &mode, options(nostack)) };
         FloatMode(saved)
     }
 }

@@ -150,24 +150,37 @@ pub(super) fn extreme(op: &Operation, float: Float) -> Result<()> {
 }
 
 /// `div`, `rcp` and `sqrt`.
-///
-/// `div.full` and `sqrt.approx` are done exactly, which is within their bounds and no slower on a CPU.
 pub(super) fn divide(op: &Operation, float: Float) -> Result<()> {
     let ty = op.ty(&FLOATS[..2])?;
-    let names_no_rounding = match (op.opcode(), ty) {
-        ("div", Ty::F32) if op.flag("approx") => return approximate_as(op, ty, Approximate::Quotient),
+    match (op.opcode(), ty) {
+        ("div", Ty::F32) if op.flag("approx") => return fast_divide(op),
+        ("div", Ty::F32) if op.flag("full") => return approximate_as(op, ty, Approximate::Quotient),
+        ("sqrt", Ty::F32) if op.flag("approx") => return approximate_as(op, ty, Approximate::Root),
         ("rcp", _) if op.flag("approx") => return approximate_as(op, ty, Approximate::Reciprocal),
-        ("div", Ty::F32) => op.flag("full"),
-        ("sqrt", Ty::F32) => op.flag("approx"),
-        _ => false,
-    };
-    let floats = Floats::with_flush(op, ty);
-    let rounding = if names_no_rounding { Rounding::Nearest } else { op.required(ROUNDINGS)? };
+        _ => {}
+    }
+    let (floats, rounding) = (Floats::with_flush(op, ty), op.required(ROUNDINGS)?);
     let mut args = op.all_sources(1 + usize::from(op.opcode() == "div"), ty)?;
     if op.opcode() == "rcp" {
         args.insert(0, floats.format.one().like(args[0]));
     }
     op.write(ty, floats.apply(float, FloatMode { rounding, ..floats.mode() }, &args))
+}
+
+/// `div.approx`
+fn fast_divide(op: &Operation) -> Result<()> {
+    let floats = Floats::with_flush(op, Ty::F32);
+    let [a, b] = op.sources([Ty::F32; 2])?;
+    let approximate = |function, args: &[_]| compound(Compound::Approximate { function, flush: floats.flush }, args);
+    let quotient = match floats.flush {
+        true => floats.apply(
+            Float::Mul,
+            FloatMode { fusable: op.may_fuse(), ..floats.mode() },
+            &[a, approximate(Approximate::Reciprocal, &[b])],
+        ),
+        false => approximate(Approximate::FastQuotient, &[a, b]),
+    };
+    op.write(Ty::F32, quotient)
 }
 
 /// `rsqrt`, `ex2`, `lg2`, `sin`, `cos` and `tanh`.

@@ -135,7 +135,11 @@ impl<'c, 'a, 'k> Operation<'c, 'a, 'k> {
 
     /// The `b0` of a video instruction's `a.b0`.
     pub fn selector(&self, index: usize) -> Option<&'a str> {
-        if let Operand::Select(_, selector) = self.unsigned(index) { Some(selector) } else { None }
+        if let Some(Operand::Select(_, selector)) = (index < self.operands.len()).then(|| self.unsigned(index)) {
+            Some(selector)
+        } else {
+            None
+        }
     }
 
     /// A video instruction's source, whatever its sign and selector.
