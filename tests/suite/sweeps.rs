@@ -1,1 +1,0 @@
-//! Sweeps of arithmetic instructions, against answers recorded on NVIDIA's hardware.

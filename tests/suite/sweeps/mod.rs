@@ -1,0 +1,126 @@
+//! Sweeps of arithmetic instructions, against answers recorded on NVIDIA's hardware.
+//!
+//! The same code records the answers on NVIDIA's driver and replays them on ours. `tests/sweeps/README.md` says how.
+
+mod answers;
+mod forms;
+mod kernels;
+mod mutations;
+mod operands;
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs, ptr};
+
+use cuda_types::*;
+use understudy_testkit::{Driver, ENGINES, check, isolated, repository};
+
+use answers::Results;
+use forms::Role;
+use kernels::{BLOCK, Batch, COLUMN_BYTES};
+use operands::{CASES, Kind};
+
+/// Names the driver with which to record, in place of replaying.
+const RECORD_WITH: &str = "RECORD_WITH";
+/// Names a form, all of whose cases are printed.
+const SHOW_FORM: &str = "SHOW_FORM";
+
+macro_rules! sweeps {
+    ($($name:ident)*) => {$(
+        #[test]
+        fn $name() {
+            sweep(stringify!($name));
+        }
+    )*};
+}
+
+sweeps!(integer bits compare float half convert video approximate expression flush tensor);
+
+fn path(name: &str, extension: &str) -> PathBuf {
+    repository().join("tests/sweeps").join(name).with_extension(extension)
+}
+
+fn sweep(name: &str) {
+    if let Some(driver) = env::var_os(RECORD_WITH) {
+        return record(name, Driver::load(Path::new(&driver)));
+    }
+    let outcomes = ENGINES.map(|engine| isolated(&[("UNDERSTUDY_ENGINE", engine)], || replay(name)));
+    if let [Some(first), Some(second)] = outcomes {
+        print!("{}", first.stderr);
+        let digests =
+            |text: &str| text.lines().filter(|line| line.contains('\t')).map(str::to_owned).collect::<Vec<_>>();
+        assert_eq!(digests(&first.stdout), digests(&second.stdout), "the engines' approximations differ");
+    }
+}
+
+fn record(name: &str, driver: &Driver) {
+    driver.enter();
+    let mut text = format!("# {}\n", driver.hardware());
+    run_forms(name, driver, |results| writeln!(text, "{}\t{}", results.form.name, results.answer()).unwrap());
+    fs::write(path(name, "answers"), text).unwrap();
+}
+
+/// Prints the digests of approximate forms, which every engine must share.
+fn replay(name: &str) {
+    let text = fs::read_to_string(path(name, "answers")).unwrap();
+    let mut answers: HashMap<&str, &str> = text.lines().filter_map(|line| line.split_once('\t')).collect();
+    let mut failures = Vec::new();
+    Driver::ours().enter();
+    run_forms(name, Driver::ours(), |results| {
+        let form = results.form.name.as_str();
+        let difference = answers.remove(form).map_or(Some("no answer".to_owned()), |answer| results.difference(answer));
+        failures.extend(difference.map(|difference| format!("{form}: {difference}")));
+        if results.form.tolerance.is_some() {
+            println!("{form}\t{}", results.digest());
+        }
+    });
+    failures.extend(answers.keys().map(|form| format!("{form}: an answer without a form")));
+    assert!(failures.is_empty(), "{} forms failed:\n{}", failures.len(), failures.join("\n"));
+}
+
+fn run_forms(name: &str, driver: &Driver, mut report: impl FnMut(&Results)) {
+    let forms = forms::parse(&fs::read_to_string(path(name, "forms")).unwrap());
+    let shown = env::var(SHOW_FORM).ok();
+    let mut operands: HashMap<Vec<Kind>, Vec<Vec<u64>>> = HashMap::new();
+    for batch in kernels::batches(&forms) {
+        let inputs = operands.entry(batch.inputs.clone()).or_insert_with(|| operands::columns(&batch.inputs));
+        let memory = launch(driver, &batch, inputs);
+        let mut columns = memory.chunks(COLUMN_BYTES).skip(inputs.len());
+        for form in batch.forms {
+            let outputs =
+                form.kinds(Role::Output).into_iter().map(|kind| kind.decode(columns.next().unwrap())).collect();
+            let results = Results { form, inputs, outputs };
+            if shown.as_ref() == Some(&form.name) {
+                (0..CASES).for_each(|case| eprintln!("{}", results.describe(case)));
+            }
+            report(&results);
+        }
+    }
+}
+
+/// Gives the kernel's buffer, as it leaves it.
+fn launch(driver: &Driver, batch: &Batch, inputs: &[Vec<u64>]) -> Vec<u8> {
+    let outputs: usize = batch.forms.iter().map(|form| form.kinds(Role::Output).len()).sum();
+    let mut memory = vec![0; (inputs.len() + outputs) * COLUMN_BYTES];
+    for ((kind, column), bytes) in batch.inputs.iter().zip(inputs).zip(memory.chunks_mut(COLUMN_BYTES)) {
+        kind.encode(column, bytes);
+    }
+    let ptx = CString::new(batch.ptx()).unwrap();
+    let (mut module, mut kernel, mut buffer) = (CUmodule::NULL, CUfunction::NULL, 0);
+    // SAFETY: the pointers are to live locals, the buffer is as long as `memory`, and it is the kernel's one parameter.
+    unsafe {
+        check(driver.cuModuleLoadData(&mut module, ptx.as_ptr().cast()));
+        check(driver.cuModuleGetFunction(&mut kernel, module, c"sweep".as_ptr()));
+        check(driver.cuMemAlloc_v2(&mut buffer, memory.len()));
+        check(driver.cuMemcpyHtoD_v2(buffer, memory.as_ptr().cast(), memory.len()));
+        let (blocks, mut params) = (CASES as u32 / BLOCK, [(&raw mut buffer).cast()]);
+        let (params, extra) = (params.as_mut_ptr(), ptr::null_mut());
+        check(driver.cuLaunchKernel(kernel, blocks, 1, 1, BLOCK, 1, 1, 0, CUstream::NULL, params, extra));
+        check(driver.cuMemcpyDtoH_v2(memory.as_mut_ptr().cast(), buffer, memory.len()));
+        check(driver.cuMemFree_v2(buffer));
+        check(driver.cuModuleUnload(module));
+    }
+    memory
+}
