@@ -10,6 +10,20 @@ __global__ void use(int *out) {
     out[t] = int(pair.values[t % 3]) + pair.tag + twice(own + t) + offset + shape(t & 1)->area(t);
 }
 
+// Numba reaches the grid's barrier through these two functions of the device runtime.
+__global__ void pass_round(int *values) {
+    auto grid = cudaCGGetIntrinsicHandle(cudaCGScopeGrid);
+    int *kept;
+    if (cudaMalloc(&kept, sizeof *kept) != cudaSuccess) __trap();
+    for (int step = 0; step < 3; step++) {
+        *kept = values[(blockIdx.x + 1) % gridDim.x];
+        cudaCGSynchronize(grid, 0);
+        if (threadIdx.y == 7) values[blockIdx.x] = *kept;
+        cudaCGSynchronize(grid, 0);
+    }
+    cudaFree(kept);
+}
+
 int main() {
     Device<int> out(40);
     use<<<1, 40>>>(out);
@@ -19,5 +33,10 @@ int main() {
     int count;
     CHECK(cudaMemcpyFromSymbol(&count, calls, sizeof count));
     REQUIRE(count == 40);
+
+    Device<int> ring(std::vector<int>{1, 2, 3, 4, 5});
+    void *arguments[] = {&ring.data};
+    CHECK(cudaLaunchCooperativeKernel((void *)pass_round, 5, dim3(5, 8), arguments));
+    SAME(ring.read(), (std::vector<int>{4, 5, 1, 2, 3}));
     return passed();
 }

@@ -46,11 +46,12 @@ pub fn folder() -> PathBuf {
     repository().join("tests/kernels")
 }
 
+pub fn random(index: u32) -> u32 {
+    let mixed = (u64::from(index) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    ((mixed ^ (mixed >> 31)).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) as u32
+}
+
 pub fn input() -> Vec<u32> {
-    let random = |index: u32| {
-        let mixed = (u64::from(index) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        ((mixed ^ (mixed >> 31)).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) as u32
-    };
     let word = |index: u32| {
         let (_, keep, set) = REGIONS[(index / REGION_WORDS) as usize];
         random(index) & keep | set

@@ -3,6 +3,7 @@
 //! With `RECORD_DRIVER` set to the path of NVIDIA's driver, the same code records those outcomes instead.
 
 mod case;
+mod damage;
 mod launch;
 mod programs;
 
@@ -16,17 +17,19 @@ macro_rules! files {
     ($($file:ident)*) => {
         $(#[test] fn $file() { run_file(stringify!($file)) })*
 
-        #[test]
-        fn every_file_is_run() {
-            let paths = fs::read_dir(case::folder()).unwrap().map(|entry| entry.unwrap().path());
-            for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "ptx")) {
-                assert!([$(stringify!($file)),*].iter().any(|file| path.file_stem().unwrap() == *file), "{path:?}");
-            }
-        }
+        const FILES: &[&str] = &[$(stringify!($file)),*];
     };
 }
 
 files!(asynchronous atomics barriers calls errors flow matrices memory modules runtime warps);
+
+#[test]
+fn every_file_is_run() {
+    let paths = fs::read_dir(case::folder()).unwrap().map(|entry| entry.unwrap().path());
+    for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "ptx")) {
+        assert!(FILES.iter().any(|file| path.file_stem().unwrap() == *file), "{path:?}");
+    }
+}
 
 /// Starts a child's report of a case, and ends what the kernel printed.
 const MARK: &str = "\n@@ ";

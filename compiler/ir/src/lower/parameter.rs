@@ -25,6 +25,9 @@ fn layout(declaration: &Declaration) -> Result<Vec<(u32, Type)>> {
     if size > MAX_BYTES {
         return Err(unsupported(format!("a parameter of more than {MAX_BYTES} bytes")));
     }
+    if declaration.elements == 0 {
+        return Err(unsupported("a function with a variable number of arguments"));
+    }
     let (mut pieces, mut offset) = (Vec::new(), 0);
     for ty in [Type::B64, Type::B32, Type::B16, Type::B8] {
         while offset + ty.bytes() <= size as u32 {

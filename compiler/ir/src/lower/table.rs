@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 use understudy_ptx::Instruction;
 
-use super::{Context, Result, arithmetic, call, control, memory, tensor, warp};
+use super::{Context, Result, arithmetic, call, control, memory, runtime, tensor, warp};
 
 pub(super) type Lower = for<'a, 'k> fn(&mut Context<'a, 'k>) -> Result<()>;
 
@@ -105,6 +105,7 @@ pub fn instruction_page() -> String {
         }
         page.extend(rows.iter().map(|row| format!("| `{}` | {} |\n", row.name, row.note)));
     }
+    page += &format!("\n## Functions that the driver provides\n\n{}\n", quoted(&mut runtime::names()));
     page += "\n## Not supported\n\n| Feature | Instructions |\n|---|---|\n";
     page.extend(MISSING.iter().map(|(what, names)| format!("| {what} | {} |\n", quoted(&mut names.iter().copied()))));
     page
