@@ -36,6 +36,7 @@ pub struct Owner {
 }
 
 impl Owner {
+    #[inline]
     pub fn of(context: &Context) -> Self {
         Self { device: context.device_id(), context: Some((context.id(), context.handle())) }
     }
@@ -84,6 +85,7 @@ pub enum Residence {
 
 impl Kind {
     /// Whether `cuMemFree` and `cuMemFreeAsync` take it.
+    #[inline]
     pub fn is_freeable(&self) -> bool {
         match self {
             Self::Device(_) | Self::Managed { .. } | Self::Pooled { .. } => true,
@@ -109,6 +111,7 @@ impl Kind {
         }
     }
 
+    #[inline]
     pub fn pool(&self) -> Option<&Live<Pool>> {
         match self {
             Self::Pooled { pool, .. } => Some(pool),

@@ -37,35 +37,51 @@ impl Store {
         (budget.free.load(Ordering::Relaxed), budget.total)
     }
 
-    #[inline]
     pub fn charge(&'static self, device: DeviceId, bytes: u64) -> Result<Charge> {
-        let budget = &self.budgets[device.index()];
-        let bytes = bytes.checked_next_multiple_of(UNIT).ok_or_else(out_of_memory)?;
-        let taken = budget.free.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |free| free.checked_sub(bytes));
-        taken.map(|_| Charge { budget, bytes }).map_err(|_| out_of_memory())
+        self.take(device, bytes).map(|()| Charge { store: self, device, bytes })
     }
 
-    /// Host memory is charged to no device. Nor is managed memory, which CUDA lets a program oversubscribe.
-    #[inline]
+    #[inline(always)]
     pub fn block(&'static self, placement: Placement, bytes: u64) -> Result<Block> {
-        let charge = match placement {
-            Placement::Device(device) | Placement::Low(device) => Some(self.charge(device, bytes)?),
-            Placement::Pinned | Placement::LowPinned | Placement::Managed => None,
-        };
-        let address = self.backend.memory().allocate(placement, bytes)?;
-        Ok(Block { store: self, placement, address, bytes, _charge: charge })
+        let payer = payer(placement);
+        payer.map_or(Ok(()), |device| self.take(device, bytes))?;
+        let address = self.backend.memory().allocate(placement, bytes);
+        let address = address.inspect_err(|_| payer.into_iter().for_each(|device| self.refund(device, bytes)))?;
+        Ok(Block { store: self, placement, address, bytes })
+    }
+
+    #[inline]
+    fn take(&self, device: DeviceId, bytes: u64) -> Result {
+        let left = |free: u64| free.checked_sub(bytes.checked_next_multiple_of(UNIT)?);
+        let taken = self.budgets[device.index()].free.fetch_update(Ordering::Relaxed, Ordering::Relaxed, left);
+        taken.map(drop).map_err(|_| out_of_memory())
+    }
+
+    #[inline]
+    fn refund(&self, device: DeviceId, bytes: u64) {
+        self.budgets[device.index()].free.fetch_add(bytes.next_multiple_of(UNIT), Ordering::Relaxed);
     }
 }
 
+/// Host memory is charged to no device. Nor is managed memory, which CUDA lets a program oversubscribe.
+#[inline]
+fn payer(placement: Placement) -> Option<DeviceId> {
+    match placement {
+        Placement::Device(device) | Placement::Low(device) => Some(device),
+        Placement::Pinned | Placement::LowPinned | Placement::Managed => None,
+    }
+}
+
+/// A part of a budget, for memory that is not a [`Block`].
 pub struct Charge {
-    budget: &'static Budget,
+    store: &'static Store,
+    device: DeviceId,
     bytes: u64,
 }
 
 impl Drop for Charge {
-    #[inline]
     fn drop(&mut self) {
-        self.budget.free.fetch_add(self.bytes, Ordering::Relaxed);
+        self.store.refund(self.device, self.bytes);
     }
 }
 
@@ -75,7 +91,6 @@ pub struct Block {
     placement: Placement,
     address: Address,
     bytes: u64,
-    _charge: Option<Charge>,
 }
 
 impl Block {
@@ -96,6 +111,9 @@ impl Drop for Block {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: this is the one owner of the allocation, and is dropped only when no work uses it.
-        unsafe { self.store.backend.memory().free(self.placement, self.address, self.bytes) }
+        unsafe { self.store.backend.memory().free(self.placement, self.address, self.bytes) };
+        if let Some(device) = payer(self.placement) {
+            self.store.refund(device, self.bytes);
+        }
     }
 }

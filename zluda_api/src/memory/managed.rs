@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use cuda_types::*;
-use understudy_backend::{Address, Placement};
+use rustc_hash::FxHashMap;
+use understudy_backend::{Access, Address, Placement};
 
-use super::allocation::{Kind, Owner, Residence};
+use super::allocation::{Claim, Kind, Owner, Residence};
 use super::{Location, Memory, Table, needs};
 use crate::{Context, Driver, Error, Result, require};
 
@@ -39,6 +40,17 @@ impl Advice {
             self.0.insert(edge, self.at(edge));
         }
         self.0.range_mut(pages).for_each(|(_, hints)| change(hints));
+    }
+
+    /// Where most of the pages were last sent. What was never sent anywhere is with the host.
+    fn commonest_place(&self, pages: Range<u64>) -> Location {
+        let mut counts = FxHashMap::<Location, u64>::default();
+        let edges = self.0.range(pages.clone()).map(|(&edge, _)| edge).chain([pages.end]);
+        edges.fold(pages.start, |start, end| {
+            *counts.entry(self.at(start).last_prefetch.unwrap_or(Location::Host)).or_default() += end - start;
+            end
+        });
+        counts.into_iter().max_by_key(|&(_, pages)| pages).map_or(Location::Host, |(place, _)| place)
     }
 
     /// What holds for all of the pages.
@@ -155,6 +167,25 @@ impl Memory {
 
     pub fn hints(&self, address: Address, bytes: u64) -> Result<Hints> {
         self.table.write().advice(address, bytes).map(|(advice, pages)| advice.common(pages))
+    }
+
+    /// `cuMemGetLocationInfo`: where each `step` bytes of managed or pageable memory are.
+    pub fn places(&self, address: Address, bytes: u64, step: u64) -> Result<Vec<Location>> {
+        require(step != 0 && step <= bytes, "the step is zero or longer than the range")?;
+        let mut table = self.table.write();
+        let pageable = Advice::default();
+        let advice = match table.reach(address, bytes, Claim::Any, Access::None)? {
+            Residence::Pageable => &pageable,
+            _ => table.advice(address, bytes)?.0,
+        };
+        let mut places = Vec::new();
+        places
+            .try_reserve(bytes.div_ceil(step) as usize)
+            .map_err(|_| Error::invalid_value("there are too many steps"))?;
+        let pages =
+            |offset: u64| (address + offset) / PAGE..(address + offset + step.min(bytes - offset)).div_ceil(PAGE);
+        places.extend((0..bytes).step_by(step as usize).map(|offset| advice.commonest_place(pages(offset))));
+        Ok(places)
     }
 
     /// `cuStreamAttachMemAsync`. Attaching restricts nothing where host and device may use the memory at once.

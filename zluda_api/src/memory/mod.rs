@@ -50,7 +50,7 @@ pub struct Memory {
 
 #[derive(Default)]
 struct Table {
-    allocations: RangeMap<Allocation>,
+    allocations: RangeMap<Box<Allocation>>,
     /// The start and size of each range from `cuMemAddressReserve`. What is mapped in it is among the allocations.
     reservations: BTreeMap<Address, u64>,
     /// Where each handle from another process is open.
@@ -61,27 +61,29 @@ struct Table {
 }
 
 impl Table {
-    #[inline]
+    #[inline(always)]
     fn insert(&mut self, address: Address, bytes: u64, owner: Owner, kind: Kind) -> Address {
         self.last_id += 1;
-        let allocation = Allocation { address, bytes, id: self.last_id, owner, sync_memops: false, kind };
+        let allocation = Box::new(Allocation { address, bytes, id: self.last_id, owner, sync_memops: false, kind });
         self.allocations.insert(address..address + bytes, allocation);
         address
     }
 
     fn find(&self, address: Address) -> Result<&Allocation> {
-        self.allocations.get(address).ok_or_else(|| unknown(address))
+        self.allocations.get(address).map(Box::as_ref).ok_or_else(|| unknown(address))
     }
 
     fn find_mut(&mut self, address: Address) -> Result<&mut Allocation> {
-        self.allocations.get_mut(address).ok_or_else(|| unknown(address))
+        self.allocations.get_mut(address).map(Box::as_mut).ok_or_else(|| unknown(address))
     }
 
     /// Removes the allocation that starts at `address`, if `may_go` agrees.
     #[inline]
-    fn remove(&mut self, address: Address, may_go: impl Fn(Option<&Allocation>) -> Result) -> Result<Allocation> {
-        may_go(self.allocations.get(address))?;
-        let allocation = self.allocations.remove(address).ok_or_else(|| unknown(address))?;
+    fn remove(&mut self, address: Address, may_go: impl Fn(Option<&Allocation>) -> Result) -> Result<Box<Allocation>> {
+        let Some(allocation) = self.allocations.remove_if(address, |allocation| may_go(Some(allocation)).is_ok())
+        else {
+            return may_go(self.find(address).ok()).and_then(|()| Err(unknown(address)));
+        };
         if let Kind::Imported(import) = &allocation.kind {
             self.imports.remove(&import.handle);
         }
@@ -109,6 +111,7 @@ impl Memory {
     }
 
     /// `cuMemAlloc`.
+    #[inline]
     pub fn allocate(&'static self, context: &Context, bytes: u64) -> Result<Address> {
         require(bytes != 0, "an allocation cannot be empty")?;
         let block = self.block(device_placement(context), bytes)?;
@@ -122,12 +125,14 @@ impl Memory {
     }
 
     /// `cuMemFree`, which takes any context's memory and needs no context itself.
+    #[inline]
     pub fn free(&self, driver: &Driver, address: Address) -> Result {
         if address == 0 {
             return Ok(());
         }
         match self.remove_when_unused(driver, address, starting_at(address, Kind::is_freeable)) {
-            Ok(allocation) => self.recycle(allocation, None),
+            Ok(allocation) if allocation.kind.pool().is_none() => {}
+            Ok(allocation) => self.recycle(*allocation, None),
             Err(error) => {
                 let block = self.freeable_graph_block(address).ok_or(error)?;
                 driver.synchronize()?;
@@ -146,7 +151,7 @@ impl Memory {
     pub(crate) fn release_context(&self, context: ContextId) {
         let mut table = self.table.write();
         let is_its = |allocation: &&Allocation| allocation.owner.is(context) && !allocation.kind.is_lent();
-        let owned = table.allocations.values().filter(is_its);
+        let owned = table.allocations.values().map(Box::as_ref).filter(is_its);
         let addresses: Vec<_> = owned.map(|allocation| allocation.address).collect();
         let removed: Vec<_> = addresses.into_iter().map(|address| table.remove(address, |_| Ok(()))).collect();
         drop(table);
@@ -155,9 +160,11 @@ impl Memory {
     }
 
     /// Memory from the back end. Before giving up, it takes back what pools and pending frees are holding.
-    #[inline]
+    #[inline(always)]
     fn block(&'static self, placement: Placement, bytes: u64) -> Result<Block> {
-        self.under_pressure(|| self.store.block(placement, bytes))
+        self.store
+            .block(placement, bytes)
+            .or_else(|error| self.relieve_and_retry(error, || self.store.block(placement, bytes)))
     }
 
     /// Waits for pending work first, unless the call is going to be refused anyway.
@@ -167,7 +174,7 @@ impl Memory {
         driver: &Driver,
         address: Address,
         may_go: impl Fn(Option<&Allocation>) -> Result,
-    ) -> Result<Allocation> {
+    ) -> Result<Box<Allocation>> {
         if !driver.backend().is_idle() {
             may_go(self.table.read().find(address).ok())?;
             driver.synchronize()?;

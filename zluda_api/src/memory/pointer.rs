@@ -94,7 +94,7 @@ impl Table {
     fn attribute(&self, viewer: Option<&Context>, attribute: CUpointer_attribute, address: Address) -> Option<Value> {
         // Memory of a 32-bit context is not part of the unified address space.
         let is_low = |found: &&Allocation| matches!(&found.kind, Kind::Device(block) if matches!(block.placement(), Placement::Low(_)));
-        let found = self.allocations.get(address).filter(|found| !is_low(found))?;
+        let found = self.find(address).ok().filter(|found| !is_low(found))?;
         // A mapping's range is that of its reservation.
         let (start, bytes) = self.reservation(address).unwrap_or((found.address, found.bytes));
         match attribute {

@@ -4,7 +4,8 @@
 //! starts in its granule or the one before. Large ranges are in a tree.
 
 use std::collections::BTreeMap;
-use std::collections::hash_map::Entry;
+
+use std::collections::btree_map::Entry;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -13,11 +14,11 @@ const GRANULE: u64 = 16 << 10;
 
 /// Ranges are never empty and never overlap.
 pub struct RangeMap<V> {
-    /// Each list is sorted and not empty.
+    /// Each list is sorted, and only that of `emptied` can be empty.
     small: FxHashMap<u64, Vec<Item<V>>>,
     large: BTreeMap<u64, Item<V>>,
-    /// An emptied list, kept so that allocating and freeing in a loop does not go to the heap.
-    spare: Vec<Item<V>>,
+    /// The granule whose list was emptied last. It stays for now, since programs allocate and free in loops.
+    emptied: u64,
 }
 
 struct Item<V> {
@@ -27,7 +28,7 @@ struct Item<V> {
 
 impl<V> Default for RangeMap<V> {
     fn default() -> Self {
-        Self { small: FxHashMap::default(), large: BTreeMap::new(), spare: Vec::new() }
+        Self { small: FxHashMap::default(), large: BTreeMap::new(), emptied: 0 }
     }
 }
 
@@ -43,24 +44,35 @@ impl<V> RangeMap<V> {
         if range.end - start > GRANULE {
             self.large.insert(start, Item { range, value });
         } else {
-            let items = self.small.entry(start / GRANULE).or_insert_with(|| std::mem::take(&mut self.spare));
+            let items = self.small.entry(start / GRANULE).or_default();
             items.insert(rank(items, start), Item { range, value });
         }
     }
 
     /// Removes the range that starts at `start`.
-    #[inline]
     pub fn remove(&mut self, start: u64) -> Option<V> {
-        if let Entry::Occupied(mut items) = self.small.entry(start / GRANULE)
-            && let Ok(index) = items.get().binary_search_by_key(&start, |item| item.range.start)
+        self.remove_if(start, |_| true)
+    }
+
+    #[inline]
+    pub fn remove_if(&mut self, start: u64, may_go: impl Fn(&V) -> bool) -> Option<V> {
+        let granule = start / GRANULE;
+        if let Some(items) = self.small.get_mut(&granule)
+            && let Ok(index) = items.binary_search_by_key(&start, |item| item.range.start)
         {
-            let item = items.get_mut().remove(index);
-            if items.get().is_empty() {
-                self.spare = items.remove();
+            let value = may_go(&items[index].value).then(|| items.remove(index).value);
+            if items.is_empty() && self.emptied != granule {
+                let before = std::mem::replace(&mut self.emptied, granule);
+                if self.small.get(&before).is_some_and(Vec::is_empty) {
+                    self.small.remove(&before);
+                }
             }
-            return Some(item.value);
+            return value;
         }
-        self.large.remove(&start).map(|item| item.value)
+        match self.large.entry(start) {
+            Entry::Occupied(item) if may_go(&item.get().value) => Some(item.remove().value),
+            _ => None,
+        }
     }
 
     #[inline]

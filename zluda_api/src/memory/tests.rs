@@ -263,6 +263,8 @@ fn advice_holds_for_a_range_only_if_it_holds_for_every_page() {
     advise(2, 1, CU_MEM_ADVISE_SET_ACCESSED_BY, 0).unwrap();
     advise(3, 1, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, CU_DEVICE_CPU).unwrap();
     memory.prefetch(&[(start, 1, Some(Location::Device(DeviceId(1))))]).unwrap();
+    assert_eq!(memory.places(start, 4 << 12, 3 << 12), Ok(vec![Location::Host; 2]));
+    assert_eq!(memory.places(start, 5000, 4096), Ok(vec![Location::Device(DeviceId(1)), Location::Host]));
     assert_eq!(code(advise(0, 1, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, 2)), CUDA_ERROR_INVALID_DEVICE);
     assert_eq!(code(advise(0, 7 << 12, CU_MEM_ADVISE_SET_READ_MOSTLY, 0)), CUDA_ERROR_INVALID_VALUE);
 

@@ -198,7 +198,7 @@ impl Table {
             )?;
             Ok(allocation.address..allocation.end())
         };
-        self.allocations.overlapping(range.clone()).into_iter().map(whole).collect()
+        self.allocations.overlapping(range.clone()).into_iter().map(Box::as_ref).map(whole).collect()
     }
 }
 

@@ -7,7 +7,7 @@ use zluda_api::{Result, StreamRef, require};
 
 use super::batch::{check_batch, is_legacy};
 use super::no_flags;
-use crate::from_cuda::slice;
+use crate::from_cuda::{slice, write_array};
 use crate::{Call, Out};
 
 /// Prefetches or only discards a batch of ranges: `location` says where each goes, by its index.
@@ -115,6 +115,21 @@ impl Call {
         unsafe {
             self.cuMemPrefetchBatchAsync(pointers, sizes, count, locations, starts, location_count, flags, stream)
         }
+    }
+
+    /// Every page is counted, so the interval for sampling is only checked.
+    pub unsafe fn cuMemGetLocationInfo(
+        self,
+        pointer: CUdeviceptr,
+        bytes: usize,
+        step: usize,
+        sampling: usize,
+        locations: *mut CUmemLocation,
+    ) -> Result {
+        require(sampling <= step, "the interval for sampling is longer than the step")?;
+        let places = self.working_driver()?.memory.places(pointer, bytes as u64, step as u64)?;
+        // SAFETY: the program gives room for one location for each step.
+        unsafe { write_array(locations, &places.into_iter().map(Location::to_cuda).collect::<Vec<_>>()) }
     }
 
     pub fn cuStreamAttachMemAsync(self, stream: StreamRef, pointer: CUdeviceptr, bytes: usize, flags: u32) -> Result {

@@ -39,6 +39,7 @@ impl Arena {
         Self { page, runs: Runs::new(reach, max_cached), slabs: FxHashMap::default(), open }
     }
 
+    #[inline]
     pub fn allocate(&mut self, bytes: u64) -> Option<Address> {
         let Some((slot, class)) = self.slot_for(bytes) else { return self.runs.take(bytes) };
         let open = &mut self.open[class];
@@ -58,6 +59,7 @@ impl Arena {
 
     /// # Safety
     /// The arguments are those of a live allocation from this arena, which nothing uses again.
+    #[inline]
     pub unsafe fn free(&mut self, address: Address, bytes: u64) {
         // SAFETY: an allocation without a slot is a whole run, which the caller gives up.
         let Some((slot, class)) = self.slot_for(bytes) else { return unsafe { self.runs.give_back(address, bytes) } };

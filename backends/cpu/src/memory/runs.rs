@@ -40,6 +40,7 @@ impl Runs {
         Self { space, exports, page_bits, cached: Vec::new(), cached_bytes: 0, max_cached, frees: 0 }
     }
 
+    #[inline]
     pub fn take(&mut self, bytes: u64) -> Option<Address> {
         let (class, size) = (bytes <= MAX_BYTES).then(|| self.class_of(bytes))?;
         if let Some(cached) = self.cached.get_mut(class).and_then(VecDeque::pop_back) {
@@ -54,6 +55,7 @@ impl Runs {
 
     /// # Safety
     /// The arguments are those of one [`Runs::take`], and nothing uses the run again.
+    #[inline]
     pub unsafe fn give_back(&mut self, address: Address, bytes: u64) {
         let (class, size) = self.class_of(bytes);
         let run = address..address + size;
@@ -79,6 +81,7 @@ impl Runs {
     }
 
     /// Gives the oldest runs back to the system until at most `bytes` are cached.
+    #[cold]
     fn shrink_cache(&mut self, bytes: u64) {
         let mut classes: Vec<_> = self.cached.iter_mut().filter(|class| !class.is_empty()).collect();
         let mut leaving = Vec::new();

@@ -39,6 +39,7 @@ impl Space {
         Self { reach, mappings: BTreeMap::new(), free: FreeRanges::default() }
     }
 
+    #[inline(never)]
     pub fn take(&mut self, bytes: u64) -> Option<Address> {
         if bytes >= ALONE {
             return self.map(bytes);

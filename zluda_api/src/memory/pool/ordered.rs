@@ -92,7 +92,7 @@ impl Memory {
         let point = (!stream.driver().backend().is_idle()).then(record).transpose()?;
         let removed = self.table.write().remove(address, starting_at(address, Kind::is_freeable));
         match removed {
-            Ok(allocation) => self.recycle(allocation, point),
+            Ok(allocation) => self.recycle(*allocation, point),
             Err(error) => {
                 let block = self.freeable_graph_block(address).ok_or(error)?;
                 block.set_live(false);
@@ -143,18 +143,23 @@ impl Memory {
         self.pools.is_holding.fetch_or(is_holding, Ordering::Release);
     }
 
-    /// Tries to get memory, and again after each step of taking back what is held.
-    #[inline]
+    /// Tries to get memory, taking back what is held if need be.
     pub(in crate::memory) fn under_pressure<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
-        let again = |relieve: &dyn Fn(), error: Error| {
-            if error.code() != CUDA_ERROR_OUT_OF_MEMORY {
-                return Err(error);
-            }
-            relieve();
+        attempt().or_else(|error| self.relieve_and_retry(error, attempt))
+    }
+
+    /// After `attempt` failed with `error`: releases what is unused and tries again, and then what is still being freed.
+    #[cold]
+    pub(in crate::memory) fn relieve_and_retry<T>(&self, error: Error, attempt: impl Fn() -> Result<T>) -> Result<T> {
+        if error.code() != CUDA_ERROR_OUT_OF_MEMORY {
+            return Err(error);
+        }
+        self.release_held(|_| 0);
+        attempt().or_else(|_| {
+            self.await_frees();
             self.release_held(|_| 0);
             attempt()
-        };
-        attempt().or_else(|error| again(&|| (), error)).or_else(|error| again(&|| self.await_frees(), error))
+        })
     }
 
     fn await_frees(&self) {
