@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use understudy_ir::lower::Program;
 use understudy_ir::{Kernel, Shape};
 use understudy_options::message::Escaped;
@@ -55,6 +55,8 @@ impl Selection {
     /// The file's modules, each of which may fail by itself. They are read one at a time, as libraries can be huge.
     pub fn for_each_module(&self, mut visit: impl FnMut(Result<Module>) -> Result<()>) -> Result<()> {
         let name = Escaped(self.file.display());
+        // A device or a pipe might never end.
+        ensure!(fs::metadata(&self.file).map_or(true, |found| found.is_file()), "{name} is not a plain file");
         let file = fs::read(&self.file).with_context(|| format!("cannot read {name}"))?;
         let groups = image::in_file(&file).with_context(|| name.to_string())?;
         let mut is_empty = true;

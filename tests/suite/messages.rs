@@ -94,4 +94,5 @@ fn files_that_hold_no_kernels_are_refused_without_a_crash() {
         }
     }
     says_once(&understudy().args(["inspect", "/nonexistent"]).run(), &["cannot read /nonexistent"]);
+    says_once(&understudy().args(["inspect", "/"]).run(), &["/ is not a plain file"]);
 }
