@@ -28,7 +28,14 @@ pub enum Approximate {
     Tanh,
 }
 
-/// With `.ftz`, the caller has flushed `f32` operands.
+impl Approximate {
+    /// Whether a subnormal operand gives the same result as zero.
+    pub(super) fn ignores_subnormals(self) -> bool {
+        matches!(self, Approximate::Exp2 | Approximate::Sin | Approximate::Cos)
+    }
+}
+
+/// With `.ftz`, the caller has flushed the `f32` operands for which that matters.
 pub(super) fn evaluate<'a>(function: Approximate, ftz: bool, args: &[Real<'a>]) -> Real<'a> {
     let x = args[0];
     match function {

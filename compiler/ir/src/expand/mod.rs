@@ -98,7 +98,10 @@ impl Plan {
             }
             Op::Float(..) if rounding::is_near_addend(function, inst) => Method::NearAddend,
             Op::Float(op, mode) => Method::Float(op, mode),
-            Op::Compound(compound) => Method::Compound(compound),
+            Op::Compound(compound) => {
+                flushes &= !matches!(compound, Compound::Approximate { function, .. } if function.ignores_subnormals());
+                Method::Compound(compound)
+            }
             _ => return None,
         };
         let flushes_operand = inst.args.iter().map(|&arg| flushes && !subnormals::is_flushed(function, arg)).collect();

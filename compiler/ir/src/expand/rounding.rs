@@ -186,7 +186,7 @@ pub(super) fn in_mode<'a>(op: Float, mode: FloatMode, args: &[Real<'a>]) -> Real
 
 /// Whether `inst` is an `fma.rm.f32` of the kind with which every `expf` takes a whole part: a saturated value times a
 /// whole constant, plus a constant at least twice as large.
-pub(super) fn is_near_addend(function: &Function, inst: &Instruction) -> bool {
+pub(crate) fn is_near_addend(function: &Function, inst: &Instruction) -> bool {
     let (Op::Float(Float::Fma, mode), &[a, b, c]) = (inst.op, &*inst.args) else { return false };
     let constant = |value| function.as_constant(value).map(|bits| f32::from_bits(bits as u32));
     let fits =
@@ -201,5 +201,5 @@ pub(super) fn is_near_addend(function: &Function, inst: &Instruction) -> bool {
 pub(super) fn fma_near_addend<'a>(args: &[Real<'a>]) -> Real<'a> {
     let (a, b, c) = (args[0], args[1], args[2]);
     let result = a.fma(b, c);
-    result.unless(a.fma(b, c - result).lt(0.0), Real(result.0 - 1))
+    Real(result.0 + a.fma(b, c - result).lt(0.0).extend(true, Type::B32))
 }

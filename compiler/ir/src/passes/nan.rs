@@ -9,8 +9,9 @@
 //! `f64` operations pass on payloads as CPUs do. Only their `neg` and `abs` differ: these quieten a NaN and leave its
 //! sign.
 
+use crate::expand::rounding::is_near_addend;
 use crate::expand::{Compound, Format};
-use crate::{Block, Builder, Convert, Edge, Float, FloatCompare, Function, Inst, Op, Type, Value};
+use crate::{Block, Builder, Convert, Edge, Float, FloatCompare, Function, Inst, Instruction, Op, Type, Value};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -34,9 +35,11 @@ fn reading(op: Op, position: usize) -> Reading {
     }
 }
 
-/// Whether `op`, with a result of type `ty`, may give a NaN other than the hardware's.
-fn loosens(op: Op, ty: Type) -> bool {
-    match op {
+/// Whether `inst`, with a result of type `ty`, may give a NaN other than the hardware's.
+fn loosens(function: &Function, inst: &Instruction, ty: Type) -> bool {
+    match inst.op {
+        // Every `expf` reads the bits of this one, which is never NaN.
+        _ if is_near_addend(function, inst) => false,
         Op::Float(Float::Neg | Float::Abs, _) => true,
         Op::Float(..) | Op::Compound(Compound::Approximate { .. } | Compound::Flush) => ty == Type::B32,
         Op::Compound(Compound::Convert { from: Format::F16, to: Format::F32, .. }) => true,
@@ -58,7 +61,7 @@ impl Analysis {
         let mut inputs: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
         for block in function.order() {
             for inst in function.instructions(block) {
-                loose.extend(inst.results.first().filter(|&&result| loosens(inst.op, function.ty(result))));
+                loose.extend(inst.results.first().filter(|&&result| loosens(function, inst, function.ty(result))));
                 for (position, &arg) in inst.args.iter().enumerate() {
                     match reading(inst.op, position) {
                         Reading::Blind => {}
