@@ -9,8 +9,9 @@ mod mutations;
 mod operands;
 
 use std::collections::HashMap;
-use std::ffi::CString;
+use std::ffi::{CString, c_int};
 use std::fmt::Write;
+use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::{env, fs, ptr};
 
@@ -86,7 +87,7 @@ fn run_forms(name: &str, driver: &Driver, mut report: impl FnMut(&Results)) {
     let mut operands: HashMap<Vec<Kind>, Vec<Vec<u64>>> = HashMap::new();
     for batch in kernels::batches(&forms) {
         let inputs = operands.entry(batch.inputs.clone()).or_insert_with(|| operands::columns(&batch.inputs));
-        let memory = launch(driver, &batch, inputs);
+        let memory = rounding_upwards(|| launch(driver, &batch, inputs));
         let mut columns = memory.chunks(COLUMN_BYTES).skip(inputs.len());
         for form in batch.forms {
             let outputs =
@@ -98,6 +99,23 @@ fn run_forms(name: &str, driver: &Driver, mut report: impl FnMut(&Results)) {
             report(&results);
         }
     }
+}
+
+/// Runs `body` in an unusual rounding mode, which the driver must neither use nor change.
+fn rounding_upwards<T>(body: impl FnOnce() -> T) -> T {
+    const UPWARD: c_int = if cfg!(target_arch = "x86_64") { 0x800 } else { 0x40_0000 };
+    // SAFETY: these are the C library's signatures, and `body` itself computes with no floats.
+    unsafe extern "C" {
+        safe fn fegetround() -> c_int;
+        safe fn fesetround(mode: c_int) -> c_int;
+    }
+    let usual = fegetround();
+    assert_eq!(fesetround(UPWARD), 0);
+    let result = body();
+    // A third lies between two floats, so it shows the mode that arithmetic really uses.
+    assert_eq!(black_box(1.0f64) / black_box(3.0), (1.0f64 / 3.0).next_up(), "the driver changed the rounding mode");
+    fesetround(usual);
+    result
 }
 
 /// Gives the kernel's buffer, as it leaves it.
