@@ -20,6 +20,10 @@ pub type Val<'c> = BasicValueEnum<'c>;
 pub type Ty<'c> = BasicTypeEnum<'c>;
 pub type Label<'c> = BasicBlock<'c>;
 
+/// Emits one side of a choice, and gives its values.
+pub trait Arm<'c>: FnOnce() -> Vec<Val<'c>> {}
+impl<'c, F: FnOnce() -> Vec<Val<'c>>> Arm<'c> for F {}
+
 pub struct Code<'c> {
     context: &'c Context,
     pub module: Module<'c>,
@@ -259,11 +263,32 @@ impl<'c> Code<'c> {
         built(self.builder.build_bit_cast(predicates, self.int_type(Type::B32), ""))
     }
 
-    pub fn unpack(&self, mask: Val<'c>) -> Val<'c> {
-        match constant_bits(mask) {
-            Some(bits) => self.ints(Type::B1, (0..LANES).map(|lane| bits >> lane)),
-            None => built(self.builder.build_bit_cast(mask, self.vector_type(Type::B1, LANES as u32), "")),
+    /// Whether each of `lanes` is in the mask, made in the way that suits choosing among elements of type `ty`.
+    pub fn unpack(&self, mask: Val<'c>, ty: Type, lanes: impl IntoIterator<Item = u32>) -> Val<'c> {
+        let lanes: Vec<u32> = lanes.into_iter().collect();
+        let is_run = lanes.windows(2).all(|pair| pair[1] == pair[0] + 1);
+        if constant_bits(mask).is_none()
+            && is_run
+            && (self.target == Target::Avx512 || matches!(ty, Type::B8 | Type::B16))
+        {
+            let all = built(self.builder.build_bit_cast(mask, self.vector_type(Type::B1, LANES as u32), ""));
+            return self.shuffle(all, lanes);
         }
+        // Without mask registers, LLVM would move the bits one at a time.
+        let ty = ty.max(Type::B32);
+        let bits = self.ints(ty, lanes.iter().map(|lane| 1 << lane));
+        self.is(self.and(self.shaped_like(self.zero_extend(mask, ty), bits), bits), IntPredicate::NE, 0)
+    }
+
+    /// The address of constant words.
+    pub fn table(&self, words: impl IntoIterator<Item = u32>) -> Val<'c> {
+        let words: Vec<_> = words.into_iter().map(|word| self.u32(word).into_int_value()).collect();
+        let array = self.bits_type(32).const_array(&words);
+        let table = self.module.add_global(array.get_type(), None, "table");
+        table.set_initializer(&array);
+        table.set_constant(true);
+        table.set_linkage(Linkage::Private);
+        self.cast(InstructionOpcode::PtrToInt, table.as_pointer_value().into(), self.int_type(Type::B64))
     }
 }
 
@@ -382,12 +407,29 @@ impl<'c> Code<'c> {
         self.at(usually);
     }
 
-    /// The values of `usual` if the condition holds, and otherwise those of `rare`.
-    pub fn usually(
+    /// The values of `usual` if the condition holds, as it nearly always does, and otherwise those of `rare`.
+    pub fn usually(&self, condition: Val<'c>, usual: impl Arm<'c>, rare: impl Arm<'c>) -> Vec<Val<'c>> {
+        self.choose(condition, usual, rare, |otherwise| self.expect(condition, otherwise))
+    }
+
+    /// The same for a condition that may go either way.
+    pub fn either(&self, condition: Val<'c>, yes: impl Arm<'c>, no: impl Arm<'c>) -> Vec<Val<'c>> {
+        self.choose(condition, yes, no, |otherwise| self.go_on_if(condition, otherwise))
+    }
+
+    /// Goes on in a new block if the condition holds, and otherwise jumps.
+    pub fn go_on_if(&self, condition: Val<'c>, otherwise: Label<'c>) {
+        let next = self.label();
+        self.branch(condition, next, otherwise);
+        self.at(next);
+    }
+
+    fn choose(
         &self,
         condition: Val<'c>,
-        usual: impl FnOnce() -> Vec<Val<'c>>,
-        rare: impl FnOnce() -> Vec<Val<'c>>,
+        usual: impl Arm<'c>,
+        rare: impl Arm<'c>,
+        test: impl FnOnce(Label<'c>),
     ) -> Vec<Val<'c>> {
         match constant_bits(condition) {
             Some(0) => return rare(),
@@ -400,7 +442,7 @@ impl<'c> Code<'c> {
             self.jump(join);
             (values, end)
         };
-        self.expect(condition, otherwise);
+        test(otherwise);
         let (first, first_end) = finish(usual());
         self.at(otherwise);
         let (second, second_end) = finish(rare());

@@ -40,7 +40,7 @@ pub fn emit(code: &Code, plan: &Plan) {
         }
         warp.block(block, |warp, value| {
             if let Some(row) = emitter.row(value) {
-                runtime.store_row(function.ty(value), warp.vector(value), row, Some(mask));
+                runtime.store_row(function.ty(value), warp.row(value), row, Some(mask));
             }
         });
         emitter.terminator(&warp, block);
@@ -92,7 +92,7 @@ impl<'c> Emitter<'_, 'c> {
         let mut writes = Vec::new();
         for (edge, lanes) in edges {
             let pairs = edge.args.iter().zip(&function[edge.block].params).filter(|(arg, param)| arg != param);
-            writes.extend(pairs.map(|(&arg, &param)| (param, warp.vector(arg), lanes)));
+            writes.extend(pairs.map(|(&arg, &param)| (param, warp.row(arg), lanes)));
         }
         for (param, vector, lanes) in writes {
             self.runtime.store_row(

@@ -8,7 +8,7 @@ use inkwell::module::Linkage;
 use inkwell::values::{BasicMetadataValueEnum, FunctionValue, InstructionOpcode};
 use understudy_ir::{LANES, Trap, Type, abi};
 
-use crate::code::{Code, Label, Val, built};
+use crate::code::{Code, Label, Ty, Val, built};
 
 /// The offset of a field of [`abi::Context`].
 macro_rules! field {
@@ -95,25 +95,21 @@ impl<'a, 'c> Runtime<'a, 'c> {
         code.expect(code.is(flag, IntPredicate::EQ, 0), exit);
     }
 
+    /// Predicates come as a mask.
     pub fn load_row(&self, ty: Type, address: Val<'c>) -> Val<'c> {
-        let code = self.code;
-        match ty {
-            Type::B1 => code.unpack(code.load(code.int_type(Type::B32), address, 4, false)),
-            _ => code.load(code.vector_type(ty, LANES as u32), address, 4, false),
-        }
+        self.code.load(row_type(self.code, ty), address, 4, false)
     }
 
-    /// Stores the lanes of `mask`, or all of them.
+    /// Stores the lanes of `mask`, or all of them. Predicates go as a mask.
     pub fn store_row(&self, ty: Type, lanes: Val<'c>, address: Val<'c>, mask: Option<Val<'c>>) {
         let code = self.code;
         let row = match (ty, mask) {
-            (Type::B1, None) => code.pack(lanes),
             (Type::B1, Some(mask)) => {
                 let old = code.load(mask.get_type(), address, 4, false);
-                code.or(code.and(code.pack(lanes), mask), code.and(old, code.not(mask)))
+                code.or(code.and(lanes, mask), code.and(old, code.not(mask)))
             }
             (_, None) => lanes,
-            (_, Some(mask)) => code.select(code.unpack(mask), lanes, self.load_row(ty, address)),
+            (_, Some(mask)) => code.select(code.unpack(mask, ty, 0..LANES as u32), lanes, self.load_row(ty, address)),
         };
         code.store(row, address, 4, false);
     }
@@ -139,6 +135,10 @@ impl<'a, 'c> Runtime<'a, 'c> {
         self.execute(abi::trap_site(trap), mask, Heat::Cold);
         self.code.unreachable();
     }
+}
+
+pub fn row_type<'c>(code: &Code<'c>, ty: Type) -> Ty<'c> {
+    if ty == Type::B1 { code.int_type(Type::B32) } else { code.vector_type(ty, LANES as u32) }
 }
 
 /// Calls [`abi::Context::execute`], whose type is that of `like`.

@@ -4,10 +4,10 @@ use std::cell::Cell;
 
 use inkwell::values::GlobalValue;
 use understudy_ir::form::fast::{Class, LANE_BITS};
-use understudy_ir::{LANES, Type, Value, abi};
+use understudy_ir::{Type, Value, abi};
 
 use crate::code::{Code, Val};
-use crate::runtime::{Runtime, field};
+use crate::runtime::{Runtime, field, row_type};
 use crate::warp::{Held, Linear, Warp};
 
 /// The layout of the memory that each warp has to itself.
@@ -92,8 +92,7 @@ impl<'c> Home<'c> {
         };
         let row = || Place::Frame(frame.reserve(abi::row_bytes(ty)));
         let Some(affine) = class.affine() else {
-            let row_type = if ty == Type::B1 { code.int_type(Type::B32) } else { code.vector_type(ty, LANES as u32) };
-            let lanes = if in_frame { row() } else { Place::Variable(code.variable(row_type)) };
+            let lanes = if in_frame { row() } else { Place::Variable(code.variable(row_type(code, ty))) };
             return Home { ty, class, base: None, strides: [None; LANE_BITS], exact: None, lanes: Some(lanes) };
         };
         Home {
@@ -132,7 +131,7 @@ impl<'c> Home<'c> {
     /// Forgets a varying value, so that LLVM does not keep it alive for the lanes that the next blend leaves alone.
     pub fn clear(&self, runtime: &Runtime<'_, 'c>) {
         if let (None, Some(Place::Variable(variable))) = (self.base, self.lanes) {
-            runtime.store_row(self.ty, runtime.code.vector_type(self.ty, LANES as u32).const_zero(), variable, None);
+            runtime.store_row(self.ty, row_type(runtime.code, self.ty).const_zero(), variable, None);
         }
     }
 }
@@ -143,7 +142,7 @@ pub fn deliver<'c>(warp: &Warp<'_, 'c>, frame: Val<'c>, deliveries: &[Delivery<'
     let address = |place: Place<'c>| place.address(code, Some(frame));
     let read_lanes = |affine: bool| {
         let chosen = deliveries.iter().filter(|delivery| delivery.home.base.is_some() == affine);
-        chosen.filter_map(|to| Some((to, to.home.lanes?, warp.vector(to.value)))).collect::<Vec<_>>()
+        chosen.filter_map(|to| Some((to, to.home.lanes?, warp.row(to.value)))).collect::<Vec<_>>()
     };
     let write_lanes = |rows: Vec<(&Delivery<'_, 'c>, Place<'c>, Val<'c>)>| {
         rows.into_iter().for_each(|(to, place, lanes)| runtime.store_row(to.home.ty, lanes, address(place), to.only));

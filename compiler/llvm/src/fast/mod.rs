@@ -6,8 +6,8 @@ mod region;
 use cranelift_entity::PrimaryMap;
 use inkwell::IntPredicate;
 use inkwell::values::InstructionOpcode;
-use understudy_ir::form::fast::{Carried, Plan};
-use understudy_ir::{Binary, Function, LANES, Shape, Type, abi};
+use understudy_ir::form::fast::{Carried, Plan, Region};
+use understudy_ir::{Binary, Function, LANES, Op, Shape, Space, Special, Type, abi};
 
 use crate::code::{Code, Label, Val};
 use crate::runtime::{Runtime, field};
@@ -30,7 +30,7 @@ struct Emitter<'a, 'c> {
     threads: Val<'c>,
 }
 
-pub fn emit(code: &Code, plan: &Plan, shape: Shape) {
+pub fn emit<'c>(code: &Code<'c>, plan: &Plan, shape: Shape) {
     let runtime = Runtime::begin(code, abi::FAST_ENTRY, 1, true);
     let word = code.int_type(Type::B32);
     let side = |axis: u32| runtime.field(field!(block_size) + 4 * axis, Type::B32);
@@ -49,20 +49,42 @@ pub fn emit(code: &Code, plan: &Plan, shape: Shape) {
 
     let first = runtime.field(field!(block_index), Type::B32);
     let end = code.add(first, runtime.arg(1));
-    count(code, first, end, |block_x| {
-        runtime.poll_cancel(runtime.leave);
-        runtime.set_field(field!(block_index), block_x);
-        let labels: Vec<Label> = plan.regions.iter().map(|_| code.label()).collect();
-        let done = code.label();
-        code.jump(labels[0]);
-        for (number, &label) in labels.iter().enumerate() {
-            code.at(label);
-            emitter.region(number, block_x, &labels, done);
-        }
-        code.at(done);
-    });
+    let warps = code.binary(InstructionOpcode::UDiv, code.add_imm(threads, LANES as i64 - 1), code.u32(LANES as u32));
+    let run_blocks = |warps: [Val<'c>; 2]| {
+        count(code, first, end, |block_x| {
+            runtime.poll_cancel(runtime.leave);
+            runtime.set_field(field!(block_index), block_x);
+            let labels: Vec<Label> = plan.regions.iter().map(|_| code.label()).collect();
+            let done = code.label();
+            code.jump(labels[0]);
+            for (number, &label) in labels.iter().enumerate() {
+                code.at(label);
+                emitter.region(number, block_x, warps, &labels, done);
+            }
+            code.at(done);
+        });
+    };
+    match warps_per_row(plan, shape) {
+        None => run_blocks([code.u32(0), warps]),
+        Some(step) => count(code, code.u32(0), code.binary(InstructionOpcode::UDiv, warps, code.u32(step)), |row| {
+            run_blocks([0, step.into()].map(|offset| code.add_imm(code.mul(row, code.u32(step)), offset)));
+        }),
+    }
     code.leave();
     emitter.frame.finish(code);
+}
+
+/// If it pays to take each row of warps across all the blocks before the next, how many warps a row has.
+///
+/// A block of several rows touches a little of many rows of memory, which defeats the prefetcher. But warps that work
+/// together cannot be parted, and those that loop are likely to share what they read.
+fn warps_per_row(plan: &Plan, shape: Shape) -> Option<u32> {
+    let (Shape::Exact([x, y, z]), [Region { function, flow, .. }]) = (shape, &*plan.regions) else { return None };
+    let is_shared =
+        |op: Op| op == Op::Special(Special::SharedBase) || op.access().is_some_and(|a| a.space == Space::Shared);
+    let is_loose =
+        !function.all_instructions().any(|inst| is_shared(inst.op)) && !flow.order.iter().any(|&b| flow.is_header(b));
+    (is_loose && y * z > 1).then(|| if x % LANES as u32 == 0 { x / LANES as u32 } else { 1 })
 }
 
 /// Emits `body` for each number from `first` up to `end`, which is greater.
@@ -81,8 +103,15 @@ fn count<'c>(code: &Code<'c>, first: Val<'c>, end: Val<'c>, body: impl FnOnce(Va
 }
 
 impl<'c> Emitter<'_, 'c> {
-    /// Takes every warp through a region, and then jumps to the next.
-    fn region(&self, number: usize, block_x: Val<'c>, labels: &[Label<'c>], done: Label<'c>) {
+    /// Takes a range of warps through a region, and then jumps to the next.
+    fn region(
+        &self,
+        number: usize,
+        block_x: Val<'c>,
+        [first, end]: [Val<'c>; 2],
+        labels: &[Label<'c>],
+        done: Label<'c>,
+    ) {
         let (runtime, code) = (self.runtime, self.runtime.code);
         let region = &self.plan.regions[number];
         let inputs =
@@ -93,9 +122,7 @@ impl<'c> Emitter<'_, 'c> {
         let shared: Vec<_> = shared.collect();
         code.store(code.u32(NO_REGION), self.next_region, 4, false);
 
-        let warps =
-            code.binary(InstructionOpcode::UDiv, code.add_imm(self.threads, LANES as i64 - 1), code.u32(LANES as u32));
-        count(code, code.u32(0), warps, |number_of_warp| {
+        count(code, first, end, |number_of_warp| {
             let finished = code.label();
             let frame = self.frame.of_warp(runtime, number_of_warp);
             let mask = self.start_warp(number, number_of_warp, frame, finished);

@@ -7,10 +7,13 @@ use std::collections::HashMap;
 
 use inkwell::IntPredicate;
 use understudy_ir::form::fast::{Affine, LANE_BITS};
-use understudy_ir::{Binary, Compare, Convert, Instruction, LANES, Op, Type, Value};
+use understudy_ir::{Binary, Compare, Convert, Instruction, LANES, Op, Type, Value, eval};
 
 use super::{Held, Warp};
 use crate::code::{Code, Val, constant_bits};
+
+/// Lanes that are further apart than this are compared as vectors.
+const MAX_TABLE: i64 = 128;
 
 #[derive(Clone, Copy)]
 pub struct Linear<'c> {
@@ -125,33 +128,27 @@ impl<'c> Warp<'_, 'c> {
         Some(inst.args[1 - uniform]).filter(|&other| self.linear(other).exact.is_some())
     }
 
-    /// Compares an index that counts up by lane with a uniform bound, in scalar instructions.
+    /// Compares an index whose lanes lie close together with a uniform bound, by looking the mask up in a table.
     pub(super) fn compare_lanes(&self, inst: &Instruction) -> Option<Val<'c>> {
-        let (Op::Compare(op), &[index, bound]) = (inst.op, &*inst.args) else { return None };
-        let (op, index, bound) =
-            if self.classes[index].is_uniform() { (op.mirrored(), bound, index) } else { (op, index, bound) };
+        let (Op::Compare(op), &[a, b]) = (inst.op, &*inst.args) else { return None };
+        let (op, index, bound) = if self.classes[a].is_uniform() { (op.mirrored(), b, a) } else { (op, a, b) };
         let (code, ty) = (self.code, self.function.ty(index));
-        let class =
-            self.classes[index].affine().filter(|class| class.strides == Affine::LANE.strides && !class.may_wrap)?;
-        if !self.classes[bound].is_uniform() || ty != Type::B32 {
+        let class = self.classes[index].affine().filter(|class| class.cannot_wrap(ty))?;
+        let offsets = class.offsets().filter(|offsets| offsets.iter().all(|offset| (0..MAX_TABLE).contains(offset)))?;
+        if !self.classes[bound].is_uniform() || ty == Type::B64 {
             return None;
         }
-        let (first, bound) = (self.scalar(index), self.scalar(bound));
-        let mask = if matches!(op, Compare::Eq | Compare::Ne) {
-            code.integer(Binary::Shl, ty, code.u32(1), code.sub(bound, first))
-        } else if class.cannot_wrap(ty) {
-            let signed = matches!(op, Compare::LtS | Compare::LeS | Compare::GtS | Compare::GeS);
-            let widen =
-                |value| if signed { code.sign_extend(value, Type::B64) } else { code.zero_extend(value, Type::B64) };
-            let inclusive = matches!(op, Compare::LeS | Compare::LeU | Compare::GtS | Compare::GtU);
-            let below = code.add_imm(code.sub(widen(bound), widen(first)), inclusive.into());
-            let below = code.integer(Binary::MaxS, Type::B64, below, code.i64(0));
-            let below = code.integer(Binary::MinS, Type::B64, below, code.i64(LANES as i64));
-            code.not(code.truncate(code.shl(code.i64(-1), below), ty))
-        } else {
-            return None;
-        };
-        let negated = matches!(op, Compare::Ne | Compare::GtS | Compare::GeS | Compare::GtU | Compare::GeU);
-        Some(code.unpack(if negated { code.not(mask) } else { mask }))
+        let signed = matches!(op, Compare::LtS | Compare::LeS | Compare::GtS | Compare::GeS);
+        let extend = if signed { Convert::SignExtend } else { Convert::ZeroExtend };
+        let widen = |value: Value| code.operation(Op::Convert(extend), ty, Type::B64, &[self.scalar(value)]);
+        // Entry `n` is for a bound that is `n - 1` above lane 0, and those at the ends for any further out.
+        let last = offsets.iter().max()? + 2;
+        let holds = |entry: i64, lane: usize| eval::compare(op, Type::B64, offsets[lane] as u64 + 1, entry as u64);
+        let table =
+            code.table((0..=last).map(|entry| (0..LANES).map(|lane| u32::from(holds(entry, lane)) << lane).sum()));
+        let entry =
+            code.integer(Binary::MaxS, Type::B64, code.add_imm(code.sub(widen(bound), widen(index)), 1), code.i64(0));
+        let entry = code.integer(Binary::MinS, Type::B64, entry, code.i64(last));
+        Some(code.load(code.int_type(Type::B32), code.add(table, code.mul(entry, code.i64(4))), 4, false))
     }
 }

@@ -1,7 +1,8 @@
 //! Decides how a load or store is done, and checks its addresses.
 //!
-//! Whatever is not provably fine for vector accesses goes to the runtime, which does it lane by lane or reports the
-//! fault. Accesses of a block that differ only by constants are checked together, so the rest is straight-line code.
+//! Whatever is not provably fine for vector accesses is done lane by lane: here if that may be common, and else
+//! by the runtime, which also reports all faults.
+//! Accesses of a block that differ only by constants are checked together, so the rest is straight-line code.
 
 use inkwell::{AtomicOrdering, IntPredicate};
 use understudy_ir::form::fast::{Affine, LANE_BITS};
@@ -47,9 +48,9 @@ impl Transfer<'_> {
 
 /// Shared or warp-local memory: its address, and its size as 64 bits.
 #[derive(Clone, Copy)]
-struct Window<'c> {
-    start: Val<'c>,
-    bytes: Val<'c>,
+pub struct Window<'c> {
+    pub start: Val<'c>,
+    pub bytes: Val<'c>,
 }
 
 impl<'a, 'c> Warp<'a, 'c> {
@@ -88,7 +89,7 @@ impl<'a, 'c> Warp<'a, 'c> {
     pub(super) fn access(&mut self, inst: &'a Instruction) -> Vec<Val<'c>> {
         let transfer = self.transfer(inst).expect("it is a load or a store");
         let Access { space, order } = transfer.access;
-        if space == Space::Local || (order != Order::Weak && transfer.bytes() > 8) {
+        if order != Order::Weak && transfer.bytes() > 8 {
             return self.by_runtime(inst, Heat::Hot);
         }
         if order > Order::Relaxed && transfer.is_store() {
@@ -96,6 +97,7 @@ impl<'a, 'c> Warp<'a, 'c> {
         }
         let is_aligned = |stride: &Option<i64>| stride.is_none_or(|stride| stride % i64::from(transfer.bytes()) == 0);
         let results = match self.classes[transfer.root].affine().filter(|class| class.strides.iter().all(is_aligned)) {
+            _ if space == Space::Local => self.by_lanes(inst),
             Some(class) if class.strides.iter().any(Option::is_some) => self.affine_access(transfer, class),
             _ => self.varying_access(transfer),
         };
@@ -105,7 +107,7 @@ impl<'a, 'c> Warp<'a, 'c> {
         results
     }
 
-    fn window(&self, space: Space) -> Option<Window<'c>> {
+    pub(super) fn window(&self, space: Space) -> Option<Window<'c>> {
         let (code, runtime) = (self.code, self.runtime);
         match space {
             Space::Shared => Some(Window {
@@ -149,7 +151,7 @@ impl<'a, 'c> Warp<'a, 'c> {
         } else {
             Some(self.is_good(transfer, &root, [transfer.offset; 2]))
         };
-        self.linear_access(transfer, &root, self.code.all(is_good.into_iter().chain(root.exact)), Heat::Cold)
+        self.linear_access(transfer, &root, self.code.all(is_good.into_iter().chain(root.exact)))
     }
 
     /// Ends the launch unless the group is good in the active lanes. Idle ones are then within the window's slack.
@@ -191,17 +193,24 @@ impl<'a, 'c> Warp<'a, 'c> {
     /// Bets that the lanes turn out to be consecutive.
     fn varying_access(&self, transfer: Transfer) -> Vec<Val<'c>> {
         let (code, ty) = (self.code, self.function.ty(transfer.root));
+        if transfer.values > 1 || self.classes[transfer.root].affine().is_some_and(|class| class.offsets().is_some()) {
+            return self.by_lanes(transfer.inst);
+        }
         let lanes = self.vector(transfer.root);
         let strides = std::array::from_fn(|bit| code.int(ty, u64::from(transfer.bytes()) << bit));
         let guess = Linear { strides, ..Linear::uniform(code, code.extract(lanes, code.u32(0))) };
-        let differs = code.pack(code.compare(IntPredicate::NE, lanes, self.spread(transfer.root, &guess)));
-        let holds = code.is(code.and(differs, self.mask), IntPredicate::EQ, 0);
+        let differs = code.xor(lanes, self.spread(transfer.root, &guess));
+        let holds = code.is(
+            code.intrinsic("llvm.vector.reduce.or", &[differs.get_type()], &[differs]).expect("it has a result"),
+            IntPredicate::EQ,
+            0,
+        );
         let is_good = self.is_good(transfer, &guess, [transfer.offset; 2]);
-        self.linear_access(transfer, &guess, code.all([holds, is_good]), Heat::Hot)
+        self.linear_access(transfer, &guess, code.all([holds, is_good]))
     }
 
-    /// Accesses the addresses that `root` describes if `condition` holds, and otherwise asks the runtime.
-    fn linear_access(&self, transfer: Transfer, root: &Linear<'c>, condition: Val<'c>, heat: Heat) -> Vec<Val<'c>> {
+    /// Accesses the addresses that `root` describes if `condition` holds, and otherwise goes lane by lane.
+    fn linear_access(&self, transfer: Transfer, root: &Linear<'c>, condition: Val<'c>) -> Vec<Val<'c>> {
         let (code, inst) = (self.code, transfer.inst);
         let window = self.window(transfer.access.space);
         let base = code.sign_extend(root.base, Type::B64);
@@ -234,9 +243,10 @@ impl<'a, 'c> Warp<'a, 'c> {
             // Masked stores are slow on some CPUs, and most warps are full.
             if copes { code.usually(is_full, || store(None), || store(Some(idle))) } else { store(None) }
         };
-        code.usually(if copes { condition } else { code.all([condition, is_full]) }, vectors, || {
-            self.by_runtime(inst, heat)
-        })
+        if copes && self.classes[transfer.root].affine().is_some_and(|class| class.strides[0].is_some()) {
+            return code.usually(condition, vectors, || self.by_runtime(inst, Heat::Cold));
+        }
+        code.either(if copes { condition } else { code.all([condition, is_full]) }, vectors, || self.by_lanes(inst))
     }
 
     /// All lanes use one address, which has been checked. Of the values that they store, the last lane's stays.

@@ -4,6 +4,7 @@
 //! compute rubbish, which never reaches memory.
 
 mod affine;
+mod by_lanes;
 mod collective;
 mod memory;
 mod runs;
@@ -13,7 +14,7 @@ use std::collections::HashMap;
 use cranelift_entity::SecondaryMap;
 use inkwell::AtomicOrdering;
 use understudy_ir::form::fast::Class;
-use understudy_ir::{Axis, Block, Function, Instruction, LANES, Op, Scope, Special, Type, Value, abi};
+use understudy_ir::{Axis, Block, Function, Instruction, LANES, Op, Scope, Space, Special, Type, Value, abi};
 
 use crate::code::{Code, Val, constant_bits, length};
 use crate::runtime::{Heat, Runtime, field};
@@ -23,6 +24,7 @@ pub use affine::Linear;
 #[derive(Clone, Copy)]
 pub enum Held<'c> {
     Linear(Linear<'c>),
+    /// A vector, or for predicates either that or a mask: whichever they were made as.
     Vector(Val<'c>),
     /// In the row at this address, to be loaded where it is used.
     Row(Val<'c>),
@@ -78,9 +80,27 @@ impl<'a, 'c> Warp<'a, 'c> {
 
     /// Any value, lane by lane.
     pub fn vector(&self, value: Value) -> Val<'c> {
+        self.vector_for(value, Type::B32)
+    }
+
+    /// Predicates are made to suit choosing among elements of type `ty`.
+    fn vector_for(&self, value: Value, ty: Type) -> Val<'c> {
+        let lanes = self.as_made(value);
+        if length(lanes).is_some() { lanes } else { self.code.unpack(lanes, ty, 0..LANES as u32) }
+    }
+
+    /// Any value as a row has it: a vector, or a mask of predicates.
+    pub fn row(&self, value: Value) -> Val<'c> {
+        let lanes = self.as_made(value);
+        if self.function.ty(value) == Type::B1 && length(lanes).is_some() { self.code.pack(lanes) } else { lanes }
+    }
+
+    fn as_made(&self, value: Value) -> Val<'c> {
+        let ty = self.function.ty(value);
         match self.held(value) {
-            Held::Vector(vector) => vector,
-            Held::Row(address) => self.runtime.load_row(self.function.ty(value), address),
+            Held::Vector(lanes) => lanes,
+            Held::Row(address) => self.runtime.load_row(ty, address),
+            Held::Linear(linear) if ty == Type::B1 => self.code.sign_extend(linear.base, Type::B32),
             Held::Linear(linear) if linear.exact.is_none() => self.spread(value, &linear),
             Held::Linear(_) => self.wrapped_vector(value, &mut HashMap::new()),
         }
@@ -88,10 +108,7 @@ impl<'a, 'c> Warp<'a, 'c> {
 
     /// The active lanes in which a predicate holds.
     pub fn lanes_where(&self, predicate: Value) -> Val<'c> {
-        match self.classes[predicate].is_uniform() {
-            true => self.code.select(self.scalar(predicate), self.mask, self.code.u32(0)),
-            false => self.code.and(self.code.pack(self.vector(predicate)), self.mask),
-        }
+        self.code.and(self.row(predicate), self.mask)
     }
 
     fn is_always_full(&self) -> bool {
@@ -110,6 +127,7 @@ impl<'a, 'c> Warp<'a, 'c> {
     fn instruction(&mut self, inst: &'a Instruction) {
         let results = match inst.op {
             Op::Load(_) | Op::Store(_) => self.access(inst),
+            Op::Atomic(op, access) if access.space == Space::Shared && by_lanes::can_update(op) => self.by_lanes(inst),
             Op::Atomic(..) | Op::Routine(_) => self.by_runtime(inst, Heat::Hot),
             Op::Warp(op) => self.collective(op, inst),
             Op::ActiveMask => vec![self.mask],
@@ -122,8 +140,10 @@ impl<'a, 'c> Warp<'a, 'c> {
                 (true, Some(_)) => {
                     Held::Linear(Linear::uniform(self.code, self.code.extract(value, self.first_lane())))
                 }
-                (false, None) => Held::Vector(self.code.splat(value, LANES as u32)),
-                (false, Some(_)) => Held::Vector(value),
+                (false, None) if self.function.ty(result) != Type::B1 => {
+                    Held::Vector(self.code.splat(value, LANES as u32))
+                }
+                (false, _) => Held::Vector(value),
             };
             self.define(result, held);
         }
@@ -135,13 +155,20 @@ impl<'a, 'c> Warp<'a, 'c> {
 
     /// Has the runtime execute the instruction, and gives its results.
     fn by_runtime(&self, inst: &Instruction, heat: Heat) -> Vec<Val<'c>> {
-        let runtime = self.runtime;
+        self.pass_arguments(inst);
+        self.runtime.execute(inst.site, self.mask, heat);
+        self.take_results(inst)
+    }
+
+    fn pass_arguments(&self, inst: &Instruction) {
         for (index, &arg) in inst.args.iter().enumerate() {
-            runtime.store_row(self.function.ty(arg), self.vector(arg), runtime.row(index), None);
+            self.runtime.store_row(self.function.ty(arg), self.row(arg), self.runtime.row(index), None);
         }
-        runtime.execute(inst.site, self.mask, heat);
+    }
+
+    fn take_results(&self, inst: &Instruction) -> Vec<Val<'c>> {
         let rows = (inst.args.len()..).zip(&inst.results);
-        rows.map(|(index, &result)| runtime.load_row(self.function.ty(result), runtime.row(index))).collect()
+        rows.map(|(index, &result)| self.runtime.load_row(self.function.ty(result), self.runtime.row(index))).collect()
     }
 
     fn pure(&self, inst: &Instruction) -> Held<'c> {
@@ -149,12 +176,17 @@ impl<'a, 'c> Warp<'a, 'c> {
         if inst.args.is_empty() {
             return self.source(inst.op, self.function.ty(result));
         }
-        match self.classes[result].affine() {
-            Some(class) => Held::Linear(self.affine_result(inst, class)),
-            None => {
-                Held::Vector(self.compare_lanes(inst).unwrap_or_else(|| self.on_vectors(inst, |arg| self.vector(arg))))
-            }
+        if let Some(class) = self.classes[result].affine() {
+            return Held::Linear(self.affine_result(inst, class));
         }
+        let ty = self.function.ty(result);
+        let on_masks = || {
+            let is_logic = ty == Type::B1 && matches!(inst.op, Op::Binary(_));
+            let has_mask = is_logic && inst.args.iter().any(|&arg| length(self.as_made(arg)).is_none());
+            has_mask.then(|| self.operate(inst, &[self.row(inst.args[0]), self.row(inst.args[1])]))
+        };
+        let scalar = self.compare_lanes(inst).or_else(on_masks);
+        Held::Vector(scalar.unwrap_or_else(|| self.on_vectors(inst, |arg| self.vector_for(arg, ty))))
     }
 
     fn on_vectors(&self, inst: &Instruction, mut vector: impl FnMut(Value) -> Val<'c>) -> Val<'c> {

@@ -99,8 +99,7 @@ impl<'c> Warp<'_, 'c> {
 
     /// For each element of a contiguous run, whether its lane is active.
     fn element_mask(&self, runs: &Runs, run: u32) -> Val<'c> {
-        self.code
-            .shuffle(self.code.unpack(self.mask), (0..runs.elements()).map(|at| run * runs.lanes() + at / runs.values))
+        self.code.unpack(self.mask, runs.ty, (0..runs.elements()).map(|at| run * runs.lanes() + at / runs.values))
     }
 
     /// Gives a vector for each of a lane's values.
