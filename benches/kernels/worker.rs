@@ -93,16 +93,24 @@ pub fn serve(contestant: &str, cores: usize) {
             }
             current = name;
         }
-        println!("{}", launchers.iter().map(best_time).min().unwrap_or_default().as_secs_f64());
+        println!("{}", launchers.iter().map(|launch| best_time(launch, cores)).min().unwrap_or_default().as_secs_f64());
     }
 }
 
-fn best_time(launch: &Launcher) -> Duration {
+/// On one core this counts the process's CPU time, which other programs disturb less, and otherwise the wall's.
+fn best_time(launch: &Launcher, cores: usize) -> Duration {
+    let now = || {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        let clock = if cores == 1 { libc::CLOCK_PROCESS_CPUTIME_ID } else { libc::CLOCK_MONOTONIC };
+        // SAFETY: the pointer is to a live local.
+        assert_eq!(unsafe { libc::clock_gettime(clock, &mut time) }, 0);
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    };
     let (round, mut best) = (Instant::now(), Duration::MAX);
     while best == Duration::MAX || round.elapsed() < ROUND {
-        let start = Instant::now();
+        let start = now();
         launch();
-        best = best.min(start.elapsed());
+        best = best.min(now() - start);
     }
     best
 }
