@@ -1,1 +1,0 @@
-//! The interpreter and the JIT agree on generated kernels.

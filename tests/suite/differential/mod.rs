@@ -1,0 +1,121 @@
+//! Generated kernels, which must give the same in both engines as they did on NVIDIA's hardware.
+//!
+//! `SEEDS=FIRST..END` compares the engines on other kernels, and `SHOW_SEED=N` prints one. `RECORD_WITH=DRIVER` records
+//! the answers again, on a machine with a GPU.
+
+mod generate;
+
+use std::ffi::CString;
+use std::fmt::Write;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::{env, fs, ptr};
+
+use cuda_types::*;
+use sha2::{Digest, Sha256};
+use understudy_testkit::{Driver, ENGINES, check, isolated, repository};
+
+use generate::{BLOCKS, INPUT_WORDS, OUTPUT_BYTES_PER_THREAD, Random};
+
+const RECORDED: u64 = 1000;
+/// Compiling takes much longer than interpreting, so the JIT replays only the first of them.
+const REPLAYED: [(&str, u64); 2] = [("interpreter", 400), ("jit", 40)];
+/// In these, warp operations follow a recursion whose depth differs by lane, and the hardware contradicts itself. They are
+/// held to what it gave when `descend` computed the same numbers without recursion.
+const WITHOUT_RECURSION: [(usize, &str); 2] = [(10, "10\t95597bc5"), (619, "619\ta2ba6c41")];
+const SEEDS_PER_PROCESS: usize = 50;
+
+fn answers_file() -> PathBuf {
+    repository().join("tests/differential/answers.txt")
+}
+
+fn kernel(seed: u64) -> generate::Kernel {
+    generate::kernel(seed, seed >= RECORDED)
+}
+
+#[test]
+fn generated_kernels_give_the_hardwares_answers() {
+    if let Ok(seed) = env::var("SHOW_SEED") {
+        return print!("{}", kernel(seed.parse().unwrap()).ptx);
+    }
+    if let Some(driver) = env::var_os("RECORD_WITH") {
+        return record(Driver::load(Path::new(&driver)));
+    }
+    let recorded = fs::read_to_string(answers_file()).unwrap();
+    let mut recorded: Vec<&str> = recorded.lines().filter(|line| !line.starts_with('#')).collect();
+    assert_eq!(recorded.len() as u64, RECORDED);
+    WITHOUT_RECURSION.into_iter().for_each(|(seed, answer)| recorded[seed] = answer);
+    let mut wrong = Vec::new();
+    let mut compare = |engine: &str, found: &[String], expected: &mut dyn Iterator<Item = &str>| {
+        let differing = found.iter().zip(expected).filter(|(found, expected)| found != expected);
+        wrong.extend(differing.map(|(found, _)| format!("{engine}: {found}")));
+    };
+    match env::var("SEEDS") {
+        Ok(seeds) => {
+            let (first, end) = seeds.split_once("..").expect("SEEDS is FIRST..END");
+            let seeds = first.parse().unwrap()..end.parse().unwrap();
+            let [reference, compiled] = ENGINES.map(|engine| answers_of(engine, seeds.clone()));
+            compare(ENGINES[0], &reference, &mut recorded.iter().copied().skip(seeds.start as usize));
+            compare(ENGINES[1], &compiled, &mut reference.iter().map(String::as_str));
+        }
+        Err(_) => {
+            for (engine, count) in REPLAYED {
+                compare(engine, &answers_of(engine, 0..count), &mut recorded.iter().copied());
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "these seeds gave other answers:\n{}", wrong.join("\n"));
+}
+
+fn answers_of(engine: &str, seeds: Range<u64>) -> Vec<String> {
+    let mut lines = Vec::new();
+    for first in seeds.clone().step_by(SEEDS_PER_PROCESS) {
+        let batch = first..seeds.end.min(first + SEEDS_PER_PROCESS as u64);
+        let outcome = isolated(&[("UNDERSTUDY_ENGINE", engine), ("BATCH", &first.to_string())], || {
+            Driver::ours().enter();
+            batch.clone().for_each(|seed| println!("\n{}", answer(Driver::ours(), seed)));
+        });
+        if let Some(outcome) = outcome {
+            lines.extend(outcome.stdout.lines().filter(|line| line.contains('\t')).map(str::to_owned));
+            assert_eq!(lines.len() as u64, batch.end - seeds.start);
+        }
+    }
+    lines
+}
+
+fn record(driver: &Driver) {
+    driver.enter();
+    let mut text = format!("# {}\n", driver.hardware());
+    (0..RECORDED).for_each(|seed| writeln!(text, "{}", answer(driver, seed)).unwrap());
+    fs::write(answers_file(), text).unwrap();
+}
+
+/// The seed, and a digest of all that its kernel wrote.
+fn answer(driver: &Driver, seed: u64) -> String {
+    let kernel = kernel(seed);
+    let ([x, y, z], [columns, rows]) = (kernel.block, BLOCKS);
+    let mut random = Random(!seed);
+    let input: Vec<u32> = (0..INPUT_WORDS).map(|_| random.next() as u32).collect();
+    let mut output = vec![0u8; (x * y * z * columns * rows * OUTPUT_BYTES_PER_THREAD) as usize];
+    let ptx = CString::new(kernel.ptx).unwrap();
+    let (mut module, mut function, mut buffers) = (CUmodule::NULL, CUfunction::NULL, [0; 2]);
+    // SAFETY: the pointers are to live locals, the buffers have the sizes given, and they are the kernel's parameters.
+    unsafe {
+        check(driver.cuModuleLoadData(&mut module, ptx.as_ptr().cast()));
+        check(driver.cuModuleGetFunction(&mut function, module, c"generated".as_ptr()));
+        let contents = [(input.as_ptr().cast(), size_of_val(&*input)), (output.as_ptr().cast(), output.len())];
+        for (buffer, (bytes, size)) in buffers.iter_mut().zip(contents) {
+            check(driver.cuMemAlloc_v2(buffer, size));
+            check(driver.cuMemcpyHtoD_v2(*buffer, bytes, size));
+        }
+        let mut small = random.below(40);
+        let mut params = [(&raw mut buffers[0]).cast(), (&raw mut buffers[1]).cast(), (&raw mut small).cast()];
+        let (params, extra) = (params.as_mut_ptr(), ptr::null_mut());
+        let launched = driver.cuLaunchKernel(function, columns, rows, 1, x, y, z, 0, CUstream::NULL, params, extra);
+        let copied = driver.cuMemcpyDtoH_v2(output.as_mut_ptr().cast(), buffers[1], output.len());
+        assert_eq!([launched, copied], [CUDA_SUCCESS; 2], "seed {seed}");
+        buffers.into_iter().for_each(|buffer| check(driver.cuMemFree_v2(buffer)));
+        check(driver.cuModuleUnload(module));
+    }
+    format!("{seed}\t{:08x}", u32::from_le_bytes(Sha256::digest(output)[..4].try_into().unwrap()))
+}
