@@ -1,6 +1,6 @@
 //! Times allocation, copies and an empty launch through the C API, each beside what the C library takes for the like.
 //!
-//! A figure is the best of several rounds, in which the two take turns. The first table is repeated with a million
+//! A figure is the best of many rounds, in which the two take turns. The first table is repeated with a million
 //! allocations alive, which should cost at most twice as much.
 
 use std::hint::black_box;
@@ -12,8 +12,9 @@ use understudy_testkit::{Driver, check};
 
 const KIB: usize = 1 << 10;
 const LARGE: usize = 64 << 20;
-const ROUNDS: usize = 15;
-const ROUND: Duration = Duration::from_millis(10);
+/// Short enough that some rounds are not interrupted, even on a busy machine.
+const ROUND: Duration = Duration::from_micros(200);
+const EACH_ROW: Duration = Duration::from_millis(700);
 
 const EMPTY_KERNEL: &std::ffi::CStr = c".version 7.0\n.target sm_50\n.address_size 64\n.entry empty() { ret; }";
 
@@ -44,7 +45,8 @@ struct Row {
 
 fn compare(name: &'static str, mut ours: impl FnMut(), peer_name: &'static str, mut peer: impl FnMut()) -> Row {
     let start = Row { name, ours: f64::INFINITY, peer_name, peer: f64::INFINITY };
-    (0..ROUNDS).fold(start, |row, _| Row {
+    let started = Instant::now();
+    (0..).take_while(|_| started.elapsed() < EACH_ROW).fold(start, |row, _| Row {
         ours: row.ours.min(round(&mut ours)),
         peer: row.peer.min(round(&mut peer)),
         ..row

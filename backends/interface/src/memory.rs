@@ -94,11 +94,11 @@ pub trait VirtualMemory: Send + Sync {
     /// Opens what [`Physical::export`] gave, in any process. The program keeps the handle.
     fn import(&self, handle: SharedHandle) -> Result<Arc<dyn Physical>>;
 
-    /// Maps all `bytes` of `memory`, with [`Access::None`].
+    /// Maps `bytes` of `memory` from `offset`, with [`Access::None`].
     ///
     /// # Safety
-    /// The range is reserved, and nothing is mapped in it.
-    unsafe fn map(&self, address: Address, bytes: u64, memory: &dyn Physical) -> Result<()>;
+    /// The range is reserved, nothing is mapped in it, and the memory is large enough.
+    unsafe fn map(&self, address: Address, bytes: u64, memory: &dyn Physical, offset: u64) -> Result<()>;
 
     /// # Safety
     /// The range is that of one mapping, which no unfinished command uses.

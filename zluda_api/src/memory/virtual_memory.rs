@@ -21,6 +21,8 @@ pub struct Physical {
     memory: Arc<dyn backend::Physical>,
     location: Location,
     handle_types: CUmemAllocationHandleType,
+    /// For arrays that are mapped later, and for nothing else.
+    is_tile_pool: bool,
     users: Mutex<Users>,
     _charge: Option<Charge>,
 }
@@ -74,23 +76,29 @@ impl Physical {
         require(location != Location::Host || sharing == Sharing::Private, "only a NUMA node's memory can be shared")?;
         let charge = |device| driver.memory.under_pressure(|| driver.memory.store.charge(device, bytes));
         let charge = location.device().map(charge).transpose()?;
-        Self::register(backend_of(driver)?.create(location.device(), bytes, sharing)?, location, handle_types, charge)
+        let memory = backend_of(driver)?.create(location.device(), bytes, sharing)?;
+        let is_tile_pool = u32::from(properties.allocFlags.usage) & CU_MEM_CREATE_USAGE_TILE_POOL != 0;
+        LiveCheck::register(Self { is_tile_pool, _charge: charge, ..Self::new(memory, location, handle_types) })
     }
 
     /// The exporter has paid for the memory. A handle does not say which device that was; all can be granted access.
     pub fn import(driver: &Driver, handle: SharedHandle) -> Result<Live<Self>> {
         let memory = open(driver, handle)?;
-        Self::register(memory, Location::Device(DeviceId(0)), CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, None)
+        LiveCheck::register(Self::new(memory, Location::Device(DeviceId(0)), CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR))
     }
 
-    fn register(
-        memory: Arc<dyn backend::Physical>,
-        location: Location,
-        handle_types: CUmemAllocationHandleType,
-        charge: Option<Charge>,
-    ) -> Result<Live<Self>> {
+    fn new(memory: Arc<dyn backend::Physical>, location: Location, handle_types: CUmemAllocationHandleType) -> Self {
         let users = Mutex::new(Users { references: 1, mappings: 0 });
-        LiveCheck::register(Self { memory, location, handle_types, users, _charge: charge })
+        Self { memory, location, handle_types, is_tile_pool: false, users, _charge: None }
+    }
+
+    /// Checks that an array on `device` can have `bytes` of this from `offset`.
+    pub(super) fn check_tiles(&self, driver: &Driver, device: DeviceId, offset: u64, bytes: u64) -> Result {
+        require(
+            self.is_tile_pool && self.location == Location::Device(device),
+            "the memory is no tile pool of this device",
+        )?;
+        require(granules(driver, offset, bytes)?.end <= self.memory.bytes(), "the array runs past the end of the pool")
     }
 
     pub fn export(&self) -> Result<SharedHandle> {
@@ -104,6 +112,7 @@ impl Physical {
             type_: CU_MEM_ALLOCATION_TYPE_PINNED,
             requestedHandleTypes: self.handle_types,
             location: self.location.to_cuda(),
+            allocFlags: CUmemAllocationProp_v1_allocFlags { usage: self.is_tile_pool.into(), ..Default::default() },
             ..Default::default()
         }
     }
@@ -133,8 +142,32 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    /// Maps `bytes` of the memory from `offset`, with no access. Whoever drops the result must unmap it first.
+    ///
+    /// # Safety
+    /// The range is reserved and empty, and the memory is large enough.
+    pub(super) unsafe fn new(
+        driver: &Driver,
+        address: Address,
+        bytes: u64,
+        physical: Live<Physical>,
+        offset: u64,
+    ) -> Result<Self> {
+        let mut users = physical.users.lock();
+        require(users.references != 0, "the handle has been released")?;
+        // SAFETY: the caller's promise is the same.
+        unsafe { backend_of(driver)?.map(address, bytes, &*physical.memory, offset) }?;
+        users.mappings += 1;
+        drop(users);
+        Ok(Self { physical, permissions: Permissions::none(driver) })
+    }
+
+    pub(super) fn location(&self) -> Location {
+        self.physical.location
+    }
+
     pub(super) fn is_on_host(&self) -> bool {
-        self.physical.location.device().is_none()
+        self.location().device().is_none()
     }
 
     pub(super) fn handle_types(&self) -> CUmemAllocationHandleType {
@@ -223,7 +256,7 @@ impl Memory {
     }
 
     pub fn map(&self, driver: &Driver, address: Address, bytes: u64, offset: u64, physical: Live<Physical>) -> Result {
-        require(bytes != 0, "a mapping cannot be empty")?;
+        require(bytes != 0 && !physical.is_tile_pool, "the mapping is empty, or of a tile pool")?;
         if offset != 0 || bytes != physical.memory.bytes() {
             return Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, "physical memory is mapped whole"));
         }
@@ -231,14 +264,10 @@ impl Memory {
         let mut table = self.table.write();
         require(table.is_reserved(&range), "the range is not reserved")?;
         require(table.allocations.overlapping(range).is_empty(), "memory is already mapped there")?;
-        let mut users = physical.users.lock();
-        require(users.references != 0, "the handle has been released")?;
         // SAFETY: the range is reserved and empty, and the table's lock keeps it so.
-        unsafe { backend_of(driver)?.map(address, bytes, &*physical.memory) }?;
-        users.mappings += 1;
-        drop(users);
-        let owner = Owner::device(physical.location.device().unwrap_or(DeviceId(0)));
-        table.insert(address, bytes, owner, Kind::Mapped(Mapping { physical, permissions: Permissions::none(driver) }));
+        let mapping = unsafe { Mapping::new(driver, address, bytes, physical, 0) }?;
+        let owner = Owner::device(mapping.location().device().unwrap_or(DeviceId(0)));
+        table.insert(address, bytes, owner, Kind::Mapped(mapping));
         Ok(())
     }
 

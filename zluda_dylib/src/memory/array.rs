@@ -2,10 +2,10 @@
 
 use cuda_types::*;
 use zluda_api::context::Api::{self, V3010, V3020};
-use zluda_api::memory::array::{Array, Element, MipmappedArray};
-use zluda_api::{Device, Error, Live, Result};
+use zluda_api::memory::array::{Array, Element, MipmappedArray, map_arrays};
+use zluda_api::{Device, Error, Live, Result, StreamRef};
 
-use crate::from_cuda::from_handle;
+use crate::from_cuda::{from_handle, slice};
 use crate::{Call, Out};
 
 from_handle!(CUarray => Array, CUmipmappedArray => MipmappedArray);
@@ -23,7 +23,7 @@ macro_rules! recast {
     };
 }
 
-/// Arrays that are sparse, mapped later or made of planes cannot be created, so no array has what these calls ask for.
+/// Arrays that are sparse or made of planes cannot be created, so no array has what these calls ask for.
 fn lacks(property: &str) -> Result {
     Err(Error::invalid_value(format!("the array is not {property}")))
 }
@@ -83,11 +83,16 @@ impl Call {
 
     pub fn cuArrayGetMemoryRequirements(
         self,
-        _: Out<CUDA_ARRAY_MEMORY_REQUIREMENTS>,
-        _: Live<Array>,
+        needs: Out<CUDA_ARRAY_MEMORY_REQUIREMENTS>,
+        array: Live<Array>,
         _: &Device,
     ) -> Result {
-        lacks("mapped later")
+        needs.put(array.deferred()?.requirements()?)
+    }
+
+    pub unsafe fn cuMemMapArrayAsync(self, changes: *mut CUarrayMapInfo, count: u32, stream: StreamRef) -> Result {
+        // SAFETY: the program gives an array of this length.
+        map_arrays(&stream, unsafe { slice(changes, count as usize) }?)
     }
 
     pub fn cuMipmappedArrayCreate(
@@ -118,11 +123,11 @@ impl Call {
 
     pub fn cuMipmappedArrayGetMemoryRequirements(
         self,
-        _: Out<CUDA_ARRAY_MEMORY_REQUIREMENTS>,
-        _: Live<MipmappedArray>,
+        needs: Out<CUDA_ARRAY_MEMORY_REQUIREMENTS>,
+        array: Live<MipmappedArray>,
         _: &Device,
     ) -> Result {
-        lacks("mapped later")
+        needs.put(array.deferred()?.requirements()?)
     }
 
     pub fn cuDeviceGetTexture1DLinearMaxWidth(

@@ -97,10 +97,11 @@ impl VirtualMemory for CpuVirtualMemory {
         Ok(Piece::whole(file, bytes))
     }
 
-    unsafe fn map(&self, address: Address, bytes: u64, memory: &dyn Physical) -> Result<()> {
+    unsafe fn map(&self, address: Address, bytes: u64, memory: &dyn Physical, offset: u64) -> Result<()> {
         let piece: &Piece = (memory as &dyn Any).downcast_ref().expect("memory comes back to its own back end");
         // SAFETY: the caller has reserved the range and mapped nothing there.
-        unsafe { piece.file.map_over(address..address + bytes, piece.offset, Protection::None) }.map_err(system_error)
+        unsafe { piece.file.map_over(address..address + bytes, piece.offset + offset, Protection::None) }
+            .map_err(system_error)
     }
 
     unsafe fn unmap(&self, address: Address, bytes: u64) -> Result<()> {

@@ -3,16 +3,21 @@
 //! An array is plain device memory, row after row with no padding, so a copy treats it as it does pitched memory. It is
 //! not in the table of addresses, since the program never learns where it is.
 
+mod deferred;
 mod format;
 mod shape;
+
+use std::sync::Arc;
 
 use cuda_types::*;
 use understudy_backend::{Address, Extent, Placement};
 
-use super::block::Block;
+use super::block::{Block, UNIT};
 use crate::context::Api;
 use crate::handle::{Kind, object};
-use crate::{Context, Error, Live, LiveCheck, Result};
+use crate::{Context, Error, Live, LiveCheck, Result, require};
+use deferred::Deferred;
+pub use deferred::map_arrays;
 pub use format::Element;
 use shape::Levels;
 pub use shape::{Geometry, Shape};
@@ -20,8 +25,35 @@ pub use shape::{Geometry, Shape};
 pub struct Array {
     context: &'static Context,
     shape: Shape,
-    block: Block,
+    storage: Storage,
     levels: Levels,
+}
+
+enum Storage {
+    Own(Block),
+    /// From an offset, which is not zero for the later levels of a mipmapped array.
+    Deferred(Arc<Deferred>, u64),
+}
+
+impl Storage {
+    /// The storage of each of the levels that make up one array.
+    fn of(context: &'static Context, levels: &[Shape]) -> Result<Vec<Self>> {
+        let sizes = levels.iter().map(|level| level.extent().bytes().next_multiple_of(UNIT));
+        if levels[0].descriptor.Flags & CUDA_ARRAY3D_DEFERRED_MAPPING == 0 {
+            let placement = Placement::Device(context.device_id());
+            return sizes.map(|bytes| context.driver().memory.block(placement, bytes).map(Self::Own)).collect();
+        }
+        let deferred = Arc::new(Deferred::new(context.driver(), sizes.clone().sum())?);
+        let offsets = sizes.scan(0, |next, bytes| Some(std::mem::replace(next, *next + bytes)));
+        Ok(offsets.map(|offset| Self::Deferred(Arc::clone(&deferred), offset)).collect())
+    }
+
+    fn deferred(&self) -> Result<Arc<Deferred>> {
+        match self {
+            Self::Deferred(deferred, _) => Ok(Arc::clone(deferred)),
+            Self::Own(_) => Err(Error::invalid_value("the array has memory of its own")),
+        }
+    }
 }
 
 object!(
@@ -34,12 +66,12 @@ object!(
 
 impl Array {
     pub fn create(context: &'static Context, descriptor: CUDA_ARRAY3D_DESCRIPTOR) -> Result<Live<Self>> {
-        Self::new(context, Shape::check(context.device(), descriptor, Levels::One)?, Levels::One)
+        let shape = Shape::check(context.device(), descriptor, Levels::One)?;
+        Self::new(context, shape, Storage::of(context, &[shape])?.remove(0), Levels::One)
     }
 
-    fn new(context: &'static Context, shape: Shape, levels: Levels) -> Result<Live<Self>> {
-        let block = context.driver().memory.block(Placement::Device(context.device_id()), shape.extent().bytes())?;
-        let array = LiveCheck::register(Self { context, shape, block, levels })?;
+    fn new(context: &'static Context, shape: Shape, storage: Storage, levels: Levels) -> Result<Live<Self>> {
+        let array = LiveCheck::register(Self { context, shape, storage, levels })?;
         context.adopt(&array);
         Ok(array)
     }
@@ -68,7 +100,19 @@ impl Array {
     }
 
     pub fn address(&self) -> Address {
-        self.block.address()
+        match &self.storage {
+            Storage::Own(block) => block.address(),
+            Storage::Deferred(deferred, offset) => deferred.address + offset,
+        }
+    }
+
+    pub(super) fn has_memory(&self) -> bool {
+        !matches!(&self.storage, Storage::Deferred(deferred, _) if !deferred.is_mapped())
+    }
+
+    pub fn deferred(&self) -> Result<Arc<Deferred>> {
+        require(self.levels == Levels::One, "a level is mapped with the rest of its array")?;
+        self.storage.deferred()
     }
 }
 
@@ -90,8 +134,9 @@ impl MipmappedArray {
     pub fn create(context: &'static Context, descriptor: CUDA_ARRAY3D_DESCRIPTOR, levels: u32) -> Result<Live<Self>> {
         let shape = Shape::check(context.device(), descriptor, Levels::Mipmapped)?;
         let mut whole = Self { context, levels: Vec::new() };
-        for level in 0..levels.clamp(1, shape.most_levels()) {
-            whole.levels.push(Array::new(context, shape.level(level), Levels::Mipmapped)?);
+        let shapes: Vec<_> = (0..levels.clamp(1, shape.most_levels())).map(|level| shape.level(level)).collect();
+        for (&shape, storage) in shapes.iter().zip(Storage::of(context, &shapes)?) {
+            whole.levels.push(Array::new(context, shape, storage, Levels::Mipmapped)?);
         }
         let whole = LiveCheck::register(whole)?;
         context.adopt(&whole);
@@ -105,6 +150,10 @@ impl MipmappedArray {
 
     fn retired(whole: &LiveCheck<Self>) {
         whole.context.disown(whole);
+    }
+
+    pub fn deferred(&self) -> Result<Arc<Deferred>> {
+        self.levels[0].storage.deferred()
     }
 
     pub fn levels(&self) -> &[Live<Array>] {

@@ -10,9 +10,10 @@ const PLAIN_FLAGS: u32 = CUDA_ARRAY3D_LAYERED
     | CUDA_ARRAY3D_SURFACE_LDST
     | CUDA_ARRAY3D_CUBEMAP
     | CUDA_ARRAY3D_TEXTURE_GATHER
+    | CUDA_ARRAY3D_DEFERRED_MAPPING
     | CUDA_ARRAY3D_DEPTH_TEXTURE
     | CUDA_ARRAY3D_COLOR_ATTACHMENT;
-const UNSUPPORTED_FLAGS: u32 = CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING | CUDA_ARRAY3D_VIDEO_ENCODE_DECODE;
+const UNSUPPORTED_FLAGS: u32 = CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_VIDEO_ENCODE_DECODE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Geometry {
@@ -44,7 +45,7 @@ impl Shape {
         let element = Element::of(descriptor.Format, descriptor.NumChannels)?;
         require(flags & !(PLAIN_FLAGS | UNSUPPORTED_FLAGS) == 0, "unknown flags for an array")?;
         if flags & UNSUPPORTED_FLAGS != 0 {
-            return Err(Error::unsupported("an array that is sparse, mapped later or meant for video"));
+            return Err(Error::unsupported("an array that is sparse or meant for video"));
         }
         let geometry =
             match (flags & CUDA_ARRAY3D_CUBEMAP != 0, flags & CUDA_ARRAY3D_LAYERED != 0, width, height, depth) {

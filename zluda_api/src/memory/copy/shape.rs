@@ -55,6 +55,7 @@ impl End {
             }
             Place::Array(handle) => {
                 let array = find_array(handle)?;
+                require(array.has_memory(), "no memory is mapped to the array")?;
                 let room = array.extent();
                 let is_inside = fits(x, extent.width, room.width) && fits(y, extent.height, room.height);
                 require(is_inside && fits(z, extent.depth, room.depth), "the copy runs past the array")?;
