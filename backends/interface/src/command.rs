@@ -1,6 +1,7 @@
 //! The work that a queue does. Commands can be cloned, so that a graph can keep them and submit them many times.
 
-use std::sync::Arc;
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
 
 use crate::{Address, Event, Kernel};
 
@@ -115,9 +116,13 @@ pub struct Launch {
     pub stack_bytes: u32,
     /// The size of the heap behind a kernel's `malloc`. The first launch that uses the heap fixes it.
     pub heap_bytes: u64,
+    pub heap: HeapSlot,
     /// All blocks must be resident together. The driver has checked that they fit.
     pub cooperative: bool,
 }
+
+/// Where a back end keeps a context's heap for kernels, so that the heap ends with the context.
+pub type HeapSlot = Arc<OnceLock<Box<dyn Any + Send + Sync>>>;
 
 /// A naturally aligned word of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

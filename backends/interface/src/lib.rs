@@ -14,7 +14,9 @@ use std::any::Any;
 use std::sync::Arc;
 
 pub use capabilities::{Capabilities, Features, Multiprocessor};
-pub use command::{Command, Comparison, Extent, Fill, HostFunction, Launch, Pattern, Pitched, Transfer, Word};
+pub use command::{
+    Command, Comparison, Extent, Fill, HeapSlot, HostFunction, Launch, Pattern, Pitched, Transfer, Word,
+};
 pub use error::{Error, Fault, FaultKind, Result};
 pub use memory::{Access, IpcHandle, Memory, Physical, Placement, SharedHandle, Sharing, VirtualMemory};
 pub use queue::{Event, Queue, Timing};

@@ -31,6 +31,11 @@ fn groups_barriers_and_tensor_cores() {
 }
 
 #[test]
+fn the_heap_ends_with_its_context() {
+    passes(Nvcc::new(source("heap_reset")));
+}
+
+#[test]
 fn relocatable_device_code() {
     passes(Nvcc::new(source("linked")).source(source("linked_library")).flags(["-rdc=true"]));
 }

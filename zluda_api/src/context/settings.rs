@@ -1,6 +1,7 @@
 //! A context's flags, limits and preferences.
 
 use cuda_types::*;
+use understudy_backend::HeapSlot;
 
 use super::Context;
 use crate::{Error, Result, require};
@@ -8,10 +9,11 @@ use crate::{Error, Result, require};
 /// CUDA's ceiling on a thread's local memory.
 const MAX_STACK_BYTES: usize = 512 << 10;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Settings {
     pub stack_bytes: usize,
     pub heap_bytes: usize,
+    pub heap: HeapSlot,
     printf_bytes: usize,
     pending_launches: usize,
 
@@ -24,6 +26,7 @@ impl Default for Settings {
         Self {
             stack_bytes: 1024,
             heap_bytes: 8 << 20,
+            heap: HeapSlot::default(),
             printf_bytes: 8448 << 10,
             pending_launches: 2048,
 
@@ -40,7 +43,7 @@ pub(super) fn check_flags(flags: u32) -> Result {
 
 impl Context {
     pub fn settings(&self) -> Settings {
-        *self.home().settings.lock()
+        self.home().settings.lock().clone()
     }
 
     pub fn limit(&self, limit: CUlimit) -> Result<usize> {

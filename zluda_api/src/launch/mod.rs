@@ -112,6 +112,7 @@ impl KernelLaunch {
             globals: self.function.variable_addresses().clone(),
             stack_bytes: settings.stack_bytes as u32,
             heap_bytes: settings.heap_bytes as u64,
+            heap: settings.heap,
             cooperative: self.attributes.is_cooperative(),
         }))
     }

@@ -9,15 +9,20 @@ use std::ops::Range;
 use parking_lot::Mutex;
 use understudy_backend::FaultKind;
 
-use super::{Call, Outcome};
+use super::{Call, LaunchServices, Outcome};
 use crate::memory::FreeRanges;
 use crate::sys::pages::{self, Protection};
 
 /// What CUDA promises of a block's address.
 const ALIGNMENT: u64 = 16;
 
-#[derive(Default)]
-pub struct Heap(Mutex<Option<Mapped>>);
+/// `None` until it has been mapped.
+type Heap = Mutex<Option<Mapped>>;
+
+fn heap(services: &LaunchServices) -> &Heap {
+    let heap = services.heap.get_or_init(|| Box::new(Heap::default()));
+    heap.downcast_ref().expect("a context has one back end")
+}
 
 struct Mapped {
     range: Range<u64>,
@@ -56,7 +61,7 @@ impl Drop for Mapped {
 
 pub(super) fn allocate(call: &mut Call) -> Outcome {
     let services = call.machine.services;
-    let mut heap = services.heap.0.lock();
+    let mut heap = heap(services).lock();
     if heap.is_none() {
         *heap = Mapped::new(services.heap_bytes);
     }
@@ -68,7 +73,7 @@ pub(super) fn allocate(call: &mut Call) -> Outcome {
 }
 
 pub(super) fn free(call: &mut Call) -> Outcome {
-    let mut heap = call.machine.services.heap.0.lock();
+    let mut heap = heap(call.machine.services).lock();
     for lane in call.lanes() {
         let address = call.arg(0, lane);
         if address != 0 && heap.as_mut().and_then(|heap| heap.give_back(address)).is_none() {

@@ -9,24 +9,22 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Instant, SystemTime};
 
-use understudy_backend::Launch;
+use understudy_backend::{HeapSlot, Launch};
 use understudy_ir::Routine;
 
 use super::call::Call;
 use super::machine::Outcome;
-use heap::Heap;
 pub use print::flush_output;
 
 /// What the kernels of one device share.
 #[derive(Default)]
 pub struct Services {
-    heap: Arc<Heap>,
     launches: AtomicU64,
 }
 
 /// What the threads of one launch share.
 pub struct LaunchServices {
-    heap: Arc<Heap>,
+    heap: HeapSlot,
     heap_bytes: u64,
     number: u64,
     /// See [`Routine::GridWorkspace`]. It does not move while blocks run, since they borrow it.
@@ -37,7 +35,7 @@ impl Services {
     pub(super) fn for_launch(&self, launch: &Launch) -> LaunchServices {
         let number = self.launches.fetch_add(1, Ordering::Relaxed) + 1;
         LaunchServices {
-            heap: Arc::clone(&self.heap),
+            heap: Arc::clone(&launch.heap),
             heap_bytes: launch.heap_bytes,
             number,
             workspace: AtomicU64::new(0),
