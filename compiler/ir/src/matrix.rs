@@ -1,7 +1,7 @@
 //! The matrices of the tensor-core instructions, and how a warp's registers hold them.
 //!
 //! PTX fixes the layouts of `mma` and leaves those of `wmma` open. Here `wmma` uses `mma`'s, tile by tile, as the
-//! hardware does for `m16n16` and `m32n8`. Lanes form eight groups of four: the group picks a row of A, C and D or a
+//! hardware does; `m8n32` is `m32n8` transposed. Lanes form eight groups of four: the group picks a row of A, C and D or a
 //! column of B, and the place in the group picks the position along it.
 
 use serde::{Deserialize, Serialize};
@@ -74,9 +74,14 @@ impl Fragment {
         self.elements() / self.element.per_register()
     }
 
+    /// Whether this is B or C of `m8n32`. Its A is the same either way.
+    fn is_transposed(self) -> bool {
+        self.role != Role::A && self.columns == 32
+    }
+
     /// The direction in which a lane holds adjacent elements.
     pub fn major(self) -> Major {
-        if self.role == Role::B { Major::Column } else { Major::Row }
+        if self.role == Role::B || self.is_transposed() { Major::Column } else { Major::Row }
     }
 
     /// How many adjacent elements a lane holds.
@@ -86,6 +91,11 @@ impl Fragment {
 
     /// The row and column of a lane's element number `index`.
     pub fn position(self, lane: usize, index: usize) -> (usize, usize) {
+        if self.is_transposed() {
+            let role = if self.role == Role::B { Role::A } else { Role::C };
+            let (column, row) = Fragment { role, rows: self.columns, columns: self.rows, ..self }.position(lane, index);
+            return (row, column);
+        }
         let (run, tile) = (self.run(), index / self.run());
         let (across, along, step) = (lane / 4, lane % 4 * run + index % run, 4 * run);
         match self.role {

@@ -1,5 +1,7 @@
 //! What a routine sees of the warp that called it: its arguments and results, and a safe way to use its addresses.
 
+use understudy_ir::{LANES, Type};
+
 use super::guard::Guard;
 use super::machine::{Machine, Outcome};
 use super::row::{Row, lanes_of};
@@ -24,11 +26,6 @@ impl<'a> Call<'a> {
         lanes_of(self.mask)
     }
 
-    /// How many arguments there are.
-    pub fn args(&self) -> usize {
-        self.site.args.len()
-    }
-
     /// An argument's bits, zero-extended.
     pub fn arg(&self, index: usize, lane: usize) -> u64 {
         // SAFETY: `new`'s promise.
@@ -38,6 +35,19 @@ impl<'a> Call<'a> {
     pub fn set_result(&mut self, index: usize, lane: usize, bits: u64) {
         // SAFETY: `new`'s promise.
         unsafe { self.rows[self.site.args.len() + index].set(self.site.results[index], lane, bits) }
+    }
+
+    /// A `B32` argument in every lane. Idle lanes hold rubbish.
+    pub fn words(&self, index: usize) -> [u32; LANES] {
+        assert_eq!(self.site.args[index], Type::B32);
+        // SAFETY: `new`'s promise, for the type just checked.
+        unsafe { *self.rows[index].lanes() }
+    }
+
+    pub fn set_words(&mut self, index: usize, words: [u32; LANES]) {
+        assert_eq!(self.site.results[index], Type::B32);
+        // SAFETY: as in `words`. A handler may write its results in idle lanes too.
+        unsafe { *self.rows[self.site.args.len() + index].lanes_mut() = words }
     }
 
     /// The bytes up to the first NUL, or `limit` of them.

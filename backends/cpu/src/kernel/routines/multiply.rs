@@ -1,16 +1,32 @@
 //! The tensor cores' matrix product: collects the matrices from a warp's registers, multiplies, and hands D back.
 
+use std::cell::RefCell;
+
 use understudy_ir::LANES;
 use understudy_ir::matrix::{Element, Form, Fragment, Major, Product, Role, Sum};
 
 use super::{Call, dot};
 
+thread_local! {
+    /// The layouts of D, A, B and C in each product that this thread has met. There are few, and working one out takes
+    /// longer than the product.
+    static LAYOUTS: RefCell<Vec<(Product, [Layout; 4])>> = const { RefCell::new(Vec::new()) };
+}
+
 pub(super) fn multiply(call: &mut Call, product: Product) {
-    let [d, a, b, c] = product.fragments();
+    LAYOUTS.with_borrow_mut(|known| {
+        let at = known.iter().position(|it| it.0 == product).unwrap_or_else(|| {
+            known.push((product, product.fragments().map(|fragment| Layout::new(product.form, fragment))));
+            known.len() - 1
+        });
+        multiply_in(call, product, &known[at].1);
+    });
+}
+
+fn multiply_in(call: &mut Call, product: Product, [d, a, b, c]: &[Layout; 4]) {
     let [m, n, k] = [product.m, product.n, product.k].map(usize::from);
-    let left = collect(call, product.form, a, 0);
-    let right = collect(call, product.form, b, a.registers());
-    let mut sums = collect(call, product.form, c, a.registers() + b.registers());
+    let (left, right) = (a.collect(call, 0), b.collect(call, a.registers));
+    let mut sums = c.collect(call, a.registers + b.registers);
     match product.form {
         Form::Mma | Form::Wmma => multiply_add(product, [m, n, k], &left, &right, &mut sums),
         Form::Quads { .. } => {
@@ -20,42 +36,71 @@ pub(super) fn multiply(call: &mut Call, product: Product) {
         }
         // Each row of A meets only the rows of B that it has elements for.
         Form::Sparse { selector } => {
+            let indices = call.words(a.registers + b.registers + c.registers);
             for (row, (left, sums)) in left.chunks(k / 2).zip(sums.chunks_mut(n)).enumerate() {
-                let columns = (0..k / 2).map(|held| sparse_column(call, a, selector.into(), row, held));
+                let columns = (0..k / 2).map(|held| sparse_column(&indices, a.fragment, selector.into(), row, held));
                 let right: Vec<u32> = columns.flat_map(|column| &right[column * n..][..n]).copied().collect();
                 multiply_add(product, [1, n, k / 2], left, &right, sums);
             }
         }
     }
-    let (per_register, bits) = (d.element.per_register(), d.element.bits());
-    let places = Places::new(product.form, d);
-    for lane in call.lanes() {
-        for (register, offsets) in places.elements.chunks(per_register).enumerate() {
-            let parts = offsets.iter().rev().map(|offset| u64::from(sums[places.lanes[lane] + offset]));
-            call.set_result(register, lane, parts.fold(0, |word, part| word << bits | part));
-        }
-    }
+    d.distribute(call, &sums);
 }
 
-/// Where a lane's elements are in a matrix stored by rows: the sum of a part for the lane and one for the element.
-struct Places {
-    lanes: [usize; LANES],
-    elements: Vec<usize>,
+/// How a matrix that is stored by rows, an element to a word, lies in the warp's registers.
+struct Layout {
+    fragment: Fragment,
+    registers: usize,
+    bits: u32,
+    /// For each of a lane's elements: its register, its lowest bit there, and its place in the matrix in each lane.
+    elements: Vec<(usize, u32, [u16; LANES])>,
 }
 
-impl Places {
-    fn new(form: Form, fragment: Fragment) -> Places {
+impl Layout {
+    fn new(form: Form, fragment: Fragment) -> Layout {
         let place = |lane, index| {
-            let (row, column) = match form {
-                Form::Quads { a, b } => {
-                    quad_position(fragment, if fragment.role == Role::A { a } else { b }, lane, index)
+            let (row, column) = match (form, fragment.role) {
+                (Form::Quads { a: major, .. }, Role::A) | (Form::Quads { b: major, .. }, _) => {
+                    quad_position(fragment, major, lane, index)
                 }
                 _ => fragment.position(lane, index),
             };
-            row * fragment.columns + column
+            (row * fragment.columns + column) as u16
         };
-        let elements = (0..fragment.elements()).map(|index| place(0, index)).collect();
-        Places { lanes: std::array::from_fn(|lane| place(lane, 0)), elements }
+        let (per_register, bits) = (fragment.element.per_register(), fragment.element.bits() as u32);
+        let element = |index: usize| {
+            (index / per_register, (index % per_register) as u32 * bits, std::array::from_fn(|lane| place(lane, index)))
+        };
+        Layout {
+            fragment,
+            registers: fragment.registers(),
+            bits,
+            elements: (0..fragment.elements()).map(element).collect(),
+        }
+    }
+
+    /// The matrix whose registers start at argument `first`.
+    fn collect(&self, call: &Call, first: usize) -> Vec<u32> {
+        let (mut matrix, mask) = (vec![0; self.elements.len() * LANES], u32::MAX >> (32 - self.bits));
+        for (register, shift, places) in &self.elements {
+            let words = call.words(first + register);
+            for lane in 0..LANES {
+                matrix[usize::from(places[lane])] = words[lane] >> shift & mask;
+            }
+        }
+        matrix
+    }
+
+    fn distribute(&self, call: &mut Call, matrix: &[u32]) {
+        for elements in self.elements.chunks(self.elements.len() / self.registers) {
+            let mut words = [0; LANES];
+            for (_, shift, places) in elements {
+                for lane in 0..LANES {
+                    words[lane] |= matrix[usize::from(places[lane])] << shift;
+                }
+            }
+            call.set_words(elements[0].0, words);
+        }
     }
 }
 
@@ -74,26 +119,11 @@ fn quad_position(fragment: Fragment, major: Major, lane: usize, index: usize) ->
     (lane / 4 % 4 * (fragment.rows / 4) + row, column)
 }
 
-/// The matrix whose registers start at argument `first`, by rows.
-fn collect(call: &Call, form: Form, fragment: Fragment, first: usize) -> Vec<u32> {
-    let (places, bits) = (Places::new(form, fragment), fragment.element.bits());
-    let mut matrix = vec![0; fragment.rows * fragment.columns];
-    for (register, offsets) in places.elements.chunks(fragment.element.per_register()).enumerate() {
-        for lane in call.lanes() {
-            let word = call.arg(first + register, lane);
-            for (slot, offset) in offsets.iter().enumerate() {
-                matrix[places.lanes[lane] + offset] = (word >> (slot * bits) & ((1 << bits) - 1)) as u32;
-            }
-        }
-    }
-    matrix
-}
-
 /// The column of the whole A in which element `held` of a row lies.
 ///
 /// The row is cut into chunks of four units, of which two are held, and two bits name each of those. A unit is one
 /// element, but half of a `tf32` and two 4-bit ones.
-fn sparse_column(call: &Call, a: Fragment, selector: usize, row: usize, held: usize) -> usize {
+fn sparse_column(indices: &[u32; LANES], a: Fragment, selector: usize, row: usize, held: usize) -> usize {
     let bits = a.element.bits();
     let unit_bits = bits.clamp(8, 16);
     let (unit, units) = (held * bits / unit_bits, a.columns * bits / unit_bits);
@@ -101,7 +131,7 @@ fn sparse_column(call: &Call, a: Fragment, selector: usize, row: usize, held: us
     let (word, field) =
         if unit_bits == 16 { (unit / 8, row / 8 * 8 + unit % 8) } else { (unit / 16 * 2 + row / 8, unit % 16) };
     let lane = row % 8 * 4 + (selector * units / 8 + word) % 4;
-    let index = (call.arg(call.args() - 1, lane) >> (2 * field) & 3) as usize;
+    let index = (indices[lane] >> (2 * field) & 3) as usize;
     (unit / 2 * 4 + index) * unit_bits / bits + held % (unit_bits / bits).max(1)
 }
 
