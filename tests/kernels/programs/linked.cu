@@ -13,15 +13,20 @@ __global__ void use(int *out) {
 // Numba reaches the grid's barrier through these two functions of the device runtime.
 __global__ void pass_round(int *values) {
     auto grid = cudaCGGetIntrinsicHandle(cudaCGScopeGrid);
-    int *kept;
-    if (cudaMalloc(&kept, sizeof *kept) != cudaSuccess) __trap();
     for (int step = 0; step < 3; step++) {
-        *kept = values[(blockIdx.x + 1) % gridDim.x];
+        int next = values[(blockIdx.x + 1) % gridDim.x];
         cudaCGSynchronize(grid, 0);
-        if (threadIdx.y == 7) values[blockIdx.x] = *kept;
+        if (threadIdx.y == 7) values[blockIdx.x] = next;
         cudaCGSynchronize(grid, 0);
     }
-    cudaFree(kept);
+}
+
+__global__ void use_heap(int *out) {
+    int *block;
+    out[0] = cudaMalloc(&block, size_t(1) << 40) == cudaErrorMemoryAllocation;
+    out[1] = cudaMalloc(&block, sizeof *block) == cudaSuccess;
+    *block = 1;
+    out[2] = cudaFree(block) == cudaSuccess;
 }
 
 int main() {
@@ -33,6 +38,10 @@ int main() {
     int count;
     CHECK(cudaMemcpyFromSymbol(&count, calls, sizeof count));
     REQUIRE(count == 40);
+
+    Device<int> outcomes(3);
+    use_heap<<<1, 1>>>(outcomes);
+    SAME(outcomes.read(), std::vector<int>(3, 1));
 
     Device<int> ring(std::vector<int>{1, 2, 3, 4, 5});
     void *arguments[] = {&ring.data};

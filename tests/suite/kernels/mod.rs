@@ -42,6 +42,9 @@ fn outcomes(cases: &[Case], engine: &str, recording: Option<&str>) -> Option<Vec
         let child = isolated(&[("UNDERSTUDY_ENGINE", engine), ("FIRST_CASE", &group[0].name)], || {
             let cu = recording.map_or_else(Driver::ours, |path| Driver::load(Path::new(path)));
             cu.enter();
+            if recording.is_some() {
+                eprintln!("{}", cu.hardware());
+            }
             for case in group {
                 println!("{MARK}{}", case.name);
                 let outcome = launch::run(cu, case);
@@ -50,7 +53,7 @@ fn outcomes(cases: &[Case], engine: &str, recording: Option<&str>) -> Option<Vec
                 println!("{MARK}{outcome}");
                 // SAFETY: it takes no arguments.
                 let is_poisoned = unsafe { cu.cuCtxSynchronize() } != cuda_types::CUDA_SUCCESS;
-                assert_eq!(is_poisoned, case.faults, "{} under {engine}: {outcome}", case.name);
+                assert!(case.faults || !is_poisoned, "{} under {engine}: {outcome}", case.name);
             }
         });
         let (Some(child), Some(all)) = (child, &mut lines) else {

@@ -7,7 +7,7 @@ use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 use understudy_ptx::{Guard, Instruction, Space, Statement, Variable as Declaration, Version};
 
-use super::kernel::{KernelState, SharedKey};
+use super::kernel::KernelState;
 use super::link::FunctionIndex;
 use super::scope::{Binding, Register, Scopes, Storage};
 use super::table::{self, Found, Row};
@@ -93,11 +93,11 @@ impl<'a> Context<'a, '_> {
         self.scopes.open()?;
         self.bind_parameters()?;
         self.open_scope(statements, labels.next())?;
-        for (at, statement) in statements.iter().enumerate() {
+        for statement in statements {
             match statement {
                 Statement::Open => self.open_scope(statements, labels.next())?,
                 Statement::Close => self.scopes.close(),
-                Statement::Variable(declaration) => self.declare(declaration, at)?,
+                Statement::Variable(declaration) => self.declare(declaration)?,
                 Statement::Label { name, .. } => {
                     let block = self.new_block();
                     placed[self.label(name)?] = Some(block);
@@ -139,29 +139,31 @@ impl<'a> Context<'a, '_> {
         }
     }
 
-    /// Binds a declaration inside the function. `at` is the number of its statement.
-    pub(super) fn declare(&mut self, declaration: &'a Declaration, at: usize) -> Result<()> {
+    /// Binds a declaration inside the function.
+    pub(super) fn declare(&mut self, declaration: &'a Declaration) -> Result<()> {
         self.line = declaration.line;
-        let name = declaration.name.as_str();
+        if declaration.count.is_some() {
+            self.scopes.bind_range(declaration);
+            return Ok(());
+        }
+        let binding = self.instantiate(&declaration.name, declaration)?;
+        self.scopes.bind(&declaration.name, binding)
+    }
+
+    /// Makes room for one of the variables that `declaration` declares.
+    pub(super) fn instantiate(&mut self, name: &str, declaration: &'a Declaration) -> Result<Binding<'a>> {
         let storage = match declaration.space {
             Space::Reg if declaration.elements != 1 => return Err(invalid("a register cannot be an array")),
-            Space::Reg if declaration.count.is_some() => {
-                self.scopes.bind_range(declaration);
-                return Ok(());
-            }
-            Space::Reg => {
-                return self.scopes.bind(name, Binding::Register(Register::new(&mut self.builder, declaration)));
-            }
-            space if declaration.count.is_some() => return Err(unsupported(format!("a range of {space} variables"))),
+            Space::Reg => return Ok(Binding::Register(Register::new(&mut self.builder, declaration))),
             Space::Param if !self.escaping.contains(name) => Storage::Pieces(self.new_pieces(declaration)?),
             Space::Param | Space::Local => Storage::Frame(self.reserve(declaration.size(), declaration.align)?),
-            Space::Shared => Storage::Shared(SharedKey::Inner(self.index, at), declaration),
+            Space::Shared => Storage::Shared(self.kernel.new_shared_key(), declaration),
             space @ (Space::Global | Space::Const) => {
                 let index = self.program.statics.get(&(self.index, declaration.line, name.to_owned()));
-                Storage::Global(*index.ok_or_else(|| invalid(format!("`{name}` was not laid out")))?, space)
+                Storage::Global(*index.ok_or_else(|| unsupported(format!("a range of {space} variables")))?, space)
             }
         };
-        self.scopes.bind(name, Binding::Variable(storage, declaration.ty.bytes()))
+        Ok(Binding::Variable(storage, declaration.ty.bytes()))
     }
 
     /// Makes room in the function's frame, and gives its offset.

@@ -24,6 +24,7 @@ pub(super) struct KernelState {
     /// The function being lowered.
     current: FunctionId,
     shared_offsets: FxHashMap<SharedKey, u32>,
+    inner_shared: u32,
     shared_bytes: u32,
     reserved_bytes: u32,
     dynamic_align: u32,
@@ -34,8 +35,8 @@ pub(super) struct KernelState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum SharedKey {
     Module(u32),
-    /// The function, and the number of the declaring statement.
-    Inner(FunctionIndex, usize),
+    /// One declared inside a function, by the order in which they were met.
+    Inner(u32),
 }
 
 pub(super) fn lower(program: &Program, info: &KernelInfo) -> std::result::Result<Kernel, LowerError> {
@@ -44,6 +45,7 @@ pub(super) fn lower(program: &Program, info: &KernelInfo) -> std::result::Result
         ids: FxHashMap::default(),
         current: Kernel::ENTRY,
         shared_offsets: FxHashMap::default(),
+        inner_shared: 0,
         shared_bytes: 0,
         reserved_bytes: 0,
         dynamic_align: 1,
@@ -75,6 +77,11 @@ impl KernelState {
             self.wanted.push(function);
             FunctionId::from_u32(self.wanted.len() as u32 - 1)
         })
+    }
+
+    pub fn new_shared_key(&mut self) -> SharedKey {
+        self.inner_shared += 1;
+        SharedKey::Inner(self.inner_shared)
     }
 
     /// The `B32` address of a shared variable. All that have no size are the dynamic part.

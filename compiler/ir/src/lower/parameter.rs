@@ -80,10 +80,10 @@ impl<'a> Context<'a, '_> {
                 self.scopes.bind(&declaration.name, binding)
             });
         }
-        prototype.returns.iter().try_for_each(|declaration| self.declare(declaration, 0))?;
+        prototype.returns.iter().try_for_each(|declaration| self.declare(declaration))?;
         let mut values = self.function.params().to_vec().into_iter();
         for declaration in &prototype.params {
-            self.declare(declaration, 0)?;
+            self.declare(declaration)?;
             self.scatter(&declaration.name, declaration, &mut values)?;
         }
         self.results = prototype.returns.iter().map(|result| self.binding(&result.name)).collect::<Result<_>>()?;

@@ -50,7 +50,7 @@ pub(super) enum Storage<'a> {
 #[derive(Default)]
 struct Scope<'a> {
     names: FxHashMap<&'a str, Binding<'a>>,
-    /// Ranges of registers, by their common prefix.
+    /// Ranges, by their common prefix.
     ranges: FxHashMap<&'a str, &'a Declaration>,
 }
 
@@ -80,22 +80,25 @@ impl<'a> Scopes<'a> {
         }
     }
 
-    fn find(&mut self, builder: &mut Builder<'_>, name: &'a str) -> Option<Binding<'a>> {
+    fn find(&self, name: &str) -> Option<Found<'a>> {
         // The prefix may itself end in digits.
         let digits = name.trim_end_matches(|letter: char| letter.is_ascii_digit()).len()..name.len();
-        self.0.iter_mut().rev().find_map(|scope| {
+        self.0.iter().enumerate().rev().find_map(|(depth, scope)| {
             if let Some(binding) = scope.names.get(name) {
-                return Some(binding.clone());
+                return Some(Found::Bound(binding.clone()));
             }
-            let range = digits.clone().find_map(|at| {
+            digits.clone().find_map(|at| {
                 let range = scope.ranges.get(&name[..at])?;
-                (name[at..].parse::<u32>().ok()? < range.count?).then_some(*range)
-            })?;
-            let register = Binding::Register(Register::new(builder, range));
-            scope.names.insert(name, register.clone());
-            Some(register)
+                (name[at..].parse::<u32>().ok()? < range.count?).then_some(Found::InRange(depth, range))
+            })
         })
     }
+}
+
+enum Found<'a> {
+    Bound(Binding<'a>),
+    /// A name that is used for the first time, out of a range declared at this depth.
+    InRange(usize, &'a Declaration),
 }
 
 impl Register {
@@ -111,8 +114,14 @@ impl Register {
 impl<'a> Context<'a, '_> {
     /// What `name` stands for here, if it is declared.
     pub(super) fn find(&mut self, name: &'a str) -> Result<Option<Binding<'a>>> {
-        if let Some(binding) = self.scopes.find(&mut self.builder, name) {
-            return Ok(Some(binding));
+        match self.scopes.find(name) {
+            Some(Found::Bound(binding)) => return Ok(Some(binding)),
+            Some(Found::InRange(depth, range)) => {
+                let binding = self.instantiate(name, range)?;
+                self.scopes.0[depth].names.insert(name, binding.clone());
+                return Ok(Some(binding));
+            }
+            None => {}
         }
         let program = self.program;
         let Some(&symbol) = self.unit.symbols.get(name) else { return Ok(None) };
