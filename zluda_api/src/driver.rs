@@ -11,6 +11,7 @@ use understudy_backend::{self as backend, Backend, DeviceId};
 
 use crate::graph::{Captures, Conditions};
 use crate::memory::Memory;
+use crate::texture::ImageObjects;
 use crate::{Device, Error, Result, Stream, context};
 
 /// What `cuDriverGetVersion` reports: the release whose headers made `cuda_types`.
@@ -22,6 +23,7 @@ pub struct Driver {
     pub memory: Memory,
     pub captures: Captures,
     pub(crate) conditions: Conditions,
+    pub(crate) image_objects: ImageObjects,
     /// On NVIDIA's driver a kernel's fault poisons every context of the process, for good.
     fault: OnceLock<Error>,
     last_id: AtomicU64,
@@ -39,6 +41,7 @@ impl Driver {
             devices: OnceLock::new(),
             captures: Captures::default(),
             conditions: Conditions::default(),
+            image_objects: ImageObjects::default(),
             fault: OnceLock::new(),
             last_id: AtomicU64::new(0),
         }));

@@ -20,6 +20,7 @@ pub mod memory;
 mod mock;
 pub mod module;
 pub mod stream;
+pub mod texture;
 
 pub use context::Context;
 pub use device::Device;

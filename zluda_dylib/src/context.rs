@@ -172,6 +172,17 @@ impl Call {
         context.put(device.primary.retain()?.handle())
     }
 
+    /// The first form forgives one release too many.
+    pub fn cuDevicePrimaryCtxRelease(self, device: &'static Device) -> Result {
+        device.primary.release().or(Ok(()))
+    }
+
+    /// The first form also forgets who retained the context. The runtime relies on that.
+    pub fn cuDevicePrimaryCtxReset(self, device: &'static Device) -> Result {
+        device.primary.forget_retains();
+        self.cuDevicePrimaryCtxReset_v2(device)
+    }
+
     pub fn cuDevicePrimaryCtxRelease_v2(self, device: &'static Device) -> Result {
         device.primary.release()
     }

@@ -46,8 +46,6 @@ macro_rules! dispatch {
     ($call:ident.cuCtxPopCurrent $arguments:tt) => { $call.cuCtxPopCurrent_v2 $arguments };
     ($call:ident.cuCtxPushCurrent $arguments:tt) => { $call.cuCtxPushCurrent_v2 $arguments };
     ($call:ident.cuDeviceGetUuid $arguments:tt) => { $call.cuDeviceGetUuid_v2 $arguments };
-    ($call:ident.cuDevicePrimaryCtxRelease $arguments:tt) => { $call.cuDevicePrimaryCtxRelease_v2 $arguments };
-    ($call:ident.cuDevicePrimaryCtxReset $arguments:tt) => { $call.cuDevicePrimaryCtxReset_v2 $arguments };
     ($call:ident.cuEventDestroy $arguments:tt) => { $call.cuEventDestroy_v2 $arguments };
     ($call:ident.cuEventElapsedTime $arguments:tt) => { $call.cuEventElapsedTime_v2 $arguments };
     ($call:ident.cuLinkAddData $arguments:tt) => { $call.cuLinkAddData_v2 $arguments };
@@ -62,6 +60,7 @@ macro_rules! dispatch {
     ($call:ident.cuStreamWriteValue32 $arguments:tt) => { $call.cuStreamWriteValue32_v2 $arguments };
     ($call:ident.cuStreamWriteValue64 $arguments:tt) => { $call.cuStreamWriteValue64_v2 $arguments };
     ($call:ident.cuGraphAddNode_v2 $arguments:tt) => { $call.cuGraphAddNode_v3 $arguments };
+    ($call:ident.cuTexRefSetAddress2D_v2 $arguments:tt) => { $call.cuTexRefSetAddress2D_v3 $arguments };
     ($call:ident.$method:ident $arguments:tt) => { $call.$method $arguments };
 }
 
@@ -89,6 +88,19 @@ macro_rules! exports {
                     .into_result(stringify!($base))
             })
         })*
+
+        /// For each row of [`ENTRY_POINTS`], whether its fallback is what a call reaches.
+        #[cfg(test)]
+        #[allow(unused_unsafe, reason = "as above")]
+        pub fn missing() -> Vec<bool> {
+            fn gives_missing<Arguments, R: 'static>(_: fn(Call, Arguments) -> Result<R>) -> bool {
+                std::any::TypeId::of::<R>() == std::any::TypeId::of::<Missing>()
+            }
+            // SAFETY: these are never called.
+            vec![$(gives_missing(|call, ($($parameter,)*): ($($ty,)*)| unsafe {
+                Ok(dispatch!(call.$plain($(FromCuda::<$ty>::from_cuda($parameter, call)?),*)))
+            })),*]
+        }
 
         /// The function in row `index` of [`ENTRY_POINTS`].
         pub fn address(index: usize) -> *mut c_void {

@@ -20,6 +20,8 @@
 
 mod call;
 mod context;
+#[cfg(test)]
+mod coverage;
 mod device;
 mod error_text;
 mod event;
@@ -39,6 +41,7 @@ mod runtime;
 mod stream;
 mod stream_values;
 mod sys;
+mod texture;
 
 use call::Call;
 use from_cuda::{FromCuda, Out};

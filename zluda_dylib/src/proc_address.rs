@@ -42,7 +42,7 @@ fn look_up(
     require(flags < per_thread << 1, "unknown flags")?;
     let stream = if flags & per_thread != 0 { DefaultStream::PerThread } else { DefaultStream::Legacy };
     let row = resolve(&name.to_string_lossy(), version.try_into().unwrap_or(0), stream);
-    function.write(row.map_or(std::ptr::null_mut(), exports::address));
+    row.into_iter().for_each(|row| function.write(exports::address(row)));
     Ok(row.err().unwrap_or(CU_GET_PROC_ADDRESS_SUCCESS))
 }
 
@@ -54,7 +54,7 @@ impl Call {
         }
     }
 
-    /// Unlike the first form, this one counts an unknown name as success.
+    /// Unlike the first form, this one counts an unknown name as success, and clears the result.
     pub fn cuGetProcAddress_v2(
         self,
         name: &CStr,
@@ -63,7 +63,11 @@ impl Call {
         flags: u64,
         status: Option<Out<CUdriverProcAddressQueryResult>>,
     ) -> Result {
-        write_optional(&status, look_up(name, &function, version, flags)?);
+        let outcome = look_up(name, &function, version, flags)?;
+        if outcome != CU_GET_PROC_ADDRESS_SUCCESS {
+            function.write(std::ptr::null_mut());
+        }
+        write_optional(&status, outcome);
         Ok(())
     }
 }

@@ -20,6 +20,7 @@ pub mod passes;
 mod print;
 mod request;
 mod routine;
+pub mod texture;
 mod verify;
 
 pub use builder::Builder;

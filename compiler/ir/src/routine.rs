@@ -1,6 +1,7 @@
 //! Operations that are too big or too rare to be spelt out in the IR. Each back end supplies them.
 
 use crate::matrix::Product;
+use crate::texture::Sample;
 use serde::{Deserialize, Serialize};
 
 /// What an [`Op::Routine`](crate::Op::Routine) calls.
@@ -24,6 +25,10 @@ pub enum Routine {
     LaunchNumber,
     /// `(registers of A, of B, of C) -> registers of D`, all `b32`. Not for `f64`.
     Multiply(Product),
+    /// A texture read, whose arguments and results are as [`Sample`] says.
+    Sample(Sample),
+    /// `(surface: b64, address: b64, channels: b32...)`: stores a texel in the surface's format.
+    StoreTexel,
 }
 
 impl Routine {

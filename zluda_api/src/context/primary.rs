@@ -52,6 +52,10 @@ impl Primary {
         Ok(())
     }
 
+    pub fn forget_retains(&self) {
+        *self.retains.lock() = 0;
+    }
+
     /// Empties the context and leaves its count alone. The next retain revives it.
     pub fn reset(&self) {
         self.end_if(|_| true);

@@ -22,13 +22,9 @@ fn this_thread() -> usize {
     MODE.with(|mode| mode.as_ptr().addr())
 }
 
-fn check_mode(mode: CUstreamCaptureMode) -> Result {
-    require(mode.name().is_some(), "unknown capture mode")
-}
-
 /// Sets which captures forbid this thread's unsafe calls, and gives the old setting.
-pub fn exchange_capture_mode(mode: CUstreamCaptureMode) -> Result<CUstreamCaptureMode> {
-    check_mode(mode).map(|()| MODE.replace(mode))
+pub fn exchange_capture_mode(mode: CUstreamCaptureMode) -> CUstreamCaptureMode {
+    MODE.replace(mode)
 }
 
 #[derive(Default)]
@@ -232,7 +228,7 @@ impl Captures {
         mode: CUstreamCaptureMode,
         into: Option<(Live<Graph>, &[Dependency])>,
     ) -> Result {
-        check_mode(mode)?;
+        require(mode.name().is_some(), "unknown capture mode")?;
         if stream.is_legacy() {
             return Err(Error::new(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the legacy stream cannot be captured"));
         }

@@ -3,6 +3,8 @@
 //! A handle is looked up, never followed, so one that is destroyed, forged or of another kind gives an error code. A
 //! look-up returns shared ownership: a call that is under way keeps its object while another thread destroys it.
 
+#[cfg(test)]
+mod races;
 mod table;
 
 use std::ops::Deref;
@@ -36,8 +38,8 @@ pub enum Kind {
     MipmappedArray,
     Pool,
     PhysicalMemory,
-    TextureReference,
-    SurfaceReference,
+    ImageObject,
+    ImageReference,
 }
 
 /// A type with handles. Implement it with [`object!`].

@@ -21,6 +21,7 @@ use rustc_hash::FxHashMap;
 use understudy_backend::Address;
 
 use crate::handle::{Kind, Object, object};
+use crate::texture::{Reference, Usage};
 use crate::{Context, Error, Live, LiveCheck, Result};
 use code::Code;
 pub use code::Image;
@@ -36,6 +37,7 @@ pub struct Module {
     /// Set if the module is a library's, and so not the program's to unload.
     library: Option<Arc<library::Preferences>>,
     functions: Members<Function>,
+    references: Members<Reference>,
 }
 
 object!(Module, CUmodule, Kind::Module, CUDA_ERROR_INVALID_HANDLE, retired = Module::retired);
@@ -48,7 +50,14 @@ impl Module {
     fn place(context: &'static Context, code: Arc<Code>, library: Option<&Library>) -> Result<Live<Self>> {
         let variables = Arc::new(Variables::all(&code, context, library.map(|library| &library.managed))?);
         let library = library.map(|library| library.preferences.clone());
-        let module = LiveCheck::register(Self { context, code, variables, library, functions: Members::default() })?;
+        let module = LiveCheck::register(Self {
+            context,
+            code,
+            variables,
+            library,
+            functions: Members::default(),
+            references: Members::default(),
+        })?;
         context.adopt(&module);
         Ok(module)
     }
@@ -60,6 +69,7 @@ impl Module {
         }
         module.context.disown(module);
         module.functions.abandon();
+        module.references.abandon();
     }
 
     pub fn context(&self) -> &'static Context {
@@ -68,6 +78,14 @@ impl Module {
 
     pub fn function_count(&self) -> usize {
         self.code.kernel_count()
+    }
+
+    pub fn reference(&self, name: &CStr, usage: Usage) -> Result<Live<Reference>> {
+        let has_usage = |&index: &usize| variables::reference_usage(&self.code.program.globals()[index]) == Some(usage);
+        let absent = || Error::new(CUDA_ERROR_NOT_FOUND, format!("the module has no {usage:?} reference {name:?}"));
+        let index = self.code.find_global(name).ok().filter(has_usage).ok_or_else(absent)?;
+        self.references
+            .get_or_register(index, || Reference::new(self.context, usage, Some(self.variables.addresses[index])))
     }
 
     /// A variable's address and size.

@@ -7,9 +7,12 @@ use std::sync::Arc;
 
 use understudy_backend::{Address, Command, Extent, Fill, Pattern, Pitched};
 use understudy_ir::lower::Global;
+use understudy_ir::texture::Descriptor;
+use understudy_ptx::Type;
 
 use super::code::Code;
 use crate::memory::GlobalBlock;
+use crate::texture::Usage;
 use crate::{Context, Result, Stream};
 
 pub(super) struct Variables {
@@ -35,7 +38,7 @@ impl Variables {
         let place = |(index, global): (usize, &Global)| match inherited(index) {
             None if global.managed || context.is_some() => {
                 let block =
-                    code.driver.memory.allocate_global(context, global.size, global.align.into(), global.managed);
+                    code.driver.memory.allocate_global(context, size(global), alignment(global), global.managed);
                 Ok(Some(Arc::new(block?)))
             }
             block => Ok(block),
@@ -52,12 +55,29 @@ impl Variables {
                 // A shared variable keeps its value, unless it starts as a pointer that only now has a target.
                 let earlier = shared.filter(|_| global.managed).map(|shared| global.initial_bytes(&shared.addresses));
                 if earlier.as_ref() != Some(&bytes) {
-                    initialise(&stream, addresses[index], global.size, &bytes)?;
+                    initialise(&stream, addresses[index], size(global), &bytes)?;
                 }
             }
         }
         Ok(Self { addresses, blocks })
     }
+}
+
+/// What kind of reference a variable is, if it is one. Such a variable holds a whole descriptor.
+pub(super) fn reference_usage(global: &Global) -> Option<Usage> {
+    match global.ty {
+        Type::TexRef => Some(Usage::Texture),
+        Type::SurfRef => Some(Usage::Surface),
+        _ => None,
+    }
+}
+
+fn size(global: &Global) -> u64 {
+    reference_usage(global).map_or(global.size, |_| Descriptor::BYTES as u64)
+}
+
+fn alignment(global: &Global) -> u64 {
+    reference_usage(global).map_or(global.align.into(), |_| Descriptor::ALIGNMENT)
 }
 
 fn initialise(stream: &Stream, address: Address, size: u64, first: &[u8]) -> Result {

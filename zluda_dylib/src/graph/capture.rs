@@ -64,7 +64,8 @@ impl Call {
     }
 
     pub fn cuThreadExchangeStreamCaptureMode(self, mode: &mut CUstreamCaptureMode) -> Result {
-        exchange_capture_mode(*mode).map(|old| *mode = old)
+        *mode = exchange_capture_mode(*mode);
+        Ok(())
     }
 
     pub fn cuStreamIsCapturing(self, stream: StreamRef, status: Out<CUstreamCaptureStatus>) -> Result {

@@ -135,6 +135,10 @@ impl Call {
         count: usize,
         record: &mut CUgraphNodeParams,
     ) -> Result {
+        // SAFETY: the type says which member is in use.
+        let is_itself =
+            record.type_ == CU_GRAPH_NODE_TYPE_GRAPH && unsafe { record.inner.graph.graph } == graph.handle();
+        require(!is_itself, "a graph cannot be its own child")?;
         // SAFETY: the API's contract.
         let (dependencies, operation) =
             unsafe { (read_dependencies(dependencies, data, count)?, self.read_node(record, Child::Kept)?) };

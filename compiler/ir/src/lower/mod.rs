@@ -21,6 +21,7 @@ mod scope;
 mod special;
 mod table;
 mod tensor;
+mod texture;
 mod warp;
 
 pub use error::{LoadError, LowerError, Problem};

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 use understudy_ptx::Instruction;
 
-use super::{Context, Result, arithmetic, call, control, memory, runtime, tensor, warp};
+use super::{Context, Result, arithmetic, call, control, memory, runtime, tensor, texture, warp};
 
 pub(super) type Lower = for<'a, 'k> fn(&mut Context<'a, 'k>) -> Result<()>;
 
@@ -46,11 +46,12 @@ const FAMILIES: &[Family] = &[
     ("Control flow", &[control::ROWS, call::ROWS]),
     ("Barriers and warp operations", &[warp::ROWS]),
     ("Tensor cores", tensor::ROWS),
+    ("Textures and surfaces", &[texture::ROWS]),
 ];
 
 /// The rest of PTX's instructions, named like rows, with what they belong to.
 const MISSING: &[(&str, &[&str])] = &[
-    ("Textures and surfaces", &["tex", "tld4", "txq", "suld", "sust", "sured", "suq", "istypep"]),
+    ("Telling textures from samplers and surfaces", &["istypep"]),
     ("Tensor maps and bulk reductions (9.0 and later)", &["cp.async.bulk.tensor", "cp.reduce.async.bulk", "tensormap"]),
     (
         "Clusters (9.0 and later)",

@@ -4,6 +4,7 @@ mod dot;
 mod heap;
 mod multiply;
 mod print;
+mod texture;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -50,6 +51,8 @@ pub(super) fn call(routine: Routine, call: &mut Call) -> Outcome {
         Routine::Time => same_in_every_lane(call, time()),
         Routine::Allocate => heap::allocate(call),
         Routine::Free => heap::free(call),
+        Routine::Sample(sample) => texture::sample(call, sample),
+        Routine::StoreTexel => texture::store_texel(call),
         Routine::GridWorkspace => same_in_every_lane(call, call.machine.services.workspace.as_ptr() as u64),
         Routine::LaunchNumber => same_in_every_lane(call, call.machine.services.number),
         Routine::Multiply(product) => {
