@@ -2,7 +2,7 @@
 //!
 //! Scopes are a flat list with `Open` and `Close` markers, always balanced, so that no consumer has to recurse.
 
-use crate::{Type, Variable};
+use crate::{Kind, Type, Variable};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Body<'a> {
@@ -121,14 +121,16 @@ impl Constant {
 
     /// The bits that this constant has as a `ty`, or `None` where PTX has no such conversion.
     pub fn bits_as(self, ty: Type) -> Option<u64> {
-        match (self, ty) {
-            // As an `f64`, NVIDIA's assembler takes the pattern and not the value.
-            (Self::Single(bits), Type::F32 | Type::B32 | Type::TF32 | Type::F64) => Some(bits.into()),
-            (Self::Double(value), Type::F32) => Some((value as f32).to_bits().into()),
-            (Self::Double(value), Type::F64 | Type::B64) => Some(value.to_bits()),
-            (_, Type::F32 | Type::F64) => None,
-            (_, Type::Pred) => self.integer().map(|value| u64::from(value != 0)),
-            _ => self.integer().map(|value| value & (u64::MAX >> (64 - ty.bits().min(64)))),
-        }
+        let is_untyped = ty.kind() == Kind::Bits;
+        let bits = match (self, ty) {
+            (Self::Double(value), Type::F32 | Type::B32) => (value as f32).to_bits().into(),
+            // At any other width NVIDIA's assembler takes the pattern, and not the value.
+            (Self::Double(value), _) if is_untyped || ty == Type::F64 => value.to_bits(),
+            (Self::Single(bits), _) if is_untyped || matches!(ty, Type::F32 | Type::TF32 | Type::F64) => bits.into(),
+            (_, Type::F32 | Type::F64) => return None,
+            (_, Type::Pred) => u64::from(self.integer()? != 0),
+            _ => self.integer()?,
+        };
+        Some(bits & (u64::MAX >> (64 - ty.bits().min(64))))
     }
 }

@@ -8,7 +8,7 @@ use understudy_ptx::ParseError;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LoadError {
     #[error("cannot read the PTX: {0}")]
-    Parse(#[from] ParseError),
+    Parse(ParseError),
     #[error("cannot link the PTX: line {line}: {message}")]
     Link { line: u32, message: String },
 }

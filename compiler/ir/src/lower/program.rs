@@ -94,7 +94,11 @@ impl Program {
         let mut program = Program::default();
         for Source { text, fuse } in sources {
             program.text_bytes += text.len();
-            program.units.push(Unit { module: Module::parse(text)?, fuse, symbols: FxHashMap::default() });
+            program.units.push(Unit {
+                module: Module::parse(text).map_err(LoadError::Parse)?,
+                fuse,
+                symbols: FxHashMap::default(),
+            });
         }
         link::link(&mut program)?;
         Ok(program)

@@ -89,6 +89,14 @@ fn initialisers_become_bytes_and_relocations() {
     assert_eq!(b.initializer, Some(Initializer { bytes: vec![7, 0], relocations: vec![relocation] }));
 }
 
+/// LLVM writes the first for a variable of type `half`. The bytes are those in the output of `ptxas`.
+#[test]
+fn floats_initialise_untyped_variables() {
+    let module = module(".global .b16 a = 0d3FF199999999999A; .global .b32 b = 1.1; .global .b64 c = 0f3F812345;");
+    let bytes: Vec<&[u8]> = module.variables.iter().map(|it| &it.initializer.as_ref().unwrap().bytes[..]).collect();
+    assert_eq!(bytes, [&[0x9a, 0x99][..], &[0xcd, 0xcc, 0x8c, 0x3f], &[0x45, 0x23, 0x81, 0x3f, 0, 0, 0, 0]]);
+}
+
 #[test]
 fn variables_inside_functions_are_found() {
     let module = module(".func f() { ld.global.u32 r, [a]; } .func g() { { .global .u32 n = 4; } }");
