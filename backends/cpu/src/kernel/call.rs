@@ -26,6 +26,11 @@ impl<'a> Call<'a> {
         lanes_of(self.mask)
     }
 
+    /// How many arguments there are.
+    pub fn args(&self) -> usize {
+        self.site.args.len()
+    }
+
     /// An argument's bits, zero-extended.
     pub fn arg(&self, index: usize, lane: usize) -> u64 {
         // SAFETY: `new`'s promise.
