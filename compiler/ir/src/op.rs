@@ -273,7 +273,7 @@ listed! {
 pub enum WarpOp {
     /// `(mask)`
     Sync,
-    /// `(mask, value: b32, lane: b32) -> b32`: the value of lane `lane % 32`, unspecified if that lane takes no part.
+    /// `(mask, value: b32, lane: b32) -> b32`: the value of lane `lane % 32`, or 0 if that lane takes no part.
     Shuffle,
     /// `(mask, b1) -> b32`: the lanes taking part whose predicate is true.
     Ballot,

@@ -18,7 +18,8 @@ pub unsafe fn execute(_: &Machine, site: &Site, mask: u32, rows: &[Row]) -> Outc
             WarpOp::Sync => {}
             WarpOp::Shuffle => {
                 let (values, sources) = (rows[1].lanes::<u32>(), rows[2].lanes::<u32>());
-                *results = sources.map(|source| values[source as usize % LANES]);
+                let given = |lane: usize| if mask >> lane & 1 != 0 { values[lane] } else { 0 };
+                *results = sources.map(|source| given(source as usize % LANES));
             }
             WarpOp::Ballot => *results = std::array::from_fn(|lane| partners(lane) & *rows[1].mask()),
             WarpOp::Match => {

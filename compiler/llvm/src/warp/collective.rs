@@ -25,6 +25,8 @@ impl<'c> Warp<'_, 'c> {
             }
             WarpOp::Shuffle => {
                 let (values, sources) = (self.vector(inst.args[1]), arg(2));
+                let values =
+                    code.select(code.unpack(self.mask, Type::B32, 0..LANES as u32), values, code.like(values, 0));
                 let sources = code.and(sources, code.like(sources, LANES as i64 - 1));
                 vec![match length(sources) {
                     None => code.extract(values, sources),
