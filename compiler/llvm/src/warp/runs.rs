@@ -14,6 +14,9 @@ use crate::runtime::field;
 /// A load may cover this many times the bytes that it needs, which takes in fields of small structures.
 const MAX_SPARSENESS: i64 = 4;
 
+/// The size of an AVX2 register.
+const REGISTER_BYTES: u32 = 32;
+
 pub struct Runs<'c> {
     ty: Type,
     /// How many values each lane moves.
@@ -102,6 +105,12 @@ impl<'c> Warp<'_, 'c> {
         self.code.unpack(self.mask, runs.ty, (0..runs.elements()).map(|at| run * runs.lanes() + at / runs.values))
     }
 
+    /// Whether a run is whole groups of eight `float4`s, for which LLVM's own shuffles are poor without AVX-512.
+    fn has_quads(&self, runs: &Runs) -> bool {
+        let is_quads = runs.ty == Type::B32 && runs.values == 4 && runs.is_contiguous();
+        is_quads && runs.lanes() >= 8 && self.code.target == Target::Avx2
+    }
+
     /// Gives a vector for each of a lane's values.
     pub(super) fn load_runs(&self, runs: &Runs<'c>, idle: Idle) -> Vec<Val<'c>> {
         let (code, align) = (self.code, runs.ty.bytes());
@@ -128,9 +137,13 @@ impl<'c> Warp<'_, 'c> {
                     code.intrinsic("llvm.masked.load", &[whole, code.pointer_type()], &args).expect("it has a result")
                 }
             };
-            for (index, part) in (0..).zip(&mut parts) {
-                part.push(code.shuffle(loaded, runs.starts.iter().map(|start| start + index)));
-            }
+            let fields = match self.has_quads(runs) {
+                true => code.split_quads(loaded),
+                false => (0..runs.values)
+                    .map(|index| code.shuffle(loaded, runs.starts.iter().map(|at| at + index)))
+                    .collect(),
+            };
+            parts.iter_mut().zip(fields).for_each(|(part, field)| part.push(field));
         }
         parts.iter().map(|part| code.concat(part)).collect()
     }
@@ -141,18 +154,42 @@ impl<'c> Warp<'_, 'c> {
         let joined = code.concat(values);
         for (run, &address) in (0..).zip(&runs.addresses) {
             let element = |at: u32| at % runs.values * LANES as u32 + run * runs.lanes() + at / runs.values;
-            let data = code.shuffle(joined, (0..runs.elements()).map(element));
+            let lanes = run * runs.lanes()..(run + 1) * runs.lanes();
+            let data = match self.has_quads(runs) {
+                true => code.join_quads(std::array::from_fn(|index| code.shuffle(values[index], lanes.clone()))),
+                false => code.shuffle(joined, (0..runs.elements()).map(element)),
+            };
             match idle {
                 None => code.store(data, address, align, runs.volatile),
                 Some(Idle::MayTouch) => {
                     let old = code.load(data.get_type(), address, align, false);
                     code.store(code.select(self.element_mask(runs, run), data, old), address, align, false);
                 }
-                Some(Idle::MustAvoid) => {
-                    let args = [data, code.pointer(address), self.element_mask(runs, run)];
-                    code.intrinsic("llvm.masked.store", &[data.get_type(), code.pointer_type()], &args);
-                }
+                Some(Idle::MustAvoid) => self.store_masked(runs, lanes.start, data, address),
             }
+        }
+    }
+
+    /// A masked store takes many times as long as a plain one on some CPUs, so a register that is full gets a plain one.
+    fn store_masked(&self, runs: &Runs, first_lane: u32, data: Val<'c>, address: Val<'c>) {
+        let (code, size) = (self.code, runs.ty.bytes());
+        let splits = code.target == Target::Avx2 && runs.values == 1;
+        let piece = if splits { runs.elements().min(REGISTER_BYTES / size) } else { runs.elements() };
+        for start in (0..runs.elements()).step_by(piece as usize) {
+            let (data, address) =
+                (code.shuffle(data, start..start + piece), code.add_imm(address, (start * size).into()));
+            let lanes = (start..start + piece).map(|at| first_lane + at / runs.values);
+            let all = code.u32(lanes.clone().fold(0, |all, lane| all | 1 << lane));
+            let is_full = code.compare(IntPredicate::EQ, code.and(self.mask, all), all);
+            let plain = || {
+                code.store(data, address, size, false);
+                Vec::new()
+            };
+            code.either(code.and(is_full, code.int(Type::B1, splits.into())), plain, || {
+                let args = [data, code.pointer(address), code.unpack(self.mask, runs.ty, lanes)];
+                code.intrinsic("llvm.masked.store", &[data.get_type(), code.pointer_type()], &args);
+                Vec::new()
+            });
         }
     }
 }

@@ -1,0 +1,154 @@
+//! Functions, blocks and branches.
+
+use inkwell::attributes::{Attribute, AttributeLoc};
+use inkwell::module::Linkage;
+use inkwell::types::BasicMetadataTypeEnum;
+use inkwell::values::{FunctionValue, InstructionValue};
+
+use super::{Code, Label, Ty, Val, built, constant_bits};
+
+/// Emits one side of a choice, and gives its values.
+pub trait Arm<'c>: FnOnce() -> Vec<Val<'c>> {}
+impl<'c, F: FnOnce() -> Vec<Val<'c>>> Arm<'c> for F {}
+
+impl<'c> Code<'c> {
+    /// Tells the optimiser that every function will run with subnormal numbers flushed to zero.
+    pub fn assume_flushing(&self) {
+        let attribute = self.context.create_string_attribute("denormal-fp-math", "preserve-sign,preserve-sign");
+        for function in self.module.get_functions().filter(|function| function.count_basic_blocks() > 0) {
+            function.add_attribute(AttributeLoc::Function, attribute);
+        }
+    }
+
+    /// Starts a function without a result. Its first block, the prologue, jumps to the one that the builder is left in.
+    pub fn begin(&self, name: &str, params: &[Ty<'c>], linkage: Linkage, attributes: &[&str]) -> FunctionValue<'c> {
+        let params: Vec<BasicMetadataTypeEnum> = params.iter().map(|&ty| ty.into()).collect();
+        let function = self.module.add_function(name, self.context.void_type().fn_type(&params, false), Some(linkage));
+        // Without the second, LLVM deletes a store to null instead of letting it fault.
+        for name in ["nounwind", "null_pointer_is_valid"].iter().chain(attributes) {
+            let attribute = self.context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0);
+            function.add_attribute(AttributeLoc::Function, attribute);
+        }
+        for (key, value) in
+            [("probe-stack", "inline-asm"), ("prefer-vector-width", "512"), ("min-legal-vector-width", "512")]
+        {
+            self.set_attribute(function, key, value);
+        }
+        self.at(self.context.append_basic_block(function, ""));
+        let body = self.label();
+        self.jump(body);
+        self.at(body);
+        function
+    }
+
+    pub fn set_attribute(&self, function: FunctionValue<'c>, key: &str, value: &str) {
+        function.add_attribute(AttributeLoc::Function, self.context.create_string_attribute(key, value));
+    }
+
+    /// Emits at the start of the current function, where the values dominate everything.
+    pub fn in_prologue<T>(&self, emit: impl FnOnce() -> T) -> T {
+        let here = self.here();
+        let jump = self.function().get_first_basic_block().and_then(Label::get_terminator);
+        self.builder.position_before(&jump.expect("`begin` made a prologue"));
+        let result = emit();
+        self.at(here);
+        result
+    }
+
+    fn function(&self) -> FunctionValue<'c> {
+        self.here().get_parent().expect("blocks are made in functions")
+    }
+
+    pub fn here(&self) -> Label<'c> {
+        self.builder.get_insert_block().expect("the builder is positioned")
+    }
+
+    pub fn label(&self) -> Label<'c> {
+        self.context.append_basic_block(self.function(), "")
+    }
+
+    pub fn at(&self, label: Label<'c>) {
+        self.builder.position_at_end(label);
+    }
+
+    pub fn jump(&self, to: Label<'c>) {
+        built(self.builder.build_unconditional_branch(to));
+    }
+
+    pub fn branch(&self, condition: Val<'c>, yes: Label<'c>, no: Label<'c>) -> InstructionValue<'c> {
+        built(self.builder.build_conditional_branch(condition.into_int_value(), yes, no))
+    }
+
+    /// Goes on in a new block if the condition holds, as it nearly always does, and otherwise jumps to `rarely`.
+    pub fn expect(&self, condition: Val<'c>, rarely: Label<'c>) {
+        let usually = self.label();
+        let weights =
+            [self.context.metadata_string("branch_weights").into(), self.u32(2000).into(), self.u32(1).into()];
+        let branch = self.branch(condition, usually, rarely);
+        branch
+            .set_metadata(self.context.metadata_node(&weights), self.context.get_kind_id("prof"))
+            .expect("it is a node");
+        self.at(usually);
+    }
+
+    /// The values of `usual` if the condition holds, as it nearly always does, and otherwise those of `rare`.
+    pub fn usually(&self, condition: Val<'c>, usual: impl Arm<'c>, rare: impl Arm<'c>) -> Vec<Val<'c>> {
+        self.choose(condition, usual, rare, |otherwise| self.expect(condition, otherwise))
+    }
+
+    /// The same for a condition that may go either way.
+    pub fn either(&self, condition: Val<'c>, yes: impl Arm<'c>, no: impl Arm<'c>) -> Vec<Val<'c>> {
+        self.choose(condition, yes, no, |otherwise| self.go_on_if(condition, otherwise))
+    }
+
+    /// Goes on in a new block if the condition holds, and otherwise jumps.
+    pub fn go_on_if(&self, condition: Val<'c>, otherwise: Label<'c>) {
+        let next = self.label();
+        self.branch(condition, next, otherwise);
+        self.at(next);
+    }
+
+    fn choose(
+        &self,
+        condition: Val<'c>,
+        usual: impl Arm<'c>,
+        rare: impl Arm<'c>,
+        test: impl FnOnce(Label<'c>),
+    ) -> Vec<Val<'c>> {
+        match constant_bits(condition) {
+            Some(0) => return rare(),
+            Some(_) => return usual(),
+            None => {}
+        }
+        let (otherwise, join) = (self.label(), self.label());
+        let finish = |values: Vec<Val<'c>>| {
+            let end = self.here();
+            self.jump(join);
+            (values, end)
+        };
+        test(otherwise);
+        let (first, first_end) = finish(usual());
+        self.at(otherwise);
+        let (second, second_end) = finish(rare());
+        self.at(join);
+        let merge = |(a, b): (&Val<'c>, &Val<'c>)| {
+            let phi = built(self.builder.build_phi(a.get_type(), ""));
+            phi.add_incoming(&[(a, first_end), (b, second_end)]);
+            phi.as_basic_value()
+        };
+        first.iter().zip(&second).map(merge).collect()
+    }
+
+    pub fn switch(&self, key: Val<'c>, cases: impl IntoIterator<Item = (u32, Label<'c>)>, default: Label<'c>) {
+        let cases: Vec<_> = cases.into_iter().map(|(case, label)| (self.u32(case).into_int_value(), label)).collect();
+        built(self.builder.build_switch(key.into_int_value(), default, &cases));
+    }
+
+    pub fn leave(&self) {
+        built(self.builder.build_return(None));
+    }
+
+    pub fn unreachable(&self) {
+        built(self.builder.build_unreachable());
+    }
+}
