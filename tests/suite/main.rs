@@ -9,3 +9,4 @@ mod memory;
 mod messages;
 mod samples;
 mod sweeps;
+mod tiers;

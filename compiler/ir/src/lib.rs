@@ -20,6 +20,8 @@ pub mod passes;
 mod print;
 mod request;
 mod routine;
+#[cfg(test)]
+mod tests;
 pub mod texture;
 mod verify;
 
