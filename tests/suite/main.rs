@@ -2,6 +2,7 @@
 
 mod api;
 mod command;
+mod conformance;
 mod differential;
 mod kernels;
 mod loading;

@@ -278,3 +278,51 @@ CASE(block_compressed_sizes) {
     CALL(create(a, {8, 8, 0, CU_AD_FORMAT_BC1_UNORM, 1}));
     CALL(create(a, {8, 0, 0, CU_AD_FORMAT_BC1_UNORM, 4}));
 }
+
+constexpr Shape LATER = {64, 64, 0, BYTE, 1, CUDA_ARRAY3D_DEFERRED_MAPPING};
+
+static CUmemGenericAllocationHandle tiles(unsigned short usage = CU_MEM_CREATE_USAGE_TILE_POOL) {
+    CUmemAllocationProp wanted = {
+        CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_NONE, {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    wanted.allocFlags.usage = usage;
+    CUmemGenericAllocationHandle made;
+    OK(cuMemCreate(&made, 4 << 20, &wanted, 0));
+    return made;
+}
+
+// No pool means unmapping.
+static CUresult map(CUarray array, CUmemGenericAllocationHandle pool, size_t offset = 0, unsigned devices = 1) {
+    CUarrayMapInfo change = {CU_RESOURCE_TYPE_ARRAY};
+    change.resource.array = array, change.memHandle.memHandle = pool;
+    change.memOperationType = pool ? CU_MEM_OPERATION_TYPE_MAP : CU_MEM_OPERATION_TYPE_UNMAP;
+    change.offset = offset, change.deviceBitMask = devices;
+    return cuMemMapArrayAsync(&change, 1, nullptr);
+}
+
+ALONE(mapped_later) {
+    CUarray one = array(LATER), two = array(LATER);
+    CUDA_ARRAY_MEMORY_REQUIREMENTS needs;
+    CALL(cuArrayGetMemoryRequirements(&needs, one, 0));
+    SHOW(needs.size >= 64 * 64 && (2 << 20) % needs.alignment == 0);
+    id = tiles();
+    CALL(map(one, id, 2 << 20));
+    CALL(map(two, id, 2 << 20));
+    auto c = upload(one, 4, 2, 1);
+    CALL(cuMemcpy3D(&c));
+    HOST_BYTES(contents(two, 4, 2), 8);
+    CALL(map(one, 0));
+    CALL(cuArrayDestroy(one));
+    CALL(cuArrayDestroy(two));
+    CALL(cuMemRelease(id));
+}
+ALONE(mapped_later_misuse) {
+    CALL(map(array({64, 64, 0, BYTE, 1}), tiles()));
+    CALL(map(array(LATER), tiles(0)));
+    CALL(map(array(LATER), tiles(), 1));
+    CALL(map(array(LATER), tiles(), 4 << 20));
+    CALL(map(array(LATER), tiles(), 0, 0));
+    CALL(map(array(LATER), 0));
+    CALL(cuMemMapArrayAsync(nullptr, 0, nullptr));
+    OK(cuMemAddressReserve(&p, 4 << 20, 0, 0, 0));
+    CALL(cuMemMap(p, 4 << 20, 0, tiles(), 0));
+}
