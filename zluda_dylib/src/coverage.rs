@@ -106,7 +106,7 @@ fn page() -> Result<String, std::fmt::Error> {
     let mut page = format!(
         "# Driver API coverage\n\n\
          The library exports all {} symbols of CUDA 13.4. Leaving out graphics interop, **{working} of {all} names \
-         ({:.1}%) work**.\n\n\
+         ({:.1}%) work**. External memory and semaphores count as graphics interop, with the graph nodes for them.\n\n\
          A name stands for all of its forms (`_v2`, `_ptds`, `_ptsz`). An unsupported one returns \
          `CUDA_ERROR_NOT_SUPPORTED` and says so once. [driver.md](driver.md) has the limits of those that work, and \
          [instructions.md](instructions.md) lists the PTX instructions.\n\n\

@@ -149,7 +149,7 @@ impl LiveCheck<Graph> {
         Ok(())
     }
 
-    pub(super) fn check_members(&self, nodes: &[Dependency]) -> Result {
+    pub fn check_members(&self, nodes: &[Dependency]) -> Result {
         let mut state = self.state.lock();
         nodes.iter().try_for_each(|dependency| state.id_of(self, dependency.node).map(drop))
     }

@@ -23,6 +23,10 @@ pub(super) struct Progress {
 }
 
 impl Progress {
+    fn is_ahead_of_legacy(&self) -> bool {
+        self.submitted.load(Ordering::Acquire) > self.followed_by_legacy.load(Ordering::Acquire)
+    }
+
     pub(super) fn count_submission(&self) {
         self.submitted.fetch_add(1, Ordering::Release);
     }
@@ -39,9 +43,12 @@ impl Stream {
         if self.mode == Mode::Blocking {
             return self.follow(self.context.legacy_stream(), &self.progress.follows_legacy);
         }
-        let streams = self.context.streams.all();
-        let mut blocking = streams.iter().filter(|stream| stream.mode == Mode::Blocking);
-        blocking.try_for_each(|stream| self.follow(stream, &stream.progress.followed_by_legacy))
+        let has_news = |stream: &Stream| stream.mode == Mode::Blocking && stream.progress.is_ahead_of_legacy();
+        self.context
+            .streams
+            .those(has_news)
+            .iter()
+            .try_for_each(|stream| self.follow(stream, &stream.progress.followed_by_legacy))
     }
 
     fn follow(&self, leader: &Stream, followed: &AtomicU64) -> Result {
@@ -95,9 +102,13 @@ impl Streams {
         lists.draining.retain(|stream| stream.queue.is_idle() == Ok(false));
     }
 
-    pub(crate) fn all(&self) -> Vec<Live<Stream>> {
+    fn those(&self, wanted: impl Fn(&Stream) -> bool) -> Vec<Live<Stream>> {
         let lists = self.0.lock();
-        lists.live.values().chain(&lists.draining).cloned().collect()
+        lists.live.values().chain(&lists.draining).filter(|stream| wanted(stream)).cloned().collect()
+    }
+
+    pub(crate) fn all(&self) -> Vec<Live<Stream>> {
+        self.those(|_| true)
     }
 
     pub(crate) fn clear(&self) {

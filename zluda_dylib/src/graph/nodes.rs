@@ -140,9 +140,11 @@ impl Call {
             record.type_ == CU_GRAPH_NODE_TYPE_GRAPH && unsafe { record.inner.graph.graph } == graph.handle();
         require(!is_itself, "a graph cannot be its own child")?;
         // SAFETY: the API's contract.
-        let (dependencies, operation) =
-            unsafe { (read_dependencies(dependencies, data, count)?, self.read_node(record, Child::Kept)?) };
-        let node = graph.add(&dependencies, operation)?;
+        let dependencies = unsafe { read_dependencies(dependencies, data, count) }?;
+        // First, since reading some records makes things that would then have to be undone.
+        graph.check_members(&dependencies)?;
+        // SAFETY: the API's contract.
+        let node = graph.add(&dependencies, unsafe { self.read_node(record, Child::Kept) }?)?;
         match node.operation()? {
             Operation::Allocate(allocation) => record.inner.alloc.dptr = allocation.address(),
             Operation::Conditional(conditional) => {
