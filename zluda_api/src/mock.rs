@@ -29,6 +29,8 @@ pub fn start() -> (&'static Context, Arc<Mock>) {
 pub struct Mock {
     devices: Vec<Capabilities>,
     state: Arc<State>,
+    /// Kept, since a queue that is dropped must not lose its commands.
+    queues: Mutex<Vec<LazyQueue>>,
 }
 
 #[derive(Default)]
@@ -65,7 +67,7 @@ impl Mock {
                 ..Features::default()
             },
         };
-        Self { devices: vec![device; 2], state: Arc::default() }
+        Self { devices: vec![device; 2], state: Arc::default(), queues: Mutex::default() }
     }
 
     /// What is in memory now, whatever is still queued.
@@ -76,6 +78,12 @@ impl Mock {
     /// How many of the back end's allocations are live.
     pub fn allocations(&self) -> usize {
         self.state.blocks.lock().len() + self.state.host_blocks.lock().len()
+    }
+
+    /// Runs what nothing has waited for.
+    pub fn finish(&self) {
+        let queues = self.queues.lock().clone();
+        queues.iter().try_for_each(Queue::synchronize).unwrap();
     }
 
     /// Makes every later wait fail, as a kernel's fault does.
@@ -143,7 +151,9 @@ impl Backend for Mock {
     }
 
     fn create_queue(&self, _: DeviceId, _: i32) -> Result<Arc<dyn Queue>> {
-        Ok(Arc::new(LazyQueue { state: self.state.clone(), commands: Arc::default() }))
+        let queue = LazyQueue { state: self.state.clone(), commands: Arc::default() };
+        self.queues.lock().push(queue.clone());
+        Ok(Arc::new(queue))
     }
 
     fn load_kernel(&self, _: DeviceId, _: understudy_ir::Kernel) -> Result<Arc<dyn Kernel>> {

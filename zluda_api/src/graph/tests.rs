@@ -52,7 +52,7 @@ fn a_wait_for_the_outside_holds_up_only_what_depends_on_it() {
     add(&graph, &[], digits.append(1));
     other.submit(digits.append(2)).unwrap();
     event.record(&other).unwrap();
-    instantiate(&graph).launch(context.legacy_stream()).unwrap();
+    instantiate(&graph).launch(context.legacy_stream()).and(context.legacy_stream().synchronize()).unwrap();
     assert_eq!(digits.after(context), 123);
 }
 
@@ -74,7 +74,7 @@ fn an_update_pairs_nodes_by_their_edges_and_not_their_age() {
 
 #[test]
 fn a_user_object_outlives_the_last_launch_of_its_graph() {
-    let (context, _) = mock::start();
+    let (context, mock) = mock::start();
     let (graph, digits) = (Graph::create(context.driver()).unwrap(), Digits::new());
     add(&graph, &[], digits.append(1));
     graph.retain(&UserObject::create(digits.call(2), 1, 1).unwrap(), 1, CU_GRAPH_USER_OBJECT_MOVE.0).unwrap();
@@ -84,8 +84,8 @@ fn a_user_object_outlives_the_last_launch_of_its_graph() {
     assert_eq!(digits.after(context), 1);
     pending.launch(context.legacy_stream()).unwrap();
     [pending, finished].iter().for_each(|executable| executable.retire().unwrap());
-    // The mock runs only what is waited for, and nothing waits for the release.
-    assert_eq!(digits.after(context), 1);
+    mock.finish();
+    assert_eq!(digits.after(context), 12);
 }
 
 #[test]
