@@ -104,10 +104,14 @@ impl Channel {
     }
 }
 
-/// The bits of a half. Texture units round towards zero.
-pub fn narrow_to_half(value: f32) -> u32 {
-    let nearest = f16::from_f32(value);
-    u32::from(nearest.to_bits()) - u32::from(nearest.to_f32().abs() > value.abs())
+/// The bits of the half that a read gives for a float.
+pub fn nearest_half(value: f32) -> u32 {
+    f16::from_f32(value).to_bits().into()
+}
+
+/// The bits of the half that is stored for a float, which is rounded towards zero.
+fn narrow_to_half(value: f32) -> u32 {
+    nearest_half(value) - u32::from(f16::from_f32(value).to_f32().abs() > value.abs())
 }
 
 /// What a kernel gets for a stored value.
@@ -225,6 +229,7 @@ pub enum Method {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Sample {
     pub shape: Shape,
+    pub is_layered: bool,
     pub method: Method,
     /// The coordinates are whole texels, and not floats.
     pub by_index: bool,

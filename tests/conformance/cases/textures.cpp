@@ -214,3 +214,29 @@ CASE(reference_of_its_own) {
     CUtexref r;
     CALL(cuTexRefCreate(&r)), CALL(cuTexRefSetFlags(r, UNIT)), CALL(cuTexRefDestroy(r));
 }
+// Coordinates of 0.5 less one unit in the 21st, 22nd and 23rd bit, against textures whose middle lies just before.
+CASE(precision_of_normalized_coordinates) {
+    EACH (half, 4096, 4097, 8192, 8193, 16384, 16385, 32768, 32769) {
+        size_t width = 2 * half.value;
+        CUtexObject t = texture(of({width, 0, 0, F32, 1}, ramp(-half.value, width)), sampler(LINEAR, CLAMP, UNIT));
+        execute(TEX1, t, {{.5 - 0x1p-21}, {.5 - 0x1p-22}, {.5 - 0x1p-23}, {.5 - 0x1p-24}});
+    }
+}
+CASE(rounding_to_halves) {
+    const float texels[] = {.3f, -.3f, 70000, 1e-7f};
+    execute("tex.1d.v4.f16.f32 {h0,h1,h2,h3}, [t, {a0}]; cvt.u32.u16 d0, h0", texture(of(LINE, texels)),
+            {{0.}, {1.}, {2.}, {3.}});
+}
+CASE(border_of_layers_and_volumes) {
+    execute("tex.a1d.v4.f32.f32 " D ", [t, {a0,a1}]", texture(of({4, 0, 3, F32, 1, LAYERS}), sampler(LINEAR, BORDER)),
+            {{1, 1.}, {1, .25}});
+    execute(TEX3, texture(of(VOLUME), sampler(LINEAR, BORDER)), {{1., 1., .25}, {.1, 3.9, 4.2}});
+}
+CASE(levels_of_volumes) {
+    CUDA_TEXTURE_DESC how = sampler(LINEAR, WRAP, UNIT);
+    how.mipmapFilterMode = LINEAR;
+    execute("tex.level.3d.v4.f32.f32 " D ", [t, {a0,a1,a2,a2}], a3", texture(mipmapped({8, 8, 8, F32, 1}, 3), how),
+            {{.3, .6, .9, .4}, {.11, .52, .37, 1.7}});
+    execute("tex.level.2d.v4.f32.s32 " D ", [t, {a0,a1}], a2", texture(mipmapped({8, 8, 0, F32, 1}, 3), how),
+            {{1, 2, 1}, {1, 1, 2}, {0, 0, 3}});
+}

@@ -38,6 +38,7 @@ const CACHE_HINTS: &[&str] = &["ca", "cg", "cs", "cv", "wb", "wt"];
 struct Site {
     handle: Value,
     shape: Shape,
+    is_layered: bool,
     layer: Value,
     coordinates: Values,
 }
@@ -70,7 +71,7 @@ fn site<'a>(cx: &mut Context<'a, '_>, operand: &'a Operand<'a>) -> Result<Site> 
     };
     let mut coordinates = leading(cx, position, usize::from(is_layered) + shape.coordinates())?;
     let layer = if is_layered { coordinates.remove(0) } else { cx.b32(0) };
-    Ok(Site { handle: handle(cx, image)?, shape, layer, coordinates })
+    Ok(Site { handle: handle(cx, image)?, shape, is_layered, layer, coordinates })
 }
 
 fn tex(cx: &mut Context) -> Result<()> {
@@ -109,7 +110,14 @@ fn sample(cx: &mut Context, method: Method) -> Result<()> {
     };
 
     let as_halves = matches!(result, Ty::F16 | Ty::F16x2);
-    let routine = Routine::Sample(Sample { shape: site.shape, method, by_index, has_offsets, as_halves });
+    let routine = Routine::Sample(Sample {
+        shape: site.shape,
+        is_layered: site.is_layered,
+        method,
+        by_index,
+        has_offsets,
+        as_halves,
+    });
     let mut values = cx.emit(Op::Routine(routine), &arguments, &[B32; 4]);
     if as_halves {
         values = values.iter().map(|&value| cx.resize(value, B16)).collect();

@@ -105,6 +105,7 @@ impl<'a> Blend<'a> {
             if let Some(precision) = self.precision(index) {
                 values = std::array::from_fn(|corner| match f32::from_bits(wide[corner]) {
                     _ if weights[corner].is_none() => 0.0,
+                    value if weights[corner] == Some(0) && value.is_finite() => 0f64.copysign(value.into()),
                     _ if is_colour(self.sampler, index) => linear(wide[corner]).into(),
                     tiny if tiny.is_subnormal() => 0f64.copysign(tiny.into()),
                     value => value.into(),

@@ -10,7 +10,7 @@ mod position;
 mod tests;
 
 use understudy_backend::FaultKind;
-use understudy_ir::texture::{Descriptor, Filter, Level, Method, Sample, Sampler, Shape, field, narrow_to_half};
+use understudy_ir::texture::{Descriptor, Filter, Level, Method, Sample, Sampler, Shape, field, nearest_half};
 
 use crate::kernel::call::Call;
 use crate::kernel::guard::Guard;
@@ -33,6 +33,7 @@ struct Image<'a> {
 /// One thread's arguments.
 struct Request {
     shape: Shape,
+    is_layered: bool,
     layer: u32,
     at: [f32; 3],
     offsets: [i32; 3],
@@ -79,7 +80,11 @@ impl<'a> Image<'a> {
     }
 
     /// A read at whole coordinates. It is never filtered, and gives zeroes outside the texture.
-    fn fetch(&self, request: &Request, level: &Level) -> Texel {
+    fn fetch(&self, request: &Request, level: u32) -> Texel {
+        if level > self.last_level {
+            return [0; 4];
+        }
+        let level = &self.level(level);
         let within = |axis: usize| {
             let index = request.at[axis].to_bits().wrapping_add_signed(request.offsets[axis]);
             (index < level.sides[axis]).then_some(index)
@@ -91,7 +96,8 @@ impl<'a> Image<'a> {
     fn axes(&self, request: &Request, level: &Level, filter: Filter) -> [Axis; 3] {
         std::array::from_fn(|axis| match (axis, request.shape) {
             (2, Shape::Line | Shape::Plane | Shape::Cube) => Axis::fixed(request.layer),
-            // A line is a plane one texel high, read at its very edge, so a border shows through.
+            (1, Shape::Line) if request.is_layered => Axis::fixed(0),
+            // Any other line is a plane one texel high, read at its very edge, so a border shows through.
             _ => Axis::new(&self.sampler, axis, request, level.sides[axis], filter),
         })
     }
@@ -127,15 +133,13 @@ impl<'a> Image<'a> {
     }
 
     /// `detail` is the level that the instruction asks for, in 256ths.
-    fn sample(&self, request: &Request, by_index: bool, detail: i32) -> [u32; 4] {
+    fn sample(&self, request: &Request, detail: i32) -> [u32; 4] {
         let sampler = &self.sampler;
         let detail = if self.last_level == 0 { 0 } else { position::level(sampler, detail, self.last_level) };
-        let blends_levels = sampler.level_filter == Filter::Linear && !by_index;
+        let blends_levels = sampler.level_filter == Filter::Linear;
         let first = if blends_levels { detail / ONE } else { (detail + ONE / 2) / ONE };
         let level = self.level(first);
-        if by_index {
-            return blend::convert(sampler, self.fetch(request, &level));
-        }
+
         // Linear memory can only be fetched from.
         if level.row_pitch == 0 {
             return [0; 4];
@@ -166,15 +170,21 @@ impl<'a> Image<'a> {
             std::array::from_fn(|at| if at < count { arguments.next().unwrap_or(0) } else { 0 })
         };
         let (layer, at) = (take(1)[0], take(count).map(f32::from_bits));
-        let mut request =
-            Request { shape: sample.shape, layer: layer.min(self.layers.saturating_sub(1)), at, offsets: [0; 3] };
+        let mut request = Request {
+            shape: sample.shape,
+            is_layered: sample.is_layered,
+            layer: layer.min(self.layers.saturating_sub(1)),
+            at,
+            offsets: [0; 3],
+        };
         if sample.shape == Shape::Cube {
             let (face, [s, t]) = cube::project(at);
             (request.layer, request.at) = (layer.min((self.layers / 6).saturating_sub(1)) * 6 + face, [s, t, 0.0]);
         }
         let detail = match sample.method {
             Method::Base | Method::Gather { .. } => 0,
-            Method::Level if sample.by_index => take(1)[0].cast_signed().saturating_mul(ONE as i32),
+            Method::Gradient if sample.by_index => 0,
+            Method::Level if sample.by_index => take(1)[0].cast_signed(),
             Method::Level => position::fixed_level(f32::from_bits(take(1)[0])),
             Method::Gradient => {
                 let gradients = [take(count), take(count)].map(|gradient| gradient.map(f32::from_bits));
@@ -190,7 +200,8 @@ impl<'a> Image<'a> {
         }
         match sample.method {
             Method::Gather { channel } => self.gather(&request, channel.into()),
-            _ => self.sample(&request, sample.by_index, detail),
+            _ if sample.by_index => blend::convert(&self.sampler, self.fetch(&request, detail.cast_unsigned())),
+            _ => self.sample(&request, detail),
         }
     }
 }
@@ -207,7 +218,7 @@ pub(super) fn sample(call: &mut Call, sample: Sample) -> Outcome {
             call.set_result(
                 index,
                 lane,
-                if sample.as_halves { narrow_to_half(f32::from_bits(result)) } else { result }.into(),
+                if sample.as_halves { nearest_half(f32::from_bits(result)) } else { result }.into(),
             );
         }
     }

@@ -68,7 +68,7 @@ fn floor(value: f64) -> i64 {
 fn scale(at: f64, side: u32, mode: Addressing) -> f64 {
     let unit = f64::from(match side {
         ..=8192 => 1 << 21,
-        8193..=32768 => 1 << 22,
+        8193..=65536 => 1 << 22,
         _ => 1 << 23,
     });
     // From here on every float is an even number, so it is at the start of a repeating texture.
