@@ -24,6 +24,7 @@ pub fn test() -> Result<()> {
     for check in [
         "fmt --all --check",
         "clippy --locked --workspace --all-targets -- -D warnings",
+        "clippy --locked --no-default-features -- -D warnings",
         "test --locked --workspace --no-fail-fast",
     ] {
         eprintln!("Running cargo {check}");
