@@ -60,8 +60,8 @@ fn an_unsupported_entry_point_says_so_once() {
 
 #[test]
 fn hiding_every_device_fails_initialisation_quietly() {
-    // SAFETY: it takes no pointer.
     let outcome = isolated(&[("CUDA_VISIBLE_DEVICES", "")], || {
+        // SAFETY: it takes no pointer.
         assert_eq!(unsafe { Driver::ours().cuInit(0) }, CUDA_ERROR_NO_DEVICE)
     });
     outcome.inspect(|outcome| assert_eq!(outcome.stderr, ""));
