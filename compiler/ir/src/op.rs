@@ -28,6 +28,7 @@ listed! {
 }
 
 impl Type {
+    #[inline(always)]
     pub const fn bits(self) -> u32 {
         match self {
             Type::B1 => 1,
@@ -39,6 +40,7 @@ impl Type {
     }
 
     /// The size in memory. A predicate is never stored as such, and counts as one byte.
+    #[inline(always)]
     pub const fn bytes(self) -> u32 {
         self.bits().div_ceil(8)
     }
@@ -48,11 +50,13 @@ impl Type {
     }
 
     /// The value with every bit set.
+    #[inline(always)]
     pub const fn ones(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
 
     /// Reads the low bits of `bits` as a signed number of this width.
+    #[inline(always)]
     pub const fn signed(self, bits: u64) -> i64 {
         ((bits << (64 - self.bits())) as i64) >> (64 - self.bits())
     }
@@ -385,6 +389,7 @@ impl Op {
     }
 
     /// The memory operand, whose address is the first argument.
+    #[inline(always)]
     pub fn access(self) -> Option<Access> {
         match self {
             Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => Some(access),

@@ -10,7 +10,7 @@ use understudy_ir::{Access, Atomic, LANES, Op, Order, Space, Type, eval};
 
 use super::guard::Pair;
 use super::machine::{Machine, Outcome};
-use super::row::{Lane, Row, lanes_of, with_lane};
+use super::row::{Lane, Row, with_lane};
 use super::site::{Handler, Site};
 
 /// The handler of a load, store or atomic that moves values of these types.
@@ -57,10 +57,12 @@ impl<'a, A: Lane> Addresses<'a, A> {
     #[inline(always)]
     fn of<T>(&self, lane: usize) -> Outcome<*mut T> {
         let address = self.lanes[lane].bits();
-        if address & (self.bytes - 1) != 0 || (A::TYPE == Type::B32 && address + self.bytes > self.limit) {
+        if address & self.bytes.wrapping_sub(1) != 0
+            || (size_of::<A>() == 4 && address.wrapping_add(self.bytes) > self.limit)
+        {
             return Err(self.refuse(lane));
         }
-        Ok((self.base + self.pitch * lane as u64 + address) as *mut T)
+        Ok(self.base.wrapping_add(self.pitch.wrapping_mul(lane as u64)).wrapping_add(address) as *mut T)
     }
 
     /// The address of a whole row in memory, if all lanes are active and each follows the last.
@@ -71,7 +73,9 @@ impl<'a, A: Lane> Addresses<'a, A> {
         if mask != u32::MAX || self.pitch != 0 || self.bytes != step || last.checked_sub(first) != Some(step * 31) {
             return Ok(None);
         }
-        let off_by = |lane: usize| A::from_bits(self.lanes[lane].bits() ^ (first + step * lane as u64)).bits();
+        let off_by = |lane: usize| {
+            A::from_bits(self.lanes[lane].bits() ^ first.wrapping_add(step.wrapping_mul(lane as u64))).bits()
+        };
         if (0..LANES).fold(0, |any, lane| any | off_by(lane)) != 0 {
             return Ok(None);
         }
@@ -101,10 +105,22 @@ impl<'a, A: Lane> Addresses<'a, A> {
     }
 }
 
-/// Calls `each` for the lanes of `mask`, with a plain count when that is all of them.
-#[inline(always)]
-fn for_lanes(mask: u32, mut each: impl FnMut(usize) -> Outcome) -> Outcome {
-    if mask == u32::MAX { (0..LANES).try_for_each(&mut each) } else { lanes_of(mask).try_for_each(each) }
+/// Runs `$body` for each lane of a mask, by a plain count when that is all of them.
+macro_rules! for_lanes {
+    ($lane:ident in $mask:expr, $body:expr) => {{
+        let mut rest: u32 = $mask;
+        if rest == u32::MAX {
+            for $lane in 0..LANES {
+                $body;
+            }
+        } else {
+            while rest != 0 {
+                let $lane = rest.trailing_zeros() as usize % LANES;
+                $body;
+                rest &= rest - 1;
+            }
+        }
+    }};
 }
 
 #[inline(always)]
@@ -123,10 +139,11 @@ unsafe fn load<A: Lane, T: Lane>(machine: &Machine, site: &Site, mask: u32, rows
             *values[0].lanes_mut() = row.read();
             return Ok(());
         }
-        values.iter().enumerate().try_for_each(|(index, row)| {
+        for (index, row) in values.iter().enumerate() {
             let row = row.lanes_mut::<T>();
-            for_lanes(mask, |lane| addresses.of::<T>(lane).map(|at| row[lane] = at.wrapping_add(index).read_volatile()))
-        })
+            for_lanes!(lane in mask, row[lane] = addresses.of::<T>(lane)?.wrapping_add(index).read_volatile());
+        }
+        Ok(())
     });
     order(site);
     outcome
@@ -142,10 +159,11 @@ unsafe fn store<A: Lane, T: Lane>(machine: &Machine, site: &Site, mask: u32, row
             row.write(*values[0].lanes());
             return Ok(());
         }
-        values.iter().enumerate().try_for_each(|(index, row)| {
+        for (index, row) in values.iter().enumerate() {
             let row = row.lanes::<T>();
-            for_lanes(mask, |lane| addresses.of::<T>(lane).map(|at| at.wrapping_add(index).write_volatile(row[lane])))
-        })
+            for_lanes!(lane in mask, addresses.of::<T>(lane)?.wrapping_add(index).write_volatile(row[lane]));
+        }
+        Ok(())
     })
 }
 
@@ -156,14 +174,14 @@ unsafe fn undivided_pair(machine: &Machine, site: &Site, mask: u32, rows: &[Row]
     let outcome = machine.guard.touch(|| unsafe {
         let addresses = Addresses::<u64>::new(machine, site, rows[0], size_of::<Pair>());
         let (low, high) = (rows[1].lanes_mut::<u64>(), rows[2].lanes_mut::<u64>());
-        for_lanes(mask, |lane| {
+        for_lanes!(lane in mask, {
             let at = addresses.of::<Pair>(lane)?;
             match site.op {
                 Op::Load(_) => [low[lane], high[lane]] = std::mem::transmute::<Pair, [u64; 2]>(at.read_volatile()),
                 _ => at.write_volatile(std::mem::transmute::<[u64; 2], Pair>([low[lane], high[lane]])),
             }
-            Ok(())
-        })
+        });
+        Ok(())
     });
     order(site);
     outcome
@@ -221,15 +239,25 @@ unsafe fn update<A: Lane, T: Word>(machine: &Machine, site: &Site, mask: u32, ro
         };
         if A::TYPE == Type::B32 {
             // Only this thread runs the block, so its shared memory needs no locking.
-            return for_lanes(mask, |lane| addresses.of::<T>(lane).map(|at| *at = apply(*at, lane)));
+            for_lanes!(lane in mask, {
+                let at = addresses.of::<T>(lane)?;
+                *at = apply(*at, lane);
+            });
+            return Ok(());
         }
         // Neighbouring lanes with one address take effect together, in one locked instruction.
         let mut rest = mask;
-        while let Some(lane) = lanes_of(rest).next() {
-            let same = lanes_of(rest).take_while(|&other| addresses.lanes[other] == addresses.lanes[lane]);
-            let together = same.fold(0, |lanes, other| lanes | 1 << other);
-            T::update(addresses.of(lane)?, |old| lanes_of(together).fold(old, &mut apply));
-            rest &= !together;
+        while rest != 0 {
+            let first = rest.trailing_zeros() as usize % LANES;
+            let mut after = rest & (rest - 1);
+            while after != 0 && addresses.lanes[after.trailing_zeros() as usize % LANES] == addresses.lanes[first] {
+                after &= after - 1;
+            }
+            T::update(addresses.of(first)?, |mut word| {
+                for_lanes!(lane in rest & !after, word = apply(word, lane));
+                word
+            });
+            rest = after;
         }
         Ok(())
     })
