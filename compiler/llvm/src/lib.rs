@@ -26,6 +26,9 @@ use code::Code;
 const PASSES: &str = "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(licm),early-cse,\
     correlated-propagation,instcombine<no-verify-fixpoint>,simplifycfg,adce)";
 
+/// The instructions above which a kernel takes about a second to compile, and gets compact code.
+const LARGE_KERNEL: usize = 700;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
     /// A relocatable ELF object.
@@ -53,11 +56,11 @@ pub fn emit(request: &Request, output: Output) -> Result<Vec<u8>, Error> {
     let llvm = |error: inkwell::support::LLVMString| Error::Llvm(error.to_string());
     let machine = target_machine(request.target)?;
     let context = Context::create();
-    let code = Code::new(&context, request.target);
+    let function = request.kernel.entry();
+    let code = Code::new(&context, request.target, function.all_instructions().count() > LARGE_KERNEL);
     code.module.set_triple(&machine.get_triple());
     code.module.set_data_layout(&machine.get_target_data().get_data_layout());
 
-    let function = request.kernel.entry();
     match request.shape.and_then(|shape| Some((shape, form::fast::Plan::new(function, shape).ok()?))) {
         Some((shape, plan)) => fast::emit(&code, &plan, shape),
         None => general::emit(&code, &form::general::Plan::new(function)),

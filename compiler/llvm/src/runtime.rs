@@ -109,7 +109,7 @@ impl<'a, 'c> Runtime<'a, 'c> {
                 code.or(code.and(lanes, mask), code.and(old, code.not(mask)))
             }
             (_, None) => lanes,
-            (_, Some(mask)) => code.select(code.unpack(mask, ty, 0..LANES as u32), lanes, self.load_row(ty, address)),
+            (_, Some(mask)) => code.blend(code.unpack(mask, ty, 0..LANES as u32), lanes, address, 4),
         };
         code.store(row, address, 4, false);
     }

@@ -26,6 +26,8 @@ pub struct Code<'c> {
     pub module: Module<'c>,
     pub builder: Builder<'c>,
     pub target: Target,
+    /// Whether to leave irregular accesses to the runtime, which costs a call each but much less compile time.
+    pub is_compact: bool,
 }
 
 pub fn built<T>(result: Result<T, BuilderError>) -> T {
@@ -63,8 +65,8 @@ macro_rules! binary_methods {
 
 /// Types and constants.
 impl<'c> Code<'c> {
-    pub fn new(context: &'c Context, target: Target) -> Code<'c> {
-        Code { context, module: context.create_module("kernel"), builder: context.create_builder(), target }
+    pub fn new(context: &'c Context, target: Target, is_compact: bool) -> Code<'c> {
+        Code { context, module: context.create_module("kernel"), builder: context.create_builder(), target, is_compact }
     }
 
     pub fn bits_type(&self, bits: u32) -> IntType<'c> {
@@ -228,6 +230,13 @@ impl<'c> Code<'c> {
 
     pub fn store(&self, value: Val<'c>, address: Val<'c>, align: u32, volatile: bool) {
         qualify(built(self.builder.build_store(self.pointer(address).into_pointer_value(), value)), align, volatile);
+    }
+
+    /// `new` where chosen, and elsewhere what is at `address`, to be stored back there.
+    pub fn blend(&self, chosen: Val<'c>, new: Val<'c>, address: Val<'c>, align: u32) -> Val<'c> {
+        // Unless the load is volatile, LLVM makes the three a masked store, which is slow on some CPUs with AVX2.
+        let volatile = self.target == Target::Avx2 && !address.is_pointer_value();
+        self.select(chosen, new, self.load(new.get_type(), address, align, volatile))
     }
 
     /// A variable, which LLVM will turn into SSA values.

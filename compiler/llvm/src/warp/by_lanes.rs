@@ -32,6 +32,9 @@ pub fn can_update(op: Atomic) -> bool {
 impl<'c> Warp<'_, 'c> {
     pub(super) fn by_lanes(&self, inst: &Instruction) -> Vec<Val<'c>> {
         let (code, runtime, function) = (self.code, self.runtime, self.function);
+        if code.is_compact {
+            return self.by_runtime(inst, Heat::Hot);
+        }
         let access = inst.op.access().expect("it is an access");
         let ty = function.ty(*inst.results.first().unwrap_or(&inst.args[inst.args.len() - 1]));
         let size = i64::from(ty.bytes());

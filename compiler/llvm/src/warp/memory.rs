@@ -193,7 +193,10 @@ impl<'a, 'c> Warp<'a, 'c> {
     /// Bets that the lanes turn out to be consecutive.
     fn varying_access(&self, transfer: Transfer) -> Vec<Val<'c>> {
         let (code, ty) = (self.code, self.function.ty(transfer.root));
-        if transfer.values > 1 || self.classes[transfer.root].affine().is_some_and(|class| class.offsets().is_some()) {
+        if code.is_compact
+            || transfer.values > 1
+            || self.classes[transfer.root].affine().is_some_and(|class| class.offsets().is_some())
+        {
             return self.by_lanes(transfer.inst);
         }
         let lanes = self.vector(transfer.root);

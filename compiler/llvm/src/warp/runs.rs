@@ -162,8 +162,7 @@ impl<'c> Warp<'_, 'c> {
             match idle {
                 None => code.store(data, address, align, runs.volatile),
                 Some(Idle::MayTouch) => {
-                    let old = code.load(data.get_type(), address, align, false);
-                    code.store(code.select(self.element_mask(runs, run), data, old), address, align, false);
+                    code.store(code.blend(self.element_mask(runs, run), data, address, align), address, align, false);
                 }
                 Some(Idle::MustAvoid) => self.store_masked(runs, lanes.start, data, address),
             }
@@ -173,7 +172,7 @@ impl<'c> Warp<'_, 'c> {
     /// A masked store takes many times as long as a plain one on some CPUs, so a register that is full gets a plain one.
     fn store_masked(&self, runs: &Runs, first_lane: u32, data: Val<'c>, address: Val<'c>) {
         let (code, size) = (self.code, runs.ty.bytes());
-        let splits = code.target == Target::Avx2 && runs.values == 1;
+        let splits = code.target == Target::Avx2 && runs.values == 1 && !code.is_compact;
         let piece = if splits { runs.elements().min(REGISTER_BYTES / size) } else { runs.elements() };
         for start in (0..runs.elements()).step_by(piece as usize) {
             let (data, address) =
