@@ -21,7 +21,7 @@ macro_rules! files {
     };
 }
 
-files!(asynchronous atomics barriers calls errors flow matrices memory modules runtime warps);
+files!(asynchronous atomics barriers calls errors flow matrices memory modules polling runtime warps);
 
 #[test]
 fn every_file_is_run() {

@@ -5,7 +5,7 @@
 //! doubt counts as polling.
 
 use super::Flow;
-use crate::{Block, Function, Op, Order, Scope, Space, Terminator, Value};
+use crate::{Block, Function, Op, Order, Space, Terminator, Value};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 /// The blocks whose backward edges close a polling loop.
@@ -60,11 +60,11 @@ impl Taint<'_> {
     fn mark_reads(&mut self) -> Vec<u32> {
         let (function, flow) = (self.function, self.flow);
         // Programs wait on plain loads too, if a fence keeps the compiler from hoisting them.
-        let has_fence = |&&block: &&Block| function.instructions(block).any(|inst| inst.op == Op::Fence(Scope::System));
+        let has_fence = |&&block: &&Block| function.instructions(block).any(|inst| matches!(inst.op, Op::Fence(_)));
         let fenced: Vec<Block> = flow.order.iter().filter(has_fence).filter_map(|&b| flow.innermost_loop(b)).collect();
         let mut reads = Vec::new();
         for &block in &flow.order {
-            let is_fenced = flow.innermost_loop(block).is_some_and(|header| fenced.contains(&header));
+            let is_fenced = flow.loops(block).any(|header| fenced.contains(&header));
             for inst in function.instructions(block) {
                 let polls = match inst.op {
                     Op::Load(access) => is_fenced || access.order != Order::Weak,
@@ -115,6 +115,16 @@ impl Taint<'_> {
         changed || memory != self.memory
     }
 
+    /// The position of the first block that an edge does not pass by. Going round a loop passes by the rest of it.
+    fn reach(&self, from: Block, to: Block) -> u32 {
+        let flow = self.flow;
+        if !flow.is_backward(from, to) {
+            return flow.position[to];
+        }
+        let rest = flow.order[flow.position[from] as usize..].iter().take_while(|&&block| flow.in_loop(block, to));
+        flow.position[from] + rest.count() as u32
+    }
+
     /// Marks the blocks from a tainted branch up to where its sides meet again.
     fn mark_decided(&mut self, branch: Block) -> bool {
         let start = self.flow.position[branch];
@@ -124,7 +134,7 @@ impl Taint<'_> {
             if position >= end {
                 break;
             }
-            end = self.function.successors(block).map(|next| self.flow.position[next]).fold(end, u32::max);
+            end = self.function.successors(block).map(|next| self.reach(block, next)).fold(end, u32::max);
             if self.function[block].terminator == Terminator::Exit {
                 end = u32::MAX;
             }

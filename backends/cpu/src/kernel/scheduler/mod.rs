@@ -58,6 +58,9 @@ pub struct Scheduler {
     waiting: u32,
     /// The warp whose turn it is.
     turn: u32,
+    idle_rounds: u32,
+    /// Whether lanes have rested in this round.
+    any_rested: bool,
     /// The address of the first warp's frame.
     frames: u64,
 }
@@ -68,7 +71,7 @@ impl Scheduler {
         let lanes = |warp: u32| u32::MAX >> (LANES as u32).saturating_sub(threads - warp * LANES as u32);
         self.warps.clear();
         self.warps.extend((0..warps).map(|warp| Warp::new(program.start, lanes(warp))));
-        self.barriers = Default::default();
+        (self.barriers, self.idle_rounds, self.any_rested) = Default::default();
         (self.live, self.waiting, self.turn, self.frames) = (u32::MAX >> (32 - warps), 0, 0, frames);
     }
 
@@ -76,7 +79,6 @@ impl Scheduler {
     /// The machine must be set up for the engine's program, with the memory that this block started with, and its guard
     /// must be running.
     pub unsafe fn run(&mut self, machine: &mut Machine, engine: &mut Engine) -> Outcome<Pause> {
-        let (mut idle_rounds, mut any_rested) = (0, false);
         while self.live != 0 && !machine.is_cancelled() {
             let runnable = self.live & !self.waiting;
             if runnable == 0 {
@@ -86,8 +88,9 @@ impl Scheduler {
             let later = runnable & u32::MAX.checked_shl(self.turn).unwrap_or(0);
             if later == 0 {
                 self.turn = 0;
-                idle_rounds += u32::from(std::mem::take(&mut any_rested));
-                if idle_rounds == IDLE_ROUNDS {
+                self.idle_rounds += u32::from(std::mem::take(&mut self.any_rested));
+                if self.idle_rounds == IDLE_ROUNDS {
+                    self.idle_rounds = 0;
                     return Ok(Pause::Polling);
                 }
                 continue;
@@ -102,10 +105,10 @@ impl Scheduler {
                     return Ok(Pause::OutOfFuel);
                 }
                 if warp.live != before {
-                    idle_rounds = 0;
+                    self.idle_rounds = 0;
                 }
                 if warp.wake() {
-                    any_rested = true;
+                    self.any_rested = true;
                 } else if warp.live == 0 {
                     self.live &= !(1 << self.turn);
                     (0..BARRIERS).for_each(|id| self.release_if_complete(machine, engine.program, id));
