@@ -146,3 +146,15 @@ fn a_counter_is_uniform_inside_a_divergent_loop_and_not_after_it() {
     assert!(repeat("st.global.u32 [%p], %a;", "").is_uniform());
     assert_eq!(repeat("", "st.global.u32 [%p], %a;"), Class::Varying);
 }
+
+#[test]
+fn warps_may_read_different_values_from_one_place() {
+    let carried = "ld.global.u32 %a, [%p+4]; bar.sync 0; st.global.u32 [%p+8], %a;";
+    assert!(stored(carried, [128, 1, 1])[1].is_block_uniform());
+    let locked = format!("atom.global.cas.b32 %b, [%p], 0, 1; setp.ne.u32 %c, %b, 0; @%c bra done; {carried}");
+    assert!(!stored(&locked, [128, 1, 1])[1].is_block_uniform());
+
+    let flag = "ld.global.u32 %a, [%p]; setp.ne.u32 %c, %a, 0; @%c bra done; bar.sync 0; st.global.u32 [%p+8], %t;";
+    assert!(plan(flag, [128, 1, 1]).unwrap().exits_early);
+    assert!(!plan(&flag.replace("%a, 0", "%n, 0"), [128, 1, 1]).unwrap().exits_early);
+}

@@ -2,7 +2,7 @@
 //!
 //! It starts from the hope that nothing varies and only ever gives ground, so it ends, and counters stay uniform.
 
-use super::{Affine, Class, LANE_BITS, Plan, Region, Schedule};
+use super::{Affine, Class, LANE_BITS, Plan, Region, Schedule, reads_mutable};
 use crate::{Block, Convert, Function, Instruction, Op, Order, Space, Special, Type, Value, WarpOp};
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
@@ -87,7 +87,8 @@ impl Region {
             for inst in function.instructions(block) {
                 let args: SmallVec<[Class; 4]> = inst.args.iter().map(|&arg| classes[arg]).collect();
                 if !inst.results.is_empty() && !args.contains(&Class::Unknown) {
-                    let class = result(function, inst, &args);
+                    let may_change = self.synchronises && reads_mutable(inst.op);
+                    let class = result(function, inst, &args).per_warp_if(may_change);
                     inst.results.iter().for_each(|&result| changed |= widen(&mut classes[result], class));
                 }
             }

@@ -15,7 +15,7 @@ pub use infer::classes_within_block;
 pub use schedule::{Schedule, Step};
 
 use crate::analysis::{Flow, polling_blocks};
-use crate::{Barrier, Block, Function, Op, Shape, Terminator, Type, Value};
+use crate::{Barrier, Block, Function, Op, Shape, Space, Terminator, Type, Value};
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 
 /// A value that lives across a barrier.
@@ -35,6 +35,8 @@ pub struct Region {
     pub schedule: Schedule,
     /// How all the threads of a block would, if they were one warp.
     block_schedule: Schedule,
+    /// Whether its warps can order themselves by atomics, and so read different values from one place without a race.
+    synchronises: bool,
 }
 
 pub struct Plan {
@@ -93,6 +95,10 @@ impl Plan {
     }
 }
 
+fn reads_mutable(op: Op) -> bool {
+    matches!(op, Op::Load(access) if access.space != Space::Constant)
+}
+
 impl Region {
     /// If `block` ends at a barrier, the region after it and that region's arguments.
     pub fn barrier(&self, block: Block) -> Option<(usize, &[Value])> {
@@ -115,6 +121,10 @@ impl Region {
     /// Checks that all threads that don't exit come to the same barrier. Gives whether some may exit meanwhile.
     fn check_barriers(&self) -> Result<bool, Obstacle> {
         let to_barrier = self.reaching(|block| self.barrier(block).is_some());
+        // In `if (*found) return;` another block may set the flag between two warps. That is a race, but a common one.
+        let is_flag =
+            |inst: &crate::Instruction| reads_mutable(inst.op) && self.classes[inst.results[0]].is_block_uniform();
+        let may_race = to_barrier.contains(Function::ENTRY) && self.function.all_instructions().any(is_flag);
         let mut exits_early = false;
         for &block in &self.flow.order {
             let pending = &self.block_schedule[block].pending;
@@ -122,7 +132,7 @@ impl Region {
             match self.function[block].terminator {
                 Terminator::Return(_) if others_go_on => return Err(Obstacle::DivergentBarrier),
                 Terminator::Return(_) => exits_early |= !pending.is_empty(),
-                Terminator::Exit => exits_early |= others_go_on,
+                Terminator::Exit => exits_early |= others_go_on || may_race,
                 _ => {}
             }
         }

@@ -8,7 +8,7 @@ use crate::analysis::{Flow, live_in};
 use crate::copy::Copier;
 use crate::passes::variables::{demote, promote};
 use crate::passes::{loops, simplify};
-use crate::{Binary, Block, Builder, Function, Op, Terminator, Type, Value, Values, Variable};
+use crate::{Binary, Block, Builder, Function, Instruction, Op, Order, Terminator, Type, Value, Values, Variable};
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
@@ -117,7 +117,15 @@ fn shape(mut function: Function, carried: Vec<Carried>) -> Result<Region, Obstac
     }
     loops::close(&mut function);
     let function = function.compacted(&Flow::of(&function).order);
+    let uses = function.use_counts();
+    let observes = |inst: &Instruction| {
+        let is_ordered =
+            matches!(inst.op, Op::Atomic(..)) || inst.op.access().is_some_and(|access| access.order != Order::Weak);
+        is_ordered && inst.results.iter().any(|&result| uses[result] != 0)
+    };
+    let synchronises = function.all_instructions().any(observes);
     Ok(Region {
+        synchronises,
         flow: Flow::of(&function),
         function,
         carried,
