@@ -173,12 +173,13 @@ unsafe fn undivided_pair(machine: &Machine, site: &Site, mask: u32, rows: &[Row]
     // SAFETY: as for `load`.
     let outcome = machine.guard.touch(|| unsafe {
         let addresses = Addresses::<u64>::new(machine, site, rows[0], size_of::<Pair>());
-        let (low, high) = (rows[1].lanes_mut::<u64>(), rows[2].lanes_mut::<u64>());
         for_lanes!(lane in mask, {
             let at = addresses.of::<Pair>(lane)?;
-            match site.op {
-                Op::Load(_) => [low[lane], high[lane]] = std::mem::transmute::<Pair, [u64; 2]>(at.read_volatile()),
-                _ => at.write_volatile(std::mem::transmute::<[u64; 2], Pair>([low[lane], high[lane]])),
+            if site.results.is_empty() {
+                at.write_volatile(std::mem::transmute::<[u64; 2], Pair>([1, 2].map(|row| rows[row].lanes()[lane])));
+            } else {
+                let [low, high] = std::mem::transmute::<Pair, [u64; 2]>(at.read_volatile());
+                (rows[1].lanes_mut()[lane], rows[2].lanes_mut()[lane]) = (low, high);
             }
         });
         Ok(())

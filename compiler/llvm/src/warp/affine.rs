@@ -121,10 +121,13 @@ impl<'c> Warp<'_, 'c> {
         vector
     }
 
-    /// If `value` is the sum of a uniform value and another, that other.
+    /// If `value` is another plus or minus something uniform, that other.
     fn before_uniform_step(&self, value: Value) -> Option<Value> {
-        let inst = self.function.producer(value).filter(|inst| inst.op == Op::Binary(Binary::Add))?;
+        let inst = self.function.producer(value)?;
         let uniform = inst.args.iter().position(|&arg| self.classes[arg].is_uniform())?;
+        if !matches!((inst.op, uniform), (Op::Binary(Binary::Add), _) | (Op::Binary(Binary::Sub), 1)) {
+            return None;
+        }
         Some(inst.args[1 - uniform]).filter(|&other| self.linear(other).exact.is_some())
     }
 
