@@ -202,6 +202,19 @@ fn a_full_device_makes_one_stream_wait_for_anothers_free() {
 }
 
 #[test]
+fn waiting_for_a_stream_shrinks_the_pools() {
+    let (context, _mock) = mock::start();
+    let (memory, [stream]) = (&context.driver().memory, streams(context));
+    let before = memory.info(DeviceId(0));
+    let address = memory.allocate_async(&stream, None, MEMORY_BYTES / 2).unwrap();
+    fill(&stream, address, 1, 1).unwrap();
+    memory.free_async(&stream, address).unwrap();
+    assert_ne!(memory.info(DeviceId(0)), before);
+    stream.synchronize().unwrap();
+    assert_eq!(memory.info(DeviceId(0)), before);
+}
+
+#[test]
 fn a_pageable_source_is_finished_with_whatever_its_size() {
     let (context, mock) = mock::start();
     let (memory, [stream]) = (&context.driver().memory, streams(context));

@@ -239,7 +239,7 @@ impl Stream {
     pub fn synchronize(&self) -> Result {
         self.driver().check_caller()?;
         self.prepare_query()?;
-        self.drain()
+        self.drain().map(|()| self.driver().memory.synchronized())
     }
 
     /// Waits for the stream's own queue, without regard to other streams or captures.
