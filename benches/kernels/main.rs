@@ -11,7 +11,7 @@ use cases::{CASES, Case};
 use worker::Contestant::{Intel, Interpreter, Jit, Pocl};
 use worker::Worker;
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 11;
 
 /// A kernel's best times in seconds: ours, PoCL's and Intel's.
 struct Times {
