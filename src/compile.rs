@@ -8,6 +8,7 @@ use std::thread;
 use anyhow::{Context, Result, anyhow, ensure};
 use understudy_client::Compiler;
 use understudy_ir::{Kernel, Request, Target};
+use understudy_options::CpuFeatures;
 use understudy_options::message::say;
 
 use crate::kernels::{Module, Selection};
@@ -77,7 +78,14 @@ impl Compile {
 
     /// What the library will ask for when it launches `kernel`, the best first.
     fn requests(&self, kernel: Kernel) -> Result<Vec<Request>> {
-        let target = Target::host().context("the compiler needs a processor with AVX2")?;
+        // A named target need not be this machine's: the cache may be meant for another.
+        let target = match self.selection.settings.options.cpu_features {
+            None => Target::host(),
+            Some(CpuFeatures::Baseline) => None,
+            Some(CpuFeatures::Avx2) => Some(Target::Avx2),
+            Some(CpuFeatures::Avx512) => Some(Target::Avx512),
+        };
+        let target = target.context("the compiler needs a processor with AVX2")?;
         let shapes = Request::shapes(&kernel, self.selection.block);
         Ok(shapes.into_iter().map(|shape| Request { target, shape, kernel: kernel.clone() }).collect())
     }

@@ -14,7 +14,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 pub use settings::{BadValue, SETTINGS, Setting};
-pub use values::{Backend, Bytes, ComputeCapability, Engine};
+pub use values::{Backend, Bytes, ComputeCapability, CpuFeatures, Engine};
 
 /// What the user asked for. `None` leaves the choice to the part that knows the machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +32,10 @@ pub struct Options {
     pub cache_dir: Option<PathBuf>,
     /// The `understudy` executable, which the library runs to compile a kernel.
     pub compiler: Option<PathBuf>,
+    /// The newest instructions that kernels may use.
+    pub cpu_features: Option<CpuFeatures>,
+    /// Whether compiled kernels are named in a file for `perf`.
+    pub perf_map: bool,
 }
 
 impl Default for Options {
@@ -45,6 +49,8 @@ impl Default for Options {
             compute_capability: ComputeCapability::DEFAULT,
             cache_dir: None,
             compiler: None,
+            cpu_features: None,
+            perf_map: false,
         }
     }
 }
@@ -91,6 +97,11 @@ mod tests {
         assert_eq!(read("UNDERSTUDY_BACKEND", "CPU").unwrap().backend, Backend::Cpu);
         assert_eq!(read("UNDERSTUDY_ENGINE", " Jit").unwrap().engine, Engine::Jit);
         assert_eq!(read("UNDERSTUDY_THREADS", "3").unwrap().threads, NonZeroU32::new(3));
+        assert_eq!(read("UNDERSTUDY_CPU_FEATURES", "AVX2").unwrap().cpu_features, Some(CpuFeatures::Avx2));
+        assert_eq!(
+            ["on", "1", "Off"].map(|text| read("UNDERSTUDY_PERF_MAP", text).unwrap().perf_map),
+            [true, true, false]
+        );
     }
 
     #[test]

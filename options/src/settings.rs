@@ -115,11 +115,33 @@ pub const SETTINGS: &[Setting] = &[
         help: "The understudy executable that compiles kernels [default: the one beside the library]",
         store: |options, value| path(value).map(|path| options.compiler = Some(path)),
     },
+    Setting {
+        flag: "cpu-features",
+        variable: "UNDERSTUDY_CPU_FEATURES",
+        value_name: "NAME",
+        help: "The newest instructions that kernels may use: baseline, avx2 or avx512 [default: all that the CPU has]",
+        store: |options, value| word(value).parse().map(|features| options.cpu_features = Some(features)),
+    },
+    Setting {
+        flag: "perf-map",
+        variable: "UNDERSTUDY_PERF_MAP",
+        value_name: "on|off",
+        help: "Write /tmp/perf-PID.map, so that perf names compiled kernels [default: off]",
+        store: |options, value| switch(value).map(|on| options.perf_map = on),
+    },
 ];
 
 /// Case and surrounding blanks never matter in a value that is not a path.
 fn word(value: &OsStr) -> String {
     value.to_string_lossy().trim().to_ascii_lowercase()
+}
+
+fn switch(value: &OsStr) -> Result<bool, String> {
+    match &*word(value) {
+        "on" | "1" => Ok(true),
+        "off" | "0" => Ok(false),
+        _ => Err("on or off".into()),
+    }
 }
 
 fn count(value: &OsStr, most: u32) -> Result<NonZeroU32, String> {

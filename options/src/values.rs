@@ -19,6 +19,15 @@ pub enum Engine {
     Interpreter,
 }
 
+/// Sets of the processor's instructions, each of which includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CpuFeatures {
+    /// Too little for the JIT.
+    Baseline,
+    Avx2,
+    Avx512,
+}
+
 /// Gives an enum its names in both directions. The parser's error lists the good names.
 macro_rules! names {
     ($type:ty { $($variant:ident = $name:literal),+ }) => {
@@ -43,6 +52,7 @@ macro_rules! names {
 
 names!(Backend { Cpu = "cpu" });
 names!(Engine { Auto = "auto", Jit = "jit", Interpreter = "interpreter" });
+names!(CpuFeatures { Baseline = "baseline", Avx2 = "avx2", Avx512 = "avx512" });
 
 /// "a, b or c".
 pub(crate) fn alternatives(choices: &[impl Display]) -> String {
