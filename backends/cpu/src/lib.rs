@@ -61,32 +61,36 @@ impl Machine {
     }
 }
 
+/// What each device is, under these options.
+pub fn describe(options: &Options) -> Capabilities {
+    let count = u64::from(options.devices.get());
+    // A program that fills its device must leave room for itself, or the system kills it without a word.
+    let default_memory = || (sys::machine::memory_bytes() / 4 * 3 / count) >> 20 << 20;
+    Capabilities {
+        name: "Understudy CPU".into(),
+        compute_capability: options.compute_capability,
+        memory_bytes: options.memory.map_or_else(default_memory, |memory| memory.0),
+        multiprocessors: options.threads.map_or_else(sys::machine::cores, NonZeroU32::get),
+        multiprocessor: MULTIPROCESSOR,
+        priorities: MOST_URGENT..=0,
+        features: Features {
+            cooperative_launch: true,
+            host_registration: true,
+            managed_memory: true,
+            low_addresses: true,
+            ipc: true,
+            value_commands: true,
+            peer_access: true,
+        },
+    }
+}
+
 impl CpuBackend {
     pub fn new(options: &Options) -> Result<Self> {
-        let cores = sys::machine::cores();
-        let threads = options.threads.map_or(cores, NonZeroU32::get);
-        let count = u64::from(options.devices.get());
-        // A program that fills its device must leave room for itself, or the system kills it without a word.
-        let default_memory = || (sys::machine::memory_bytes() / 4 * 3 / count) >> 20 << 20;
-        let device = Capabilities {
-            name: "Understudy CPU".into(),
-            compute_capability: options.compute_capability,
-            memory_bytes: options.memory.map_or_else(default_memory, |memory| memory.0),
-            multiprocessors: threads,
-            multiprocessor: MULTIPROCESSOR,
-            priorities: MOST_URGENT..=0,
-            features: Features {
-                cooperative_launch: true,
-                host_registration: true,
-                managed_memory: true,
-                low_addresses: true,
-                ipc: true,
-                value_commands: true,
-                peer_access: true,
-            },
-        };
+        let device = describe(options);
+        let (threads, count) = (device.multiprocessors, u64::from(options.devices.get()));
         let machine = Arc::new(Machine {
-            pool: Pool::new(threads, cores),
+            pool: Pool::new(threads, sys::machine::cores()),
             memory: CpuMemory::new(device.memory_bytes * count),
             launcher: Launcher::new(options, threads),
         });
