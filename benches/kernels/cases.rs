@@ -2,9 +2,20 @@
 
 pub struct Case {
     pub name: &'static str,
-    /// Whether it is limited by arithmetic and not by memory, and so should scale with the cores.
-    pub computes: bool,
+    pub kind: Kind,
     pub make: fn() -> Problem,
+}
+
+/// What limits a kernel's speed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// Memory, which it walks in order. `plain.c` has the same loop.
+    Streaming,
+    Memory,
+    /// So it should scale with the cores.
+    Arithmetic,
+    /// It does nothing, and so times the launch. It counts in no mean.
+    Launch,
 }
 
 pub struct Problem {
@@ -12,7 +23,7 @@ pub struct Problem {
     pub n: u32,
     pub grid: [u32; 3],
     pub block: [u32; 3],
-    expected: Vec<f64>,
+    expected: Vec<u8>,
     element_bytes: usize,
     read: fn(&[u8]) -> f64,
 }
@@ -26,42 +37,41 @@ impl Problem {
         expected: Vec<T>,
     ) -> Problem {
         Problem {
-            inputs: [a.iter().flat_map(|x| x.bytes()).collect(), b.iter().flat_map(|x| x.bytes()).collect()],
+            inputs: [bytes(a), bytes(b)],
             n: n as u32,
             grid: std::array::from_fn(|axis| launch.0[axis].div_ceil(launch.1[axis]) as u32),
             block: launch.1.map(|side| side as u32),
-            expected: expected.into_iter().map(Into::into).collect(),
+            expected: bytes(&expected),
             element_bytes: size_of::<T>(),
             read: |bytes| T::read(bytes).into(),
         }
     }
 
     pub fn output_bytes(&self) -> usize {
-        self.expected.len() * self.element_bytes
+        self.expected.len()
     }
 
     /// Panics unless `output` is right, to within the rounding of sums taken in another order.
     pub fn check(&self, name: &str, output: &[u8]) {
+        if output == self.expected {
+            return;
+        }
         let tolerance = if self.element_bytes == 1 { 0.0 } else { 2e-5 };
-        let scale = self.expected.iter().fold(0.0, |most: f64, value| most.max(value.abs()));
-        for (index, (bytes, expected)) in output.chunks(self.element_bytes).zip(&self.expected).enumerate() {
-            let found = (self.read)(bytes);
+        let [found, expected] = [output, &self.expected].map(|bytes| bytes.chunks(self.element_bytes).map(self.read));
+        let scale = expected.clone().fold(0.0, |most: f64, value| most.max(value.abs()));
+        for (index, (found, expected)) in found.zip(expected).enumerate() {
             assert!((found - expected).abs() <= tolerance * scale, "{name}[{index}] is {found}, not {expected}");
         }
     }
 }
 
 trait Element: Copy + Into<f64> {
-    fn bytes(self) -> impl Iterator<Item = u8>;
     fn read(bytes: &[u8]) -> Self;
 }
 
 macro_rules! elements {
     ($($ty:ty),*) => {$(
         impl Element for $ty {
-            fn bytes(self) -> impl Iterator<Item = u8> {
-                self.to_le_bytes().into_iter()
-            }
             fn read(bytes: &[u8]) -> Self {
                 Self::from_le_bytes(bytes.try_into().expect("one element"))
             }
@@ -69,6 +79,11 @@ macro_rules! elements {
     )*};
 }
 elements!(u8, u16, u32, f32, f64);
+
+fn bytes<T: Element>(elements: &[T]) -> Vec<u8> {
+    // SAFETY: elements are plain numbers, which have no padding.
+    unsafe { std::slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements)) }.to_vec()
+}
 
 /// How many threads, and how many of them to a block.
 type Launch = ([usize; 3], [usize; 3]);
@@ -121,45 +136,45 @@ fn grouped(n: usize, group: usize, each: fn(&[f32]) -> Vec<f32>) -> Problem {
 }
 
 macro_rules! cases {
-    ($($name:ident $(($computes:ident))? $body:block)*) => {
+    ($($name:ident ($kind:ident) $body:block)*) => {
         pub const CASES: &[Case] = &[$(
-            Case { name: stringify!($name), computes: !stringify!($($computes)?).is_empty(), make: || $body }
+            Case { name: stringify!($name), kind: Kind::$kind, make: || $body }
         ),*];
     };
 }
 
 cases! {
-    vector_add { streaming(8 * MILLION, 1, |a, b| a + b) }
-    triad_float4 { streaming(8 * MILLION, 4, |a, b| a + 3.0 * b) }
-    stencil_2d {
+    vector_add (Streaming) { streaming(8 * MILLION, 1, |a, b| a + b) }
+    triad_float4 (Streaming) { streaming(8 * MILLION, 4, |a, b| a + 3.0 * b) }
+    stencil_2d (Memory) {
         let (n, a) = (2000, floats(2000 * 2000, 4));
         Problem::new(&a, UNUSED, n, square(n), interior(n, 2, |i| 0.2 * (a[i] + a[i - 1] + a[i + 1] + a[i - n] + a[i + n])))
     }
-    stencil_3d {
+    stencil_3d (Memory) {
         let (n, a) = (160, floats(160 * 160 * 160, 5));
         let around = |i: usize| [1, n, n * n].map(|step| a[i - step] + a[i + step]).iter().sum::<f32>();
         Problem::new(&a, UNUSED, n, ([n; 3], [32, 4, 2]), interior(n, 3, |i| 0.4 * a[i] + 0.1 * around(i)))
     }
-    tiled_product (computes) {
+    tiled_product (Arithmetic) {
         let (n, a, b) = (480, floats(480 * 480, 6), floats(480 * 480, 7));
         Problem::new(&a, &b, n, square(n), product(&a, &b, n).map(|sum| sum as f32).collect())
     }
-    transpose {
+    transpose (Memory) {
         let (n, a) = (1984, floats(1984 * 1984, 8));
         Problem::new(&a, UNUSED, n, ([n, n / 4, 1], [32, 8, 1]), (0..n * n).map(|i| a[i % n * n + i / n]).collect())
     }
-    tree_reduction { grouped(2 * MILLION, 256, |block| vec![block.iter().sum()]) }
-    shuffle_reduction { grouped(2 * MILLION, 32, |warp| vec![warp.iter().sum()]) }
-    block_scan { grouped(MILLION, 256, |block| (1..=block.len()).map(|end| block[..end].iter().sum()).collect()) }
-    shared_atomics {
+    tree_reduction (Memory) { grouped(2 * MILLION, 256, |block| vec![block.iter().sum()]) }
+    shuffle_reduction (Memory) { grouped(2 * MILLION, 32, |warp| vec![warp.iter().sum()]) }
+    block_scan (Memory) { grouped(MILLION, 256, |block| (1..=block.len()).map(|end| block[..end].iter().sum()).collect()) }
+    shared_atomics (Memory) {
         let a = random(4 * MILLION, 9, |bits| bits as u8);
         Problem::new(&a, UNUSED, a.len(), line(256 * 256), histogram(&a, 256))
     }
-    global_atomics {
+    global_atomics (Memory) {
         let a = random(MILLION, 10, |bits| bits as u16);
         Problem::new(&a, UNUSED, a.len(), line(a.len()), histogram(&a, 1 << 16))
     }
-    divergent_loop (computes) {
+    divergent_loop (Arithmetic) {
         let steps = |i: usize| {
             let (cr, ci) = ((i % 512) as f32 * (3.0 / 512.0) - 2.0, (i / 512) as f32 * (3.0 / 512.0) - 1.5);
             let next = |&(r, i): &(f32, f32)| Some((r.mul_add(r, (-i).mul_add(i, cr)), (2.0 * r).mul_add(i, ci)));
@@ -168,8 +183,8 @@ cases! {
         };
         Problem::new(UNUSED, UNUSED, 512, square(512), (0..512 * 512).map(steps).collect())
     }
-    transcendental (computes) { streaming(MILLION, 1, |a, b| (-a).exp() * (6.0 * b).sin() + a.ln_1p() * (3.0 * b).cos()) }
-    all_pairs (computes) {
+    transcendental (Arithmetic) { streaming(MILLION, 1, |a, b| (-a).exp() * (6.0 * b).sin() + a.ln_1p() * (3.0 * b).cos()) }
+    all_pairs (Arithmetic) {
         let (n, a) = (4096, floats(4 * 4096, 11));
         let force = |own: &[f32]| {
             a.chunks(4).fold([0.0f32; 4], |force, other| {
@@ -180,7 +195,7 @@ cases! {
         };
         Problem::new(&a, UNUSED, n, line(n), a.chunks(4).flat_map(force).collect())
     }
-    sparse_rows {
+    sparse_rows (Memory) {
         let n = 1 << 17;
         let mut starts = vec![0];
         random(n, 12, |bits| bits % 31 + 1).iter().for_each(|length| starts.push(starts[starts.len() - 1] + length));
@@ -188,21 +203,22 @@ cases! {
         let row = |ends: &[u32]| (ends[0] as usize..ends[1] as usize).map(|k| b[n + k] * b[columns[k] as usize]).sum::<f32>();
         Problem::new(&[&starts[..], &columns].concat(), &b, n, line(n), starts.windows(2).map(row).collect())
     }
-    sorting_network (computes) {
+    sorting_network (Arithmetic) {
         grouped(MILLION / 4, 256, |block| {
             let mut keys = block.to_vec();
             keys.sort_by(f32::total_cmp);
             keys
         })
     }
-    double_product (computes) {
+    double_product (Arithmetic) {
         let (n, [a, b]) = (336, [15, 16].map(|seed| random(336 * 336, seed, f64::from)));
         Problem::new(&a, &b, n, square(n), product(&a, &b, n).collect())
     }
-    image_blur {
+    image_blur (Memory) {
         let (n, a) = (2000, random(2000 * 2000, 17, |bits| bits as u8));
         let across = |i: usize| u32::from(a[i - 1]) + 2 * u32::from(a[i]) + u32::from(a[i + 1]);
         let blurred = interior(n, 2, |i| ((across(i - n) + 2 * across(i) + across(i + n)) / 16) as u8);
         Problem::new(&a, UNUSED, n, square(n), blurred)
     }
+    empty (Launch) { Problem::new(UNUSED, UNUSED, 0, ([32, 1, 1], [32, 1, 1]), vec![0u32]) }
 }

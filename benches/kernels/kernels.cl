@@ -186,3 +186,5 @@ kernel void image_blur(IN uchar *a, IN float *b, global uchar *out, int n) {
         for (int dx = -1; dx <= 1; dx++) sum += a[(y + dy) * n + x + dx] * (2 - dx * dx) * (2 - dy * dy);
     out[y * n + x] = sum / 16;
 }
+
+kernel void empty(IN float *a, IN float *b, global float *out, int n) {}

@@ -167,3 +167,5 @@ KERNEL image_blur(const unsigned char *a, const float *, unsigned char *out, int
         for (int dx = -1; dx <= 1; dx++) sum += a[(y + dy) * n + x + dx] * (2 - dx * dx) * (2 - dy * dy);
     out[y * n + x] = sum / 16;
 }
+
+KERNEL empty(const float *, const float *, float *, int) {}

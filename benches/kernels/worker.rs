@@ -9,14 +9,17 @@ use std::time::{Duration, Instant};
 
 use understudy_testkit::{Tool, with_test_settings};
 
-use crate::cases::{CASES, Problem};
+use crate::cases::{CASES, Case, Kind, Problem};
 use crate::cuda::Cuda;
 use crate::opencl::OpenCl;
+use crate::plain::Plain;
 
 /// The argument, followed by a contestant and a number of cores, that makes this program a worker.
 pub const FLAG: &str = "--worker";
 /// How long one round goes on launching.
 const ROUND: Duration = Duration::from_millis(40);
+/// How many empty launches are timed together, since one takes little longer than reading the clock.
+const SHORT_LAUNCHES: u32 = 200;
 
 /// Launches a kernel and waits for it.
 pub type Launcher = Box<dyn Fn()>;
@@ -34,15 +37,41 @@ pub enum Contestant {
     Interpreter,
     Pocl,
     Intel,
+    /// The loops of `plain.c`.
+    Plain,
 }
 
+impl Contestant {
+    pub fn named(name: &str) -> Contestant {
+        let all = [Self::Jit, Self::Interpreter, Self::Pocl, Self::Intel, Self::Plain];
+        let found = all.into_iter().find(|contestant| format!("{contestant:?}").eq_ignore_ascii_case(name));
+        found.unwrap_or_else(|| panic!("`{name}` is none of {all:?}"))
+    }
+}
+
+/// The instructions that a contestant may use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Features {
+    All,
+    Avx2,
+}
+
+/// How each contestant is kept to AVX2.
+const AVX2_ONLY: [(&str, &str); 4] = [
+    ("UNDERSTUDY_CPU_FEATURES", "avx2"),
+    ("POCL_LLVM_CPU_NAME", "haswell"),
+    ("POCL_KERNELLIB_NAME", "avx2"),
+    ("CL_CONFIG_CPU_TARGET_ARCH", "core-avx2"),
+];
+
 pub struct Worker {
+    contestant: Contestant,
     child: Child,
     answers: BufReader<ChildStdout>,
 }
 
 impl Worker {
-    pub fn start(contestant: Contestant, cores: usize) -> Worker {
+    pub fn start(contestant: Contestant, cores: usize, features: Features) -> Worker {
         let mut command = Command::new(std::env::current_exe().expect("the running program has a path"));
         let (count, name) = (cores.to_string(), format!("{contestant:?}"));
         with_test_settings(&mut command).args([FLAG, &name, &count]).stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -54,12 +83,17 @@ impl Worker {
             Contestant::Intel => command.envs(vendors(Tool::IntelOpenCl.prefix().join("vendors"))),
             _ => command.env("UNDERSTUDY_ENGINE", name).env("UNDERSTUDY_THREADS", count),
         };
+        if features == Features::Avx2 {
+            command.envs(AVX2_ONLY);
+        }
+        // The one setting of the developer's that gets through, for profiling.
+        command.envs(std::env::vars_os().filter(|(name, _)| name == "UNDERSTUDY_PERF_MAP"));
         let mut child = command.spawn().expect("the benchmark can start itself");
-        Worker { answers: BufReader::new(child.stdout.take().expect("it is piped")), child }
+        Worker { contestant, answers: BufReader::new(child.stdout.take().expect("it is piped")), child }
     }
 
     /// The best time of one round, in seconds.
-    pub fn time(&mut self, kernel: &str) -> f64 {
+    fn time(&mut self, kernel: &str) -> f64 {
         let mut answer = String::new();
         let asked = writeln!(self.child.stdin.as_mut().expect("it is piped"), "{kernel}");
         asked.and_then(|()| self.answers.read_line(&mut answer)).expect("the worker is alive");
@@ -73,32 +107,48 @@ impl Drop for Worker {
     }
 }
 
+/// Lets the workers take turns at a kernel. Gives the best time of each that has it, in seconds.
+pub fn race(workers: &mut [Worker], case: &Case, rounds: usize) -> Vec<Option<f64>> {
+    let takes_part = |worker: &Worker| worker.contestant != Contestant::Plain || case.kind == Kind::Streaming;
+    let mut best: Vec<_> = workers.iter().map(|worker| takes_part(worker).then_some(f64::INFINITY)).collect();
+    for _ in 0..rounds {
+        for (best, worker) in best.iter_mut().zip(&mut *workers) {
+            *best = best.map(|best| best.min(worker.time(case.name)));
+        }
+    }
+    best
+}
+
 /// Answers the parent until it closes our input.
-pub fn serve(contestant: &str, cores: usize) {
+pub fn serve(contestant: Contestant, cores: usize) {
     keep_to_cores(cores);
     let mut device: Box<dyn Device> = match contestant {
-        "Jit" | "Interpreter" => Box::new(Cuda::new()),
-        _ => Box::new(OpenCl::new()),
+        Contestant::Jit | Contestant::Interpreter => Box::new(Cuda::new()),
+        Contestant::Pocl | Contestant::Intel => Box::new(OpenCl::new()),
+        Contestant::Plain => Box::new(Plain::new()),
     };
     let (mut current, mut launchers) = (String::new(), Vec::new());
     for name in std::io::stdin().lines().map_while(Result::ok) {
+        let case = CASES.iter().find(|case| case.name == name).expect("the parent has the same cases");
         if name != current {
-            let problem = (CASES.iter().find(|case| case.name == name).expect("the parent has the same cases").make)();
+            let problem = (case.make)();
             let mut output = vec![0; problem.output_bytes()];
             launchers = device.prepare(&name, &problem);
             for launch in &launchers {
                 launch();
                 device.take_output(&mut output);
-                problem.check(&format!("{contestant}'s {name}"), &output);
+                problem.check(&format!("{contestant:?}'s {name}"), &output);
             }
             current = name;
         }
-        println!("{}", launchers.iter().map(|launch| best_time(launch, cores)).min().unwrap_or_default().as_secs_f64());
+        let batch = if case.kind == Kind::Launch { SHORT_LAUNCHES } else { 1 };
+        let best = launchers.iter().map(|launch| best_time(|| (0..batch).for_each(|_| launch()), cores)).min();
+        println!("{}", best.expect("there is a launcher").as_secs_f64() / f64::from(batch));
     }
 }
 
 /// On one core this counts the process's CPU time, which other programs disturb less, and otherwise the wall's.
-fn best_time(launch: &Launcher, cores: usize) -> Duration {
+fn best_time(launch: impl Fn(), cores: usize) -> Duration {
     let now = || {
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         let clock = if cores == 1 { libc::CLOCK_PROCESS_CPUTIME_ID } else { libc::CLOCK_MONOTONIC };

@@ -3,6 +3,9 @@
 //! A figure is the best of many rounds, in which the two take turns. The first table is repeated with a million
 //! allocations alive, which should cost at most twice as much.
 
+#[path = "../report/mod.rs"]
+mod report;
+
 use std::hint::black_box;
 use std::ptr::null_mut;
 use std::time::{Duration, Instant};
@@ -26,14 +29,14 @@ macro_rules! cu {
     };
 }
 
-/// Nanoseconds for one call of `body`.
+/// Seconds for one call of `body`.
 fn round(body: &mut impl FnMut()) -> f64 {
     let (started, mut calls, mut batch) = (Instant::now(), 0, 1);
     while started.elapsed() < ROUND {
         (0..batch).for_each(|_| body());
         (calls, batch) = (calls + batch, batch + batch / 4 + 1);
     }
-    started.elapsed().as_nanos() as f64 / f64::from(calls)
+    started.elapsed().as_secs_f64() / f64::from(calls)
 }
 
 struct Row {
@@ -73,17 +76,17 @@ fn measure(driver: &Driver) -> Vec<Row> {
     let upload = |to, bytes| cu!(driver.cuMemcpyHtoD_v2(to, source.as_ptr().cast(), bytes));
     let mut download = |from, bytes| cu!(driver.cuMemcpyDtoH_v2(target.as_mut_ptr().cast(), from, bytes));
     let rows = vec![
-        compare("allocate and free 4 KiB", plain(4 * KIB), "malloc", malloc(4 * KIB)),
-        compare("allocate and free 64 MiB", plain(LARGE), "malloc", malloc(LARGE)),
-        compare("the same in a stream, 4 KiB", ordered, "malloc", malloc(4 * KIB)),
-        compare("4 bytes to the device", || upload(small, 4), "memcpy", || memcpy(4)),
-        compare("4 bytes from the device", || download(small, 4), "memcpy", || memcpy(4)),
-        compare("64 MiB to the device", || upload(large, LARGE), "memcpy", || memcpy(LARGE)),
-        compare("64 MiB from the device", || download(large, LARGE), "memcpy", || memcpy(LARGE)),
+        compare("Allocate and free 4 KiB", plain(4 * KIB), "`malloc`", malloc(4 * KIB)),
+        compare("Allocate and free 64 MiB", plain(LARGE), "`malloc`", malloc(LARGE)),
+        compare("Allocate and free 4 KiB in a stream", ordered, "`malloc`", malloc(4 * KIB)),
+        compare("Copy 4 bytes to the device", || upload(small, 4), "`memcpy`", || memcpy(4)),
+        compare("Copy 4 bytes from the device", || download(small, 4), "`memcpy`", || memcpy(4)),
+        compare("Copy 64 MiB to the device", || upload(large, LARGE), "`memcpy`", || memcpy(LARGE)),
+        compare("Copy 64 MiB from the device", || download(large, LARGE), "`memcpy`", || memcpy(LARGE)),
         compare(
-            "64 MiB within the device",
+            "Copy 64 MiB within the device",
             || cu!(driver.cuMemcpyDtoD_v2(other, large, LARGE)),
-            "memcpy",
+            "`memcpy`",
             || memcpy(LARGE),
         ),
     ];
@@ -106,11 +109,7 @@ fn measure_launch(driver: &Driver) -> Row {
             MEETING.wait();
         }
     });
-    compare("empty launch and wait", launch, "wake-up", || (0..2).for_each(|_| _ = MEETING.wait()))
-}
-
-fn duration(nanoseconds: f64) -> String {
-    format!("{:.1?}", Duration::from_secs_f64(nanoseconds / 1e9))
+    compare("Launch an empty kernel and wait", launch, "Waking a thread", || (0..2).for_each(|_| _ = MEETING.wait()))
 }
 
 fn main() {
@@ -123,10 +122,10 @@ fn main() {
     }
     let crowded = measure(driver);
 
-    println!("{:28} {:>9} {:>17} {:>13}   with a million allocations alive", "", "ours", "peer", "ours / peer");
+    report::table(&["Operation", "Time", "Peer", "Peer's time", "Time / peer's", "With a million allocations alive"]);
     for (index, Row { name, ours, peer_name, peer }) in rows.into_iter().enumerate() {
-        let crowded = crowded.get(index).map(|row| format!("{:>9} {:.2}x", duration(row.ours), row.ours / ours));
-        let (ratio, crowded) = (ours / peer, crowded.unwrap_or_default());
-        println!("{name:28} {:>9} {peer_name:>8}{:>9} {ratio:>12.2}x   {crowded}", duration(ours), duration(peer));
+        let crowded = crowded.get(index).map(|row| format!("{:.2}x", row.ours / ours)).unwrap_or_default();
+        let ratio = format!("{:.2}x", ours / peer);
+        report::row(name, [report::time(ours), peer_name.into(), report::time(peer), ratio, crowded]);
     }
 }
