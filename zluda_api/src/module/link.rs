@@ -90,10 +90,14 @@ fn cubin(sources: &[Source]) -> Vec<u8> {
         add_section(names.len(), PROGRAM_BITS, source.text.replace('\n', "\0").as_bytes());
         names += &format!(".nv_debug_ptx_txt.{index}\0");
     }
+    if sources.iter().any(|source| !source.fuse) {
+        add_section(names.len(), PROGRAM_BITS, b"-fmad false");
+        names += ".note.nv.tkinfo\0";
+    }
     add_section(1, STRING_TABLE, names.as_bytes());
     file.resize(file.len().next_multiple_of(8), 0);
 
-    let count = sources.len() as u16 + 2;
+    let count = (sections.len() / HEADER_BYTES as usize) as u16;
     let header = [
         b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0",
         [EXECUTABLE, MACHINE_CUDA, 1, 0].map(u16::to_le_bytes).as_flattened(),

@@ -11,6 +11,8 @@ use super::{Bytes, ImageError, Length, Source, end_of, fatbin};
 pub(super) const MAGIC: &[u8] = b"\x7fELF";
 const ARCHIVE_MAGIC: &[u8] = b"!<arch>\n";
 const HEADER_SIZE: usize = 64;
+const TOOL_NOTES: &[u8] = b".note.nv.tkinfo";
+const NO_FUSING: &[u8] = b"-fmad false";
 
 const DAMAGED: ImageError = ImageError::Damaged("it is not a well-formed 64-bit ELF file");
 
@@ -85,16 +87,27 @@ pub(super) fn extract(cubin: &[u8]) -> Result<Vec<Source>, ImageError> {
     if !elf.is_cubin() {
         return Err(ImageError::Unsupported("an ELF file for a host processor"));
     }
-    // The text has a NUL for every newline.
-    let source =
-        |text: &[u8]| Source::new(text.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect(), true);
-    let sources: Vec<Source> = elf.sections(b".nv_debug_ptx_txt")?.into_iter().map(source).collect();
+    // A note holds the options of each run of the assembler, and does not say which text they belong to.
+    let fuse = !elf.sections(TOOL_NOTES)?.iter().any(|notes| memchr::memmem::find(notes, NO_FUSING).is_some());
+    let mut sources = Vec::new();
+    for section in elf.sections(b".nv_debug_ptx_txt")? {
+        // The text has a NUL for every newline.
+        let source = |text: &[u8]| Source::new(text.iter().map(|&b| if b == 0 { b'\n' } else { b }).collect(), fuse);
+        sources.extend(modules(section).map(source));
+    }
     if sources.is_empty() {
         // The architecture moved up a byte of the flags with version 8 of the ABI.
         let shift = if elf.header.e_ident().abi_version >= 8 { 8 } else { 0 };
         return Err(ImageError::NoPtx { architectures: vec![(elf.header.e_flags(Le) >> shift) & 0xff] });
     }
     Ok(sources)
+}
+
+/// The modules in a section of PTX text. The linker joins sections that have one name.
+fn modules(section: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let headers = memchr::memmem::find_iter(section, b".version").filter(|&at| at == 0 || section[at - 1] == 0);
+    let mut start = 0;
+    headers.skip(1).chain([section.len()]).map(move |end| &section[std::mem::replace(&mut start, end)..end])
 }
 
 pub(super) fn defines_function_ending(cubin: &[u8], suffix: &[u8]) -> bool {
@@ -134,7 +147,7 @@ pub(super) fn embedded(file: &[u8]) -> Result<Option<Vec<Vec<&[u8]>>>, ImageErro
 pub(super) fn is_link_result(cubin: &[u8], has_objects: bool) -> bool {
     let Ok(elf) = Elf::parse(cubin) else { return false };
     let holds = |prefix| elf.sections(prefix).is_ok_and(|sections| !sections.is_empty());
-    let notes = elf.sections(b".note.nv.tkinfo").unwrap_or_default();
+    let notes = elf.sections(TOOL_NOTES).unwrap_or_default();
     let by_linker = |note: &&[u8]| memchr::memmem::find(note, b"nvlink").is_some();
     !(holds(b".text") || holds(b".nv.global")) || (has_objects && notes.iter().all(by_linker))
 }

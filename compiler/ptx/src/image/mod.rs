@@ -78,6 +78,10 @@ pub fn measure(prefix: &[u8]) -> Result<Length, ImageError> {
     }
 }
 
+pub fn is_fatbin(image: &[u8]) -> bool {
+    image.starts_with(fatbin::MAGIC)
+}
+
 /// What the CUDA runtime passes in place of a fatbin. It holds addresses in the caller's process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wrapper {
