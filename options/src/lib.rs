@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod clients;
 pub mod message;
 mod settings;
 mod values;
