@@ -1,18 +1,22 @@
-//! Replays the conformance cases on any driver, or records NVIDIA's answers to them.
+//! Replays the conformance cases on any driver, or records NVIDIA's answers to them, or runs a client's tests.
 
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use understudy_testkit::conformance;
 
+use crate::clients::{self, Client, Extent, Plan};
 use crate::install::{self, Llvm};
-use crate::shell;
+use crate::{shell, tasks};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Files in tests/conformance/cases, without their extension [default: all that have answers]
+    /// Files in tests/conformance/cases, without their extension [default: all that have answers]; or clients, which
+    /// are the folders in tests/clients that have an expected.txt
+    #[arg(value_name = "AREA|CLIENT")]
     areas: Vec<String>,
     /// The libcuda.so.1 to ask [default: ours]
     #[arg(long, value_name = "FILE")]
@@ -20,9 +24,35 @@ pub struct Arguments {
     /// Replace the recorded answers with this library's, which must be NVIDIA's
     #[arg(long, requires = "library")]
     record: bool,
+    /// Run only the part of a client's tests that CI runs
+    #[arg(long, conflicts_with = "sample")]
+    slice: bool,
+    /// Run only this percentage of a client's tests, chosen by a digest of their names
+    #[arg(long, value_name = "PERCENT")]
+    sample: Option<f64>,
+    /// Keep a client's caches and outcomes from the last run, and run only what failed or was not reached
+    #[arg(long)]
+    resume: bool,
 }
 
-pub fn run(Arguments { mut areas, library, record }: Arguments) -> Result<()> {
+pub fn run(Arguments { areas, library, record, slice, sample, resume }: Arguments) -> Result<()> {
+    let clients: Vec<_> = areas.iter().filter_map(|name| Client::from_str(name, false).ok()).collect();
+    if clients.is_empty() {
+        ensure!(!slice && sample.is_none() && !resume, "--slice, --sample and --resume need the name of a client");
+        return run_areas(areas, library, record);
+    }
+    ensure!(clients.len() == areas.len() && !record, "clients do not go with areas, or with --record");
+    let library = match library {
+        Some(library) => std::path::absolute(library)?,
+        None => tasks::install_for_clients(!slice)?,
+    };
+    ensure!(library.is_file(), "{} is not a file", library.display());
+    let extent = if slice { Extent::Slice } else { sample.map_or(Extent::Whole, Extent::Sample) };
+    let plan = Plan { library: &library, extent, resume, jobs: clients::cores() };
+    clients.into_iter().try_for_each(|client| client.run(plan))
+}
+
+fn run_areas(mut areas: Vec<String>, library: Option<PathBuf>, record: bool) -> Result<()> {
     install::nvcc()?;
     shell::run(Llvm::ensure()?.cargo().args(["build", "--quiet"]))?;
     let library = library.map_or_else(|| Ok(understudy_testkit::library()), fs::canonicalize)?;

@@ -15,24 +15,36 @@ use crate::shell;
 
 /// Runs `fill` on the tool's empty folder, unless the tool is already there. Returns its prefix.
 fn once(tool: Tool, what: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let dir = tool.dir();
-    let _alone = lock(&dir).with_context(|| format!("cannot write to {}", tools_dir().display()))?;
-    if !tool.stamp().exists() {
+    once_in(&tool.dir(), "", what, fill)?;
+    Ok(tool.prefix())
+}
+
+/// Runs `fill` on the emptied folder `dir`, unless it was filled for the same `pins`.
+pub fn once_in(dir: &Path, pins: &str, what: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let _alone = lock(dir).with_context(|| format!("cannot write to {}", tools_dir().display()))?;
+    let stamp = dir.join(Tool::STAMP);
+    if !fs::read_to_string(&stamp).is_ok_and(|present| present == pins) {
         eprintln!("Installing {what} into {}", dir.display());
         if dir.exists() {
-            fs::remove_dir_all(&dir)?;
+            fs::remove_dir_all(dir)?;
         }
-        fill(&dir).with_context(|| format!("cannot install {what}"))?;
-        fs::write(tool.stamp(), "")?;
+        fill(dir).with_context(|| format!("cannot install {what}"))?;
+        fs::write(stamp, pins)?;
     }
-    Ok(tool.prefix())
+    Ok(())
 }
 
 const PIP_INSTALL: [&str; 6] =
     ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--only-binary=:all:"];
 
-fn python() -> Result<PathBuf> {
+pub fn python() -> Result<PathBuf> {
     shell::find(&["python3", "python"]).context("Python 3 is not on the search path")
+}
+
+/// The package index that pip has been told to use in place of its default.
+pub fn pip_index() -> Option<String> {
+    let configured = || shell::output(Command::new(python().ok()?).args(["-m", "pip", "config", "get", "global.index-url"]));
+    env::var("PIP_INDEX_URL").ok().or_else(configured)
 }
 
 fn pip(dir: &Path, requirements: &[&str]) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Builds, tests and measures Understudy. Each task first installs what it needs, and says so.
 
+mod clients;
 mod conformance;
 mod generate;
 mod install;
@@ -34,7 +35,7 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
-    /// Compare a driver's answers with those recorded on NVIDIA's hardware, or record them
+    /// Compare a driver's answers with those recorded on NVIDIA's hardware, record them, or run a client's own tests
     Conformance(conformance::Arguments),
     /// Write the driver API's types and its table of entry points from the toolkit's headers
     Generate,

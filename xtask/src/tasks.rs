@@ -1,13 +1,14 @@
 //! What the tasks do once their tools are there.
 
-use std::process::Command;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::Result;
 use understudy_testkit::{Nvcc, repository};
 
 use crate::install::{self, Llvm};
-use crate::shell;
+use crate::{clients, shell};
 
 /// An optimised build that uses the library beside it, and so need not build a second one to embed.
 const OPTIMISED: [&str; 5] = ["--locked", "--profile=release", "--no-default-features", "--features", "jit"];
@@ -30,7 +31,26 @@ pub fn test() -> Result<()> {
         eprintln!("Running cargo {check}");
         shell::run(llvm.cargo().args(check.split(' ')))?;
     }
-    Ok(())
+    clients::lint()?;
+    clients::slices(&installed(&understudy_testkit::command())?)
+}
+
+/// Builds Understudy for a client's tests, and returns its library.
+pub fn install_for_clients(optimised: bool) -> Result<PathBuf> {
+    let flags = if optimised { &OPTIMISED[..] } else { &[] };
+    shell::run(Llvm::ensure()?.cargo().arg("build").args(flags))?;
+    installed(&if optimised { optimised_command() } else { understudy_testkit::command() })
+}
+
+/// A copy of the product, so that a long run is not disturbed by the next build. Returns its library.
+fn installed(command: &Path) -> Result<PathBuf> {
+    let dir = command.with_file_name("installed");
+    shell::run(Command::new(command).arg("install").arg(&dir).stdout(Stdio::null()))?;
+    Ok(dir.join("libcuda.so.1"))
+}
+
+fn optimised_command() -> PathBuf {
+    understudy_testkit::command().with_file_name("../release/understudy")
 }
 
 pub fn demo() -> Result<()> {
@@ -42,7 +62,7 @@ pub fn demo() -> Result<()> {
     let program = Nvcc::new("tests/samples/ray_tracer.cu").program();
 
     let picture = repository().join("demo.png");
-    let mut run = Command::new(understudy_testkit::command().with_file_name("../release/understudy"));
+    let mut run = Command::new(optimised_command());
     eprintln!("Running it on the CPU");
     let start = Instant::now();
     shell::run(run.arg("run").arg(program).arg(&picture).args(["960", "540", "32"]))?;

@@ -27,3 +27,35 @@ pub fn write_file(name: &std::ffi::CStr, text: &str) -> zluda_api::Result {
     };
     std::fs::write(path(name), text).map_err(failure)
 }
+
+/// The program or library that holds `address`.
+fn file_at(address: *const std::ffi::c_void) -> Option<std::path::PathBuf> {
+    // SAFETY: `dladdr` does not follow the address, and on success fills in a C string.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        let is_known = libc::dladdr(address, &mut found) != 0 && !found.dli_fname.is_null();
+        is_known.then(|| path(std::ffi::CStr::from_ptr(found.dli_fname)).into())
+    }
+}
+
+/// The name of the file that holds each function on this thread's stack, innermost first.
+pub fn calling_files() -> Vec<String> {
+    let mut frames = [std::ptr::null_mut(); 64];
+    // SAFETY: there is room for that many addresses.
+    let count = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as i32) };
+    let name = |&frame: &*mut _| Some(file_at(frame)?.file_name()?.to_string_lossy().into_owned());
+    frames.iter().take(count as usize).filter_map(name).collect()
+}
+
+/// Loads the library that has NVRTC and nvJitLink keep their PTX, if it lies beside this one. `run` preloads it. Loaded
+/// this late, it still serves those who look for the compilers among the process's symbols first, as cuda-bindings does.
+pub fn load_compiler_shim() {
+    use std::os::unix::ffi::OsStringExt;
+
+    let beside = file_at(load_compiler_shim as *const _).map(|own| own.with_file_name("libunderstudy_compilers.so"));
+    let file = beside.filter(|file| file.is_file());
+    if let Some(Ok(file)) = file.map(|file| std::ffi::CString::new(file.into_os_string().into_vec())) {
+        // SAFETY: the library is ours, and is never closed.
+        unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL) };
+    }
+}

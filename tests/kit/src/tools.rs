@@ -48,6 +48,9 @@ pub enum Tool {
 }
 
 impl Tool {
+    /// The name of [`Tool::stamp`].
+    pub const STAMP: &str = ".installed";
+
     /// The folder that the package manager installs into.
     pub fn dir(self) -> PathBuf {
         tools_dir().join(match self {
@@ -63,7 +66,7 @@ impl Tool {
 
     /// The file whose presence says that the installation finished.
     pub fn stamp(self) -> PathBuf {
-        self.dir().join(".installed")
+        self.dir().join(Self::STAMP)
     }
 
     /// Where `bin`, `include` and `lib` are, or will be once the tool is installed.

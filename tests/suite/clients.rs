@@ -1,0 +1,53 @@
+//! What the clients of the driver rely on, each in a small program of our own. Their own suites are run by
+//! `cargo xtask conformance`.
+
+use std::path::Path;
+
+use understudy_testkit::{Nvcc, Product, Run, Tool, understudy};
+
+const COMPILERS: [&str; 2] = ["libnvrtc.so.13", "libnvJitLink.so.13"];
+
+/// `folder` is put before the compilers' names.
+fn compile_link_and_run(flags: &[String], folder: &Path) {
+    let libraries = Tool::Cuda13.prefix().join("lib");
+    let program = Nvcc::new("tests/programs/run_time_compilers.cpp").flags(["-cudart=none", "-lcuda"]).flags(flags);
+    let step = Nvcc::new("tests/programs/linked_step.cu").flags(["-rdc=true", "-arch=sm_86"]);
+    let mut run = understudy();
+    run.env("LD_LIBRARY_PATH", &libraries).arg("run").arg(program.program());
+    run.args(COMPILERS.map(|name| folder.join(name))).arg(libraries.join("libcudadevrt.a"));
+    run.arg(step.clone().flags(["-lib"]).program());
+    let outcome = run.args([Product::Ptx, Product::Fatbin].map(|form| step.build(form))).run().expect_success();
+    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("ok\n", ""));
+}
+
+#[test]
+fn cubins_run_when_the_compilers_are_linked() {
+    let [nvrtc, linker] = COMPILERS.map(|name| format!("-l:{name}"));
+    compile_link_and_run(&["-DLINKED".into(), nvrtc, linker], Path::new(""));
+}
+
+#[test]
+fn cubins_run_when_the_compilers_are_opened_by_name() {
+    compile_link_and_run(&[], Path::new(""));
+}
+
+#[test]
+fn cubins_run_when_the_compilers_are_opened_by_path() {
+    compile_link_and_run(&[], &Tool::Cuda13.prefix().join("lib"));
+}
+
+#[test]
+fn a_closed_library_is_named_once_however_it_fails() {
+    let program = Nvcc::new("tests/programs/closed_library.cpp").flags(["-cudart=none", "-lcuda"]).program();
+    let cubin = Nvcc::new("tests/programs/linked_step.cu").flags(["-arch=sm_86"]).build(Product::Cubin);
+    let folder = tempfile::tempdir().unwrap();
+    let library = folder.path().join("libcublas.so.13");
+    std::os::unix::fs::symlink(&program, &library).unwrap();
+
+    let outcome = understudy().arg("run").args([&library, &cubin]).run().expect_success();
+    assert_eq!(outcome.stdout, "1 0 801 801 801 209\n");
+    says_once(&outcome, &["libcublas.so.13", "closed libraries are not supported"]);
+
+    let outcome = understudy().arg("run").args([&program, &cubin]).run().expect_success();
+    assert!(["a library such as cuBLAS", "clear that cache"].iter().all(|it| outcome.stderr.contains(it)), "{outcome}");
+}

@@ -1,0 +1,159 @@
+//! What a suite did, what we expect of it, and the difference.
+//!
+//! In a list of expected failures, a line that starts with `cause: ` explains the tests below it. A name without
+//! parameters in brackets stands for the test with any parameters.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use anyhow::{Context, Result, bail};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Passed,
+    /// By the suite's own choice, or as a failure that the suite itself expects.
+    Skipped,
+    Failed,
+    /// Or hung. No list excuses that.
+    Crashed,
+}
+
+/// Each test's latest outcome, and its detail.
+pub struct Outcomes(BTreeMap<String, (Outcome, String)>);
+
+/// Each entry's cause.
+pub struct Expected(BTreeMap<String, String>);
+
+#[derive(Default)]
+pub struct Verdict {
+    passed: usize,
+    skipped: usize,
+    by_cause: BTreeMap<String, usize>,
+    surprises: Vec<String>,
+}
+
+impl Expected {
+    pub fn parse(text: &str) -> Result<Self> {
+        let (mut entries, mut cause) = (BTreeMap::new(), None);
+        for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+            match line.strip_prefix("cause: ") {
+                Some(new) => cause = Some(new),
+                None => drop(entries.insert(line.into(), cause.with_context(|| format!("{line} has no cause"))?.into())),
+            }
+        }
+        Ok(Self(entries))
+    }
+
+    fn entry(&self, test: &str) -> Option<(&String, &String)> {
+        self.0.get_key_value(test).or_else(|| self.0.get_key_value(test.split_once('[')?.0))
+    }
+}
+
+impl Outcomes {
+    pub fn parse(text: &str) -> Result<Self> {
+        let parse = |line: &str| {
+            let mut fields = line.split('\t');
+            let outcome = match fields.next() {
+                Some("passed") => Outcome::Passed,
+                Some("skipped") => Outcome::Skipped,
+                Some("failed") => Outcome::Failed,
+                Some("crashed") => Outcome::Crashed,
+                _ => bail!("`{line}` is not an outcome"),
+            };
+            let mut field = || fields.next().unwrap_or_default().to_owned();
+            Ok((field(), (outcome, field())))
+        };
+        text.lines().map(parse).collect::<Result<_>>().map(Self)
+    }
+
+    /// The tests that a resumed run leaves out, one to a line.
+    pub fn settled(&self) -> String {
+        let settled = self.0.iter().filter(|(_, (outcome, _))| matches!(outcome, Outcome::Passed | Outcome::Skipped));
+        settled.flat_map(|(test, _)| [test, "\n"]).collect()
+    }
+
+    /// Only a whole run can tell that an entry names no test.
+    pub fn judge(&self, expected: &Expected, is_whole: bool) -> Verdict {
+        let mut verdict = Verdict::default();
+        let mut unused: BTreeSet<_> = expected.0.keys().filter(|_| is_whole).collect();
+        for (test, (outcome, detail)) in &self.0 {
+            let entry = expected.entry(test);
+            match (outcome, entry) {
+                (Outcome::Skipped, _) => verdict.skipped += 1,
+                (Outcome::Passed, None) => verdict.passed += 1,
+                (Outcome::Passed, Some(_)) => verdict.surprises.push(format!("passes now: {test}")),
+                (Outcome::Failed, Some((_, cause))) => *verdict.by_cause.entry(cause.clone()).or_default() += 1,
+                (Outcome::Failed, None) => verdict.surprises.push(format!("fails: {test}: {detail}")),
+                (Outcome::Crashed, _) => verdict.surprises.push(format!("crashes or hangs: {test}")),
+            }
+            if let Some((name, _)) = entry.filter(|_| *outcome != Outcome::Skipped) {
+                unused.remove(name);
+            }
+        }
+        verdict.surprises.extend(unused.into_iter().map(|name| format!("is listed, but did not run: {name}")));
+        // A suite that finds no device skips its tests and is content.
+        if verdict.passed <= verdict.skipped {
+            verdict.surprises.push("no more tests passed than were skipped".into());
+        }
+        verdict
+    }
+}
+
+impl Verdict {
+    pub fn is_as_expected(&self) -> bool {
+        self.surprises.is_empty()
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { passed, skipped, by_cause, surprises } = self;
+        let failed: usize = by_cause.values().sum();
+        write!(f, "{passed} passed, {skipped} skipped, {failed} failed as expected, {} unexpected", surprises.len())?;
+        by_cause.iter().try_for_each(|(cause, count)| write!(f, "\n{count:6} {cause}"))?;
+        surprises.iter().try_for_each(|surprise| write!(f, "\n{surprise}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIST: &str = "# A comment.\ncause: needs cuBLAS\ndot\nsum[2]\n\ncause: no registers\ncount\n";
+
+    fn judge(outcomes: &str, is_whole: bool) -> String {
+        Outcomes::parse(outcomes).unwrap().judge(&Expected::parse(LIST).unwrap(), is_whole).to_string()
+    }
+
+    #[test]
+    fn expected_failures_are_counted_by_cause() {
+        assert_eq!(
+            judge("failed\tdot[1]\t\nfailed\tdot[2]\t\nfailed\tsum[1]\t\npassed\tsum[1]\t\n", false),
+            "1 passed, 0 skipped, 2 failed as expected, 0 unexpected\n     2 needs cuBLAS"
+        );
+    }
+
+    #[test]
+    fn every_difference_shows() {
+        let verdict = judge("passed\tdot[1]\t\ncrashed\tsum[2]\t\nfailed\tsum[3]\twrong\nskipped\tcount\t\n", true);
+        let lines = [
+            "passes now: dot[1]",
+            "crashes or hangs: sum[2]",
+            "fails: sum[3]: wrong",
+            "is listed, but did not run: count",
+            "no more tests passed than were skipped",
+        ];
+        assert_eq!(verdict.lines().skip(1).collect::<Vec<_>>(), lines);
+    }
+
+    #[test]
+    fn a_resumed_run_repeats_what_went_wrong() {
+        let outcomes = Outcomes::parse("passed\ta\t\nfailed\tb\t\ncrashed\tc\t\nskipped\td\t\n").unwrap();
+        assert_eq!(outcomes.settled(), "a\nd\n");
+    }
+
+    #[test]
+    fn an_entry_needs_a_cause() {
+        assert!(Expected::parse("dot\n").is_err());
+    }
+}

@@ -1,0 +1,230 @@
+//! The clients that are Python packages, and the checks of our own Python files.
+//!
+//! Each has a virtual environment in the tools folder, made from the pins in its `requirements.txt`, and runs under
+//! pytest with the plugin `tests/clients/plugins/outcomes.py`.
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use understudy_testkit::{repository, tools_dir};
+
+use super::{Extent, Session};
+use crate::{install, shell};
+
+/// A test that takes longer has hung.
+const SECONDS_FOR_A_TEST: u32 = 900;
+
+pub struct Suite {
+    /// The folder of `tests/clients` whose `requirements.txt` installs it.
+    environment: &'static str,
+    toolkit: Toolkit,
+    tests: Tests,
+    /// For pytest, beside the paths.
+    options: &'static [&'static str],
+    /// The paths of the whole suite.
+    paths: &'static [&'static str],
+    /// The paths of the slice, and the percentage of their tests.
+    slice: (&'static [&'static str], f64),
+}
+
+/// How the client gets NVIDIA's tools.
+enum Toolkit {
+    /// It finds the wheels that it depends on.
+    Own,
+    /// From the one that our other tests use.
+    Shared,
+    /// It has no wheel. pip builds this release against the environment's toolkit, whose nvcc it also runs.
+    BuiltAgainst(&'static str),
+}
+
+enum Tests {
+    /// In the client's folder of `tests/clients`.
+    Ours,
+    /// In this folder of the installed package.
+    Installed(&'static str),
+    /// These parts of the package's source archive.
+    Archived { release: &'static str, parts: &'static [&'static str] },
+}
+
+pub const NUMBA_CUDA: Suite = Suite {
+    environment: "numba-cuda",
+    toolkit: Toolkit::Own,
+    tests: Tests::Installed("numba_cuda/numba/cuda/tests"),
+    options: &[
+        "-pnumba_fixtures",
+        "--override-ini=consider_namespace_packages=true",
+        "--benchmark-disable",
+        "--dist=loadscope",
+        "--pyargs",
+    ],
+    paths: &["numba.cuda.tests"],
+    slice: (&["numba.cuda.tests"], 3.0),
+};
+
+pub const CUPY: Suite = Suite {
+    environment: "cupy",
+    toolkit: Toolkit::Shared,
+    tests: Tests::Archived { release: "cupy==14.2.0", parts: &["tests", "pyproject.toml"] },
+    options: &["-m", "not slow and not multi_gpu"],
+    paths: &[
+        "tests/cupy_tests/core_tests",
+        "tests/cupy_tests/creation_tests",
+        "tests/cupy_tests/indexing_tests",
+        "tests/cupy_tests/manipulation_tests",
+        "tests/cupy_tests/math_tests",
+        "tests/cupy_tests/sorting_tests",
+    ],
+    slice: (&["tests/cupy_tests/indexing_tests", "tests/cupy_tests/sorting_tests"], 1.0),
+};
+
+const PYCUDA_RELEASE: &str = "pycuda==2026.1";
+
+pub const PYCUDA: Suite = Suite {
+    environment: "pycuda",
+    toolkit: Toolkit::BuiltAgainst(PYCUDA_RELEASE),
+    tests: Tests::Archived { release: PYCUDA_RELEASE, parts: &["test"] },
+    options: &["--ignore=test/undistributed"],
+    paths: &["test"],
+    slice: (&["test/test_driver.py"], 30.0),
+};
+
+pub const TRITON: Suite = Suite { environment: "triton", ..CUDA_PYTHON };
+
+pub const CUDA_PYTHON: Suite = Suite {
+    environment: "numba-cuda",
+    toolkit: Toolkit::Own,
+    tests: Tests::Ours,
+    options: &[],
+    paths: &["."],
+    slice: (&["."], 100.0),
+};
+
+impl Suite {
+    pub fn run(&self, session: &Session) -> Result<()> {
+        let shared_toolkit = install::nvcc()?;
+        let environment = Environment::ensure(self.environment, |environment| self.complete(environment, session))?;
+        let root = match self.tests {
+            Tests::Ours => session.sources.clone(),
+            Tests::Installed(folder) => environment.packages()?.join(folder),
+            Tests::Archived { .. } => environment.0.join("source"),
+        };
+        let (paths, percentage) = match session.plan.extent {
+            Extent::Whole => (self.paths, 100.0),
+            Extent::Sample(percentage) => (self.paths, percentage),
+            Extent::Slice => self.slice,
+        };
+
+        let mut pytest = session.command(environment.python())?;
+        match self.toolkit {
+            Toolkit::Own => pytest.env_remove("CUDA_PATH").env_remove("CUDA_HOME"),
+            Toolkit::Shared => pytest.env("CUDA_PATH", shared_toolkit).env_remove("CUDA_HOME"),
+            Toolkit::BuiltAgainst(_) => environment.use_toolkit(&mut pytest)?,
+        };
+        // An installed package's folder must not be the current one, where its modules would hide others.
+        if !matches!(self.tests, Tests::Installed(_)) {
+            pytest.current_dir(&root);
+        }
+        pytest.env("PYTHONPATH", env::join_paths([&repository().join("tests/clients/plugins"), &session.sources])?);
+        pytest.args(["-m", "pytest", "-p", "outcomes", "-p", "no:cacheprovider", "--quiet", "--tb=short"]);
+        pytest.args(["-o", &format!("faulthandler_timeout={SECONDS_FOR_A_TEST}")]);
+        pytest.args(["-o", "faulthandler_exit_on_timeout=true", "--max-worker-restart=100"]);
+        pytest.arg(format!("--numprocesses={}", session.plan.jobs)).arg(format!("--sample={percentage}"));
+        for (option, path) in [("rootdir", root), ("outcomes", session.outcomes()), ("settled", session.settled())] {
+            pytest.arg(format!("--{option}={}", path.display()));
+        }
+        let status = pytest.args(self.options).args(paths).status()?;
+        // All passed, some failed, or none was left to run.
+        ensure!(matches!(status.code(), Some(0 | 1 | 5)), "pytest ended with {status}: see {}", session.log().display());
+        Ok(())
+    }
+
+    /// Adds what is no wheel.
+    fn complete(&self, environment: &Environment, session: &Session) -> Result<()> {
+        if let Toolkit::BuiltAgainst(release) = self.toolkit {
+            let libraries = environment.toolkit()?.join("lib");
+            symlink("libcurand.so.10", libraries.join("libcurand.so"))?;
+            let mut pip = environment.pip()?;
+            environment.use_toolkit(&mut pip)?.env("LIBRARY_PATH", session.plan.library.with_file_name(""));
+            // The bindings do next to nothing, and optimising them takes minutes.
+            pip.envs(["CFLAGS", "CXXFLAGS"].map(|flags| (flags, "-O0 -g0 -w")));
+            shell::run(pip.args(["--no-build-isolation", "--no-deps", release]))?;
+        }
+        if let Tests::Archived { release, parts } = self.tests {
+            // pip cannot fetch an archive without running the build script in it.
+            let source = environment.0.join("source");
+            let mut fetch = Command::new(tools()?.python());
+            fetch.args(["-m", "unearth", "--no-binary", release, "--download"]).arg(&source);
+            if let Some(index) = install::pip_index() {
+                fetch.args(["--index-url", &index]);
+            }
+            shell::output(&mut fetch).with_context(|| format!("{fetch:?} failed"))?;
+            let name = release.replace("==", "-");
+            let mut tar = Command::new("tar");
+            tar.current_dir(source).args(["--strip-components=1", "-xf", &format!("{name}.tar.gz")]);
+            shell::run(tar.args(parts.iter().map(|part| format!("{name}/{part}"))))?;
+        }
+        Ok(())
+    }
+}
+
+/// Checks the form of every Python file, and the types of those that are not tests.
+pub fn lint() -> Result<()> {
+    let python = tools()?.python();
+    for check in ["ruff format --check", "ruff check", "mypy"] {
+        eprintln!("Running {check}");
+        shell::run(Command::new(&python).current_dir(repository()).arg("-m").args(check.split(' ')))?;
+    }
+    Ok(())
+}
+
+fn tools() -> Result<Environment> {
+    Environment::ensure("tools", |_| Ok(()))
+}
+
+/// A virtual environment's folder.
+struct Environment(PathBuf);
+
+impl Environment {
+    /// Made again whenever its pins change.
+    fn ensure(name: &str, complete: impl FnOnce(&Self) -> Result<()>) -> Result<Self> {
+        let requirements = repository().join("tests/clients").join(name).join("requirements.txt");
+        let environment = Self(tools_dir().join("clients").join(name));
+        let fill = |dir: &Path| {
+            shell::run(Command::new(install::python()?).args(["-m", "venv", "--without-pip"]).arg(dir))?;
+            shell::run(environment.pip()?.args(["--only-binary=:all:", "--requirement"]).arg(&requirements))?;
+            complete(&environment)
+        };
+        let what = format!("the Python packages for {name}");
+        install::once_in(&environment.0, &fs::read_to_string(&requirements)?, &what, fill)?;
+        Ok(environment)
+    }
+
+    fn python(&self) -> PathBuf {
+        self.0.join("bin/python")
+    }
+
+    fn pip(&self) -> Result<Command> {
+        let mut pip = Command::new(install::python()?);
+        pip.args(["-m", "pip", "--python"]).arg(self.python());
+        pip.args(["install", "--quiet", "--disable-pip-version-check", "--no-compile"]);
+        Ok(pip)
+    }
+
+    fn packages(&self) -> Result<PathBuf> {
+        let ask = "import sysconfig; print(sysconfig.get_path('platlib'))";
+        shell::output(Command::new(self.python()).args(["-c", ask])).map(PathBuf::from).context("Python does not start")
+    }
+
+    fn toolkit(&self) -> Result<PathBuf> {
+        Ok(self.packages()?.join("nvidia/cu13"))
+    }
+
+    fn use_toolkit<'a>(&self, command: &'a mut Command) -> Result<&'a mut Command> {
+        let (toolkit, path) = (self.toolkit()?, env::var_os("PATH").unwrap_or_default());
+        let path = env::join_paths([toolkit.join("bin")].into_iter().chain(env::split_paths(&path)))?;
+        Ok(command.env("PATH", path).env("LD_LIBRARY_PATH", toolkit.join("lib")))
+    }
+}
