@@ -2,12 +2,14 @@
 
 mod calls_to_jumps;
 pub(crate) mod dead_code;
+mod flatten;
 pub mod fuse;
 mod inline;
 mod interleave_locals;
 pub(crate) mod loops;
 pub mod nan;
 mod peephole;
+mod repeats;
 pub(crate) mod simplify;
 pub(crate) mod variables;
 
@@ -30,6 +32,8 @@ const PIPELINE: &[(&str, Pass)] = &[
     ("expand", Pass::Whole(expand::run)),
     ("interleave locals", Pass::Each(interleave_locals::run)),
     ("simplify", Pass::Each(simplify::run)),
+    ("flatten", Pass::Each(flatten::run)),
+    ("repeats", Pass::Each(repeats::run)),
     ("single latches", Pass::Each(loops::single_latches)),
     ("renumber", Pass::Each(renumber)),
 ];
