@@ -93,10 +93,12 @@ fn inspect_reads_programs_fatbins_and_ptx() {
 
 #[test]
 fn inspect_says_which_form_a_kernel_gets_and_why() {
-    for (sample, start) in [("matrix_product", "fast "), ("reduction", "fast "), ("warp_lock", "general ")] {
+    for (sample, start) in
+        [("matrix_product", "fast "), ("reduction", "fast "), ("warp_lock", "fast "), ("recursion", "general ")]
+    {
         let listing = printed(&["inspect"], &Sample::named(sample).nvcc().program());
         assert!(listing.starts_with(start), "{listing}");
-        assert_eq!(listing.contains("a loop may wait for another thread"), sample == "warp_lock", "{listing}");
+        assert_eq!(listing.contains("it has recursion"), sample == "recursion", "{listing}");
     }
 }
 
@@ -135,7 +137,7 @@ fn vector_add_compiles_to_contiguous_loads() {
     let assembly = printed(&["compile", "--block", "256", "--emit", "asm"], &program);
     assert!(assembly.contains("vaddps") && !assembly.contains("gather") && !assembly.contains("vaddss"), "{assembly}");
     let llvm = printed(&["compile", "--block", "256", "--emit", "llvm"], &program);
-    assert!(llvm.contains("masked.load.v32") && !llvm.contains("gather"), "{llvm}");
+    assert!(llvm.contains("load <32 x ") && !llvm.contains("gather"), "{llvm}");
 }
 
 #[test]

@@ -43,7 +43,8 @@ pub fn python() -> Result<PathBuf> {
 
 /// The package index that pip has been told to use in place of its default.
 pub fn pip_index() -> Option<String> {
-    let configured = || shell::output(Command::new(python().ok()?).args(["-m", "pip", "config", "get", "global.index-url"]));
+    let configured =
+        || shell::output(Command::new(python().ok()?).args(["-m", "pip", "config", "get", "global.index-url"]));
     env::var("PIP_INDEX_URL").ok().or_else(configured)
 }
 

@@ -2,11 +2,15 @@
 //!
 //! A *row* holds one value for each lane of a warp, packed by its type; a row of predicates is one `u32` of bits.
 
-use crate::{Function, Inst, LANES, Op, Trap, Type, WarpOp};
+use crate::form::fast::Wait;
+use crate::{Barrier, Function, Inst, LANES, Op, Trap, Type};
 
-/// The entry of the fast form: `fn(&mut Context, count: u32)` runs `count` blocks along x from `block_index`.
+/// The entry of the fast form in step: `fn(&mut Context, count: u32)` runs `count` blocks along x from `block_index`.
 pub const FAST_ENTRY: &str = "understudy_run_blocks";
-/// A `u64` beside [`FAST_ENTRY`]: the bytes that it needs at [`Context::frame`] for each warp of a block.
+/// The entry of the fast form by turns: `fn(&mut Context, region: u32, mask: u32)` takes the lanes of `mask` through a
+/// region, and lists those that did not exit in their warp's [`Parlour`].
+pub const TURN_ENTRY: &str = "understudy_run_region";
+/// A `u64` beside either of those: the bytes of frame that each warp of a block needs.
 pub const FAST_FRAME_BYTES: &str = "understudy_frame_bytes";
 /// The entry of the general form: `fn(&mut Context, pc: u32, mask: u32, limit: u32)` runs the lanes of `mask` from
 /// block `pc` until they diverge, poll, or reach a block that is the scheduler's or not below `limit`.
@@ -20,11 +24,15 @@ pub const ROW_BYTES: u32 = 8 * LANES as u32;
 /// Compiled code may read, and write back unchanged, this far outside shared and local memory on behalf of idle lanes.
 pub const WINDOW_SLACK: u32 = 64 * 1024;
 
+/// The offset from [`Context::rows`] of the *stage*, where a load that compiled code cannot do in place is laid out for it.
+pub const STAGE: u32 = 16 * ROW_BYTES;
+pub const STAGE_BYTES: u32 = 64 * ROW_BYTES;
+
 pub const fn row_bytes(ty: Type) -> u32 {
     ty.bits() * LANES as u32 / 8
 }
 
-/// What running code knows. In the fast form, `warp` and `block_index` are current only during a call of `execute`.
+/// What running code knows. For [`FAST_ENTRY`], `warp` and `block_index` are current only during a call of `execute`.
 #[derive(Clone, Debug, Default)]
 #[repr(C)]
 pub struct Context {
@@ -33,8 +41,9 @@ pub struct Context {
     pub globals: u64,
     /// A `u32` that turns non-zero when the launch must end. Code reads it on backward edges, and returns.
     pub cancel: u64,
-    /// `fn(&mut Context, site: u32, mask: u32)`: executes that site for those lanes, with its arguments and then its
-    /// results at `rows`. It does not return from a fault. A site of [`trap_site`] is always one.
+    /// `fn(&mut Context, site: u32, mask: u32, places: Option<&[u32; LANES]>)`: executes that site for those lanes, with
+    /// its arguments and then its results at `rows`. With `places`, it also puts each lane's results side by side at
+    /// that offset in the [`STAGE`]. It does not return from a fault. A site of [`trap_site`] is always one.
     pub execute: u64,
     pub rows: u64,
     /// For each warp, three `B32` rows: its threads' x, y and z.
@@ -42,7 +51,7 @@ pub struct Context {
     pub shared: u64,
     /// The block's local memory: `local_bytes` for each lane of each warp.
     pub local: u64,
-    /// Where values wait between blocks: the running warp's in the general form, and all warps' in the fast form.
+    /// Where values wait between blocks: the running warp's, but all warps' for [`FAST_ENTRY`].
     pub frame: u64,
     pub grid_size: [u32; 3],
     pub block_size: [u32; 3],
@@ -66,13 +75,85 @@ pub struct Stop {
     pub from: u32,
 }
 
+/// The start of a warp's frame under [`TURN_ENTRY`]. A lane waits for one thing at a time, so all waits share the rows.
+#[repr(C)]
+pub struct Parlour {
+    /// The arguments of the instruction at which each lane waits, by their types. The words of a barrier are there only
+    /// in the first lane of each group.
+    words: [[u32; LANES]; 3],
+    wide: [u64; LANES],
+    /// That instruction's result.
+    pub answer: [u32; LANES],
+    /// The [`Turn`] and the mask of each group of lanes that the last call left.
+    pub groups: [[u32; 2]; LANES],
+    pub group_count: u32,
+    predicates: u32,
+}
+
+impl Parlour {
+    /// The offset of the row of a wait's argument.
+    #[inline]
+    pub const fn operand(index: usize, ty: Type) -> usize {
+        match ty {
+            Type::B1 => std::mem::offset_of!(Parlour, predicates),
+            Type::B64 => std::mem::offset_of!(Parlour, wide),
+            _ => std::mem::offset_of!(Parlour, words) + index * size_of::<[u32; LANES]>(),
+        }
+    }
+}
+
+/// A program counter under [`TURN_ENTRY`]: a region, and what lanes must wait for before they run it.
+#[derive(Clone, Copy)]
+pub struct Turn(pub u32);
+
+impl Turn {
+    const WAIT_BITS: u32 = 20;
+    const POLL: u32 = 1;
+    const FIRST_BARRIER: u32 = 2;
+    const FIRST_SITE: u32 = Turn::FIRST_BARRIER + Barrier::ALL.len() as u32;
+
+    fn code(wait: Option<Wait>) -> u32 {
+        match wait {
+            None => 0,
+            Some(Wait::Poll) => Turn::POLL,
+            Some(Wait::Barrier(barrier)) => Turn::FIRST_BARRIER + barrier as u32,
+            Some(Wait::Meeting(site)) => Turn::FIRST_SITE + site,
+        }
+    }
+
+    pub fn fits(region: usize, wait: Option<Wait>) -> bool {
+        region < (EXITED >> Turn::WAIT_BITS) as usize && Turn::code(wait) < 1 << Turn::WAIT_BITS
+    }
+
+    /// They must fit.
+    #[inline]
+    pub fn new(region: u32, wait: Option<Wait>) -> Turn {
+        Turn(region << Turn::WAIT_BITS | Turn::code(wait))
+    }
+
+    #[inline]
+    pub fn region(self) -> u32 {
+        self.0 >> Turn::WAIT_BITS
+    }
+
+    #[inline]
+    pub fn wait(self) -> Option<Wait> {
+        match self.0 % (1 << Turn::WAIT_BITS) {
+            0 => None,
+            Turn::POLL => Some(Wait::Poll),
+            code @ Turn::FIRST_SITE.. => Some(Wait::Meeting(code - Turn::FIRST_SITE)),
+            code => Some(Wait::Barrier(Barrier::ALL[(code - Turn::FIRST_BARRIER) as usize])),
+        }
+    }
+}
+
 pub const fn trap_site(trap: Trap) -> u32 {
     u32::MAX - trap as u32
 }
 
 /// Whether compiled code may leave this operation to the runtime.
 pub fn is_site(op: Op) -> bool {
-    op.access().is_some() || matches!(op, Op::Routine(_) | Op::Warp(WarpOp::Match | WarpOp::Reduce(_)))
+    op.access().is_some() || matches!(op, Op::Routine(_) | Op::Warp(_))
 }
 
 /// The instructions of a prepared function that the runtime may be asked to execute, by their `site`.

@@ -2,7 +2,7 @@
 
 use understudy_ptx::image::Source;
 
-use crate::form::fast::{Class, Obstacle, Plan};
+use crate::form::fast::{Class, Obstacle, Pace, Plan, Wait};
 use crate::lower::Program;
 use crate::*;
 
@@ -24,9 +24,18 @@ fn plan(body: &str, block: [u32; 3]) -> Result<Plan, Obstacle> {
     Plan::new(prepared(body).entry(), Shape::Exact(block))
 }
 
-fn obstacle(body: &str) -> Option<Obstacle> {
-    plan(body, [128, 1, 1]).err()
+fn pace(body: &str) -> Pace {
+    plan(body, [128, 1, 1]).unwrap().pace
 }
+
+/// What the kernel waits for, apart from barriers.
+fn pauses(body: &str) -> Vec<Wait> {
+    let regions = plan(body, [128, 1, 1]).unwrap().regions;
+    regions.iter().filter_map(|region| region.wait).filter(|wait| !matches!(wait, Wait::Barrier(_))).collect()
+}
+
+const IN_STEP: Pace = Pace::InStep { exits_early: false };
+const EXITS_EARLY: Pace = Pace::InStep { exits_early: true };
 
 /// The classes of the address and of the value of the kernel's one store.
 fn stored(body: &str, block: [u32; 3]) -> [Class; 2] {
@@ -97,34 +106,33 @@ fn a_request_survives_the_trip_and_ignores_line_numbers() {
 
 #[test]
 fn threads_that_only_exit_do_not_make_a_barrier_divergent() {
-    let plan = plan("setp.ge.u32 %c, %t, %n; @%c bra done; bar.sync 0; st.global.u32 [%p], %t;", [128, 1, 1]).unwrap();
-    assert!(plan.exits_early);
+    assert_eq!(pace("setp.ge.u32 %c, %t, %n; @%c bra done; bar.sync 0; st.global.u32 [%p], %t;"), EXITS_EARLY);
     let divergent = "setp.ge.u32 %c, %t, %n; @%c bra on; bar.sync 0; on: bar.sync 0; st.global.u32 [%p], %t;";
-    assert_eq!(obstacle(divergent), Some(Obstacle::DivergentBarrier));
-    assert_eq!(obstacle(&divergent.replace("%t, %n", "5, %n")), None);
+    assert_eq!(pace(divergent), Pace::ByTurns);
+    assert_eq!(pace(&divergent.replace("%t, %n", "5, %n")), IN_STEP);
 }
 
 #[test]
 fn a_branch_on_a_warp_boundary_does_not_split_warp_operations() {
     let body = "setp.ge.u32 %c, %t, 32; @%c bra on; bar.warp.sync -1; on: bar.warp.sync -1;";
-    assert_eq!(obstacle(body), None);
-    assert_eq!(obstacle(&body.replace("%t, 32", "%t, 16")), Some(Obstacle::DivergentWarpOperation));
+    assert_eq!(pace(body), IN_STEP);
+    assert!(matches!(*pauses(&body.replace("%t, 32", "%t, 16")), [Wait::Meeting(_), Wait::Meeting(_)]));
 }
 
 #[test]
 fn a_loop_polls_only_if_its_end_depends_on_what_others_write() {
     let spin = "again: ld.volatile.global.u32 %a, [%p]; setp.eq.u32 %c, %a, 0; @%c bra again;";
-    assert_eq!(obstacle(spin), Some(Obstacle::Polling));
-    assert_eq!(obstacle(&spin.replace(".volatile", "")), None);
-    assert_eq!(obstacle(&spin.replace("ld.volatile", "membar.gl; ld")), Some(Obstacle::Polling));
+    assert_eq!(pauses(spin), [Wait::Poll]);
+    assert_eq!(pauses(&spin.replace(".volatile", "")), []);
+    assert_eq!(pauses(&spin.replace("ld.volatile", "membar.gl; ld")), [Wait::Poll]);
     let through_shared =
         "again: setp.ne.u32 %c, %t, 0; @%c bra wait; atom.global.add.u32 %a, [%p], 0; st.shared.u32 [s], %a;
         wait: bar.sync 0; ld.shared.u32 %b, [s]; bar.sync 0; setp.eq.u32 %c, %b, 0; @%c bra again;";
-    assert_eq!(obstacle(through_shared), Some(Obstacle::Polling));
+    assert_eq!(pauses(through_shared), [Wait::Poll]);
     let counted =
         "again: atom.global.add.u32 %a, [%p], 1; setp.gt.u32 %c, %a, 9; @%c bra next; st.global.u32 [%p+4], %a;
         next: sub.u32 %n, %n, 1; setp.ne.u32 %c, %n, 0; @%c bra again;";
-    assert_eq!(obstacle(counted), None);
+    assert_eq!(pauses(counted), []);
 }
 
 #[test]
@@ -155,6 +163,51 @@ fn warps_may_read_different_values_from_one_place() {
     assert!(!stored(&locked, [128, 1, 1])[1].is_block_uniform());
 
     let flag = "ld.global.u32 %a, [%p]; setp.ne.u32 %c, %a, 0; @%c bra done; bar.sync 0; st.global.u32 [%p+8], %t;";
-    assert!(plan(flag, [128, 1, 1]).unwrap().exits_early);
-    assert!(!plan(&flag.replace("%a, 0", "%n, 0"), [128, 1, 1]).unwrap().exits_early);
+    assert_eq!(pace(flag), EXITS_EARLY);
+    assert_eq!(pace(&flag.replace("%a, 0", "%n, 0")), IN_STEP);
+}
+
+#[test]
+fn a_compare_and_swap_loop_waits_only_if_it_expects_a_value_of_its_own() {
+    let update = "ld.global.u32 %a, [%p]; again: mov.u32 %b, %a; mul.lo.u32 %a, %b, 3;
+        atom.global.cas.b32 %a, [%p], %b, %a; setp.ne.u32 %c, %a, %b; @%c bra again;";
+    assert_eq!(pace(update), IN_STEP);
+    assert_eq!(pace(&update.replace("mov.u32 %b, %a", "ld.volatile.global.u32 %b, [%p]")), IN_STEP);
+    assert_eq!(pauses(&update.replace("mov.u32 %b, %a", "ld.volatile.global.u32 %b, [%p+4]")), [Wait::Poll]);
+    assert_eq!(pauses(&update.replace("mov.u32 %b, %a", "mov.u32 %b, 0")), [Wait::Poll]);
+    assert_eq!(pauses(&update.replace("setp.ne", "setp.eq")), [Wait::Poll]);
+}
+
+#[test]
+fn a_warp_that_polls_as_one_keeps_its_values_uniform() {
+    let body = "again: ld.volatile.global.u32 %a, [%p]; setp.eq.u32 %c, %a, 0; @%c bra again;
+        bar.sync 0; st.global.u32 [%p+4], %a;";
+    assert!(stored(body, [128, 1, 1])[1].is_uniform());
+    let some_lanes = format!("setp.ge.u32 %c, %t, %n; mov.u32 %a, 1; @%c bra on; {}", body.replace("bar.", "on: bar."));
+    assert_eq!(stored(&some_lanes, [128, 1, 1])[1], Class::Varying);
+}
+
+#[test]
+fn a_barrier_that_counts_gives_the_whole_block_one_answer() {
+    let body = "again: add.u32 %t, %t, 1; setp.lt.u32 %c, %t, %n; bar.red.or.pred %c, 0, %c; @%c bra again;";
+    assert_eq!(pace(body), IN_STEP);
+}
+
+#[test]
+fn only_a_loop_over_each_threads_own_range_runs_lane_by_lane() {
+    let body = "mul.wide.u32 %q, %t, 4; add.u64 %q, %p, %q; ld.global.u32 %a, [%q]; ld.global.u32 %n, [%q+4];
+        again: mul.wide.u32 %q, %a, 4; add.u64 %q, %p, %q; ld.global.u32 %b, [%q]; mul.wide.u32 %q, %b, 4;
+        add.u64 %q, %p, %q; ld.global.u32 %b, [%q]; add.u32 %y, %y, %b;
+        add.u32 %a, %a, 1; setp.lt.u32 %c, %a, %n; @%c bra again; st.global.u32 [%p], %y;";
+    let solo_loops = |body: &str| plan(body, [128, 1, 1]).unwrap().regions[0].solo.len();
+    assert_eq!(solo_loops(body), 1);
+    assert_eq!(solo_loops(&body.replace("%a, %a, 1", "%a, %a, 32")), 0);
+    assert_eq!(solo_loops(&body.replace("ld.global.u32 %a, [%q]", "min.u32 %a, %t, %n")), 0);
+}
+
+#[test]
+fn a_branch_round_a_little_arithmetic_becomes_a_selection() {
+    let body = "setp.ge.u32 %c, %t, %n; @%c bra on; mul.lo.u32 %t, %t, 3; on: st.global.u32 [%p], %t;";
+    assert_eq!(prepared(body).entry().blocks.len(), 1);
+    assert_eq!(prepared(&body.replace("mul.lo.u32 %t, %t, 3", "ld.global.u32 %t, [%p]")).entry().blocks.len(), 3);
 }

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use inkwell::IntPredicate;
+use inkwell::module::Linkage;
 use understudy_ir::form::fast::classes_within_block;
 use understudy_ir::form::general::Plan;
 use understudy_ir::{Block, Edge, Terminator, Type, Value, abi};
@@ -15,7 +16,7 @@ use crate::runtime::{Runtime, field};
 use crate::warp::{Held, Warp};
 
 pub fn emit(code: &Code, plan: &Plan) {
-    let runtime = Runtime::begin(code, abi::GENERAL_ENTRY, 3, false);
+    let runtime = Runtime::begin(code, abi::GENERAL_ENTRY, Linkage::External, 3, false);
     let [pc, mask, limit] = [1, 2, 3].map(|index| runtime.arg(index));
     let frame = runtime.field(field!(frame), Type::B64);
     let place = [runtime.field(field!(warp), Type::B32), runtime.field(field!(block_index), Type::B32), mask];

@@ -21,6 +21,8 @@ pub(crate) use field;
 /// LLVM's calling convention in which the callee saves every register.
 const PRESERVE_ALL: u32 = 15;
 
+const COLD_CALL: &str = "execute";
+
 /// How often a call is expected.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Heat {
@@ -46,17 +48,10 @@ pub struct Runtime<'a, 'c> {
 
 impl<'a, 'c> Runtime<'a, 'c> {
     /// Starts an entry that takes the context's address and `words` more 32-bit arguments.
-    pub fn begin(code: &'a Code<'c>, name: &str, words: usize, hoists: bool) -> Runtime<'a, 'c> {
-        let params = |words: usize| [vec![code.int_type(Type::B64)], vec![code.int_type(Type::B32); words]].concat();
-        let cold_call = code.begin("execute", &params(2), Linkage::Internal, &["noinline", "cold"]);
-        cold_call.set_call_conventions(PRESERVE_ALL);
-        // Left to itself, LLVM clears the upper halves of the vector registers just after restoring them.
-        code.set_attribute(cold_call, "target-features", "-vzeroupper");
-        code.intrinsic("llvm.x86.avx.vzeroupper", &[], &[]);
-        call_execute(code, cold_call, &cold_call.get_params());
-        code.leave();
-
-        let function = code.begin(name, &params(words), Linkage::External, &[]);
+    pub fn begin(code: &'a Code<'c>, name: &str, linkage: Linkage, words: usize, hoists: bool) -> Runtime<'a, 'c> {
+        let cold_call = code.module.get_function(COLD_CALL).unwrap_or_else(|| define_cold_call(code));
+        let params = [vec![code.int_type(Type::B64)], vec![code.int_type(Type::B32); words]].concat();
+        let function = code.begin(name, &params, linkage, &[]);
         let (body, leave) = (code.here(), code.label());
         code.at(leave);
         code.leave();
@@ -114,20 +109,48 @@ impl<'a, 'c> Runtime<'a, 'c> {
         code.store(row, address, 4, false);
     }
 
+    pub fn load_lane(&self, ty: Type, row: Val<'c>, lane: Val<'c>) -> Val<'c> {
+        let code = self.code;
+        match ty {
+            Type::B1 => code.truncate(code.shr(self.load_row(ty, row), lane), ty),
+            _ => code.load(code.int_type(ty), self.element(ty, row, lane), ty.bytes(), false),
+        }
+    }
+
+    pub fn store_lane(&self, ty: Type, scalar: Val<'c>, row: Val<'c>, lane: Val<'c>) {
+        let code = self.code;
+        match ty {
+            Type::B1 => self.store_row(ty, code.sign_extend(scalar, Type::B32), row, Some(code.shl(code.u32(1), lane))),
+            _ => code.store(scalar, self.element(ty, row, lane), ty.bytes(), false),
+        }
+    }
+
+    fn element(&self, ty: Type, row: Val<'c>, lane: Val<'c>) -> Val<'c> {
+        let code = self.code;
+        code.add(row, code.mul(code.zero_extend(lane, Type::B64), code.i64(ty.bytes().into())))
+    }
+
     /// The address of one of the rows through which the runtime takes arguments and gives results.
     pub fn row(&self, index: usize) -> Val<'c> {
         self.code.add_imm(self.field(field!(rows), Type::B64), index as i64 * i64::from(abi::ROW_BYTES))
     }
 
     pub fn execute(&self, site: u32, mask: Val<'c>, heat: Heat) {
-        let args = [self.arg(0), self.code.u32(site), mask];
+        let args = [self.arg(0), self.code.u32(site), mask, self.code.i64(0)];
         match heat {
             Heat::Hot => call_execute(self.code, self.cold_call, &args),
-            Heat::Cold => {
-                let call = built(self.code.builder.build_call(self.cold_call, &args.map(Into::into), ""));
-                call.set_call_convention(PRESERVE_ALL);
-            }
+            Heat::Cold => _ = self.code.call(self.cold_call, &args),
         }
+    }
+
+    /// The address of the [`abi::STAGE`].
+    pub fn stage(&self) -> Val<'c> {
+        self.code.add_imm(self.field(field!(rows), Type::B64), abi::STAGE.into())
+    }
+
+    /// Has the runtime do a load, and put each lane's values at its offset in the stage.
+    pub fn load_to_stage(&self, site: u32, mask: Val<'c>, places: impl IntoIterator<Item = u32>) {
+        self.code.call(self.cold_call, &[self.arg(0), self.code.u32(site), mask, self.code.table(places)]);
     }
 
     /// Ends the current block, and the launch.
@@ -139,6 +162,18 @@ impl<'a, 'c> Runtime<'a, 'c> {
 
 pub fn row_type<'c>(code: &Code<'c>, ty: Type) -> Ty<'c> {
     if ty == Type::B1 { code.int_type(Type::B32) } else { code.vector_type(ty, LANES as u32) }
+}
+
+fn define_cold_call<'c>(code: &Code<'c>) -> FunctionValue<'c> {
+    let params = [Type::B64, Type::B32, Type::B32, Type::B64].map(|ty| code.int_type(ty));
+    let function = code.begin(COLD_CALL, &params, Linkage::Internal, &["noinline", "cold"]);
+    function.set_call_conventions(PRESERVE_ALL);
+    // Left to itself, LLVM clears the upper halves of the vector registers just after restoring them.
+    code.set_attribute(function, "target-features", "-vzeroupper");
+    code.intrinsic("llvm.x86.avx.vzeroupper", &[], &[]);
+    call_execute(code, function, &function.get_params());
+    code.leave();
+    function
 }
 
 /// Calls [`abi::Context::execute`], whose type is that of `like`.

@@ -38,7 +38,9 @@ impl Expected {
         for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
             match line.strip_prefix("cause: ") {
                 Some(new) => cause = Some(new),
-                None => drop(entries.insert(line.into(), cause.with_context(|| format!("{line} has no cause"))?.into())),
+                None => {
+                    drop(entries.insert(line.into(), cause.with_context(|| format!("{line} has no cause"))?.into()))
+                }
             }
         }
         Ok(Self(entries))

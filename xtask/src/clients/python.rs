@@ -137,7 +137,11 @@ impl Suite {
         }
         let status = pytest.args(self.options).args(paths).status()?;
         // All passed, some failed, or none was left to run.
-        ensure!(matches!(status.code(), Some(0 | 1 | 5)), "pytest ended with {status}: see {}", session.log().display());
+        ensure!(
+            matches!(status.code(), Some(0 | 1 | 5)),
+            "pytest ended with {status}: see {}",
+            session.log().display()
+        );
         Ok(())
     }
 

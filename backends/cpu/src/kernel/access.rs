@@ -192,6 +192,9 @@ unsafe fn undivided_pair(machine: &Machine, site: &Site, mask: u32, rows: &[Row]
 trait Word: Lane {
     /// Replaces the word by what `update` makes of it. `update` may be called again if another thread came between.
     unsafe fn update(at: *mut Self, update: impl FnMut(Self) -> Self);
+
+    /// Gives the old value.
+    unsafe fn add(at: *mut Self, value: Self) -> Self;
 }
 
 macro_rules! words {
@@ -207,6 +210,12 @@ macro_rules! words {
                         old = seen;
                     }
                 }
+            }
+
+            #[inline(always)]
+            unsafe fn add(at: *mut Self, value: Self) -> Self {
+                // SAFETY: the caller checked the alignment, and has read the word.
+                unsafe { $atomic::from_ptr(at).fetch_add(value, Ordering::SeqCst) }
             }
         }
     )*};
@@ -246,6 +255,8 @@ unsafe fn update<A: Lane, T: Word>(machine: &Machine, site: &Site, mask: u32, ro
             });
             return Ok(());
         }
+        // A locked instruction waits for its cache miss alone, while plain reads overlap theirs.
+        for_lanes!(lane in mask, addresses.of::<T>(lane)?.read_volatile());
         // Neighbouring lanes with one address take effect together, in one locked instruction.
         let mut rest = mask;
         while rest != 0 {
@@ -254,10 +265,17 @@ unsafe fn update<A: Lane, T: Word>(machine: &Machine, site: &Site, mask: u32, ro
             while after != 0 && addresses.lanes[after.trailing_zeros() as usize % LANES] == addresses.lanes[first] {
                 after &= after - 1;
             }
-            T::update(addresses.of(first)?, |mut word| {
-                for_lanes!(lane in rest & !after, word = apply(word, lane));
+            let (at, lanes) = (addresses.of(first)?, rest & !after);
+            let mut apply_all = |mut word: T| {
+                for_lanes!(lane in lanes, word = apply(word, lane));
                 word
-            });
+            };
+            if op == Atomic::Add {
+                let sum = apply_all(T::default());
+                apply_all(T::add(at, sum));
+            } else {
+                T::update(at, apply_all);
+            }
             rest = after;
         }
         Ok(())

@@ -9,14 +9,15 @@ use understudy_ir::abi::{self, Context};
 use understudy_ir::{LANES, Shape};
 use understudy_options::Engine as Choice;
 
+use super::code::{Code, Entry, FastEntry};
 use super::executable::{Executable, Prepared};
 use super::guard::{FloatMode, Guard};
 use super::interpreter::Program;
 use super::machine::{Machine, Outcome, ThreadIndices};
 use super::routines::LaunchServices;
 use super::row::Buffer;
-use super::scheduler::{Engine, Pause, Scheduler};
-use super::tiers::{Code, Entry, FastEntry, HOT_STEPS, Variant};
+use super::scheduler::{Engine, General, Pause, Scheduler, Turns};
+use super::tiers::{HOT_STEPS, Variant};
 use super::{Services, site};
 
 /// Our frames can be larger than those of NVIDIA's compiler, and a program must not overflow here when it would not
@@ -60,6 +61,14 @@ struct Block {
     /// Frames, then local memory, then shared memory.
     memory: Buffer,
     scheduler: Scheduler,
+    /// Which of the grid's variants it began by turns under, and so must go on with.
+    by_turns: Option<Tier>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tier {
+    Own,
+    StandIn,
 }
 
 impl Grid {
@@ -130,14 +139,16 @@ impl Grid {
                 break;
             }
             worker.block.index = blocks.start;
-            if let Some(code @ &Code { entry: Entry::Fast { entry, frame_bytes }, .. }) = self.code() {
+            let best = self.best_code();
+            if let Some((_, code @ &Code { entry: Entry::Fast { entry, frame_bytes }, .. })) = best {
                 let row = u64::from(self.context.grid_size[0]);
                 let count = (blocks.end - blocks.start).min(row - blocks.start % row);
                 blocks.start += count;
                 self.run_fast(worker, code, entry, frame_bytes, count as u32).map_err(|fault| *fault)?;
             } else {
                 blocks.start += 1;
-                if self.run_general(worker, true).map_err(|fault| *fault)? == Pause::Polling {
+                worker.block.by_turns = best.filter(|(_, code)| matches!(code.entry, Entry::Turns { .. })).map(|b| b.0);
+                if self.run_scheduled(worker, true).map_err(|fault| *fault)? == Pause::Polling {
                     return Ok(Some(Parked(std::mem::take(&mut worker.block))));
                 }
             }
@@ -149,13 +160,25 @@ impl Grid {
     pub fn resume(&self, worker: &mut Worker, parked: Parked) -> Result<Option<Parked>, Fault> {
         let _mode = FloatMode::set(self.prepared.kernel.flushes);
         let own = std::mem::replace(&mut worker.block, parked.0);
-        let pause = self.run_general(worker, false);
+        let pause = self.run_scheduled(worker, false);
         let block = std::mem::replace(&mut worker.block, own);
         Ok((pause.map_err(|fault| *fault)? == Pause::Polling).then_some(Parked(block)))
     }
 
-    fn code(&self) -> Option<&Code> {
-        self.variant.code().or_else(|| self.stand_in.as_ref()?.code())
+    fn code(&self, tier: Tier) -> Option<&Code> {
+        if tier == Tier::Own { self.variant.code() } else { self.stand_in.as_ref()?.code() }
+    }
+
+    fn best_code(&self) -> Option<(Tier, &Code)> {
+        [Tier::Own, Tier::StandIn].into_iter().find_map(|tier| Some((tier, self.code(tier)?)))
+    }
+
+    /// Counts blocks that a stand-in runs towards compiling the variant itself.
+    fn charge_stand_in(&self, blocks: u32) {
+        if self.variant.code().is_none() {
+            let warps = u64::from(self.threads()).div_ceil(LANES as u64);
+            self.executable.engines.charge(&self.variant, u64::from(blocks) * warps * self.prepared.instructions);
+        }
     }
 
     fn threads(&self) -> u32 {
@@ -163,10 +186,7 @@ impl Grid {
     }
 
     fn run_fast(&self, worker: &mut Worker, code: &Code, entry: FastEntry, frame_bytes: u64, count: u32) -> Outcome {
-        let warps = u64::from(self.threads()).div_ceil(LANES as u64);
-        if self.variant.code().is_none() {
-            self.executable.engines.charge(&self.variant, u64::from(count) * warps * self.prepared.instructions);
-        }
+        self.charge_stand_in(count);
         self.enter(worker, Some(code), frame_bytes, 0, |machine, _| {
             // SAFETY: the code was compiled from this kernel for this shape, and `enter` has set the machine up for it.
             unsafe { entry(machine, count) };
@@ -174,25 +194,45 @@ impl Grid {
         })
     }
 
-    /// Runs the worker's block until it finishes or polls, changing to compiled code if that arrives meanwhile.
+    /// Runs the worker's block until it finishes or polls.
+    fn run_scheduled(&self, worker: &mut Worker, is_new: bool) -> Outcome<Pause> {
+        let code = worker.block.by_turns.and_then(|tier| self.code(tier));
+        let Some(&Code { entry: Entry::Turns { entry, frame_bytes }, .. }) = code else {
+            return self.run_general(worker, is_new);
+        };
+        self.charge_stand_in(1);
+        self.schedule(worker, code, &mut Turns { entry, frame_bytes }, 0, is_new)
+    }
+
+    fn schedule(
+        &self,
+        worker: &mut Worker,
+        code: Option<&Code>,
+        engine: &mut impl Engine,
+        scratch_bytes: u32,
+        is_new: bool,
+    ) -> Outcome<Pause> {
+        self.enter(worker, code, engine.frame_bytes(), scratch_bytes, |machine, scheduler| {
+            if is_new {
+                scheduler.start(engine, self.threads(), machine.context.frame);
+            }
+            // SAFETY: `enter` has set the machine up for this engine, with the block's own memory.
+            unsafe { scheduler.run(machine, engine) }
+        })
+    }
+
+    /// The same in the general form, changing to compiled code if that arrives meanwhile.
     fn run_general(&self, worker: &mut Worker, mut is_new: bool) -> Outcome<Pause> {
         let program: &Program = self.prepared.program().ok_or_else(|| self.out_of_memory())?;
         let engines = &self.executable.engines;
         let mut general: Option<Arc<Variant>> = None;
         for slice in 1.. {
             let usable = |code: &&Code| matches!(code.entry, Entry::General(_));
-            let code = self.code().filter(usable).or_else(|| general.as_ref()?.code());
+            let code = self.best_code().map(|best| best.1).filter(usable).or_else(|| general.as_ref()?.code());
             let compiled =
                 code.and_then(|code| if let Entry::General(entry) = code.entry { Some(entry) } else { None });
-            let mut engine = Engine { program, compiled, fuel: HOT_STEPS as i64 };
-            let pause =
-                self.enter(worker, code, program.frame_bytes.into(), program.scratch_bytes, |machine, scheduler| {
-                    if std::mem::take(&mut is_new) {
-                        scheduler.start(program, self.threads(), machine.context.frame);
-                    }
-                    // SAFETY: `enter` has set the machine up for this program, with the block's own memory.
-                    unsafe { scheduler.run(machine, &mut engine) }
-                })?;
+            let mut engine = General { program, compiled, fuel: HOT_STEPS as i64 };
+            let pause = self.schedule(worker, code, &mut engine, program.scratch_bytes, std::mem::take(&mut is_new))?;
             engines.charge(&self.variant, (HOT_STEPS as i64 - engine.fuel) as u64);
             if pause != Pause::OutOfFuel {
                 return Ok(pause);
@@ -223,7 +263,8 @@ impl Grid {
         let local = (warps * frame_bytes).max(slack).next_multiple_of(1024);
         let shared = (local + warps * LANES as u64 * u64::from(self.context.local_bytes)).next_multiple_of(1024);
         let memory = worker.block.memory.reserve((shared + u64::from(self.context.shared_bytes) + slack) as usize);
-        let rows = worker.rows.reserve((self.prepared.site_rows * abi::ROW_BYTES as usize).max(scratch_bytes as usize));
+        let other_rows = scratch_bytes.max(abi::STAGE + abi::STAGE_BYTES) as usize;
+        let rows = worker.rows.reserve((self.prepared.site_rows * abi::ROW_BYTES as usize).max(other_rows));
         let (memory, rows) = memory.zip(rows).ok_or_else(|| self.out_of_memory())?;
         let [columns, layers, _] = self.context.grid_size.map(u64::from);
         let index = worker.block.index;

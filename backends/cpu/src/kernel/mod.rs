@@ -1,8 +1,9 @@
-//! Runs the blocks of a launch on the calling thread: as compiled code in the fast form, or through the lane scheduler,
-//! which drives either the interpreter or compiled code in the general form.
+//! Runs the blocks of a launch on the calling thread: as compiled code whose warps keep step, or through the lane
+//! scheduler, which drives the interpreter and all other compiled code.
 
 mod access;
 mod call;
+mod code;
 mod executable;
 mod grid;
 mod guard;

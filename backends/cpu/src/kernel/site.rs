@@ -4,11 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use smallvec::SmallVec;
 use understudy_backend::FaultKind;
-use understudy_ir::{Function, Instruction, Op, Trap, Type, abi};
+use understudy_ir::{Function, Instruction, LANES, Op, Trap, Type, abi};
 
 use super::call::Call;
 use super::machine::{Machine, Outcome};
-use super::row::Row;
+use super::row::{Row, lanes_of};
 use super::{access, routines, warp};
 
 /// Takes the lanes, and rows of the site's arguments followed by its results. It may write results in idle lanes too.
@@ -56,7 +56,12 @@ unsafe fn routine(machine: &Machine, site: &Site, mask: u32, rows: &[Row]) -> Ou
 }
 
 /// [`abi::Context::execute`]
-pub unsafe extern "C" fn execute_for_compiled(machine: &mut Machine, site: u32, mask: u32) {
+pub unsafe extern "C" fn execute_for_compiled(
+    machine: &mut Machine,
+    site: u32,
+    mask: u32,
+    places: Option<&[u32; LANES]>,
+) {
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         let Some(site) = machine.sites.get(site as usize) else {
             let trap = Trap::ALL.iter().find(|&&trap| abi::trap_site(trap) == site).expect("the site exists");
@@ -64,13 +69,22 @@ pub unsafe extern "C" fn execute_for_compiled(machine: &mut Machine, site: u32, 
         };
         let first = machine.context.rows as *mut u8;
         let row = |index: usize| Row(first.wrapping_add(index * abi::ROW_BYTES as usize));
-        // SAFETY: compiled code has put the site's arguments in these rows, and runs under the guard.
+        // SAFETY: compiled code has put the site's arguments in these rows, names places within the stage, and runs
+        // under the guard.
         unsafe {
             match site.rows() {
                 ..=9 => site.execute(machine, mask, &std::array::from_fn::<_, 9, _>(row)[..site.rows()]),
                 count => site.execute(machine, mask, &(0..count).map(row).collect::<SmallVec<[Row; 64]>>()),
+            }?;
+            if let Some(places) = places {
+                let stage = first.add(abi::STAGE as usize);
+                for (index, lane) in (0..site.results.len()).flat_map(|i| lanes_of(mask).map(move |lane| (i, lane))) {
+                    let value = row(site.args.len() + index).get(site.results[0], lane);
+                    Row(stage.add(places[lane] as usize)).set(site.results[0], index, value);
+                }
             }
         }
+        Ok(())
     }));
     if let Err(fault) =
         outcome.unwrap_or_else(|_| Err(machine.fault(FaultKind::LaunchFailed, None, "met a bug in Understudy")))

@@ -6,51 +6,16 @@ use std::sync::{Arc, Once, OnceLock};
 
 use parking_lot::Mutex;
 use understudy_client::Compiler;
-use understudy_ir::{Request, Shape, Target, abi};
+use understudy_ir::{Request, Shape, Target};
 use understudy_options::message::say_once;
 use understudy_options::{Engine, Options};
 
+use super::code::Code;
 use super::executable::Prepared;
-use super::machine::Machine;
-use super::scheduler::GeneralEntry;
-use crate::loader::LoadedObject;
 
 /// The interpreted steps, a few milliseconds' worth, after which a kernel is compiled. Test suites launch thousands of
 /// tiny kernels once each, and those should never start a compiler.
 pub const HOT_STEPS: u64 = 300_000;
-
-/// [`abi::FAST_ENTRY`]
-pub type FastEntry = unsafe extern "C" fn(&mut Machine, u32);
-
-#[derive(Clone, Copy)]
-pub enum Entry {
-    Fast { entry: FastEntry, frame_bytes: u64 },
-    General(GeneralEntry),
-}
-
-pub struct Code {
-    pub object: LoadedObject,
-    pub entry: Entry,
-}
-
-impl Code {
-    fn load(bytes: &[u8]) -> Result<Code, String> {
-        let object = LoadedObject::load(bytes).map_err(|error| error.to_string())?;
-        let symbols = [abi::FAST_ENTRY, abi::FAST_FRAME_BYTES, abi::GENERAL_ENTRY].map(|name| object.symbol(name));
-        // SAFETY: the object is from this build's compiler, and the ABI gives these symbols these types.
-        let entry = unsafe {
-            match symbols {
-                [Some(entry), Some(size), _] => Entry::Fast {
-                    entry: std::mem::transmute::<*const u8, FastEntry>(entry),
-                    frame_bytes: size.cast::<u64>().read(),
-                },
-                [.., Some(entry)] => Entry::General(std::mem::transmute::<*const u8, GeneralEntry>(entry)),
-                _ => return Err("the compiled object has no entry".into()),
-            }
-        };
-        Ok(Code { object, entry })
-    }
-}
 
 /// A kernel's code for one shape of block, whether or not it has been compiled yet.
 pub struct Variant {

@@ -3,6 +3,7 @@
 mod flow;
 mod liveness;
 mod polling;
+mod retries;
 
 pub use flow::Flow;
 pub use liveness::live_in;

@@ -5,6 +5,7 @@
 //! doubt counts as polling.
 
 use super::Flow;
+use super::retries::only_retries;
 use crate::{Block, Function, Op, Order, Space, Terminator, Value};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
@@ -25,7 +26,8 @@ pub fn polling_blocks(function: &Function, flow: &Flow) -> EntitySet<Block> {
             // The blocks of an irreducible cycle need not lie between the ends of its backward edge.
             (!flow.reducible && any_decision)
                 || (taint.decider[block].is_some_and(|decider| range.contains(&decider))
-                    && reads.iter().any(|read| range.contains(read)))
+                    && reads.iter().any(|read| range.contains(read))
+                    && !only_retries(function, flow, block, header))
         };
         if function.successors(block).filter(|&next| flow.is_backward(block, next)).any(polls) {
             polling.insert(block);

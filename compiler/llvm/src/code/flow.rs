@@ -1,9 +1,11 @@
 //! Functions, blocks and branches.
 
+use inkwell::IntPredicate;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::Linkage;
 use inkwell::types::BasicMetadataTypeEnum;
-use inkwell::values::{FunctionValue, InstructionValue};
+use inkwell::values::{CallSiteValue, FunctionValue, InstructionValue};
+use understudy_ir::Type;
 
 use super::{Code, Label, Ty, Val, built, constant_bits};
 
@@ -137,6 +139,55 @@ impl<'c> Code<'c> {
             phi.as_basic_value()
         };
         first.iter().zip(&second).map(merge).collect()
+    }
+
+    /// Has `emit` make side 0 for a true condition and side 1 for a false one. Each must end its block.
+    pub fn fork(&self, condition: Val<'c>, emit: impl Fn(usize)) {
+        let sides = [self.label(), self.label()];
+        self.branch(condition, sides[0], sides[1]);
+        for (side, label) in sides.into_iter().enumerate() {
+            self.at(label);
+            emit(side);
+        }
+    }
+
+    /// Emits a loop whose state starts as `first`. `body` gives the next state, and whether to go round again.
+    fn repeat(&self, first: Val<'c>, body: impl FnOnce(Val<'c>) -> [Val<'c>; 2]) {
+        let state = self.variable(first.get_type());
+        self.store(first, state, 4, false);
+        let head = self.label();
+        self.jump(head);
+        self.at(head);
+        let [next, again] = body(self.load(first.get_type(), state, 4, false));
+        self.store(next, state, 4, false);
+        let after = self.label();
+        self.branch(again, head, after);
+        self.at(after);
+    }
+
+    /// Emits `body` for each number from `first` up to `end`, which is greater.
+    pub fn count(&self, first: Val<'c>, end: Val<'c>, body: impl FnOnce(Val<'c>)) {
+        self.repeat(first, |index| {
+            body(index);
+            let next = self.add_imm(index, 1);
+            [next, self.compare(IntPredicate::ULT, next, end)]
+        });
+    }
+
+    /// Emits `body` for each lane of a mask that is not empty.
+    pub fn each_lane(&self, mask: Val<'c>, body: impl FnOnce(Val<'c>)) {
+        self.repeat(mask, |rest| {
+            body(self.apply("llvm.cttz", &[rest, self.int(Type::B1, 1)]));
+            let rest = self.and(rest, self.add_imm(rest, -1));
+            [rest, self.is(rest, IntPredicate::NE, 0)]
+        });
+    }
+
+    pub fn call(&self, function: FunctionValue<'c>, args: &[Val<'c>]) -> CallSiteValue<'c> {
+        let call =
+            built(self.builder.build_call(function, &args.iter().map(|&arg| arg.into()).collect::<Vec<_>>(), ""));
+        call.set_call_convention(function.get_call_conventions());
+        call
     }
 
     pub fn switch(&self, key: Val<'c>, cases: impl IntoIterator<Item = (u32, Label<'c>)>, default: Label<'c>) {

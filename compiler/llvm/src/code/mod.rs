@@ -7,6 +7,9 @@ mod flow;
 mod quads;
 mod vectors;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use inkwell::basic_block::BasicBlock;
 use inkwell::builder::{Builder, BuilderError};
 use inkwell::context::Context;
@@ -28,6 +31,8 @@ pub struct Code<'c> {
     pub target: Target,
     /// Whether to leave irregular accesses to the runtime, which costs a call each but much less compile time.
     pub is_compact: bool,
+    /// The addresses of the constant tables made so far.
+    tables: RefCell<HashMap<Vec<u32>, Val<'c>>>,
 }
 
 pub fn built<T>(result: Result<T, BuilderError>) -> T {
@@ -66,7 +71,8 @@ macro_rules! binary_methods {
 /// Types and constants.
 impl<'c> Code<'c> {
     pub fn new(context: &'c Context, target: Target, is_compact: bool) -> Code<'c> {
-        Code { context, module: context.create_module("kernel"), builder: context.create_builder(), target, is_compact }
+        let (module, builder) = (context.create_module("kernel"), context.create_builder());
+        Code { context, module, builder, target, is_compact, tables: RefCell::default() }
     }
 
     pub fn bits_type(&self, bits: u32) -> IntType<'c> {

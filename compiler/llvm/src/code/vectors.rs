@@ -75,7 +75,11 @@ impl<'c> Code<'c> {
 
     /// The address of constant words.
     pub fn table(&self, words: impl IntoIterator<Item = u32>) -> Val<'c> {
-        let words: Vec<_> = words.into_iter().map(|word| self.u32(word).into_int_value()).collect();
+        *self.tables.borrow_mut().entry(words.into_iter().collect()).or_insert_with_key(|words| self.new_table(words))
+    }
+
+    fn new_table(&self, words: &[u32]) -> Val<'c> {
+        let words: Vec<_> = words.iter().map(|&word| self.u32(word).into_int_value()).collect();
         let array = self.bits_type(32).const_array(&words);
         let table = self.module.add_global(array.get_type(), None, "table");
         table.set_initializer(&array);

@@ -18,8 +18,8 @@ pub struct Frame<'c> {
 }
 
 impl<'c> Frame<'c> {
-    pub fn new(runtime: &Runtime<'_, 'c>) -> Frame<'c> {
-        let size = runtime.code.module.add_global(runtime.code.int_type(Type::B64), None, abi::FAST_FRAME_BYTES);
+    pub fn new(code: &Code<'c>) -> Frame<'c> {
+        let size = code.module.add_global(code.int_type(Type::B64), None, abi::FAST_FRAME_BYTES);
         Frame { bytes: Cell::new(0), size }
     }
 
@@ -81,8 +81,12 @@ impl<'c> Home<'c> {
     }
 
     /// What differs between warps is in their frames.
-    pub fn between_regions(runtime: &Runtime<'_, 'c>, frame: &Frame, ty: Type, class: Class) -> Home<'c> {
-        Home::new(runtime.code, frame, ty, class, class.affine().is_none_or(|class| class.per_warp || class.may_wrap))
+    pub fn between_regions(code: &Code<'c>, frame: &Frame, ty: Type, class: Class) -> Home<'c> {
+        Home::new(code, frame, ty, class, class.affine().is_none_or(|class| class.per_warp || class.may_wrap))
+    }
+
+    pub fn in_frame(code: &Code<'c>, frame: &Frame, ty: Type, class: Class) -> Home<'c> {
+        Home::new(code, frame, ty, class, true)
     }
 
     fn new(code: &Code<'c>, frame: &Frame, ty: Type, class: Class, in_frame: bool) -> Home<'c> {
@@ -126,6 +130,12 @@ impl<'c> Home<'c> {
             (None, Some(row)) if self.is_in_frame() => Held::Row(row),
             (None, row) => Held::Vector(runtime.load_row(self.ty, row.expect("a varying value has lanes"))),
         }
+    }
+
+    /// Gives some lanes of a varying parameter the values in a row.
+    pub fn take_row(&self, runtime: &Runtime<'_, 'c>, row: Val<'c>, lanes: Val<'c>) {
+        let place = self.lanes.expect("it varies").address(runtime.code, None);
+        runtime.store_row(self.ty, runtime.load_row(self.ty, row), place, Some(lanes));
     }
 
     /// Forgets a varying value, so that LLVM does not keep it alive for the lanes that the next blend leaves alone.

@@ -5,13 +5,16 @@
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use inkwell::IntPredicate;
-use understudy_ir::form::fast::Region;
+use understudy_ir::form::fast::{Departure, Region};
 use understudy_ir::{Block, Edge, Function, Terminator, Type, Value};
 
-use super::Emitter;
 use super::home::{Delivery, Home, deliver};
+use super::{Emitter, solo};
 use crate::code::{Code, Label, Val};
 use crate::warp::Warp;
+
+/// Emits what makes a warp's active lanes wait.
+type Depart<'a, 'c> = &'a dyn Fn(&Warp<'_, 'c>, &Departure);
 
 struct Walk<'a, 'c> {
     emitter: &'a Emitter<'a, 'c>,
@@ -20,6 +23,7 @@ struct Walk<'a, 'c> {
     warp: Warp<'a, 'c>,
     frame: Val<'c>,
     finished: Label<'c>,
+    depart: Depart<'a, 'c>,
     labels: Vec<Label<'c>>,
     /// For each block, the variable of the lanes that wait at it.
     waiting: Vec<Val<'c>>,
@@ -33,6 +37,7 @@ pub fn emit<'a, 'c>(
     warp: Warp<'a, 'c>,
     frame: Val<'c>,
     finished: Label<'c>,
+    depart: Depart<'a, 'c>,
 ) {
     let (runtime, code, function) = (emitter.runtime, emitter.runtime.code, &region.function);
     let mut homes = SecondaryMap::new();
@@ -40,7 +45,7 @@ pub fn emit<'a, 'c>(
     let mut resets: SecondaryMap<Block, Vec<Block>> = SecondaryMap::new();
     for &block in &region.flow.order[1..] {
         for &param in &function[block].params {
-            homes[param] = Some(Home::of_parameter(runtime, &emitter.frame, function.ty(param), region.classes[param]));
+            homes[param] = Some(Home::of_parameter(runtime, emitter.frame, function.ty(param), region.classes[param]));
         }
         let mut dominators = std::iter::successors(region.flow.dominator(block), |&above| region.flow.dominator(above));
         resets[dominators.find(|&above| region.flow.left_loop(above, block).is_none()).unwrap_or(Function::ENTRY)]
@@ -52,14 +57,22 @@ pub fn emit<'a, 'c>(
     code.jump(labels[0]);
 
     let mut masks: SecondaryMap<Block, Option<Val>> = SecondaryMap::new();
-    let mut walk = Walk { emitter, code, region, warp, frame, finished, labels, waiting, homes };
+    let mut walk = Walk { emitter, code, region, warp, frame, finished, depart, labels, waiting, homes };
     for &block in &region.flow.order {
         code.at(walk.labels[block.index()]);
+        if region.solo.iter().any(|&header| header != block && region.flow.in_loop(block, header)) {
+            code.unreachable();
+            continue;
+        }
         if block != Function::ENTRY {
             walk.warp.mask = walk.same_lanes(block).and_then(|other| masks[other]).unwrap_or_else(|| walk.guard(block));
             walk.take_parameters(block);
         }
         masks[block] = Some(walk.warp.mask);
+        if region.solo.contains(&block) {
+            walk.solo_loop(block);
+            continue;
+        }
         resets[block].iter().for_each(|&later| walk.reset(later));
         walk.warp.block(block, |_, _| {});
         walk.terminator(block);
@@ -124,17 +137,12 @@ impl<'c> Walk<'_, 'c> {
                 code.jump(self.next(block, &[yes.block, no.block]));
             }
             Terminator::Branch(condition, edges) => {
-                let sides = [code.label(), code.label()];
-                code.branch(self.warp.scalar(*condition), sides[0], sides[1]);
-                for (side, edge) in sides.into_iter().zip(edges) {
-                    code.at(side);
-                    whole_edge(edge);
-                }
+                code.fork(self.warp.scalar(*condition), |side| whole_edge(&edges[side]))
             }
             Terminator::Trap(trap) => self.emitter.runtime.trap(*trap, mask),
             _ => {
-                if let Some((next, args)) = self.region.barrier(block) {
-                    self.arrive(block, next, args);
+                if let Some(departure) = self.emitter.plan.departure(self.region, block) {
+                    self.leave(block, &departure);
                 }
                 code.jump(self.next(block, &[]));
             }
@@ -164,25 +172,40 @@ impl<'c> Walk<'_, 'c> {
         }
     }
 
-    /// Leaves the warp at the barrier before region `next`.
-    fn arrive(&self, block: Block, next: usize, args: &[Value]) {
-        let (emitter, code, region) = (self.emitter, self.code, self.region);
+    /// Takes each lane through the loop by itself, and goes on at the earliest block where lanes then wait.
+    fn solo_loop(&self, header: Block) {
+        let (code, region) = (self.code, self.region);
+        let mut onward = region.schedule[header].pending.clone();
+        for exit in solo::emit(self.emitter, region, &self.warp, self.frame, header) {
+            code.store(code.or(self.lanes_at(exit.block), exit.lanes), self.waiting[exit.block.index()], 4, false);
+            for (&param, row) in region.function[exit.block].params.iter().zip(exit.rows) {
+                self.home(param).take_row(self.emitter.runtime, row, exit.lanes);
+            }
+            onward.push(exit.block);
+        }
+        onward.sort_unstable_by_key(|&block| region.flow.position[block]);
+        onward.dedup();
+        let last = onward.pop().expect("the loop has an exit");
+        for block in onward {
+            code.go_on_if(code.is(self.lanes_at(block), IntPredicate::EQ, 0), self.labels[block.index()]);
+        }
+        code.jump(self.labels[last.index()]);
+    }
+
+    /// Leaves the active lanes at a wait.
+    fn leave(&self, block: Block, to: &Departure) {
+        let (emitter, region) = (self.emitter, self.region);
         // Lanes that are still on their way out read the old values from the frame.
         let has_work = |&other: &Block| {
             region.function.uses(other).next().is_some() || region.function.successors(other).next().is_some()
         };
-        let only = region.schedule[block].pending.iter().any(has_work).then_some(self.warp.mask);
-        let is_unchanged = |value, carried| {
-            region.function.params().iter().zip(&region.carried).any(|pair| pair == (&value, &carried))
-        };
-        let changed =
-            args.iter().zip(&emitter.plan.regions[next].carried).filter(|&(&value, &to)| !is_unchanged(value, to));
+        let only = (region.is_parted || region.schedule[block].pending.iter().any(has_work)).then_some(self.warp.mask);
+        let pairs = to.carried.iter().zip(&emitter.plan.regions[to.region].carried);
+        let changed = pairs.filter(|&(&value, &carried)| !region.passes_on(value, carried));
         let deliveries: Vec<Delivery> =
-            changed.map(|(&value, &to)| Delivery { home: &emitter.homes[to], value, only }).collect();
+            changed.map(|(&value, &carried)| Delivery { home: &emitter.homes[carried], value, only }).collect();
+        // An operand may be in a home that is about to change.
+        (self.depart)(&self.warp, to);
         deliver(&self.warp, self.frame, &deliveries);
-        code.store(code.u32(next as u32), emitter.next_region, 4, false);
-        if let Some(offset) = emitter.alive {
-            code.store(self.warp.mask, code.add_imm(self.frame, offset.into()), 4, false);
-        }
     }
 }

@@ -104,9 +104,7 @@ impl<'c> Warp<'_, 'c> {
         if let Some(&vector) = done.get(&value) {
             return vector;
         }
-        // A pointer that was bumped many times is one addition away from where it started.
-        let anchor =
-            std::iter::successors(Some(value), |&value| self.before_uniform_step(value)).last().unwrap_or(value);
+        let anchor = self.anchor(value);
         let vector = match (self.function.producer(value), linear.exact.zip(linear.row)) {
             (_, Some((exact, row))) => {
                 code.select(exact, self.spread(value, &linear), self.runtime.load_row(self.function.ty(value), row))
@@ -119,6 +117,12 @@ impl<'c> Warp<'_, 'c> {
         };
         done.insert(value, vector);
         vector
+    }
+
+    /// A pointer that was bumped many times is one addition away from where it started, which this gives.
+    pub(super) fn anchor(&self, value: Value) -> Value {
+        let before = |&value: &Value| self.linear(value).exact.and_then(|_| self.before_uniform_step(value));
+        std::iter::successors(Some(value), before).last().unwrap_or(value)
     }
 
     /// If `value` is another plus or minus something uniform, that other.
@@ -138,20 +142,24 @@ impl<'c> Warp<'_, 'c> {
         let (code, ty) = (self.code, self.function.ty(index));
         let class = self.classes[index].affine().filter(|class| class.cannot_wrap(ty))?;
         let offsets = class.offsets().filter(|offsets| offsets.iter().all(|offset| (0..MAX_TABLE).contains(offset)))?;
-        if !self.classes[bound].is_uniform() || ty == Type::B64 {
+        if !self.classes[bound].is_uniform() {
+            return None;
+        }
+        // Constants are folded if they are compared as vectors.
+        if [index, bound].iter().all(|&value| constant_bits(self.scalar(value)).is_some()) {
             return None;
         }
         let signed = matches!(op, Compare::LtS | Compare::LeS | Compare::GtS | Compare::GeS);
-        let extend = if signed { Convert::SignExtend } else { Convert::ZeroExtend };
-        let widen = |value: Value| code.operation(Op::Convert(extend), ty, Type::B64, &[self.scalar(value)]);
         // Entry `n` is for a bound that is `n - 1` above lane 0, and those at the ends for any further out.
         let last = offsets.iter().max()? + 2;
         let holds = |entry: i64, lane: usize| eval::compare(op, Type::B64, offsets[lane] as u64 + 1, entry as u64);
         let table =
             code.table((0..=last).map(|entry| (0..LANES).map(|lane| u32::from(holds(entry, lane)) << lane).sum()));
-        let entry =
-            code.integer(Binary::MaxS, Type::B64, code.add_imm(code.sub(widen(bound), widen(index)), 1), code.i64(0));
-        let entry = code.integer(Binary::MinS, Type::B64, entry, code.i64(last));
+        let (first, bound) = (self.scalar(index), self.scalar(bound));
+        let is_below = code.compare(if signed { IntPredicate::SLT } else { IntPredicate::ULT }, bound, first);
+        let above = code.zero_extend(code.sub(bound, first), Type::B64);
+        let above = code.integer(Binary::MinU, Type::B64, above, code.i64(last - 1));
+        let entry = code.select(is_below, code.i64(0), code.add_imm(above, 1));
         Some(code.load(code.int_type(Type::B32), code.add(table, code.mul(entry, code.i64(4))), 4, false))
     }
 }

@@ -3,11 +3,15 @@
 //! That is as quick as a hardware gather on most CPUs, serves stores and shared atomics too, and is little code.
 
 use inkwell::IntPredicate;
-use understudy_ir::{Atomic, Binary, Compare, Instruction, Op, Order, Space, Trap, Type};
+use understudy_ir::{Atomic, Binary, Compare, Instruction, LANES, Op, Order, Space, Trap, Type};
 
 use super::Warp;
-use crate::code::Val;
+use super::address::Indexed;
+use crate::code::{Label, Val};
 use crate::runtime::Heat;
+
+/// How many lanes of a full warp each round of the loop takes.
+const UNROLL: u32 = 4;
 
 /// The integer operation that an atomic applies.
 fn integer_operation(op: Atomic) -> Option<Binary> {
@@ -31,48 +35,115 @@ pub fn can_update(op: Atomic) -> bool {
 
 impl<'c> Warp<'_, 'c> {
     pub(super) fn by_lanes(&self, inst: &Instruction) -> Vec<Val<'c>> {
-        let (code, runtime, function) = (self.code, self.runtime, self.function);
+        self.by_lanes_to_rows(inst);
+        self.take_results(inst)
+    }
+
+    /// Leaves the results in their rows.
+    pub(super) fn by_lanes_to_rows(&self, inst: &Instruction) {
+        let (code, runtime) = (self.code, self.runtime);
         if code.is_compact {
-            return self.by_runtime(inst, Heat::Hot);
+            self.pass_arguments(inst, 0);
+            return runtime.execute(inst.site, self.mask, Heat::Hot);
         }
-        let access = inst.op.access().expect("it is an access");
-        let ty = function.ty(*inst.results.first().unwrap_or(&inst.args[inst.args.len() - 1]));
-        let size = i64::from(ty.bytes());
-        let bytes = size * if inst.results.is_empty() { inst.args.len() - 1 } else { inst.results.len() } as i64;
-        self.pass_arguments(inst);
-        let rest = code.variable(self.mask.get_type());
-        code.store(self.mask, rest, 4, false);
-        let (head, fault) = (code.label(), code.label());
-        code.jump(head);
+        let parts = self.indexed(inst.args[0]);
+        runtime.store_row(self.function.ty(parts.index), self.row(parts.index), runtime.row(0), None);
+        self.pass_arguments(inst, 1);
+        let lanes = Lanes::new(self, inst, parts);
+        let some = || {
+            code.each_lane(self.mask, |lane| lanes.access(lane));
+            Vec::new()
+        };
+        // Finding the next bit of a mask takes longer than a plain access does.
+        let all = || {
+            code.count(code.u32(0), code.u32(LANES as u32 / UNROLL), |round| {
+                (0..UNROLL).for_each(|at| lanes.access(code.add_imm(code.mul(round, code.u32(UNROLL)), at.into())));
+            });
+            Vec::new()
+        };
+        let is_plain = inst.args.len() + inst.results.len() <= 3 && self.lane.is_none();
+        code.either(if is_plain { code.is(self.mask, IntPredicate::EQ, -1) } else { code.int(Type::B1, 0) }, all, some);
+    }
+}
+
+/// An access whose index is in row 0, with its other arguments after that.
+struct Lanes<'w, 'a, 'c> {
+    warp: &'w Warp<'a, 'c>,
+    inst: &'w Instruction,
+    parts: Indexed<'c>,
+    ty: Type,
+    /// How many bytes a lane moves.
+    bytes: i64,
+    /// The variable of the lane whose address is bad, and the block that reports it.
+    culprit: Val<'c>,
+    fault: Label<'c>,
+}
+
+impl<'w, 'a, 'c> Lanes<'w, 'a, 'c> {
+    /// Also checks what is the same for all lanes.
+    fn new(warp: &'w Warp<'a, 'c>, inst: &'w Instruction, parts: Indexed<'c>) -> Self {
+        let (code, runtime) = (warp.code, warp.runtime);
+        let ty = warp.function.ty(*inst.results.first().unwrap_or(&inst.args[inst.args.len() - 1]));
+        let values = if inst.results.is_empty() { inst.args.len() - 1 } else { inst.results.len() };
+        let (culprit, fault, here) = (code.variable(code.int_type(Type::B32)), code.label(), code.here());
+        let lanes = Lanes { warp, inst, parts, ty, bytes: i64::from(ty.bytes()) * values as i64, culprit, fault };
 
         // The runtime tries the same access, and words its fault.
         code.at(fault);
-        runtime.execute(inst.site, self.mask, Heat::Cold);
-        runtime.trap(Trap::Instruction, self.mask);
+        let (lane, address_type) =
+            (code.load(code.int_type(Type::B32), culprit, 4, false), warp.function.ty(inst.args[0]));
+        runtime.store_lane(address_type, code.truncate(lanes.address(lane), address_type), runtime.row(0), lane);
+        runtime.execute(inst.site, code.shl(code.u32(1), lane), Heat::Cold);
+        runtime.trap(Trap::Instruction, warp.mask);
 
-        code.at(head);
-        let lanes = code.load(self.mask.get_type(), rest, 4, false);
-        let lane = code.zero_extend(code.apply("llvm.cttz", &[lanes, code.int(Type::B1, 1)]), Type::B64);
-        let element = |row: usize, ty: Type| code.add(runtime.row(row), code.mul(lane, code.i64(ty.bytes().into())));
-        let arg = |row: usize| {
-            let ty = function.ty(inst.args[row]);
-            code.load(code.int_type(ty), element(row, ty), ty.bytes(), false)
-        };
-        let mut address = code.zero_extend(arg(0), Type::B64);
-        if bytes > 1 {
-            code.expect(code.is(code.and(address, code.i64(bytes - 1)), IntPredicate::EQ, 0), fault);
+        code.at(here);
+        if lanes.scale_aligns() {
+            lanes.check(warp.first_lane(), lanes.is_aligned(parts.base));
         }
+        lanes
+    }
+
+    fn scale_aligns(&self) -> bool {
+        self.parts.scale % self.bytes == 0
+    }
+
+    fn is_aligned(&self, address: Val<'c>) -> Val<'c> {
+        let code = self.warp.code;
+        code.is(code.and(address, code.i64(self.bytes - 1)), IntPredicate::EQ, 0)
+    }
+
+    fn check(&self, lane: Val<'c>, is_good: Val<'c>) {
+        self.warp.code.store(lane, self.culprit, 4, false);
+        self.warp.code.expect(is_good, self.fault);
+    }
+
+    fn address(&self, lane: Val<'c>) -> Val<'c> {
+        let (runtime, ty) = (self.warp.runtime, self.warp.function.ty(self.parts.index));
+        self.warp.address_at(&self.parts, runtime.load_lane(ty, runtime.row(0), lane))
+    }
+
+    fn access(&self, lane: Val<'c>) {
+        let Lanes { warp, inst, ty, .. } = *self;
+        let (code, runtime, access) = (warp.code, warp.runtime, inst.op.access().expect("it is an access"));
+        let mut address = self.address(lane);
+        let own_start = || code.add(warp.local_base(), code.mul(code.zero_extend(lane, Type::B64), warp.local_bytes()));
         let window = match access.space {
-            Space::Local => Some((code.add(self.local_base(), code.mul(lane, self.local_bytes())), self.local_bytes())),
-            space => self.window(space).map(|window| (window.start, window.bytes)),
+            Space::Local => Some((own_start(), warp.local_bytes())),
+            space => warp.window(space).map(|window| (window.start, window.bytes)),
         };
         if let Some((start, limit)) = window {
-            code.expect(code.compare(IntPredicate::SLE, address, code.add_imm(limit, -bytes)), fault);
+            // Rotating makes a misaligned address a large one.
+            let shift = code.i64(self.bytes.ilog2().into());
+            let element = code.apply("llvm.fshr", &[address, address, shift]);
+            self.check(lane, code.compare(IntPredicate::ULT, element, code.shr(limit, shift)));
             address = code.add(start, address);
+        } else if !self.scale_aligns() {
+            self.check(lane, self.is_aligned(address));
         }
 
         let volatile = window.is_none() && access.order != Order::Weak;
-        let at = |index: usize| code.add_imm(address, index as i64 * size);
+        let arg = |row: usize| runtime.load_lane(ty, runtime.row(row), lane);
+        let at = |index: usize| code.add_imm(address, index as i64 * i64::from(ty.bytes()));
         let store = |index: usize, value: Val<'c>| code.store(value, at(index), ty.bytes(), volatile);
         let old: Vec<Val> = (0..inst.results.len())
             .map(|index| code.load(code.int_type(ty), at(index), ty.bytes(), volatile))
@@ -87,11 +158,6 @@ impl<'c> Warp<'_, 'c> {
             }
             _ => (1..inst.args.len()).for_each(|row| store(row - 1, arg(row))),
         }
-        (inst.args.len()..).zip(old).for_each(|(row, value)| code.store(value, element(row, ty), ty.bytes(), false));
-
-        let lanes = code.and(lanes, code.add_imm(lanes, -1));
-        code.store(lanes, rest, 4, false);
-        code.go_on_if(code.is(lanes, IntPredicate::EQ, 0), head);
-        self.take_results(inst)
+        (inst.args.len()..).zip(old).for_each(|(row, value)| runtime.store_lane(ty, value, runtime.row(row), lane));
     }
 }

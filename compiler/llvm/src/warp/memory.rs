@@ -5,13 +5,16 @@
 //! Accesses of a block that differ only by constants are checked together, so the rest is straight-line code.
 
 use inkwell::{AtomicOrdering, IntPredicate};
-use understudy_ir::form::fast::{Affine, LANE_BITS};
+use understudy_ir::form::fast::Affine;
 use understudy_ir::{Access, Binary, Block, Instruction, LANES, Op, Order, Space, Trap, Type, Value, abi};
 
-use super::runs::Idle;
+use super::runs::{Idle, Runs};
 use super::{Linear, Warp};
 use crate::code::{Val, constant_bits};
 use crate::runtime::{Heat, field};
+
+/// The most runs for which a load chooses between addresses, rather than between the values that it has read.
+const FEW_RUNS: usize = 4;
 
 /// The space, the address without its constant, the size of an access, and the constant's remainder by that.
 pub type GroupKey = (Space, Value, u32, i64);
@@ -23,22 +26,27 @@ pub struct Group<'a> {
 
 /// A load or store, with its address as a value and a constant.
 #[derive(Clone, Copy)]
-struct Transfer<'a> {
+pub struct Transfer<'a> {
     inst: &'a Instruction,
     access: Access,
     root: Value,
     offset: i64,
-    ty: Type,
-    values: u32,
+    pub ty: Type,
+    pub values: u32,
 }
 
 impl Transfer<'_> {
-    fn bytes(&self) -> u32 {
+    pub fn bytes(&self) -> u32 {
         self.ty.bytes() * self.values
     }
 
-    fn is_store(&self) -> bool {
+    pub fn is_store(&self) -> bool {
         self.inst.results.is_empty()
+    }
+
+    /// Only this thread sees the block's own memory, so its order needs no care.
+    pub fn is_volatile(&self) -> bool {
+        self.access.space.address_type() == Type::B64 && self.access.order != Order::Weak
     }
 
     fn key(&self) -> GroupKey {
@@ -62,17 +70,11 @@ impl<'a, 'c> Warp<'a, 'c> {
             _ => return None,
         };
         let address = inst.args[0];
-        // In the general form, a sum from another block is in the frame but its parts need not be.
-        let sum =
-            function.producer(address).filter(|sum| sum.op == Op::Binary(Binary::Add) && !self.is_in_row(address));
+        let sum = self.producer(address).filter(|sum| sum.op == Op::Binary(Binary::Add));
         let split =
             sum.and_then(|sum| Some((sum.args[0], function.ty(address).signed(function.as_constant(sum.args[1])?))));
         let (root, offset) = split.filter(|(_, offset)| offset.unsigned_abs() < 1 << 30).unwrap_or((address, 0));
         Some(Transfer { inst, access, root, offset, ty: function.ty(values[0]), values: values.len() as u32 })
-    }
-
-    fn is_in_row(&self, value: Value) -> bool {
-        matches!(self.values[value], Some(super::Held::Row(_)))
     }
 
     pub(super) fn group_accesses(&mut self, block: Block) {
@@ -151,7 +153,19 @@ impl<'a, 'c> Warp<'a, 'c> {
         } else {
             Some(self.is_good(transfer, &root, [transfer.offset; 2]))
         };
-        self.linear_access(transfer, &root, self.code.all(is_good.into_iter().chain(root.exact)))
+        let (code, condition) = (self.code, self.code.all(is_good.into_iter().chain(root.exact)));
+        let base = code.add_imm(self.in_space(transfer, code.sign_extend(root.base, Type::B64)), transfer.offset);
+        if self.classes[transfer.root].is_uniform() {
+            return self.uniform_access(transfer, base);
+        }
+        let runs =
+            Runs::new(code, transfer, base, root.strides.map(|s| code.sign_extend(s, Type::B64)), class.may_wrap);
+        let is_likely = class.strides[0].is_some();
+        if transfer.is_store() {
+            self.store(transfer, &runs, condition, is_likely)
+        } else {
+            self.load(transfer, runs, condition)
+        }
     }
 
     /// Ends the launch unless the group is good in the active lanes. Idle ones are then within the window's slack.
@@ -163,7 +177,8 @@ impl<'a, 'c> Warp<'a, 'c> {
         let good = code.here();
 
         code.at(doubtful);
-        match self.window(transfer.access.space).filter(|_| !self.is_always_full()) {
+        let has_idle_addresses = !self.is_always_full() && !self.classes[transfer.root].is_uniform();
+        match self.window(transfer.access.space).filter(|_| has_idle_addresses) {
             None => code.jump(fault),
             Some(window) => {
                 let size = i64::from(transfer.bytes());
@@ -181,80 +196,105 @@ impl<'a, 'c> Warp<'a, 'c> {
 
         // The runtime words the fault, by trying the two accesses of which one must have it.
         code.at(fault);
-        let (ty, lanes) = (self.function.ty(transfer.root), self.vector(transfer.root));
+        let ty = self.function.ty(transfer.root);
         for (offset, inst) in group.ends.into_iter().skip(usize::from(ty == Type::B64 || ends[0] == ends[1])) {
-            runtime.store_row(ty, code.add_imm(lanes, offset), runtime.row(0), None);
+            self.pass_addresses(transfer.root, offset);
             runtime.execute(inst.site, self.mask, Heat::Cold);
         }
         runtime.trap(Trap::Instruction, self.mask);
         code.at(good);
     }
 
-    /// Bets that the lanes turn out to be consecutive.
-    fn varying_access(&self, transfer: Transfer) -> Vec<Val<'c>> {
-        let (code, ty) = (self.code, self.function.ty(transfer.root));
-        if code.is_compact
-            || transfer.values > 1
-            || self.classes[transfer.root].affine().is_some_and(|class| class.offsets().is_some())
-        {
-            return self.by_lanes(transfer.inst);
-        }
-        let lanes = self.vector(transfer.root);
-        let strides = std::array::from_fn(|bit| code.int(ty, u64::from(transfer.bytes()) << bit));
-        let guess = Linear { strides, ..Linear::uniform(code, code.extract(lanes, code.u32(0))) };
-        let differs = code.xor(lanes, self.spread(transfer.root, &guess));
-        let holds = code.is(
-            code.intrinsic("llvm.vector.reduce.or", &[differs.get_type()], &[differs]).expect("it has a result"),
-            IntPredicate::EQ,
-            0,
-        );
-        let is_good = self.is_good(transfer, &guess, [transfer.offset; 2]);
-        self.linear_access(transfer, &guess, code.all([holds, is_good]))
+    /// The host's address for a 64-bit one in the access's space.
+    fn in_space(&self, transfer: Transfer, address: Val<'c>) -> Val<'c> {
+        self.window(transfer.access.space).map_or(address, |window| self.code.add(window.start, address))
     }
 
-    /// Accesses the addresses that `root` describes if `condition` holds, and otherwise goes lane by lane.
-    fn linear_access(&self, transfer: Transfer, root: &Linear<'c>, condition: Val<'c>) -> Vec<Val<'c>> {
+    /// Bets that the lanes turn out to be consecutive.
+    fn varying_access(&mut self, transfer: Transfer) -> Vec<Val<'c>> {
         let (code, inst) = (self.code, transfer.inst);
-        let window = self.window(transfer.access.space);
-        let base = code.sign_extend(root.base, Type::B64);
-        let base = code.add_imm(window.map_or(base, |window| code.add(window.start, base)), transfer.offset);
-        // Only this thread sees the block's own memory, so its order needs no care.
-        let volatile = window.is_none() && transfer.access.order != Order::Weak;
-        if self.classes[transfer.root].is_uniform() {
-            return self.uniform_access(transfer, base, volatile);
+        let is_known = self.classes[transfer.root].affine().is_some_and(|class| class.offsets().is_some());
+        let may_hold = !(code.is_compact || transfer.values > 1 || is_known);
+        let bet = may_hold.then(|| self.are_consecutive(&self.indexed(transfer.root), transfer.bytes())).flatten();
+        let Some([holds, first]) = bet else { return self.by_lanes(inst) };
+        let ty = self.function.ty(transfer.root);
+        let strides = |ty: Type| std::array::from_fn(|bit| code.int(ty, u64::from(transfer.bytes()) << bit));
+        let guess = Linear { strides: strides(ty), ..Linear::uniform(code, code.truncate(first, ty)) };
+        let holds = code.all([holds, self.is_good(transfer, &guess, [transfer.offset; 2])]);
+        let base = code.add_imm(self.in_space(transfer, code.sign_extend(guess.base, Type::B64)), transfer.offset);
+        let mut runs = Runs::new(code, transfer, base, strides(Type::B64), false);
+        if transfer.is_store() {
+            return self.store(transfer, &runs, holds, false);
         }
+        let is_readable = code.or(self.may_read_idle(transfer), self.stays_in_pages(&runs).0);
+        let gather = || {
+            self.by_lanes_to_rows(inst);
+            vec![self.runtime.row(1)]
+        };
+        runs.addresses = code.either(code.all([holds, is_readable]), || runs.addresses.clone(), gather);
+        self.load_runs(&runs, inst)
+    }
 
-        let strides: [Val; LANE_BITS] = root.strides.map(|stride| code.sign_extend(stride, Type::B64));
-        let mut runs = self.runs(base, strides, transfer.ty, transfer.values, transfer.is_store());
-        runs.volatile = volatile;
+    /// Whether the addresses of idle lanes are known to be readable, or there are none.
+    fn may_read_idle(&self, transfer: Transfer) -> Val<'c> {
+        let is_window = transfer.access.space.address_type() == Type::B32;
+        if is_window { self.code.int(Type::B1, 1) } else { self.code.is(self.mask, IntPredicate::EQ, -1) }
+    }
+
+    /// Reads the runs if `condition` holds, and otherwise what the lanes' true addresses hold.
+    ///
+    /// Where it can, it only chooses where to read: either in place, or from a copy that the runtime has made. Choosing
+    /// between vectors costs registers, and hides from LLVM which lanes are the same.
+    fn load(&mut self, transfer: Transfer, mut runs: Runs<'c>, condition: Val<'c>) -> Vec<Val<'c>> {
+        let (code, inst) = (self.code, transfer.inst);
+        let is_plain = code.all([condition, self.may_read_idle(transfer)]);
+        if runs.addresses.len() > FEW_RUNS {
+            return code.either(is_plain, || self.read_runs(&runs).0, || self.by_lanes(inst));
+        }
+        let staged = || {
+            self.pass_addresses(transfer.root, transfer.offset);
+            self.runtime.load_to_stage(inst.site, self.mask, runs.places());
+            runs.staged(code, self.runtime.stage())
+        };
+        let otherwise = || match constant_bits(self.may_read_idle(transfer)) {
+            Some(_) => staged(),
+            None => {
+                let (is_safe, addresses) = self.stays_in_pages(&runs);
+                code.usually(code.all([condition, is_safe]), || addresses, staged)
+            }
+        };
+        runs.addresses = code.usually(is_plain, || runs.addresses.clone(), otherwise);
+        self.load_runs(&runs, inst)
+    }
+
+    /// Writes the runs if `condition` holds, and otherwise goes lane by lane.
+    fn store(&self, transfer: Transfer, runs: &Runs<'c>, condition: Val<'c>, is_likely: bool) -> Vec<Val<'c>> {
+        let (code, inst) = (self.code, transfer.inst);
         let is_full = code.is(self.mask, IntPredicate::EQ, -1);
-        let (idle, copes) = match window {
-            _ if self.is_always_full() => (Idle::MayTouch, true),
-            Some(_) if !transfer.is_store() || runs.is_wide() => (Idle::MayTouch, true),
-            None if self.can_avoid_idle(&runs, transfer.is_store()) => (Idle::MustAvoid, true),
-            _ => (Idle::MayTouch, false),
+        let idle = match self.window(transfer.access.space) {
+            _ if self.is_always_full() => Some(Idle::MayTouch),
+            Some(_) => runs.is_wide().then_some(Idle::MayTouch),
+            None => self.can_avoid_idle(runs).then_some(Idle::MustAvoid),
         };
         let vectors = || {
-            if !transfer.is_store() {
-                return self.load_runs(&runs, idle);
-            }
-            let values: Vec<Val> = inst.args[1..].iter().map(|&value| self.vector(value)).collect();
+            let data = self.data_of_runs(runs, &inst.args[1..]);
             let store = |idle: Option<Idle>| {
-                self.store_runs(&runs, &values, idle);
+                self.store_runs(runs, &data, idle);
                 Vec::new()
             };
             // Masked stores are slow on some CPUs, and most warps are full.
-            if copes { code.usually(is_full, || store(None), || store(Some(idle))) } else { store(None) }
+            if idle.is_some() { code.usually(is_full, || store(None), || store(idle)) } else { store(None) }
         };
-        if copes && self.classes[transfer.root].affine().is_some_and(|class| class.strides[0].is_some()) {
-            return code.usually(condition, vectors, || self.by_runtime(inst, Heat::Cold));
+        match idle {
+            Some(_) if is_likely => code.usually(condition, vectors, || self.by_runtime(inst, Heat::Cold)),
+            Some(_) => code.either(condition, vectors, || self.by_lanes(inst)),
+            None => code.either(code.all([condition, is_full]), vectors, || self.by_lanes(inst)),
         }
-        code.either(if copes { condition } else { code.all([condition, is_full]) }, vectors, || self.by_lanes(inst))
     }
 
     /// All lanes use one address, which has been checked. Of the values that they store, the last lane's stays.
-    fn uniform_access(&self, transfer: Transfer, address: Val<'c>, volatile: bool) -> Vec<Val<'c>> {
-        let (code, size) = (self.code, transfer.ty.bytes());
+    fn uniform_access(&self, transfer: Transfer, address: Val<'c>) -> Vec<Val<'c>> {
+        let (code, size, volatile) = (self.code, transfer.ty.bytes(), transfer.is_volatile());
         let at = |index: u32| code.add_imm(address, (index * size).into());
         if !transfer.is_store() {
             return (0..transfer.values)

@@ -3,17 +3,19 @@
 //! Invariant: at least one lane of `mask` is active, so what is uniform may be loaded or divided as a scalar. Idle lanes
 //! compute rubbish, which never reaches memory.
 
+mod address;
 mod affine;
 mod by_lanes;
 mod collective;
+mod fields;
 mod memory;
 mod runs;
 
 use std::collections::HashMap;
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use inkwell::AtomicOrdering;
-use understudy_ir::form::fast::Class;
+use understudy_ir::form::fast::{Affine, Class};
 use understudy_ir::{Axis, Block, Function, Instruction, LANES, Op, Scope, Space, Special, Type, Value, abi};
 
 use crate::code::{Code, Val, constant_bits, length};
@@ -33,14 +35,20 @@ pub enum Held<'c> {
 pub struct Warp<'a, 'c> {
     pub runtime: &'a Runtime<'a, 'c>,
     code: &'a Code<'c>,
-    function: &'a Function,
+    pub function: &'a Function,
     pub classes: SecondaryMap<Value, Class>,
     values: SecondaryMap<Value, Option<Held<'c>>>,
+    /// The values that came through [`Warp::define`].
+    given: EntitySet<Value>,
     /// The active lanes, as a 32-bit scalar.
     pub mask: Val<'c>,
     /// The warp's number in its block.
     number: Val<'c>,
     block_x: Val<'c>,
+    /// For a warp of one lane, which lane that is.
+    lane: Option<Val<'c>>,
+    /// By its first result, what a load of several values read before they were parted.
+    loaded: HashMap<Value, Val<'c>>,
     /// The current block's accesses that have yet to be checked.
     groups: HashMap<memory::GroupKey, memory::Group<'a>>,
 }
@@ -52,11 +60,38 @@ impl<'a, 'c> Warp<'a, 'c> {
         classes: SecondaryMap<Value, Class>,
         [number, block_x, mask]: [Val<'c>; 3],
     ) -> Warp<'a, 'c> {
-        let (values, groups) = (SecondaryMap::new(), HashMap::new());
-        Warp { runtime, code: runtime.code, function, classes, values, mask, number, block_x, groups }
+        let (values, loaded, groups) = (SecondaryMap::new(), HashMap::new(), HashMap::new());
+        Warp {
+            runtime,
+            code: runtime.code,
+            function,
+            classes,
+            values,
+            given: EntitySet::new(),
+            mask,
+            number,
+            block_x,
+            lane: None,
+            loaded,
+            groups,
+        }
     }
 
+    /// One lane as a warp by itself, in which no value is defined yet and all are uniform.
+    pub fn alone(&self, lane: Val<'c>) -> Warp<'a, 'c> {
+        let classes = SecondaryMap::with_default(Class::Affine(Affine::PER_WARP));
+        let place = [self.number, self.block_x, self.code.shl(self.code.u32(1), lane)];
+        Warp { lane: Some(lane), ..Warp::new(self.runtime, self.function, classes, place) }
+    }
+
+    /// The instruction that gives `value`, if this warp computed it and so has its arguments.
+    fn producer(&self, value: Value) -> Option<&'a Instruction> {
+        self.function.producer(value).filter(|_| !self.given.contains(value))
+    }
+
+    /// Gives the warp a value that it did not compute.
     pub fn define(&mut self, value: Value, held: Held<'c>) {
+        self.given.insert(value);
         self.values[value] = Some(held);
     }
 
@@ -132,7 +167,7 @@ impl<'a, 'c> Warp<'a, 'c> {
             Op::Warp(op) => self.collective(op, inst),
             Op::ActiveMask => vec![self.mask],
             Op::Fence(scope) => return self.code.fence(AtomicOrdering::SequentiallyConsistent, scope == Scope::Block),
-            _ => return self.define(inst.results[0], self.pure(inst)),
+            _ => return self.values[inst.results[0]] = Some(self.pure(inst)),
         };
         for (&result, value) in inst.results.iter().zip(results) {
             let held = match (self.classes[result].is_uniform(), length(value)) {
@@ -145,23 +180,35 @@ impl<'a, 'c> Warp<'a, 'c> {
                 }
                 (false, _) => Held::Vector(value),
             };
-            self.define(result, held);
+            self.values[result] = Some(held);
         }
     }
 
-    fn first_lane(&self) -> Val<'c> {
+    pub fn first_lane(&self) -> Val<'c> {
         self.code.apply("llvm.cttz", &[self.mask, self.code.int(Type::B1, 1)])
+    }
+
+    pub fn in_first_lane(&self, value: Value) -> Val<'c> {
+        match self.classes[value].is_uniform() {
+            true => self.scalar(value),
+            false => self.code.extract(self.vector(value), self.first_lane()),
+        }
     }
 
     /// Has the runtime execute the instruction, and gives its results.
     fn by_runtime(&self, inst: &Instruction, heat: Heat) -> Vec<Val<'c>> {
-        self.pass_arguments(inst);
+        let is_thrifty = heat == Heat::Cold && inst.op.access().is_some();
+        if is_thrifty {
+            self.pass_addresses(inst.args[0], 0);
+        }
+        self.pass_arguments(inst, is_thrifty.into());
         self.runtime.execute(inst.site, self.mask, heat);
         self.take_results(inst)
     }
 
-    fn pass_arguments(&self, inst: &Instruction) {
-        for (index, &arg) in inst.args.iter().enumerate() {
+    /// Puts the arguments from `first` on in their rows.
+    fn pass_arguments(&self, inst: &Instruction, first: usize) {
+        for (index, &arg) in inst.args.iter().enumerate().skip(first) {
             self.runtime.store_row(self.function.ty(arg), self.row(arg), self.runtime.row(index), None);
         }
     }
@@ -174,7 +221,16 @@ impl<'a, 'c> Warp<'a, 'c> {
     fn pure(&self, inst: &Instruction) -> Held<'c> {
         let result = inst.results[0];
         if inst.args.is_empty() {
-            return self.source(inst.op, self.function.ty(result));
+            let (ty, held) = (self.function.ty(result), self.source(inst.op, self.function.ty(result)));
+            return match (self.lane, held) {
+                (Some(lane), Held::Row(row)) => {
+                    Held::Linear(Linear::uniform(self.code, self.runtime.load_lane(ty, row, lane)))
+                }
+                (Some(lane), Held::Linear(all)) => {
+                    Held::Linear(Linear::uniform(self.code, self.stepped(&all, ty, lane)))
+                }
+                _ => held,
+            };
         }
         if let Some(class) = self.classes[result].affine() {
             return Held::Linear(self.affine_result(inst, class));

@@ -5,17 +5,20 @@
 
 use inkwell::IntPredicate;
 use understudy_ir::form::fast::LANE_BITS;
-use understudy_ir::{LANES, Target, Type};
+use understudy_ir::{Instruction, LANES, Target, Type, Value};
 
 use super::Warp;
-use crate::code::{Val, constant_bits};
-use crate::runtime::field;
+use super::memory::Transfer;
+use crate::code::{Code, Val, constant_bits};
 
 /// A load may cover this many times the bytes that it needs, which takes in fields of small structures.
 const MAX_SPARSENESS: i64 = 4;
 
 /// The size of an AVX2 register.
 const REGISTER_BYTES: u32 = 32;
+
+/// No system has smaller pages.
+const PAGE_BYTES: i64 = 4096;
 
 pub struct Runs<'c> {
     ty: Type,
@@ -24,11 +27,11 @@ pub struct Runs<'c> {
     /// For each lane of a run, the element of the run's access at which its values start.
     starts: Vec<u32>,
     /// The address of each run's first element.
-    addresses: Vec<Val<'c>>,
-    pub volatile: bool,
+    pub addresses: Vec<Val<'c>>,
+    volatile: bool,
 }
 
-/// What an access may do with the memory of idle lanes.
+/// What a store may do with the memory of idle lanes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Idle {
     /// Read it, and write back what was there. True when there are none, and in the block's own memory.
@@ -37,6 +40,54 @@ pub enum Idle {
 }
 
 impl<'c> Runs<'c> {
+    /// `base` and `strides` are 64-bit. Strides that are constants must be multiples of a lane's bytes. If lanes
+    /// `may_wrap`, two of a run share a place only where a stride of 0 says that they are equal even then.
+    pub fn new(
+        code: &Code<'c>,
+        transfer: Transfer,
+        base: Val<'c>,
+        strides: [Val<'c>; LANE_BITS],
+        may_wrap: bool,
+    ) -> Self {
+        let (ty, bytes) = (transfer.ty, i64::from(transfer.bytes()));
+        let mut offsets = vec![0i64];
+        for stride in strides.iter().map_while(|&stride| constant_bits(stride)).map(|stride| stride as i64) {
+            let span = offsets.iter().max().zip(offsets.iter().min()).map_or(0, |(most, least)| most - least);
+            let dense = offsets.len() as i64 * bytes;
+            let overlaps = stride != 0 && stride.unsigned_abs() <= span as u64;
+            let fits = match transfer.is_store() {
+                true => stride == dense,
+                false => stride.unsigned_abs() <= (2 * dense * MAX_SPARSENESS - bytes - span) as u64,
+            };
+            if !fits || (overlaps && may_wrap) {
+                break;
+            }
+            offsets.extend(offsets.clone().iter().map(|offset| offset + stride));
+        }
+        let least = offsets.iter().copied().min().unwrap_or(0);
+        let mut addresses = vec![code.add_imm(base, least)];
+        for &stride in &strides[offsets.len().ilog2() as usize..] {
+            addresses.extend(addresses.clone().iter().map(|&address| code.add(address, stride)));
+        }
+        let starts = offsets.iter().map(|offset| (offset - least) as u32 / ty.bytes()).collect();
+        Runs { ty, values: transfer.values, starts, addresses, volatile: transfer.is_volatile() }
+    }
+
+    fn bytes(&self) -> u32 {
+        self.elements() * self.ty.bytes()
+    }
+
+    /// Each lane's offset in a copy that has the runs one after another.
+    pub fn places(&self) -> impl Iterator<Item = u32> {
+        let starts = move |run: u32| self.starts.iter().map(move |start| run * self.bytes() + start * self.ty.bytes());
+        (0..self.addresses.len() as u32).flat_map(starts)
+    }
+
+    /// The addresses of the runs in such a copy.
+    pub fn staged(&self, code: &Code<'c>, copy: Val<'c>) -> Vec<Val<'c>> {
+        (0..self.addresses.len() as u32).map(|run| code.add_imm(copy, (run * self.bytes()).into())).collect()
+    }
+
     fn elements(&self) -> u32 {
         self.starts.iter().max().map_or(0, |last| last + self.values)
     }
@@ -60,44 +111,25 @@ impl<'c> Runs<'c> {
 }
 
 impl<'c> Warp<'_, 'c> {
-    /// `base` and `strides` are 64-bit. Strides that are constants must be multiples of a lane's bytes.
-    pub(super) fn runs(
-        &self,
-        base: Val<'c>,
-        strides: [Val<'c>; LANE_BITS],
-        ty: Type,
-        values: u32,
-        is_store: bool,
-    ) -> Runs<'c> {
+    /// Whether the runs can be read whole although some lanes are idle, and from which addresses. A run that has an
+    /// active lane and lies within a page faults only if that lane would. One that has none is read from elsewhere.
+    pub(super) fn stays_in_pages(&self, runs: &Runs<'c>) -> (Val<'c>, Vec<Val<'c>>) {
         let code = self.code;
-        let bytes = i64::from(ty.bytes() * values);
-        let mut offsets = vec![0i64];
-        for stride in strides.iter().map_while(|&stride| constant_bits(stride)).map(|stride| stride as i64) {
-            let span = offsets.iter().max().zip(offsets.iter().min()).map_or(0, |(most, least)| most - least);
-            let dense = offsets.len() as i64 * bytes;
-            let fits = match is_store {
-                true => stride == dense,
-                false => stride.unsigned_abs() <= (2 * dense * MAX_SPARSENESS - bytes - span) as u64,
-            };
-            if !fits {
-                break;
-            }
-            offsets.extend(offsets.clone().iter().map(|offset| offset + stride));
-        }
-        let least = offsets.iter().copied().min().unwrap_or(0);
-        let mut addresses = vec![code.add_imm(base, least)];
-        for &stride in &strides[offsets.len().ilog2() as usize..] {
-            addresses.extend(addresses.clone().iter().map(|&address| code.add(address, stride)));
-        }
-        let starts = offsets.iter().map(|offset| (offset - least) as u32 / ty.bytes()).collect();
-        Runs { ty, values, starts, addresses, volatile: false }
+        let redirect = |(run, &address): (u32, &Val<'c>)| {
+            let lanes = code.u32(u32::MAX >> (LANES as u32 - runs.lanes()) << (run * runs.lanes()));
+            let is_wanted = code.is(code.and(self.mask, lanes), IntPredicate::NE, 0);
+            if runs.addresses.len() == 1 { address } else { code.select(is_wanted, address, self.runtime.stage()) }
+        };
+        let room = PAGE_BYTES - i64::from(runs.bytes());
+        let fits = |&address: &Val<'c>| code.is(code.and(address, code.i64(PAGE_BYTES - 1)), IntPredicate::SLE, room);
+        let is_safe = code.all(runs.addresses.iter().filter(|_| !runs.is_broadcast()).map(fits));
+        (is_safe, (0..).zip(&runs.addresses).map(redirect).collect())
     }
 
-    /// Whether [`Idle::MustAvoid`] can be done with vector instructions.
-    pub(super) fn can_avoid_idle(&self, runs: &Runs, is_store: bool) -> bool {
+    /// Whether a store can do [`Idle::MustAvoid`] with vector instructions.
+    pub(super) fn can_avoid_idle(&self, runs: &Runs) -> bool {
         let has_masked_form = runs.ty >= Type::B32 || self.code.target == Target::Avx512;
-        let masks = has_masked_form && runs.is_contiguous() && runs.is_wide();
-        !runs.volatile && (masks || (!is_store && runs.is_broadcast()))
+        !runs.volatile && has_masked_form && runs.is_wide()
     }
 
     /// For each element of a contiguous run, whether its lane is active.
@@ -111,18 +143,21 @@ impl<'c> Warp<'_, 'c> {
         is_quads && runs.lanes() >= 8 && self.code.target == Target::Avx2
     }
 
-    /// Gives a vector for each of a lane's values.
-    pub(super) fn load_runs(&self, runs: &Runs<'c>, idle: Idle) -> Vec<Val<'c>> {
+    /// Gives a vector for each of a lane's values, and remembers how they lay in memory.
+    pub(super) fn load_runs(&mut self, runs: &Runs<'c>, load: &Instruction) -> Vec<Val<'c>> {
+        let (fields, wholes) = self.read_runs(runs);
+        if runs.values > 1 && runs.is_contiguous() && !runs.is_broadcast() {
+            self.loaded.insert(load.results[0], self.code.concat(&wholes));
+        }
+        fields
+    }
+
+    /// Gives a vector for each of a lane's values, and one for each run that is no broadcast.
+    pub(super) fn read_runs(&self, runs: &Runs<'c>) -> (Vec<Val<'c>>, Vec<Val<'c>>) {
         let (code, align) = (self.code, runs.ty.bytes());
-        let whole = code.vector_type(runs.ty, runs.elements());
-        let mut parts = vec![Vec::new(); runs.values as usize];
-        for (run, &(mut address)) in (0..).zip(&runs.addresses) {
+        let (mut parts, mut wholes) = (vec![Vec::new(); runs.values as usize], Vec::new());
+        for &address in &runs.addresses {
             if runs.is_broadcast() {
-                if idle == Idle::MustAvoid {
-                    let lanes = code.u32(u32::MAX >> (LANES as u32 - runs.lanes()) << (run * runs.lanes()));
-                    let is_wanted = code.is(code.and(self.mask, lanes), IntPredicate::NE, 0);
-                    address = code.select(is_wanted, address, self.runtime.field(field!(rows), Type::B64));
-                }
                 for (index, part) in (0..).zip(&mut parts) {
                     let at = code.add_imm(address, index * i64::from(align));
                     let scalar = code.load(code.int_type(runs.ty), at, align, runs.volatile);
@@ -130,13 +165,7 @@ impl<'c> Warp<'_, 'c> {
                 }
                 continue;
             }
-            let loaded = match idle {
-                Idle::MayTouch => code.load(whole, address, align, runs.volatile),
-                Idle::MustAvoid => {
-                    let args = [code.pointer(address), self.element_mask(runs, run), whole.const_zero()];
-                    code.intrinsic("llvm.masked.load", &[whole, code.pointer_type()], &args).expect("it has a result")
-                }
-            };
+            let loaded = code.load(code.vector_type(runs.ty, runs.elements()), address, align, runs.volatile);
             let fields = match self.has_quads(runs) {
                 true => code.split_quads(loaded),
                 false => (0..runs.values)
@@ -144,27 +173,42 @@ impl<'c> Warp<'_, 'c> {
                     .collect(),
             };
             parts.iter_mut().zip(fields).for_each(|(part, field)| part.push(field));
+            wholes.push(loaded);
         }
-        parts.iter().map(|part| code.concat(part)).collect()
+        (parts.iter().map(|part| code.concat(part)).collect(), wholes)
     }
 
-    /// Stores a vector for each of a lane's values: all lanes, or else the active ones in the way that `idle` allows.
-    pub(super) fn store_runs(&self, runs: &Runs<'c>, values: &[Val<'c>], idle: Option<Idle>) {
-        let (code, align) = (self.code, runs.ty.bytes());
-        let joined = code.concat(values);
-        for (run, &address) in (0..).zip(&runs.addresses) {
+    /// What a store of these values writes in each run.
+    pub(super) fn data_of_runs(&self, runs: &Runs<'c>, values: &[Value]) -> Vec<Val<'c>> {
+        let (code, count) = (self.code, runs.addresses.len() as u32);
+        if let Some(all) = (values.len() > 1).then(|| self.interleaved(values)).flatten() {
+            return (0..count)
+                .map(|run| code.shuffle(all, run * runs.elements()..(run + 1) * runs.elements()))
+                .collect();
+        }
+        let values: Vec<Val> = values.iter().map(|&value| self.vector(value)).collect();
+        let joined = code.concat(&values);
+        let data = |run: u32| {
             let element = |at: u32| at % runs.values * LANES as u32 + run * runs.lanes() + at / runs.values;
             let lanes = run * runs.lanes()..(run + 1) * runs.lanes();
-            let data = match self.has_quads(runs) {
+            match self.has_quads(runs) {
                 true => code.join_quads(std::array::from_fn(|index| code.shuffle(values[index], lanes.clone()))),
                 false => code.shuffle(joined, (0..runs.elements()).map(element)),
-            };
+            }
+        };
+        (0..count).map(data).collect()
+    }
+
+    /// Stores all lanes, or else the active ones in the way that `idle` allows.
+    pub(super) fn store_runs(&self, runs: &Runs<'c>, data: &[Val<'c>], idle: Option<Idle>) {
+        let (code, align) = (self.code, runs.ty.bytes());
+        for (run, (&address, &data)) in (0..).zip(runs.addresses.iter().zip(data)) {
             match idle {
                 None => code.store(data, address, align, runs.volatile),
                 Some(Idle::MayTouch) => {
                     code.store(code.blend(self.element_mask(runs, run), data, address, align), address, align, false);
                 }
-                Some(Idle::MustAvoid) => self.store_masked(runs, lanes.start, data, address),
+                Some(Idle::MustAvoid) => self.store_masked(runs, run * runs.lanes(), data, address),
             }
         }
     }

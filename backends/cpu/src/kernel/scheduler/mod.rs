@@ -1,33 +1,30 @@
-//! Runs one block in the general form, keeping PTX's promise that every thread makes progress.
+//! Runs one block whose warps cannot keep step, keeping PTX's promise that every thread makes progress.
 //!
 //! Warps take turns, each until all its lanes have exited, wait at a barrier, or rest from polling. A block whose warps
 //! only poll is handed back to be parked. Invariant: all state is in [`Scheduler`], so a run can stop between any two
-//! steps and go on later, on another thread or under the other engine.
+//! steps and go on later, on another thread or from the interpreter in compiled code.
 
+mod engine;
+mod general;
 mod lanes;
+mod turns;
 
 use understudy_backend::FaultKind;
 use understudy_ir::{Barrier, LANES};
 
-use super::interpreter::{Program, WaitKind};
 use super::machine::{Machine, Outcome};
+use engine::Awaited;
+pub use engine::Engine;
+pub use general::General;
 use lanes::Warp;
-
-/// [`abi::GENERAL_ENTRY`](understudy_ir::abi::GENERAL_ENTRY)
-pub type GeneralEntry = unsafe extern "C" fn(&mut Machine, u32, u32, u32);
+pub use turns::Turns;
 
 /// How many barriers a block has.
 const BARRIERS: usize = 16;
 /// After this many rounds in which lanes rested and none exited, the block is probably waiting for another.
 const IDLE_ROUNDS: u32 = 16;
-
-/// What runs the code between waits.
-pub struct Engine<'a> {
-    pub program: &'a Program,
-    pub compiled: Option<GeneralEntry>,
-    /// How many more steps may be interpreted.
-    pub fuel: i64,
-}
+/// A block has this many more before it is first parked. The block that it waits for is often running on another core.
+const GRACE_ROUNDS: u32 = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pause {
@@ -58,7 +55,8 @@ pub struct Scheduler {
     waiting: u32,
     /// The warp whose turn it is.
     turn: u32,
-    idle_rounds: u32,
+    /// How many more idle rounds it takes to park the block.
+    patience: u32,
     /// Whether lanes have rested in this round.
     any_rested: bool,
     /// The address of the first warp's frame.
@@ -66,19 +64,20 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn start(&mut self, program: &Program, threads: u32, frames: u64) {
+    pub fn start(&mut self, engine: &impl Engine, threads: u32, frames: u64) {
         let warps = threads.div_ceil(LANES as u32);
         let lanes = |warp: u32| u32::MAX >> (LANES as u32).saturating_sub(threads - warp * LANES as u32);
         self.warps.clear();
-        self.warps.extend((0..warps).map(|warp| Warp::new(program.start, lanes(warp))));
-        (self.barriers, self.idle_rounds, self.any_rested) = Default::default();
+        self.warps.extend((0..warps).map(|warp| Warp::new(engine.start(), lanes(warp))));
+        (self.barriers, self.any_rested) = Default::default();
+        self.patience = IDLE_ROUNDS + GRACE_ROUNDS;
         (self.live, self.waiting, self.turn, self.frames) = (u32::MAX >> (32 - warps), 0, 0, frames);
     }
 
     /// # Safety
-    /// The machine must be set up for the engine's program, with the memory that this block started with, and its guard
+    /// The machine must be set up for the engine's code, with the memory that this block started with, and its guard
     /// must be running.
-    pub unsafe fn run(&mut self, machine: &mut Machine, engine: &mut Engine) -> Outcome<Pause> {
+    pub unsafe fn run(&mut self, machine: &mut Machine, engine: &mut impl Engine) -> Outcome<Pause> {
         while self.live != 0 && !machine.is_cancelled() {
             let runnable = self.live & !self.waiting;
             if runnable == 0 {
@@ -88,15 +87,15 @@ impl Scheduler {
             let later = runnable & u32::MAX.checked_shl(self.turn).unwrap_or(0);
             if later == 0 {
                 self.turn = 0;
-                self.idle_rounds += u32::from(std::mem::take(&mut self.any_rested));
-                if self.idle_rounds == IDLE_ROUNDS {
-                    self.idle_rounds = 0;
+                self.patience -= u32::from(std::mem::take(&mut self.any_rested));
+                if self.patience == 0 {
+                    self.patience = IDLE_ROUNDS;
                     return Ok(Pause::Polling);
                 }
                 continue;
             }
             self.turn = later.trailing_zeros();
-            self.select(machine, engine.program, self.turn);
+            self.select(machine, engine, self.turn);
             let warp = &mut self.warps[self.turn as usize];
             let before = warp.live;
             // SAFETY: the caller's promise, and `select` has pointed the machine at this warp.
@@ -105,15 +104,17 @@ impl Scheduler {
                     return Ok(Pause::OutOfFuel);
                 }
                 if warp.live != before {
-                    self.idle_rounds = 0;
+                    self.patience = self.patience.max(IDLE_ROUNDS);
                 }
                 if warp.wake() {
                     self.any_rested = true;
                 } else if warp.live == 0 {
                     self.live &= !(1 << self.turn);
-                    (0..BARRIERS).for_each(|id| self.release_if_complete(machine, engine.program, id));
+                    if self.waiting != 0 {
+                        (0..BARRIERS).for_each(|id| self.release_if_complete(machine, engine, id));
+                    }
                 } else {
-                    self.arrive(machine, engine.program)?;
+                    self.arrive(machine, engine)?;
                 }
             }
             self.turn += 1;
@@ -121,22 +122,22 @@ impl Scheduler {
         Ok(Pause::Finished)
     }
 
-    fn select(&self, machine: &mut Machine, program: &Program, warp: u32) {
+    fn select(&self, machine: &mut Machine, engine: &impl Engine, warp: u32) {
         machine.context.warp = warp;
-        machine.context.frame = self.frames + u64::from(warp) * u64::from(program.frame_bytes);
+        machine.context.frame = self.frames + u64::from(warp) * engine.frame_bytes();
     }
 
     /// Counts the current warp, all of whose lanes are at barrier instructions, as arrived.
-    unsafe fn arrive(&mut self, machine: &mut Machine, program: &Program) -> Outcome {
-        let areas = program.areas(machine);
+    unsafe fn arrive(&mut self, machine: &mut Machine, engine: &impl Engine) -> Outcome {
         let warp = &mut self.warps[self.turn as usize];
         let (mut id, mut waits) = (None, false);
         for group in &warp.at_barrier {
-            let wait = program.wait(group.pc).expect("the group is at a wait");
-            let WaitKind::Barrier(kind) = wait.kind else { unreachable!("the group is at a barrier") };
+            let Some(Awaited::Barrier(kind)) = engine.awaited(group.pc) else {
+                unreachable!("the group is at a barrier")
+            };
             let lane = group.mask.trailing_zeros() as usize;
             // SAFETY: the verifier has checked the types of a barrier's arguments.
-            let arg = |index: usize| unsafe { areas.row(wait.operands[index]).lanes::<u32>()[lane] };
+            let arg = |index: usize| unsafe { engine.argument(machine, group.pc, index).lanes::<u32>()[lane] };
             let number = arg(0) as usize;
             if *id.get_or_insert(number) != number || number >= BARRIERS {
                 let what = format_args!("used barrier {number}: a warp must agree on one, below {BARRIERS}");
@@ -147,7 +148,7 @@ impl Scheduler {
             waits |= kind != Barrier::Arrive;
             if kind == Barrier::Count {
                 // SAFETY: as above.
-                barrier.count += (unsafe { *areas.row(wait.operands[2]).mask() } & group.mask).count_ones();
+                barrier.count += (unsafe { *engine.argument(machine, group.pc, 2).mask() } & group.mask).count_ones();
             }
         }
         let Some(id) = id else { return Ok(()) };
@@ -158,15 +159,15 @@ impl Scheduler {
                 self.barriers[id].waiting |= 1 << self.turn;
                 self.waiting |= 1 << self.turn;
             } else {
-                warp.pass_barrier(machine, program, 0);
+                warp.pass_barrier(machine, engine, 0);
             }
-            self.release_if_complete(machine, program, id);
+            self.release_if_complete(machine, engine, id);
         }
         Ok(())
     }
 
     /// Warps that have exited count as arrived.
-    unsafe fn release_if_complete(&mut self, machine: &mut Machine, program: &Program, id: usize) {
+    unsafe fn release_if_complete(&mut self, machine: &mut Machine, engine: &impl Engine, id: usize) {
         let barrier = self.barriers[id];
         let is_complete =
             barrier.waiting == self.live || (barrier.expected != 0 && barrier.arrived >= barrier.expected);
@@ -176,9 +177,9 @@ impl Scheduler {
         self.barriers[id] = BarrierState::default();
         self.waiting &= !barrier.waiting;
         for warp in super::row::lanes_of(barrier.waiting) {
-            self.select(machine, program, warp as u32);
+            self.select(machine, engine, warp as u32);
             // SAFETY: the caller's promise, and the machine points at this warp.
-            unsafe { self.warps[warp].pass_barrier(machine, program, barrier.count) };
+            unsafe { self.warps[warp].pass_barrier(machine, engine, barrier.count) };
         }
     }
 }

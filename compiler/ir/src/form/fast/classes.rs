@@ -111,8 +111,11 @@ impl Affine {
         known: u32,
         low: u64,
     ) -> Affine {
+        // Strides that cancel say nothing of lanes that have wrapped, and a stride of 0 promises that they are equal.
+        let may_differ = |bit: usize| [self, other].iter().any(|part| part.may_wrap && part.strides[bit] != Some(0));
+        let stride = |bit: usize| stride(self.strides[bit], other.strides[bit]).filter(|&s| s != 0 || !may_differ(bit));
         Affine {
-            strides: std::array::from_fn(|bit| stride(self.strides[bit], other.strides[bit])),
+            strides: std::array::from_fn(stride),
             per_warp: self.per_warp | other.per_warp,
             may_wrap: self.may_wrap | other.may_wrap,
             known,

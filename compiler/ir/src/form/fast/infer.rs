@@ -3,7 +3,7 @@
 //! It starts from the hope that nothing varies and only ever gives ground, so it ends, and counters stay uniform.
 
 use super::{Affine, Class, LANE_BITS, Plan, Region, Schedule, reads_mutable};
-use crate::{Block, Convert, Function, Instruction, Op, Order, Space, Special, Type, Value, WarpOp};
+use crate::{Block, Convert, Function, Instruction, Op, Order, Routine, Space, Special, Type, Value, WarpOp};
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
@@ -16,14 +16,13 @@ pub fn run(plan: &mut Plan) {
             for (&param, &carried) in region.function.params().iter().zip(&region.carried) {
                 region.classes[param] = plan.carried[carried].1;
             }
-            region.settle();
-            let region = &plan.regions[index];
-            for (next, args) in region.flow.order.iter().filter_map(|&block| region.barrier(block)) {
-                for (&arg, &carried) in args.iter().zip(&plan.regions[next].carried) {
-                    changed |= widen(&mut plan.carried[carried].1, region.classes[arg]);
-                }
+            if let Some(answer) = region.answer() {
+                region.classes[answer] = region.follows_barrier().then_some(Affine::UNIFORM).into();
             }
+            region.settle();
+            changed |= pass_on(plan, index);
         }
+        changed |= plan.find_parts();
         if !changed {
             // What only a region that is never entered would set.
             plan.carried
@@ -32,6 +31,21 @@ pub fn run(plan: &mut Plan) {
                 .for_each(|c| changed |= widen(&mut c.1, Class::Varying));
         }
     }
+}
+
+/// Widens the classes of what a region leaves for the next. Gives whether any changed.
+fn pass_on(plan: &mut Plan, index: usize) -> bool {
+    let (region, mut changed) = (&plan.regions[index], false);
+    for &block in &region.flow.order {
+        let Some(departure) = plan.departure(region, block) else { continue };
+        for (&arg, &carried) in departure.carried.iter().zip(&plan.regions[departure.region].carried) {
+            // Lanes that are elsewhere may still need the old value, or bring another.
+            let is_mixed = region.is_parted && !region.passes_on(arg, carried);
+            let class = if is_mixed { Class::Varying } else { region.classes[arg] };
+            changed |= widen(&mut plan.carried[carried].1, class);
+        }
+    }
+    changed
 }
 
 fn constant_classes(function: &Function) -> SecondaryMap<Value, Class> {
@@ -134,7 +148,7 @@ fn result(function: &Function, inst: &Instruction, args: &[Class]) -> Class {
             all_uniform && access.space != Space::Local,
             any_per_warp || access.order != Order::Weak || access.space == Space::WarpLocal,
         ),
-        (Op::ActiveMask, _) => uniform_if(true, true),
+        (Op::ActiveMask | Op::Routine(Routine::Time), _) => uniform_if(true, true),
         (Op::Warp(WarpOp::Shuffle), &[_, _, lane]) => uniform_if(lane.is_uniform(), true),
         (Op::Warp(WarpOp::Ballot | WarpOp::Reduce(_)), &[mask, _]) => uniform_if(mask.is_uniform(), true),
         (op, _) => uniform_if(op.is_pure() && all_uniform, any_per_warp),

@@ -1,50 +1,86 @@
-//! The fast form, for kernels whose warps can run from one barrier to the next without a scheduler.
+//! The fast form, in which the lanes of a warp run from one wait to the next without a scheduler.
 //!
-//! The kernel is cut at its barriers into *regions*. A block runs by taking each of its warps through a region, then
-//! going on to the region that they all asked for. Within a region the lanes of a warp follow a fixed [`Schedule`] under
-//! a mask, and each value has a [`Class`] that says how it differs between lanes.
+//! The kernel is cut into *regions* wherever threads wait, which is mostly at barriers. Within a region the lanes of a
+//! warp follow a fixed [`Schedule`] under a mask, and each value has a [`Class`] that says how it differs between lanes.
+//! The [`Pace`] says who chooses the next region.
 
 mod classes;
 mod infer;
+mod parting;
 mod regions;
 mod schedule;
+mod solo;
 mod specialise;
+mod waits;
 
 pub use classes::{Affine, Class, LANE_BITS};
 pub use infer::classes_within_block;
 pub use schedule::{Schedule, Step};
+pub use waits::Wait;
 
-use crate::analysis::{Flow, polling_blocks};
-use crate::{Barrier, Block, Function, Op, Shape, Space, Terminator, Type, Value};
-use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
+use crate::analysis::Flow;
+use crate::{Block, Function, Op, Shape, Space, Terminator, Type, Value, abi};
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+use rustc_hash::FxHashSet;
 
-/// A value that lives across a barrier.
+/// Cutting at one warp operation can make others doubtful. Real kernels settle in two or three plans.
+const MAX_PLANS: usize = 5;
+
+/// A value that lives across a wait.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Carried(u32);
 entity_impl!(Carried, "carried");
 
-/// The code from the kernel's start, or from one barrier, up to the next barriers.
+/// The code from the kernel's start, or from one wait, up to the next waits.
 pub struct Region {
-    /// A `Return` is a barrier: its values are the next region's number, then that region's parameters.
+    /// A `Return` is a wait: its values are the next region's number, the wait's operands, and what that region carries.
     pub function: Function,
-    /// What each parameter holds.
+    /// What comes before it, unless it is the first.
+    pub wait: Option<Wait>,
+    /// What each parameter holds. One more parameter, if there is one, is the result of the wait.
     pub carried: Vec<Carried>,
     pub flow: Flow,
     pub classes: SecondaryMap<Value, Class>,
     /// How the lanes of one warp go through it.
     pub schedule: Schedule,
-    /// How all the threads of a block would, if they were one warp.
+    /// The headers of the loops that each lane runs by itself.
+    pub solo: Vec<Block>,
+    /// Whether lanes may leave it while others of their warp, which have not exited, are elsewhere.
+    pub is_parted: bool,
+    /// Whether they may enter it so.
+    pub is_partial: bool,
+    /// How all the threads of a block would go through it, if they were one warp.
     block_schedule: Schedule,
     /// Whether its warps can order themselves by atomics, and so read different values from one place without a race.
     synchronises: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// Compiled code takes each warp of a block through a region, and goes on to the one that they all asked for.
+    InStep {
+        /// Whether some threads may exit while others go on to a barrier.
+        exits_early: bool,
+    },
+    /// The general form's scheduler calls a region for some lanes of a warp, and hears where they wait next.
+    ByTurns,
 }
 
 pub struct Plan {
     /// A block starts in the first.
     pub regions: Vec<Region>,
     pub carried: PrimaryMap<Carried, (Type, Class)>,
-    /// Whether some threads may exit while others go on to a barrier.
-    pub exits_early: bool,
+    pub pace: Pace,
+    /// Whether some lanes of a warp may exit while others go on to a wait.
+    pub loses_lanes: bool,
+}
+
+/// How lanes leave a region for another.
+pub struct Departure<'a> {
+    pub region: usize,
+    /// The arguments of the instruction at which they wait.
+    pub operands: &'a [Value],
+    pub carried: &'a [Value],
 }
 
 /// Why a kernel needs the general form.
@@ -52,12 +88,6 @@ pub struct Plan {
 pub enum Obstacle {
     #[error("it has recursion, a very large function, or a loop with two entries")]
     Irreducible,
-    #[error("a loop may wait for another thread")]
-    Polling,
-    #[error("it has a barrier for only some threads, or one that reduces")]
-    SpecialBarrier,
-    #[error("threads may wait at different barriers")]
-    DivergentBarrier,
     #[error("lanes may wait at different warp operations")]
     DivergentWarpOperation,
     #[error("it has too many paths between barriers")]
@@ -66,18 +96,7 @@ pub enum Obstacle {
 
 /// What rules the fast form out whatever the block's shape, as far as a quick look shows.
 pub fn obstacle(prepared: &Function) -> Option<Obstacle> {
-    let flow = Flow::of(prepared);
-    let is_special = |inst: &crate::Instruction| match inst.op {
-        Op::Barrier(Barrier::Sync) => prepared.as_constant(inst.args[1]) != Some(0),
-        op => matches!(op, Op::Barrier(_)),
-    };
-    if !flow.reducible {
-        Some(Obstacle::Irreducible)
-    } else if !polling_blocks(prepared, &flow).is_empty() {
-        Some(Obstacle::Polling)
-    } else {
-        prepared.all_instructions().any(is_special).then_some(Obstacle::SpecialBarrier)
-    }
+    (!Flow::of(prepared).reducible).then_some(Obstacle::Irreducible)
 }
 
 impl Plan {
@@ -85,13 +104,36 @@ impl Plan {
         obstacle(prepared).map_or(Ok(()), Err)?;
         let mut function = prepared.clone();
         specialise::run(&mut function, shape);
-        let mut plan = regions::cut(function)?;
-        infer::run(&mut plan);
-        for region in &plan.regions {
-            plan.exits_early |= region.check_barriers()?;
-            region.check_warp_operations()?;
+        let mut doubtful = FxHashSet::default();
+        for _ in 0..MAX_PLANS {
+            let mut plan = regions::cut(function.clone(), &doubtful)?;
+            infer::run(&mut plan);
+            let known = doubtful.len();
+            doubtful.extend(plan.doubtful_sites()?);
+            if doubtful.len() == known {
+                return plan.finish();
+            }
         }
-        Ok(plan)
+        Err(Obstacle::DivergentWarpOperation)
+    }
+
+    fn finish(mut self) -> Result<Plan, Obstacle> {
+        self.regions.iter_mut().for_each(|region| region.solo = region.solo_loops());
+        self.loses_lanes = self.regions.iter().any(|region| region.loses(&region.schedule) || region.loses_part());
+        if self.can_keep_step() {
+            self.pace = Pace::InStep { exits_early: self.regions.iter().any(Region::exits_early) };
+        } else if !self.regions.iter().enumerate().all(|(number, region)| abi::Turn::fits(number, region.wait)) {
+            return Err(Obstacle::TooLarge);
+        }
+        Ok(self)
+    }
+
+    /// If `block` of `region` ends at a wait, where its lanes go and what they take.
+    pub fn departure<'a>(&self, region: &'a Region, block: Block) -> Option<Departure<'a>> {
+        let Terminator::Return(values) = &region.function[block].terminator else { return None };
+        let next = region.wait_at(block)?;
+        let (operands, carried) = values[1..].split_at(values.len() - 1 - self.regions[next].carried.len());
+        Some(Departure { region: next, operands, carried })
     }
 }
 
@@ -100,51 +142,28 @@ fn reads_mutable(op: Op) -> bool {
 }
 
 impl Region {
-    /// If `block` ends at a barrier, the region after it and that region's arguments.
-    pub fn barrier(&self, block: Block) -> Option<(usize, &[Value])> {
+    /// If `block` ends at a wait, the region after it.
+    fn wait_at(&self, block: Block) -> Option<usize> {
         let Terminator::Return(values) = &self.function[block].terminator else { return None };
-        Some((self.function.as_constant(values[0])? as usize, &values[1..]))
+        Some(self.function.as_constant(values[0])? as usize)
     }
 
-    /// The blocks from which one that `wanted` picks can be reached, those included.
-    fn reaching(&self, wanted: impl Fn(Block) -> bool) -> EntitySet<Block> {
-        let mut reaching = EntitySet::new();
-        let mut work: Vec<Block> = self.flow.order.iter().copied().filter(|&block| wanted(block)).collect();
-        while let Some(block) = work.pop() {
-            if reaching.insert(block) {
-                work.extend(&self.flow.predecessors[block]);
-            }
-        }
-        reaching
+    /// The regions that may come next, each once.
+    pub fn successors(&self) -> impl Iterator<Item = usize> {
+        self.flow.order.iter().filter_map(|&block| self.wait_at(block))
     }
 
-    /// Checks that all threads that don't exit come to the same barrier. Gives whether some may exit meanwhile.
-    fn check_barriers(&self) -> Result<bool, Obstacle> {
-        let to_barrier = self.reaching(|block| self.barrier(block).is_some());
-        // In `if (*found) return;` another block may set the flag between two warps. That is a race, but a common one.
-        let is_flag =
-            |inst: &crate::Instruction| reads_mutable(inst.op) && self.classes[inst.results[0]].is_block_uniform();
-        let may_race = to_barrier.contains(Function::ENTRY) && self.function.all_instructions().any(is_flag);
-        let mut exits_early = false;
-        for &block in &self.flow.order {
-            let pending = &self.block_schedule[block].pending;
-            let others_go_on = pending.iter().any(|&other| to_barrier.contains(other));
-            match self.function[block].terminator {
-                Terminator::Return(_) if others_go_on => return Err(Obstacle::DivergentBarrier),
-                Terminator::Return(_) => exits_early |= !pending.is_empty(),
-                Terminator::Exit => exits_early |= others_go_on || may_race,
-                _ => {}
-            }
-        }
-        Ok(exits_early)
+    fn follows_barrier(&self) -> bool {
+        matches!(self.wait, Some(Wait::Barrier(_)))
     }
 
-    /// Checks that lanes absent from a warp operation cannot be its partners by coming to another before a barrier.
-    fn check_warp_operations(&self) -> Result<(), Obstacle> {
-        let has_one = |block: Block| self.function.instructions(block).any(|inst| inst.op.is_collective());
-        let to_one = self.reaching(has_one);
-        let has_rival = |block: Block| self.schedule[block].pending.iter().any(|&other| to_one.contains(other));
-        let divergent = self.flow.order.iter().any(|&block| has_one(block) && has_rival(block));
-        if divergent { Err(Obstacle::DivergentWarpOperation) } else { Ok(()) }
+    /// The parameter that is the result of the wait before it.
+    pub fn answer(&self) -> Option<Value> {
+        self.function.params().get(self.carried.len()).copied()
+    }
+
+    /// Whether `value` is what the region was given as `carried`, so that passing it on changes nothing.
+    pub fn passes_on(&self, value: Value, carried: Carried) -> bool {
+        self.function.params().iter().zip(&self.carried).any(|pair| pair == (&value, &carried))
     }
 }

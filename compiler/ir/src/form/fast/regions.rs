@@ -1,16 +1,17 @@
-//! Cuts a function at its barriers into regions, each a function of the values that reach it.
+//! Cuts a function at its waits into regions, each a function of the values that reach it.
 //!
-//! Code that several barriers lead to is copied into each of their regions. A value that is a short formula of the
+//! Code that several waits lead to is copied into each of their regions. A value that is a short formula of the
 //! thread's indices and the parameters is computed again rather than carried.
 
-use super::{Carried, Class, Obstacle, Plan, Region, Schedule};
+use super::waits::{self, Cut};
+use super::{Carried, Class, Obstacle, Pace, Plan, Region, Schedule, Wait};
 use crate::analysis::{Flow, live_in};
 use crate::copy::Copier;
 use crate::passes::variables::{demote, promote};
 use crate::passes::{loops, simplify};
-use crate::{Binary, Block, Builder, Function, Instruction, Op, Order, Terminator, Type, Value, Values, Variable};
+use crate::{Binary, Builder, Function, Instruction, Op, Order, Terminator, Type, Value, Values, Variable};
 use cranelift_entity::{PrimaryMap, SecondaryMap};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The most operations that a value may take and still be computed again.
 const MAX_FORMULA: u32 = 24;
@@ -18,35 +19,37 @@ const MAX_FORMULA: u32 = 24;
 const MAX_GROWTH: usize = 4;
 const SPARE_INSTRUCTIONS: usize = 2000;
 
-pub fn cut(mut function: Function) -> Result<Plan, Obstacle> {
+/// `doubtful` is as for [`waits::isolate`].
+pub fn cut(mut function: Function, doubtful: &FxHashSet<u32>) -> Result<Plan, Obstacle> {
     let mut allowance = function.all_instructions().count() * MAX_GROWTH + SPARE_INSTRUCTIONS;
-    let barriers = function.split_after(|op| matches!(op, Op::Barrier(_)));
-    barriers.iter().for_each(|&(block, _)| _ = function[block].insts.pop());
+    let cuts = waits::isolate(&mut function, doubtful);
     let live = live_in(&function, &Flow::of(&function));
     let original = function.clone();
     let costs = formula_costs(&original);
     let is_carried = |value: &Value| costs[*value].is_none();
-    let variables = demote(&mut function, barriers.iter().flat_map(|&(_, after)| &live[after]).copied());
+    let variables = demote(&mut function, cuts.list.iter().flat_map(|cut| &live[cut.after]).copied());
     let variable = |value: Value| variables[value].expect("it was demoted");
 
-    for (number, &(block, after)) in (1..).zip(&barriers) {
-        let mut builder = Builder::new(&mut function, block);
+    for (number, cut) in (1..).zip(&cuts.list) {
+        let mut builder = Builder::new(&mut function, cut.block);
         let mut values = Values::from_elem(builder.constant(Type::B32, number), 1);
-        values.extend(live[after].iter().copied().filter(is_carried).map(|value| builder.get(variable(value))));
+        let carried = live[cut.after].iter().copied().filter(is_carried).map(variable);
+        values.extend(cut.operands.iter().copied().chain(carried).map(|variable| builder.get(variable)));
         builder.terminate(Terminator::Return(values));
     }
 
-    let mut plan = Plan { regions: Vec::new(), carried: PrimaryMap::new(), exits_early: false };
+    let mut plan = Plan { regions: Vec::new(), carried: PrimaryMap::new(), pace: Pace::ByTurns, loses_lanes: true };
     let mut numbers: FxHashMap<Value, Carried> = FxHashMap::default();
-    for start in std::iter::once(Function::ENTRY).chain(barriers.iter().map(|&(_, after)| after)) {
+    for cut in std::iter::once(None).chain(cuts.list.iter().map(Some)) {
+        let start = cut.map_or(Function::ENTRY, |cut| cut.after);
         let inputs = live[start].iter().map(|&value| (value, variable(value), is_carried(&value)));
-        let extracted = extract(&function, &original, start, inputs);
+        let extracted = extract(&function, &original, cut, cuts.tries, inputs);
         allowance = allowance.checked_sub(extracted.all_instructions().count()).ok_or(Obstacle::TooLarge)?;
         let number = |&value: &Value| {
             *numbers.entry(value).or_insert_with(|| plan.carried.push((original.ty(value), Class::Unknown)))
         };
         let carried = live[start].iter().filter(|value| is_carried(value)).map(number).collect();
-        plan.regions.push(shape(extracted, carried)?);
+        plan.regions.push(shape(extracted, cut.map(|cut| cut.wait), carried)?);
     }
     Ok(plan)
 }
@@ -71,16 +74,17 @@ fn formula_costs(function: &Function) -> SecondaryMap<Value, Option<u32>> {
     costs
 }
 
-/// The function of the blocks that `start` reaches. Each input is a value, its variable, and whether it is carried.
+/// The function of the blocks that follow the cut. Each input is a value, its variable, and whether it is carried.
 fn extract(
     demoted: &Function,
     original: &Function,
-    start: Block,
+    cut: Option<&Cut>,
+    tries: Variable,
     inputs: impl Iterator<Item = (Value, Variable, bool)>,
 ) -> Function {
     let mut region = Function::new(&demoted.name, &[], &[]);
     let mut copier = Copier::new(demoted);
-    let body = copier.copy(&demoted.order_from(start), &mut region);
+    let body = copier.copy(&demoted.order_from(cut.map_or(Function::ENTRY, |cut| cut.after)), &mut region);
     let mut builder = Builder::new(&mut region, Function::ENTRY);
     let mut computed = FxHashMap::default();
     for (value, variable, is_carried) in inputs {
@@ -88,6 +92,12 @@ fn extract(
             true => builder.function.add_param(Function::ENTRY, original.ty(value)),
             false => recompute(&mut builder, original, value, &mut computed),
         };
+        let variable = copier.variable(variable, builder.function);
+        builder.set(variable, value);
+    }
+    let answer = cut.and_then(|cut| cut.answer).map(|to| (to, builder.function.add_param(Function::ENTRY, Type::B32)));
+    let is_first_try = cut.is_none_or(|cut| matches!(cut.wait, Wait::Barrier(_)));
+    for (variable, value) in answer.into_iter().chain([(tries, builder.constant(Type::B1, is_first_try.into()))]) {
         let variable = copier.variable(variable, builder.function);
         builder.set(variable, value);
     }
@@ -110,7 +120,7 @@ fn recompute(builder: &mut Builder, original: &Function, value: Value, done: &mu
     copy
 }
 
-fn shape(mut function: Function, carried: Vec<Carried>) -> Result<Region, Obstacle> {
+fn shape(mut function: Function, wait: Option<Wait>, carried: Vec<Carried>) -> Result<Region, Obstacle> {
     // A region that starts inside a loop can enter it at two places.
     if !Flow::of(&function).reducible {
         return Err(Obstacle::Irreducible);
@@ -128,7 +138,11 @@ fn shape(mut function: Function, carried: Vec<Carried>) -> Result<Region, Obstac
         synchronises,
         flow: Flow::of(&function),
         function,
+        wait,
         carried,
+        solo: Vec::new(),
+        is_parted: false,
+        is_partial: false,
         classes: SecondaryMap::new(),
         schedule: Schedule::default(),
         block_schedule: Schedule::default(),

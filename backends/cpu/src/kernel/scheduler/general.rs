@@ -1,0 +1,123 @@
+//! The general form as the scheduler's engine, interpreted or compiled.
+
+use smallvec::SmallVec;
+use understudy_ir::abi::ROW_BYTES;
+use understudy_ir::{LANES, Type};
+
+use super::engine::{Awaited, Engine, Group};
+use crate::kernel::code::GeneralEntry;
+use crate::kernel::interpreter::{Areas, Program, Wait, WaitKind, blend};
+use crate::kernel::machine::{Machine, Outcome};
+use crate::kernel::row::Row;
+
+pub struct General<'a> {
+    pub program: &'a Program,
+    pub compiled: Option<GeneralEntry>,
+    /// How many more steps may be interpreted.
+    pub fuel: i64,
+}
+
+impl General<'_> {
+    fn wait(&self, pc: u32) -> &Wait {
+        self.program.wait(pc).expect("the lanes are at a wait")
+    }
+}
+
+impl Engine for General<'_> {
+    fn start(&self) -> u32 {
+        self.program.start
+    }
+
+    fn frame_bytes(&self) -> u64 {
+        self.program.frame_bytes.into()
+    }
+
+    fn has_fuel(&self) -> bool {
+        self.fuel >= 0
+    }
+
+    fn awaited(&self, pc: u32) -> Option<Awaited> {
+        self.program.wait(pc).map(|wait| match wait.kind {
+            WaitKind::Lanes(_) => Awaited::Lanes,
+            WaitKind::Warp(_) => Awaited::Warp,
+            WaitKind::Barrier(barrier) => Awaited::Barrier(barrier),
+        })
+    }
+
+    fn argument(&self, machine: &Machine, pc: u32, index: usize) -> Row {
+        self.program.areas(machine).row(self.wait(pc).operands[index])
+    }
+
+    fn after(&self, pc: u32) -> u32 {
+        self.wait(pc).next
+    }
+
+    unsafe fn run(
+        &mut self,
+        machine: &mut Machine,
+        group: Group,
+        limit: u32,
+        mut go: impl FnMut(Group, bool),
+    ) -> Outcome {
+        // SAFETY: the caller's promise.
+        let stop = unsafe {
+            match self.compiled {
+                None => self.program.run(machine, group.pc, group.mask, limit, &mut self.fuel)?,
+                Some(entry) => {
+                    entry(machine, group.pc, group.mask, limit);
+                    machine.context.stop
+                }
+            }
+        };
+        for (pc, mask) in stop.pcs.into_iter().zip(stop.masks).filter(|&(_, mask)| mask != 0) {
+            go(Group { pc, mask }, self.program.polls(stop.from, pc));
+        }
+        Ok(())
+    }
+
+    unsafe fn meet(&self, machine: &mut Machine, groups: &[Group]) -> Outcome {
+        let lanes = groups.iter().fold(0, |lanes, group| lanes | group.mask);
+        let areas = self.program.areas(machine);
+        let parts = || groups.iter().map(|group| (self.wait(group.pc), group.mask));
+        // SAFETY: the caller's promise. Gathered rows have the site's types, and room for the widest.
+        unsafe {
+            let mut gathered = if groups.len() > 1 { gather(&areas, parts()) } else { Vec::new() };
+            for (wait, mask) in parts() {
+                let (WaitKind::Lanes(site) | WaitKind::Warp(site)) = &wait.kind else { unreachable!("not a barrier") };
+                let mut rows: SmallVec<[Row; 8]> = wait.operands.iter().map(|&at| areas.row(at)).collect();
+                for (row, copy) in rows[..site.args.len()].iter_mut().zip(&mut gathered) {
+                    *row = Row(copy.as_mut_ptr().cast());
+                }
+                site.execute(machine, lanes, &rows)?;
+                wait.moves.iter().for_each(|copy| copy.run(&areas, mask));
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn give_count(&self, machine: &Machine, group: Group, count: u32) {
+        let (areas, wait) = (self.program.areas(machine), self.wait(group.pc));
+        if let ([copy], Some(&result)) = (&*wait.moves, wait.operands.last()) {
+            // SAFETY: a barrier's only result is a count.
+            unsafe {
+                areas.row(result).fill(Type::B32, count.into());
+                copy.run(&areas, group.mask);
+            }
+        }
+    }
+}
+
+/// The arguments of partners that are at different instructions, as one set of rows.
+unsafe fn gather<'a>(areas: &Areas, parts: impl Iterator<Item = (&'a Wait, u32)>) -> Vec<[u64; LANES]> {
+    const _: () = assert!(size_of::<[u64; LANES]>() == ROW_BYTES as usize);
+    let mut rows = Vec::new();
+    for (wait, mask) in parts {
+        let (WaitKind::Lanes(site) | WaitKind::Warp(site)) = &wait.kind else { continue };
+        rows.resize(rows.len().max(site.args.len()), [0; LANES]);
+        for ((row, &ty), &operand) in rows.iter_mut().zip(&site.args).zip(&wait.operands) {
+            // SAFETY: the operand has this type, and `row` has room for any.
+            unsafe { blend(ty)(Row(row.as_mut_ptr().cast()), areas.row(operand), mask) };
+        }
+    }
+    rows
+}

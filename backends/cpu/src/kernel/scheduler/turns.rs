@@ -1,0 +1,92 @@
+//! The fast form by turns as the scheduler's engine: compiled regions, between which lanes wait in their [`Parlour`].
+
+use understudy_ir::abi::{EXITED, Parlour, Turn};
+use understudy_ir::form::fast::Wait;
+use understudy_ir::{LANES, Type};
+
+use super::engine::{Awaited, Engine, Group};
+use crate::kernel::code::TurnEntry;
+use crate::kernel::machine::{Machine, Outcome};
+use crate::kernel::row::{Row, lanes_of};
+
+pub struct Turns {
+    pub entry: TurnEntry,
+    pub frame_bytes: u64,
+}
+
+fn parlour(machine: &Machine) -> *mut Parlour {
+    machine.context.frame as *mut Parlour
+}
+
+fn operand(machine: &Machine, index: usize, ty: Type) -> Row {
+    Row(parlour(machine).cast::<u8>().wrapping_add(Parlour::operand(index, ty)))
+}
+
+impl Engine for Turns {
+    fn start(&self) -> u32 {
+        Turn::new(0, None).0
+    }
+
+    fn frame_bytes(&self) -> u64 {
+        self.frame_bytes
+    }
+
+    fn has_fuel(&self) -> bool {
+        true
+    }
+
+    fn awaited(&self, pc: u32) -> Option<Awaited> {
+        match Turn(pc).wait()? {
+            Wait::Barrier(barrier) => Some(Awaited::Barrier(barrier)),
+            Wait::Meeting(_) => Some(Awaited::Lanes),
+            Wait::Poll => None,
+        }
+    }
+
+    fn argument(&self, machine: &Machine, _: u32, index: usize) -> Row {
+        // Only a barrier is asked for a third, which is what it counts.
+        operand(machine, index, if index == 2 { Type::B1 } else { Type::B32 })
+    }
+
+    fn after(&self, pc: u32) -> u32 {
+        Turn::new(Turn(pc).region(), None).0
+    }
+
+    unsafe fn run(&mut self, machine: &mut Machine, group: Group, _: u32, mut go: impl FnMut(Group, bool)) -> Outcome {
+        let mut exited = group.mask;
+        // SAFETY: the caller's promise, and the code's that the frame starts with a parlour.
+        let parlour = unsafe {
+            (*parlour(machine)).group_count = 0;
+            (self.entry)(machine, Turn(group.pc).region(), group.mask);
+            &*parlour(machine)
+        };
+        for &[pc, mask] in &parlour.groups[..parlour.group_count as usize] {
+            exited &= !mask;
+            go(Group { pc, mask }, Turn(pc).wait() == Some(Wait::Poll));
+        }
+        go(Group { pc: EXITED, mask: exited }, false);
+        Ok(())
+    }
+
+    unsafe fn meet(&self, machine: &mut Machine, groups: &[Group]) -> Outcome {
+        let lanes = groups.iter().fold(0, |lanes, group| lanes | group.mask);
+        for group in groups {
+            let Some(Wait::Meeting(site)) = Turn(group.pc).wait() else { unreachable!("the group is at a meeting") };
+            let (site, mut results) = (&machine.sites[site as usize], [0u32; LANES]);
+            let result = Row(results.as_mut_ptr().cast());
+            let rows: [Row; 4] =
+                std::array::from_fn(|at| site.args.get(at).map_or(result, |&ty| operand(machine, at, ty)));
+            // SAFETY: the caller's promise. The parlour has the site's arguments, and a result is a word.
+            unsafe {
+                site.execute(machine, lanes, &rows[..site.rows()])?;
+                lanes_of(group.mask).for_each(|lane| (*parlour(machine)).answer[lane] = results[lane]);
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn give_count(&self, machine: &Machine, _: Group, count: u32) {
+        // SAFETY: the caller's promise. All the warp's lanes are at the barrier, so none has another answer to read.
+        unsafe { (*parlour(machine)).answer = [count; LANES] }
+    }
+}
