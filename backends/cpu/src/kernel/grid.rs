@@ -23,6 +23,8 @@ use super::{Services, site};
 /// Our frames can be larger than those of NVIDIA's compiler, and a program must not overflow here when it would not
 /// there. A stack costs memory only as deep as it is used.
 const STACK_FACTOR: u32 = 8;
+/// A GPU gives out shared memory in these units and checks no finer. NVIDIA's compiler widens loads into the slack.
+const SHARED_GRANULE: u32 = 128;
 /// A block that has been interpreted for this many times [`HOT_STEPS`] asks for the general form, which it can switch to
 /// on the way.
 const LONG_BLOCK: u32 = 16;
@@ -103,7 +105,7 @@ impl Grid {
             execute: site::execute_for_compiled as *const () as u64,
             grid_size: launch.grid,
             block_size: launch.block,
-            shared_bytes: kernel.shared_bytes + launch.dynamic_shared,
+            shared_bytes: (kernel.shared_bytes + launch.dynamic_shared).next_multiple_of(SHARED_GRANULE),
             dynamic_shared_bytes: launch.dynamic_shared,
             local_bytes: local.next_multiple_of(kernel.entry().frame_align.max(16)),
             ..Context::default()
