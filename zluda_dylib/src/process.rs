@@ -66,7 +66,10 @@ fn start() -> Result<&'static Driver> {
 
 fn open_backend(options: &Options) -> Result<Arc<dyn Backend>> {
     match options.backend {
-        understudy_options::Backend::Cpu => Ok(Arc::new(understudy_cpu::CpuBackend::new(options)?)),
+        understudy_options::Backend::Cpu => {
+            sys::load_compiler_shim();
+            Ok(Arc::new(understudy_cpu::CpuBackend::new(options)?))
+        }
     }
 }
 
