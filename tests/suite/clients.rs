@@ -3,7 +3,9 @@
 
 use std::path::Path;
 
-use understudy_testkit::{Nvcc, Product, Run, Tool, understudy};
+use understudy_testkit::{ENGINES, Nvcc, Product, Run, Tool, understudy};
+
+use crate::messages::says_once;
 
 const COMPILERS: [&str; 2] = ["libnvrtc.so.13", "libnvJitLink.so.13"];
 
@@ -50,4 +52,14 @@ fn a_closed_library_is_named_once_however_it_fails() {
 
     let outcome = understudy().arg("run").args([&program, &cubin]).run().expect_success();
     assert!(["a library such as cuBLAS", "clear that cache"].iter().all(|it| outcome.stderr.contains(it)), "{outcome}");
+}
+
+/// The bound is an H200's. Numba's kernels read up to it.
+#[test]
+fn shared_memory_ends_at_a_multiple_of_128_bytes() {
+    let program = Nvcc::new("tests/programs/shared_slack.cu").program();
+    for engine in ENGINES {
+        let read = |offset| understudy().args(["run", "--engine", engine]).arg(&program).arg(offset).run().stdout;
+        assert_eq!(["124", "128"].map(read), ["0", "700"]);
+    }
 }

@@ -1,6 +1,7 @@
 //! The one integration test binary, with a module for each area. One binary links once.
 
 mod api;
+mod clients;
 mod command;
 mod conformance;
 mod differential;

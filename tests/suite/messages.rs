@@ -9,7 +9,7 @@ use crate::samples::Sample;
 
 /// Asserts that we wrote exactly one message, and that it holds all of `parts`.
 #[track_caller]
-fn says_once(outcome: &Outcome, parts: &[&str]) {
+pub fn says_once(outcome: &Outcome, parts: &[&str]) {
     assert_eq!(outcome.stderr.matches("understudy: ").count(), 1, "{outcome}");
     assert!(parts.iter().all(|part| outcome.stderr.contains(part)), "{parts:?}: {outcome}");
 }

@@ -6,7 +6,7 @@ use cuda_types::*;
 use understudy_options::message;
 use zluda_api::{Context, Driver, Error, Result, Stream, StreamRef};
 
-use crate::{log, process};
+use crate::{closed, log, process};
 
 /// One call of an entry point. The entry points are its methods.
 #[derive(Clone, Copy)]
@@ -57,7 +57,7 @@ pub fn guard(name: &'static str, body: impl FnOnce() -> Result) -> CUresult {
 #[inline(never)]
 fn report(name: &'static str, error: &Error) -> CUresult {
     if error.is_loud() {
-        message::say_once(error);
+        message::say_once(closed::reworded(error).as_ref().unwrap_or(error));
     }
     // A query's "not yet" is no failure, and after a fork the log's lock may never be released.
     if error.code() != CUDA_ERROR_NOT_READY && process::check_not_forked().is_ok() {

@@ -43,7 +43,8 @@ fn refusal(code: CUresult, library: &str) -> Error {
 
 /// What to tell the user in place of `error`, if it says that we lack something that a closed library wants.
 pub fn reworded(error: &Error) -> Option<Error> {
-    let is_lack = [CUDA_ERROR_NOT_SUPPORTED, CUDA_ERROR_NO_BINARY_FOR_GPU, CUDA_ERROR_INVALID_PTX].contains(&error.code());
+    let is_lack =
+        [CUDA_ERROR_NOT_SUPPORTED, CUDA_ERROR_NO_BINARY_FOR_GPU, CUDA_ERROR_INVALID_PTX].contains(&error.code());
     is_lack.then(outermost).flatten().map(|library| refusal(error.code(), &library))
 }
 

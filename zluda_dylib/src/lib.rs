@@ -19,6 +19,7 @@
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
 mod call;
+mod closed;
 mod context;
 #[cfg(test)]
 mod coverage;

@@ -27,7 +27,10 @@ impl Image<'_> {
     pub(super) fn sources(&self, driver: &Driver) -> Result<Vec<Source>> {
         let architecture = driver.devices()[0].capabilities().compute_capability.sm();
         Ok(match self {
-            Self::Single(bytes) => image::extract(bytes, architecture)?,
+            Self::Single(bytes) => image::extract(bytes, architecture).map_err(|error| match error {
+                ImageError::NoPtx { .. } if !image::is_fatbin(bytes) => bare_cubin(&error),
+                _ => error.into(),
+            })?,
             Self::Objects(objects) => image::extract_objects(objects, architecture)?,
         })
     }
@@ -36,6 +39,13 @@ impl Image<'_> {
     fn is_text(&self) -> bool {
         matches!(self, Self::Single(bytes) if image::measure(&bytes[..bytes.len().min(4)]) == Ok(image::Length::UntilNul))
     }
+}
+
+/// A cubin outside a fatbin was most likely compiled while the program ran, or an earlier time that it did.
+fn bare_cubin(error: &ImageError) -> Error {
+    let advice = "A cubin that is compiled at run time keeps its PTX under `understudy run`, or with `-lineinfo`; if it \
+                  came from a cache that was filled for a GPU, clear that cache";
+    Error::new(CUDA_ERROR_NO_BINARY_FOR_GPU, format!("{error}. {advice}")).loud()
 }
 
 pub(super) struct Code {

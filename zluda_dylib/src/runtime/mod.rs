@@ -15,7 +15,7 @@ use zluda_api::{Context, DRIVER_VERSION, Error, Result};
 use crate::call::guard;
 use crate::from_cuda::null_argument;
 use crate::module::image_at;
-use crate::{Call, Out, process, sys};
+use crate::{Call, Out, closed, process, sys};
 use handshake::Challenge;
 
 #[repr(transparent)]
@@ -25,24 +25,28 @@ struct Slot(*const ());
 // SAFETY: a slot is a number or a function's address.
 unsafe impl Sync for Slot {}
 
+/// NVIDIA's libraries call slots without looking at a table's size, so every table has more than it declares.
+const SLOTS: usize = 128;
+type Table = [Slot; SLOTS];
+
 /// `table![LENGTH; INDEX => function, ...]`. Slot 0 is the size unless it is named.
 macro_rules! table {
     ($length:literal; $($index:literal => $function:ident),*) => {{
-        let mut slots = [Slot(unknown_slot as *const ()); $length];
+        let mut slots = [Slot(unknown_slot as *const ()); SLOTS];
         slots[0] = Slot(std::ptr::without_provenance(size_of::<[Slot; $length]>()));
         $(slots[$index] = Slot($function as *const ());)*
         slots
     }};
 }
 
-static RUNTIME: [Slot; 13] =
+static RUNTIME: Table =
     table![13; 1 => load_module, 2 => primary_context, 6 => load_module, 7 => nothing_to_do, 12 => nothing_to_do];
-static HOOKS: [Slot; 7] = table![7; 2 => call_hooks, 6 => event_hooks];
-static THREAD_LOCAL: [Slot; 4] = table![4;];
-static TOOLS: [Slot; 1] = table![1;];
-static STORAGE: [Slot; 4] = table![4; 0 => store, 1 => forget, 2 => fetch];
-static CONTEXT_INFO: [Slot; 4] = table![4; 2 => context_kind, 3 => nothing_to_do];
-static HANDSHAKE: [Slot; 3] = table![3; 1 => answer_challenge];
+static HOOKS: Table = table![7; 2 => call_hooks, 6 => event_hooks];
+static THREAD_LOCAL: Table = table![4;];
+static TOOLS: Table = table![1;];
+static STORAGE: Table = table![4; 0 => store, 1 => forget, 2 => fetch];
+static CONTEXT_INFO: Table = table![4; 2 => context_kind, 3 => nothing_to_do];
+static HANDSHAKE: Table = table![3; 1 => answer_challenge];
 
 impl Call {
     pub fn cuGetExportTable(self, out: Out<*const c_void>, id: &CUuuid) -> Result {
@@ -55,8 +59,11 @@ impl Call {
             0xc693336e_1121_df11_a8c3_68f355d89593 => &STORAGE,
             0x263e8860_7cd2_6143_92f6_bbd5006dfa7e => &CONTEXT_INFO,
             0xd4082055_bde6_704b_8d34_ba123c66e1f2 => &HANDSHAKE,
-            // Quietly: every recent runtime asks for a table that it can do without.
-            other => return Err(Error::invalid_value(format!("there is no export table {other:032x}"))),
+            // Quietly: the runtime does without the first, and NVRTC and nvJitLink without the second.
+            id @ (0xf8cff951_2146_8b4e_b9e2_fb469e7c0dd9 | 0xda9151d3_3ae6_cc41_a5c0_4f26d533e328) => {
+                return Err(Error::invalid_value(format!("there is no export table {id:032x}")));
+            }
+            _ => return Err(closed::undocumented(CUDA_ERROR_INVALID_VALUE)),
         };
         out.put(table.as_ptr().cast())
     }
@@ -72,7 +79,7 @@ unsafe fn answer<T>(out: *mut T, body: impl FnOnce() -> Result<T>) -> CUresult {
 }
 
 extern "system" fn unknown_slot() -> CUresult {
-    guard(NAME, || Err(Error::unsupported("an undocumented driver function that one of NVIDIA's libraries called")))
+    guard(NAME, || Err(closed::undocumented(CUDA_ERROR_NOT_SUPPORTED)))
 }
 
 /// Notices that need no action, and questions whose answer is zero.
