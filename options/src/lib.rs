@@ -8,6 +8,7 @@
 pub mod clients;
 pub mod message;
 mod settings;
+pub mod tally;
 mod values;
 
 use std::ffi::OsString;

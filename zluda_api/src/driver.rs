@@ -9,8 +9,10 @@ use std::sync::{Arc, OnceLock};
 use cuda_types::*;
 use understudy_backend::{self as backend, Backend, DeviceId};
 
+use crate::device::Slot;
 use crate::graph::{Captures, Conditions};
 use crate::memory::Memory;
+use crate::tally::Tally;
 use crate::texture::ImageObjects;
 use crate::{Device, Error, Result, Stream, context};
 
@@ -22,6 +24,7 @@ pub struct Driver {
     devices: OnceLock<Box<[Device]>>,
     pub memory: Memory,
     pub captures: Captures,
+    pub tally: Tally,
     pub(crate) conditions: Conditions,
     pub(crate) image_objects: ImageObjects,
     /// On NVIDIA's driver a kernel's fault poisons every context of the process, for good.
@@ -30,7 +33,8 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(backend: Arc<dyn Backend>) -> Result<&'static Self> {
+    /// `slot_of` says where each of the back end's devices sits.
+    pub fn new(backend: Arc<dyn Backend>, slot_of: impl Fn(u32) -> Slot, tally: Tally) -> Result<&'static Self> {
         let count = backend.devices().len() as u32;
         if count == 0 {
             return Err(Error::new(CUDA_ERROR_NO_DEVICE, "the back end has no device"));
@@ -40,12 +44,14 @@ impl Driver {
             backend,
             devices: OnceLock::new(),
             captures: Captures::default(),
+            tally,
             conditions: Conditions::default(),
             image_objects: ImageObjects::default(),
             fault: OnceLock::new(),
             last_id: AtomicU64::new(0),
         }));
-        let devices = (0..count).map(|index| Device::new(driver, DeviceId(index))).collect::<Result<_>>()?;
+        let devices =
+            (0..count).map(|index| Device::new(driver, DeviceId(index), slot_of(index))).collect::<Result<_>>()?;
         driver.devices.get_or_init(|| devices);
         Ok(driver)
     }

@@ -20,6 +20,7 @@ pub mod memory;
 mod mock;
 pub mod module;
 pub mod stream;
+pub mod tally;
 pub mod texture;
 
 pub use context::Context;

@@ -5,12 +5,16 @@
 //! runtime's own clean-up would otherwise wait for kernels that nobody wants any more.
 
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use cuda_types::*;
 use understudy_backend::Backend;
-use understudy_options::Options;
+use understudy_options::message::{Escaped, say};
+use understudy_options::{Bytes, Options, tally};
+use zluda_api::device::Slot;
+use zluda_api::tally::{Sheet, Tally};
 use zluda_api::{DRIVER_VERSION, Driver, Error, Result, require};
 
 use crate::{Call, Out, sys};
@@ -54,30 +58,36 @@ fn start() -> Result<&'static Driver> {
         EXITING.store(true, Ordering::Relaxed);
     }
 
-    let mut options = Options::from_env().map_err(|error| Error::invalid_value(error.to_string()).loud())?;
-    if let Some(list) = std::env::var_os("CUDA_VISIBLE_DEVICES") {
-        let visible = NonZeroU32::new(count_visible(&list.to_string_lossy(), options.devices.get()));
-        let hidden = || Error::new(CUDA_ERROR_NO_DEVICE, "CUDA_VISIBLE_DEVICES hides every device");
-        options.devices = visible.ok_or_else(hidden)?;
-    }
+    let options = Options::from_env().map_err(|error| Error::invalid_value(error.to_string()).loud())?;
+    let slots = match std::env::var_os("CUDA_VISIBLE_DEVICES") {
+        Some(list) => Slot::visible(&list.to_string_lossy(), options.devices.get())?,
+        None => (0..options.devices.get()).map(Slot).collect(),
+    };
+    let hidden = || Error::new(CUDA_ERROR_NO_DEVICE, "CUDA_VISIBLE_DEVICES hides every device");
+    let visible = NonZeroU32::new(slots.len() as u32).ok_or_else(hidden)?;
     sys::watch_process(forked, exiting);
-    Driver::new(open_backend(&options)?)
+    Driver::new(open_backend(options, visible)?, |index| slots[index as usize], open_tally())
 }
 
-fn open_backend(options: &Options) -> Result<Arc<dyn Backend>> {
+/// Joins the count of each enclosing `run --require-gpu-use`.
+fn open_tally() -> Tally {
+    let open = |path: PathBuf| {
+        let complain = |error: &_| say(format_args!("cannot count kernels in {}: {error}", Escaped(path.display())));
+        Some(Sheet { launches: sys::map_counter(&path).inspect_err(complain).ok()?, path })
+    };
+    let list = std::env::var_os(tally::VARIABLE).filter(|list| !list.is_empty());
+    Tally::new(list.iter().flat_map(std::env::split_paths).filter_map(open).collect())
+}
+
+fn open_backend(options: Options, visible: NonZeroU32) -> Result<Arc<dyn Backend>> {
     match options.backend {
         understudy_options::Backend::Cpu => {
             sys::load_compiler_shim();
-            Ok(Arc::new(understudy_cpu::CpuBackend::new(options)?))
+            // Hiding a device gives the others none of its memory.
+            let memory = Some(Bytes(understudy_cpu::describe(&options).memory_bytes));
+            Ok(Arc::new(understudy_cpu::CpuBackend::new(&Options { devices: visible, memory, ..options })?))
         }
     }
-}
-
-/// How many of `devices` identical devices a `CUDA_VISIBLE_DEVICES` list leaves. It ends at its first bad entry.
-fn count_visible(list: &str, devices: u32) -> u32 {
-    let is_device = |entry: &&str| entry.starts_with("GPU-") || entry.parse().is_ok_and(|index: u32| index < devices);
-    let named: std::collections::BTreeSet<_> = list.split(',').map(str::trim).take_while(is_device).collect();
-    devices.min(named.len() as u32)
 }
 
 impl Call {
@@ -89,16 +99,5 @@ impl Call {
 
     pub fn cuDriverGetVersion(self, version: Out<i32>) -> Result {
         version.put(DRIVER_VERSION)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_list_of_visible_devices_ends_at_its_first_bad_entry() {
-        let counts = ["", "-1", "0", "2, 0", "0,3,1", "1,x,0", "GPU-556e"].map(|list| count_visible(list, 3));
-        assert_eq!(counts, [0, 0, 1, 2, 1, 1, 1]);
     }
 }

@@ -1,11 +1,29 @@
 //! What the library needs from the operating system.
 
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::AtomicU64;
+
 /// Has `forked` run in the child of every `fork`, and `exiting` when the process begins to exit.
 pub fn watch_process(forked: unsafe extern "C" fn(), exiting: extern "C" fn()) {
     // SAFETY: both are plain functions in a library that is never unloaded.
     unsafe {
         libc::pthread_atfork(None, None, Some(forked));
         libc::atexit(exiting);
+    }
+}
+
+/// The first eight bytes of a file, shared with every process that maps them, for as long as this one lives.
+pub fn map_counter(path: &std::path::Path) -> io::Result<&'static AtomicU64> {
+    let file = std::fs::File::options().read(true).write(true).open(path)?;
+    let (length, access) = (size_of::<AtomicU64>(), libc::PROT_READ | libc::PROT_WRITE);
+    if file.metadata()?.len() < length as u64 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    // SAFETY: the mapping is new, aligned to a page, backed by the file and never unmapped.
+    unsafe {
+        let start = libc::mmap(std::ptr::null_mut(), length, access, libc::MAP_SHARED, file.as_raw_fd(), 0);
+        if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(AtomicU64::from_ptr(start.cast())) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! A device: its identity, its primary context and the other contexts that live on it.
 
 mod attributes;
+mod slot;
 
 use cuda_types::*;
 use parking_lot::Mutex;
@@ -10,49 +11,24 @@ use crate::context::Primary;
 use crate::graph::GraphMemory;
 use crate::{Context, Driver, Error, Result};
 pub use attributes::limits;
+pub use slot::{PciAddress, Slot};
 
 pub struct Device {
     driver: &'static Driver,
     id: DeviceId,
+    slot: Slot,
     pub primary: Primary,
     pub graph_memory: GraphMemory,
     /// The active ones.
     pub(crate) contexts: Mutex<Vec<&'static Context>>,
 }
 
-/// Where a device claims to sit. Programs use it to tell devices apart, and the runtime's handshake hashes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PciAddress {
-    pub domain: u32,
-    pub bus: u32,
-    pub device: u32,
-}
-
-impl PciAddress {
-    /// Reads `domain:bus:device.function`, of which the first and the last part are optional.
-    pub fn parse(text: &str) -> Option<Self> {
-        let (address, function) = text.split_once('.').unwrap_or((text, "0"));
-        let hex = |part| u32::from_str_radix(part, 16).ok();
-        hex(function)?;
-        match address.split(':').map(hex).collect::<Option<Vec<_>>>()?[..] {
-            [domain, bus, device] => Some(Self { domain, bus, device }),
-            [bus, device] => Some(Self { domain: 0, bus, device }),
-            _ => None,
-        }
-    }
-}
-
-impl std::fmt::Display for PciAddress {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{:04X}:{:02X}:{:02X}.0", self.domain, self.bus, self.device)
-    }
-}
-
 impl Device {
-    pub(crate) fn new(driver: &'static Driver, id: DeviceId) -> Result<Self> {
+    pub(crate) fn new(driver: &'static Driver, id: DeviceId, slot: Slot) -> Result<Self> {
         Ok(Self {
             driver,
             id,
+            slot,
             primary: Primary::new(driver, id)?,
             graph_memory: GraphMemory::default(),
             contexts: Mutex::default(),
@@ -83,13 +59,11 @@ impl Device {
 
     /// The same in every process, so that processes can agree on a device.
     pub fn uuid(&self) -> [u8; 16] {
-        let mut uuid = *b"Understudy\0\0\0\0\0\0";
-        uuid[12..].copy_from_slice(&self.id.0.to_be_bytes());
-        uuid
+        self.slot.uuid()
     }
 
     pub fn pci_address(&self) -> PciAddress {
-        PciAddress { domain: 0, bus: self.id.0 + 1, device: 0 }
+        self.slot.pci_address()
     }
 
     /// A device is not its own peer.

@@ -134,7 +134,10 @@ impl Operation {
         let enqueue = |command| unsafe { stream.enqueue(command) };
         match self {
             Self::Empty | Self::Child(_) | Self::Conditional(_) => Ok(()),
-            Self::Kernel(launch) => enqueue(launch.command()?),
+            Self::Kernel(launch) => {
+                let tally = &stream.context().driver().tally;
+                tally.watch(enqueue(launch.command()?)).map(|()| tally.launched())
+            }
             Self::Copy(copy) => enqueue(Command::Copy(copy.transfer.clone())),
             Self::Fill(fill, _) => enqueue(Command::Fill(*fill)),
             &Self::Host(call) => stream.call(move || call.call()),

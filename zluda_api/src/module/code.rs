@@ -26,12 +26,12 @@ impl Image<'_> {
     /// The PTX that suits the driver's devices best.
     pub(super) fn sources(&self, driver: &Driver) -> Result<Vec<Source>> {
         let architecture = driver.devices()[0].capabilities().compute_capability.sm();
-        Ok(match self {
+        driver.tally.watch(match self {
             Self::Single(bytes) => image::extract(bytes, architecture).map_err(|error| match error {
                 ImageError::NoPtx { .. } if !image::is_fatbin(bytes) => bare_cubin(&error),
                 _ => error.into(),
-            })?,
-            Self::Objects(objects) => image::extract_objects(objects, architecture)?,
+            }),
+            Self::Objects(objects) => image::extract_objects(objects, architecture).map_err(Error::from),
         })
     }
 
@@ -68,9 +68,9 @@ pub(crate) struct Loaded {
 
 impl Code {
     pub fn new(driver: &'static Driver, image: &Image) -> Result<Arc<Self>> {
-        let program = Program::link(image.sources(driver)?)?;
+        let program = driver.tally.watch(Program::link(image.sources(driver)?))?;
         if image.is_text() {
-            program.validate()?;
+            driver.tally.watch(program.validate())?;
         }
         let kernels = program.kernels().iter().map(|_| OnceLock::new()).collect();
         Ok(Arc::new(Self { driver, program, kernels }))
@@ -111,7 +111,7 @@ impl Code {
 
     pub fn load(&self, kernel: usize, device: DeviceId) -> Result<&Loaded> {
         let load = || {
-            let lowered = self.program.lower(kernel)?;
+            let lowered = self.driver.tally.watch(self.program.lower(kernel))?;
             let shared_bytes = lowered.shared_bytes;
             let local_bytes = lowered.functions.values().fold(0, |sum, f| f.frame_bytes.saturating_add(sum));
             Ok(Loaded { kernel: self.driver.backend().load_kernel(device, lowered)?, shared_bytes, local_bytes })

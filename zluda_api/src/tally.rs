@@ -1,0 +1,67 @@
+//! Counts the kernels that were launched and those that were refused, for whoever has asked. Usually nobody has.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cuda_types::*;
+use parking_lot::Mutex;
+use understudy_options::tally;
+
+use crate::{Error, Result};
+
+/// One file in the format of [`understudy_options::tally`].
+pub struct Sheet {
+    /// Opened for each refusal, since a program may close descriptors that it does not know.
+    pub path: PathBuf,
+    /// The start of the file, mapped.
+    pub launches: &'static AtomicU64,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    sheets: Vec<Sheet>,
+    /// The runtime tries a refused kernel again at every launch.
+    reported: Mutex<BTreeSet<String>>,
+}
+
+impl Tally {
+    pub fn new(sheets: Vec<Sheet>) -> Self {
+        Self { sheets, reported: Mutex::default() }
+    }
+
+    #[inline]
+    pub(crate) fn launched(&self) {
+        for sheet in &self.sheets {
+            sheet.launches.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// Passes on the result of loading or launching, and counts an error that is about the code and not the call.
+    #[inline]
+    pub fn watch<T>(&self, result: std::result::Result<T, impl Into<Error>>) -> Result<T> {
+        result.map_err(Into::into).inspect_err(|error| self.failed(error))
+    }
+
+    #[cold]
+    fn failed(&self, error: &Error) {
+        let is_refusal = matches!(
+            error.code(),
+            CUDA_ERROR_NO_BINARY_FOR_GPU
+                | CUDA_ERROR_INVALID_PTX
+                | CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+                | CUDA_ERROR_NOT_SUPPORTED
+                | CUDA_ERROR_LAUNCH_FAILED
+        );
+        if self.sheets.is_empty() || !is_refusal || !self.reported.lock().insert(error.to_string()) {
+            return;
+        }
+        for Sheet { path, .. } in &self.sheets {
+            // The file is gone once the run that asked has ended.
+            let record = tally::refusal(&error.to_string());
+            let _ = File::options().append(true).open(path).and_then(|mut file| file.write_all(&record));
+        }
+    }
+}
