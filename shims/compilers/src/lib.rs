@@ -14,6 +14,9 @@ mod option_list;
 mod route;
 mod sys;
 
+// Its constructor does the same job for nvcc.
+use understudy_nvcc as _;
+
 /// A function of NVIDIA's that we stand in front of.
 #[derive(Clone, Copy)]
 enum Intercepted {
