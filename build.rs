@@ -1,4 +1,4 @@
-//! Builds the driver library for release builds to embed, because `cargo install` installs only executables.
+//! Builds the libraries for release builds to embed, because `cargo install` installs only executables.
 //!
 //! A build script cannot use another crate's artefacts on stable Rust, so this runs cargo again in a folder of its own.
 
@@ -7,6 +7,13 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
+/// Each package, and the file that it makes.
+const LIBRARIES: [(&str, &str); 3] = [
+    ("zluda_dylib", "libcuda.so"),
+    ("understudy_compilers", "libunderstudy_compilers.so"),
+    ("understudy_nvml", "libunderstudy_nvml.so"),
+];
+
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(embedded)");
@@ -14,21 +21,24 @@ fn main() {
     if variable("PROFILE") != "release" || env::var_os("CARGO_FEATURE_EMBED").is_none() {
         return;
     }
-    for source in ["Cargo.lock", "backends", "compiler", "cuda_types", "options", "zluda_api", "zluda_dylib"] {
+    for source in ["Cargo.lock", "backends", "compiler", "cuda_types", "options", "shims", "zluda_api", "zluda_dylib"] {
         println!("cargo::rerun-if-changed={source}");
     }
 
     let (target, nested) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("nested"));
     let mut cargo = Command::new(variable("CARGO"));
-    cargo.args(["build", "--release", "--locked", "--package", "zluda_dylib", "--target", &target]);
+    cargo.args(["build", "--release", "--locked", "--target", &target]);
+    cargo.args(LIBRARIES.iter().flat_map(|(package, _)| ["--package", package]));
     // A build folder shared with the outer cargo would wait for its lock for ever.
     cargo.arg("--target-dir").arg(&nested).env("CARGO_BUILD_BUILD_DIR", &nested).env_remove("RUSTC_WORKSPACE_WRAPPER");
-    assert!(cargo.status().expect("cargo starts").success(), "the driver library did not build");
+    assert!(cargo.status().expect("cargo starts").success(), "the libraries did not build");
 
-    let library = nested.join(target).join("release/libcuda.so");
+    let dir = nested.join(target).join("release");
     let mut digest = DefaultHasher::new();
-    digest.write(&fs::read(&library).expect("cargo wrote the library"));
+    for (_, file) in LIBRARIES {
+        digest.write(&fs::read(dir.join(file)).expect("cargo wrote the library"));
+    }
     println!("cargo::rustc-cfg=embedded");
-    println!("cargo::rustc-env=EMBEDDED_LIBRARY={}", library.display());
+    println!("cargo::rustc-env=EMBEDDED_DIR={}", dir.display());
     println!("cargo::rustc-env=EMBEDDED_DIGEST={:016x}", digest.finish());
 }

@@ -1,9 +1,7 @@
 //! `compile`: fills the cache ahead of a run, or shows what the compiler makes of a kernel.
 
 use std::io::Write;
-use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use understudy_client::Compiler;
@@ -12,7 +10,7 @@ use understudy_options::CpuFeatures;
 use understudy_options::message::say;
 
 use crate::kernels::{Module, Selection};
-use crate::{counted, jit};
+use crate::{counted, jit, parallel};
 
 #[derive(clap::Args)]
 pub struct Compile {
@@ -111,17 +109,6 @@ impl Compile {
             }
             Ok(count.fetch_add(1, Relaxed))
         };
-        let chosen = self.selection.settings.options.threads.map(|threads| threads.get() as usize);
-        let threads = chosen.unwrap_or_else(|| thread::available_parallelism().map_or(1, NonZero::get));
-        let next = AtomicUsize::new(0);
-        thread::scope(|scope| {
-            for _ in 0..threads.min(module.kernels.len()) {
-                scope.spawn(|| {
-                    while let Some(&index) = module.kernels.get(next.fetch_add(1, Relaxed)) {
-                        tally.unless_failed(compile(index));
-                    }
-                });
-            }
-        });
+        parallel::map(&self.selection.settings.options, &module.kernels, |&index| tally.unless_failed(compile(index)));
     }
 }

@@ -36,7 +36,7 @@ const SQUARES: &std::ffi::CStr = c"
 }";
 
 pub fn run(settings: &Settings, out: &mut impl Write) -> Result<()> {
-    let library = library::folder(&settings.options)?.join(library::NAME);
+    let library = library::folder(&settings.options)?.join(library::DRIVER.name);
     let vectors = match Target::host() {
         Some(Target::Avx512) => "AVX-512",
         Some(Target::Avx2) => "AVX2",

@@ -5,10 +5,13 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use understudy_ir::form::fast::Plan;
 
-use crate::counted;
 use crate::kernels::Selection;
+use crate::{counted, package};
 
 pub fn run(selection: &Selection, out: &mut impl Write) -> Result<()> {
+    if package::is_package(&selection.file) {
+        return package::inspect(selection, out);
+    }
     let (mut good, mut bad, mut unreadable) = (0, 0, 0);
     selection.for_each_module(|module| {
         let module = match module {

@@ -13,8 +13,8 @@ use crate::settings::Settings;
 
 #[derive(clap::Args)]
 pub struct Selection {
-    /// A program, library, object file, fatbin, cubin or PTX file
-    file: PathBuf,
+    /// A program, library, object file, fatbin, cubin or PTX file; for `inspect`, also a wheel or a folder
+    pub file: PathBuf,
     /// Only the kernels whose name contains this text
     #[arg(long, value_name = "TEXT")]
     kernel: Option<String>,
@@ -73,7 +73,7 @@ impl Selection {
         }
     }
 
-    fn load(&self, images: &[&[u8]]) -> Result<Module> {
+    pub fn load(&self, images: &[&[u8]]) -> Result<Module> {
         let program = Program::link(image::extract_objects(images, self.settings.options.compute_capability.sm())?)?;
         let is_selected = |&index: &usize| program.kernels()[index].name.contains(self.kernel.as_deref().unwrap_or(""));
         Ok(Module { kernels: (0..program.kernels().len()).filter(is_selected).collect(), program })

@@ -1,14 +1,19 @@
 //! `run` and `env`: the variables that put a program on our driver.
 //!
-//! `run` replaces itself with the program, so arguments, streams, signals and the exit status need no forwarding.
+//! `run` replaces itself with the program, so arguments, streams, signals and the exit status need no forwarding. Only
+//! `--require-gpu-use` has to outlive it.
 
+use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Result, ensure};
 use understudy_options::message::{Escaped, say};
+use understudy_options::{Backend, clients};
 
+use crate::gpu_use::Tally;
 use crate::settings::Settings;
 use crate::{library, sys};
 
@@ -22,22 +27,43 @@ pub struct Run {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+    /// Fail if the program and its children launch no kernel, or if one is refused, and print the counts
+    #[arg(long)]
+    require_gpu_use: bool,
     #[command(flatten)]
     settings: Settings,
 }
 
 impl Run {
-    /// Returns only if the program could not be started.
-    pub fn replace_process(self) -> ExitCode {
-        let variables = match variables(&self.settings) {
-            Ok(variables) => variables,
-            Err(error) => {
-                say(format_args!("{error:#}"));
-                return OWN_FAILURE.into();
-            }
+    pub fn run(self) -> ExitCode {
+        self.start().unwrap_or_else(|error| {
+            say(format_args!("{error:#}"));
+            OWN_FAILURE.into()
+        })
+    }
+
+    fn start(&self) -> Result<ExitCode> {
+        let mut program = Command::new(&self.command[0]);
+        program.args(&self.command[1..]).envs(variables(&self.settings)?);
+        if !self.require_gpu_use {
+            return Ok(self.did_not_start(&sys::replace_process(&mut program)));
+        }
+        let tally = Tally::new()?;
+        let status = match sys::supervise(program.envs([tally.variable()?])) {
+            Ok(status) => status,
+            Err(error) => return Ok(self.did_not_start(&error)),
         };
-        let program = std::path::Path::new(&self.command[0]);
-        let error = sys::replace_process(Command::new(program).args(&self.command[1..]).envs(variables));
+        let verdict = tally.judge().inspect_err(|error| say(error));
+        Ok(match verdict {
+            _ if !status.success() => sys::end_like(status),
+            Ok(true) => ExitCode::SUCCESS,
+            Ok(false) => ExitCode::FAILURE,
+            Err(_) => OWN_FAILURE.into(),
+        })
+    }
+
+    fn did_not_start(&self, error: &io::Error) -> ExitCode {
+        let program = Path::new(&self.command[0]);
         let is_missing = error.kind() == io::ErrorKind::NotFound;
         let name = Escaped(program.display());
         if is_missing && program.components().count() == 1 && program.is_file() {
@@ -86,6 +112,15 @@ impl Env {
 }
 
 fn variables(settings: &Settings) -> Result<Vec<(&'static str, OsString)>> {
-    let loader = sys::loader_variables(&library::folder(&settings.options)?, library::NAME)?;
-    Ok([loader, settings.variables.clone()].concat())
+    let options = &settings.options;
+    let dir = library::folder(options)?;
+    // Only a back end that needs PTX, and has no NVIDIA card behind it, may come between a program and NVIDIA's tools.
+    let for_backend = match options.backend {
+        Backend::Cpu => [
+            sys::loader_variables(&dir, &[library::COMPILERS.name, library::DRIVER.name])?,
+            sys::build_variables(&dir).into(),
+            clients::variables(&dir, library::cache_root(options).as_deref(), |name| env::var_os(name)),
+        ],
+    };
+    Ok([for_backend.concat(), settings.variables.clone()].concat())
 }

@@ -1,7 +1,8 @@
-//! Finds the driver library, and writes it out.
+//! Finds the libraries that come with the command, and writes them out.
 //!
-//! Programs ask for `libcuda.so.1` or for `libcuda.so`, so the library always comes in a folder with both names.
-//! Files are replaced by rename: programs may be running from the old ones, and several commands may write at once.
+//! They always come in one folder, with the names that linkers look for and with `nvidia-smi`, which is a link to the
+//! command. Files are replaced by rename: programs may be running from the old ones, and several commands may write at
+//! once.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -13,22 +14,48 @@ use understudy_options::Options;
 
 use crate::sys;
 
-pub const NAME: &str = "libcuda.so.1";
-const LINK_NAME: &str = "libcuda.so";
+const COMMAND: &str = "understudy";
+pub const SMI: &str = "nvidia-smi";
 
-/// The library inside a release build, and a name for its content.
-#[cfg(embedded)]
-const EMBEDDED: Option<(&[u8], &str)> = Some((include_bytes!(env!("EMBEDDED_LIBRARY")), env!("EMBEDDED_DIGEST")));
-#[cfg(not(embedded))]
-const EMBEDDED: Option<(&[u8], &str)> = None;
+pub struct Library {
+    pub name: &'static str,
+    /// What a linker looks for.
+    link_name: Option<&'static str>,
+    /// What cargo calls it.
+    built_name: &'static str,
+    /// Its content, in a release build.
+    embedded: &'static [u8],
+}
+
+macro_rules! library {
+    ($name:literal, $link_name:expr, $built_name:literal) => {
+        Library {
+            name: $name,
+            link_name: $link_name,
+            built_name: $built_name,
+            #[cfg(embedded)]
+            embedded: include_bytes!(concat!(env!("EMBEDDED_DIR"), "/", $built_name)),
+            #[cfg(not(embedded))]
+            embedded: &[],
+        }
+    };
+}
+
+pub static DRIVER: Library = library!("libcuda.so.1", Some("libcuda.so"), "libcuda.so");
+/// Gets PTX out of NVIDIA's compilers. It is only ever preloaded.
+pub static COMPILERS: Library = library!("libunderstudy_compilers.so", None, "libunderstudy_compilers.so");
+static NVML: Library = library!("libnvidia-ml.so.1", Some("libnvidia-ml.so"), "libunderstudy_nvml.so");
+static ALL: [&Library; 3] = [&DRIVER, &COMPILERS, &NVML];
+
+/// A name for the embedded libraries' content.
+const EMBEDDED_DIGEST: Option<&str> = if cfg!(embedded) { option_env!("EMBEDDED_DIGEST") } else { None };
 
 enum Source {
-    /// `install` put it beside the command, in this folder.
+    /// `install` put them beside the command, in this folder.
     Installed(PathBuf),
-    /// Cargo built it, in this `deps` folder.
+    /// Cargo built them, in this `deps` folder.
     Built(PathBuf),
     Embedded {
-        bytes: &'static [u8],
         digest: &'static str,
     },
 }
@@ -37,77 +64,92 @@ impl Source {
     fn find() -> Result<Self> {
         let mut home = env::current_exe().context("cannot find this executable")?;
         home.pop();
-        match EMBEDDED {
-            _ if home.join(NAME).exists() => Ok(Self::Installed(home)),
-            _ if home.join("deps").join(LINK_NAME).exists() => Ok(Self::Built(home.join("deps"))),
-            Some((bytes, digest)) => Ok(Self::Embedded { bytes, digest }),
+        match EMBEDDED_DIGEST {
+            _ if home.join(DRIVER.name).exists() => Ok(Self::Installed(home)),
+            _ if home.join("deps").join(DRIVER.built_name).exists() => Ok(Self::Built(home.join("deps"))),
+            Some(digest) => Ok(Self::Embedded { digest }),
             None => bail!(
-                "{NAME} is not in {}, and this build does not carry it: use a release build, or `understudy install`",
+                "{} is not in {}, and this build does not carry it: use a release build, or `understudy install`",
+                DRIVER.name,
                 home.display()
             ),
         }
     }
+
+    /// Writes the libraries into `dir`, with `nvidia-smi` as a link to `command`.
+    fn copy_to(&self, dir: &Path, command: &Path) -> io::Result<()> {
+        fill(dir, command, |library, path| match self {
+            Self::Installed(home) => write_executable(path, &fs::read(home.join(library.name))?),
+            Self::Built(deps) => write_executable(path, &fs::read(deps.join(library.built_name))?),
+            Self::Embedded { .. } => write_executable(path, library.embedded),
+        })
+    }
 }
 
-/// A folder that holds the library under both of its names.
+/// Where we keep what is not a compiled kernel.
+pub fn cache_root(options: &Options) -> Option<PathBuf> {
+    Some(Cache::new(options)?.dir().parent()?.to_owned())
+}
+
+/// A folder that holds every library under each of its names.
 pub fn folder(options: &Options) -> Result<PathBuf> {
     let writing = |dir: &Path| format!("cannot write the driver library to {}", dir.display());
+    let command = env::current_exe()?;
     match Source::find()? {
         Source::Installed(dir) => Ok(dir),
         Source::Built(deps) => {
             let dir = deps.with_file_name("driver");
-            let link = |name| link(&dir.join(name), &Path::new("../deps").join(LINK_NAME));
-            fs::create_dir_all(&dir)
-                .and_then(|()| link(NAME))
-                .and_then(|()| link(LINK_NAME))
-                .with_context(|| writing(&dir))?;
+            let place = |library: &Library, path: &Path| link(path, &Path::new("../deps").join(library.built_name));
+            fill(&dir, &command, place).with_context(|| writing(&dir))?;
             Ok(dir)
         }
-        Source::Embedded { bytes, digest } => {
+        source @ Source::Embedded { digest } => {
             let extract = |root: &Path| {
                 let dir = root.join("drivers").join(digest);
-                write_library(&dir, bytes).with_context(|| writing(&dir)).map(|()| dir)
+                source.copy_to(&dir, &command).with_context(|| writing(&dir)).map(|()| dir)
             };
             // Containers often run as a user who has no home, or one that is read-only.
-            let beside_cache = Cache::new(options).and_then(|cache| extract(cache.dir().parent()?).ok());
+            let beside_cache = cache_root(options).and_then(|root| extract(&root).ok());
             beside_cache.map_or_else(|| extract(&sys::private_temporary_dir()?), Ok)
         }
     }
 }
 
-/// Makes `dir` a whole product: the library, and the command as its compiler.
+/// Makes `dir` a whole product: the libraries, and the command as their compiler and as `nvidia-smi`.
 pub fn install(dir: &Path, out: &mut impl Write) -> Result<()> {
-    let library = match Source::find()? {
-        Source::Installed(home) => fs::read(home.join(NAME))?,
-        Source::Built(deps) => fs::read(deps.join(LINK_NAME))?,
-        Source::Embedded { bytes, .. } => bytes.to_vec(),
-    };
-    let dir = std::path::absolute(dir)?;
-    for name in [NAME, LINK_NAME] {
-        let is_foreign = fs::read(dir.join(name)).is_ok_and(|present| !is_ours(&present));
+    let (source, dir) = (Source::find()?, std::path::absolute(dir)?);
+    let nvidias_names = [&DRIVER, &NVML].into_iter().flat_map(|library| [Some(library.name), library.link_name]);
+    for path in nvidias_names.flatten().chain([SMI]).map(|name| dir.join(name)) {
+        let is_foreign = fs::read(&path).is_ok_and(|present| !is_ours(&present));
         ensure!(
             !is_foreign,
-            "{} is another driver, which is left alone: choose another folder",
-            dir.join(name).display()
+            "{} is another driver, or part of one, and is left alone: choose another folder",
+            path.display()
         );
     }
     let command = fs::read(env::current_exe()?)?;
-    write_library(&dir, &library)
-        .and_then(|()| write_executable(&dir.join("understudy"), &command))
+    source
+        .copy_to(&dir, Path::new(COMMAND))
+        .and_then(|()| write_executable(&dir.join(COMMAND), &command))
         .with_context(|| format!("cannot install into {}", dir.display()))?;
-    writeln!(out, "Installed {NAME}, {LINK_NAME} and understudy in {}", dir.display())?;
-    Ok(writeln!(out, "Put that folder on LD_LIBRARY_PATH, or its {NAME} in LD_PRELOAD.")?)
+    let driver = DRIVER.name;
+    writeln!(out, "Installed {driver}, libcuda.so and {COMMAND} in {}", dir.display())?;
+    writeln!(out, "Put that folder on LD_LIBRARY_PATH, or its {driver} in LD_PRELOAD.")?;
+    Ok(writeln!(out, "It also has {} and {SMI}, and {} to preload for compilers.", NVML.name, COMPILERS.name)?)
 }
 
-fn is_ours(library: &[u8]) -> bool {
-    const MARK: &[u8] = b"UNDERSTUDY_ENGINE";
-    library.windows(MARK.len()).any(|window| window == MARK)
+fn is_ours(file: &[u8]) -> bool {
+    memchr::memmem::find(file, b"UNDERSTUDY_ENGINE").is_some()
 }
 
-fn write_library(dir: &Path, library: &[u8]) -> io::Result<()> {
+/// Has `place` put each library into `dir`, and adds the links.
+fn fill(dir: &Path, command: &Path, place: impl Fn(&Library, &Path) -> io::Result<()>) -> io::Result<()> {
     fs::create_dir_all(dir)?;
-    write_executable(&dir.join(NAME), library)?;
-    link(&dir.join(LINK_NAME), Path::new(NAME))
+    for library in ALL {
+        place(library, &dir.join(library.name))?;
+        library.link_name.map_or(Ok(()), |name| link(&dir.join(name), Path::new(library.name)))?;
+    }
+    link(&dir.join(SMI), command)
 }
 
 fn write_executable(path: &Path, bytes: &[u8]) -> io::Result<()> {

@@ -1,21 +1,25 @@
 //! The `understudy` command. It starts programs on the driver library, and is that library's compiler process too.
+//! Called as `nvidia-smi`, it is that program instead.
 //!
 //! A subcommand's product goes to standard output, and every complaint to standard error.
 
 mod cache;
 mod compile;
 mod doctor;
+mod gpu_use;
 mod inspect;
 mod jit;
 mod kernels;
 mod launch;
 mod library;
+mod package;
+mod parallel;
 mod settings;
 mod sys;
 
-use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::{env, io};
 
 use clap::Parser;
 use understudy_options::message::say;
@@ -35,7 +39,7 @@ enum Command {
     },
     /// Print the variables that `run` would set, for a shell or a CI job
     Env(launch::Env),
-    /// List the kernels in a file, and say whether each can run
+    /// List the kernels in a file and say whether each can run, or whether a wheel or a folder will
     Inspect(kernels::Selection),
     /// Compile the kernels in a file into the cache, or show their code
     Compile(compile::Compile),
@@ -50,9 +54,13 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    let mut arguments = env::args_os();
+    if arguments.next().is_some_and(|name| Path::new(&name).file_stem().is_some_and(|name| name == library::SMI)) {
+        return understudy_smi::main(arguments);
+    }
     let out = &mut io::stdout();
     let outcome = match Command::parse() {
-        Command::Run(run) => return run.replace_process(),
+        Command::Run(run) => return run.run(),
         Command::CompilerProcess => return understudy_client::serve(jit::compile),
         Command::Install { dir } => library::install(&dir, out),
         Command::Env(env) => env.print(out),

@@ -1,0 +1,27 @@
+//! Spreads independent jobs over the cores.
+
+use std::num::NonZero;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::{iter, panic, thread};
+
+use understudy_options::Options;
+
+/// The results of `work` on each item, in the items' order.
+pub fn map<T: Sync, R: Send>(options: &Options, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let chosen = options.threads.map(|threads| threads.get() as usize);
+    let threads = chosen.unwrap_or_else(|| thread::available_parallelism().map_or(1, NonZero::get));
+    let next = AtomicUsize::new(0);
+    let take = || {
+        let index = next.fetch_add(1, Relaxed);
+        items.get(index).map(|item| (index, work(item)))
+    };
+    let mut results: Vec<_> = thread::scope(|scope| {
+        let share = || iter::from_fn(take).collect::<Vec<_>>();
+        let helpers: Vec<_> = (1..threads.min(items.len())).map(|_| scope.spawn(share)).collect();
+        let own = share();
+        let joined = helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_else(|p| panic::resume_unwind(p)));
+        joined.chain(own).collect()
+    });
+    results.sort_unstable_by_key(|&(index, _)| index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
