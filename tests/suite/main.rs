@@ -1,14 +1,18 @@
 //! The one integration test binary, with a module for each area. One binary links once.
 
 mod api;
+mod builds;
 mod clients;
 mod command;
 mod conformance;
 mod differential;
+mod gpu_use;
 mod kernels;
 mod loading;
 mod memory;
 mod messages;
+mod packages;
+mod probes;
 mod samples;
 mod sweeps;
 mod tiers;

@@ -91,6 +91,12 @@ pub fn nvcc() -> Result<PathBuf> {
         symlink("lib", prefix.join("lib64"))?;
         Ok(symlink("libcudart.so.13", prefix.join("lib/libcudart.so"))?)
     })?;
+    // nvlink looks here for its optimiser. An installation that is already stamped may lack the link too.
+    let optimiser = Tool::Cuda13.prefix().join("nvvm/lib64/libnvvm.so");
+    if !optimiser.exists() {
+        fs::create_dir_all(optimiser.with_file_name(""))?;
+        symlink("../../lib/libnvvm.so.4", &optimiser).or_else(|error| optimiser.exists().then_some(()).ok_or(error))?;
+    }
     if shell::find(&["g++"]).is_none() {
         let _alone = lock(&tools_dir().join("apt"))?;
         apt(&["g++"]).context("nvcc needs g++: install it and try again")?;
@@ -106,6 +112,23 @@ pub fn older_runtimes() -> Result<()> {
     once(Tool::Cudart11, "the CUDA runtime 11.8 from NVIDIA's wheels", |dir| {
         pip(dir, &["nvidia-cuda-runtime-cu11==11.8.*"])
     })?;
+    Ok(())
+}
+
+/// What the tests of NVML are written against.
+pub fn nvml() -> Result<PathBuf> {
+    once(Tool::Nvml, "NVML's header and binding from NVIDIA's wheels", |dir| {
+        pip(dir, &["nvidia-nvml-dev==13.4.92", "nvidia-ml-py==13.615.71"])
+    })
+}
+
+/// What builds the CMake project among the tests.
+pub fn cmake() -> Result<()> {
+    let _alone = lock(&tools_dir().join("apt"))?;
+    let has_gtest = || shell::output(Command::new("g++").args(["-M", "-xc++", "-includegtest/gtest.h", "/dev/null"]));
+    if ["cmake", "make"].iter().any(|program| shell::find(&[program]).is_none()) || has_gtest().is_none() {
+        apt(&["cmake", "make", "libgtest-dev"]).context("the tests need CMake, make and GoogleTest: install them")?;
+    }
     Ok(())
 }
 

@@ -17,6 +17,8 @@ const OPTIMISED: [&str; 5] = ["--locked", "--profile=release", "--no-default-fea
 pub fn setup() -> Result<Llvm> {
     install::nvcc()?;
     install::older_runtimes()?;
+    install::nvml()?;
+    install::cmake()?;
     Llvm::ensure()
 }
 

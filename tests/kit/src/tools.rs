@@ -39,6 +39,8 @@ pub enum Tool {
     Cudart11,
     /// The headers that `cuda_types` is generated from.
     Headers,
+    /// NVML's header, in `nvidia/cu13/include`, and its binding for Python.
+    Nvml,
     /// LLVM 22, where the system has none.
     Llvm,
     /// PoCL, the peer in benchmarks. `etc/OpenCL/vendors` and `lib/libOpenCL.so.1` lie under its prefix.
@@ -58,6 +60,7 @@ impl Tool {
             Self::Cudart12 => "cudart-12.9",
             Self::Cudart11 => "cudart-11.8",
             Self::Headers => "headers-13.4",
+            Self::Nvml => "nvml-13.4",
             Self::Llvm => "llvm-22",
             Self::Pocl => "pocl-7.1",
             Self::IntelOpenCl => "intel-opencl-2026.2",
@@ -74,7 +77,7 @@ impl Tool {
         match self {
             Self::Cuda13 | Self::Headers => self.dir().join("nvidia/cu13"),
             Self::Cudart12 | Self::Cudart11 => self.dir().join("nvidia/cuda_runtime"),
-            Self::Llvm | Self::Pocl | Self::IntelOpenCl => self.dir(),
+            Self::Nvml | Self::Llvm | Self::Pocl | Self::IntelOpenCl => self.dir(),
         }
     }
 
