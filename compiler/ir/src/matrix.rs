@@ -24,6 +24,7 @@ pub enum Element {
 }
 
 impl Element {
+    #[inline]
     pub fn bits(self) -> usize {
         match self {
             Element::B1 => 1,

@@ -23,7 +23,7 @@ pub enum Routine {
     GridWorkspace,
     /// `-> b64`: how many launches the device has started, this one included.
     LaunchNumber,
-    /// `(registers of A, of B, of C) -> registers of D`, all `b32`. Not for `f64`.
+    /// `(registers of A, of B, of C) -> registers of D`, all `b32`, or `b64` for `f64`.
     Multiply(Product),
     /// A texture read, whose arguments and results are as [`Sample`] says.
     Sample(Sample),

@@ -46,13 +46,14 @@ impl Level {
         [self.address, self.slice_pitch, pair(self.row_pitch, self.sides[0]), pair(self.sides[1], self.sides[2])]
     }
 
+    #[inline]
     pub fn decode([address, slice_pitch, a, b]: [u64; 4]) -> Self {
         Self { address, slice_pitch, row_pitch: a as u32, sides: [(a >> 32) as u32, b as u32, (b >> 32) as u32] }
     }
 }
 
 /// How one channel of a texel is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Channel {
     U8,
     S8,
@@ -65,6 +66,7 @@ pub enum Channel {
 }
 
 impl Channel {
+    #[inline]
     pub fn bytes(self) -> u32 {
         match self {
             Self::U8 | Self::S8 => 1,
@@ -74,6 +76,7 @@ impl Channel {
     }
 
     /// The least and the greatest value of an integer channel.
+    #[inline]
     pub fn range(self) -> Option<(i64, i64)> {
         let span = 1 << (8 * self.bytes());
         match self {
@@ -84,6 +87,7 @@ impl Channel {
     }
 
     /// A stored value as 32 bits of the same kind.
+    #[inline]
     pub fn widen(self, stored: u32) -> u32 {
         match self {
             Self::S8 => stored as i8 as u32,
@@ -115,7 +119,7 @@ fn narrow_to_half(value: f32) -> u32 {
 }
 
 /// What a kernel gets for a stored value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reading {
     Stored,
     /// An integer as a fraction of the greatest.
@@ -124,7 +128,7 @@ pub enum Reading {
     StandardRgb,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Addressing {
     Wrap,
     Clamp,
@@ -132,13 +136,13 @@ pub enum Addressing {
     Border,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Filter {
     Point,
     Linear,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sampler {
     pub channel: Channel,
     pub channels: u8,
@@ -147,7 +151,6 @@ pub struct Sampler {
     pub normalized: bool,
     pub filter: Filter,
     pub level_filter: Filter,
-
     pub seamless: bool,
     pub level_bias: f32,
     pub level_range: [f32; 2],
@@ -159,10 +162,41 @@ impl Sampler {
     pub const BYTES: usize = (field::TEXEL_BYTES - field::SAMPLER) as usize;
 
     /// `None` for a descriptor that is all zeroes, as that of an unbound reference is.
+    #[inline]
     pub fn decode(bytes: &[u8; Self::BYTES]) -> Option<Self> {
-        postcard::from_bytes::<Option<Self>>(bytes).ok()?.filter(|sampler| (1..=4).contains(&sampler.channels))
+        use {Addressing::*, Channel::*, Filter::*, Reading::*};
+        let (choices, words) = bytes.split_at(16);
+        let choice = |at: usize| usize::from(choices[at]);
+        let word = |at: usize| u32::from_le_bytes(words.as_chunks().0[at]);
+        let addressing = |at: usize| [Wrap, Clamp, Mirror, Border][choice(at) % 4];
+        let filter = |at: usize| [Point, Linear][choice(at) % 2];
+        Some(Self {
+            channel: [U8, S8, U16, S16, U32, S32, F16, F32][choice(0) % 8],
+            channels: Some(choices[1]).filter(|channels| (1..=4).contains(channels))?,
+            reading: *[Stored, Fraction, StandardRgb].get(choice(2))?,
+            addressing: [addressing(3), addressing(4), addressing(5)],
+            normalized: choice(6) != 0,
+            filter: filter(7),
+            level_filter: filter(8),
+            seamless: choice(9) != 0,
+            level_bias: f32::from_bits(word(0)),
+            level_range: [f32::from_bits(word(1)), f32::from_bits(word(2))],
+            border: [word(3), word(4), word(5), word(6)],
+        })
     }
 
+    /// Every field has a fixed place, since a warp decodes this at every read.
+    fn encode(&self) -> Vec<u8> {
+        let mut bytes = vec![self.channel as u8, self.channels, self.reading as u8];
+        bytes.extend(self.addressing.map(|mode| mode as u8));
+        bytes.extend([self.normalized.into(), self.filter as u8, self.level_filter as u8, self.seamless.into()]);
+        bytes.resize(16, 0);
+        let levels = [self.level_bias, self.level_range[0], self.level_range[1]].map(f32::to_bits);
+        bytes.extend(levels.into_iter().chain(self.border).flat_map(u32::to_le_bytes));
+        bytes
+    }
+
+    #[inline]
     pub fn texel_bytes(&self) -> u32 {
         self.channel.bytes() * u32::from(self.channels)
     }
@@ -182,7 +216,7 @@ impl Descriptor {
 
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = vec![0; field::SAMPLER as usize];
-        bytes.extend(postcard::to_stdvec(&Some(self.sampler)).unwrap_or_default());
+        bytes.extend(self.sampler.encode());
         bytes.resize(field::TEXEL_BYTES as usize, 0);
         bytes
             .extend([self.sampler.texel_bytes(), self.layers, self.levels.len() as u32].map(u32::to_le_bytes).concat());
@@ -202,6 +236,7 @@ pub enum Shape {
 }
 
 impl Shape {
+    #[inline]
     pub fn coordinates(self) -> usize {
         match self {
             Self::Line => 1,
@@ -243,7 +278,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_longest_sampler_fits_and_fields_lie_where_kernels_look() {
+    fn a_sampler_comes_back_and_fields_lie_where_kernels_look() {
         let sampler = Sampler {
             channel: Channel::S16,
             channels: 4,
@@ -252,7 +287,6 @@ mod tests {
             normalized: true,
             filter: Filter::Linear,
             level_filter: Filter::Linear,
-
             seamless: true,
             level_bias: -1.0,
             level_range: [1.0, 2.0],

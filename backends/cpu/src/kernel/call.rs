@@ -1,10 +1,10 @@
 //! What a routine sees of the warp that called it: its arguments and results, and a safe way to use its addresses.
 
-use understudy_ir::{LANES, Type};
+use understudy_ir::LANES;
 
 use super::guard::Guard;
 use super::machine::{Machine, Outcome};
-use super::row::{Row, lanes_of};
+use super::row::{Lane, Row, lanes_of};
 use super::site::Site;
 
 pub struct Call<'a> {
@@ -26,6 +26,11 @@ impl<'a> Call<'a> {
         lanes_of(self.mask)
     }
 
+    /// The same lanes, a bit for each.
+    pub fn mask(&self) -> u32 {
+        self.mask
+    }
+
     /// How many arguments there are.
     pub fn args(&self) -> usize {
         self.site.args.len()
@@ -42,17 +47,20 @@ impl<'a> Call<'a> {
         unsafe { self.rows[self.site.args.len() + index].set(self.site.results[index], lane, bits) }
     }
 
-    /// A `B32` argument in every lane. Idle lanes hold rubbish.
-    pub fn words(&self, index: usize) -> [u32; LANES] {
-        assert_eq!(self.site.args[index], Type::B32);
+    /// An argument in every lane. Idle lanes hold rubbish.
+    #[inline(always)]
+    pub fn row<T: Lane>(&self, index: usize) -> &[T; LANES] {
+        assert_eq!(self.site.args[index], T::TYPE);
         // SAFETY: `new`'s promise, for the type just checked.
-        unsafe { *self.rows[index].lanes() }
+        unsafe { self.rows[index].lanes() }
     }
 
-    pub fn set_words(&mut self, index: usize, words: [u32; LANES]) {
-        assert_eq!(self.site.results[index], Type::B32);
-        // SAFETY: as in `words`. A handler may write its results in idle lanes too.
-        unsafe { *self.rows[self.site.args.len() + index].lanes_mut() = words }
+    /// A result in every lane. A handler may write its results in idle lanes too.
+    #[inline(always)]
+    pub fn result_row<T: Lane>(&mut self, index: usize) -> &mut [T; LANES] {
+        assert_eq!(self.site.results[index], T::TYPE);
+        // SAFETY: as in `row`.
+        unsafe { self.rows[self.site.args.len() + index].lanes_mut() }
     }
 
     /// The bytes up to the first NUL, or `limit` of them.

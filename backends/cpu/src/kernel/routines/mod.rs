@@ -1,10 +1,12 @@
 //! The device's runtime library: what [`Routine`] names, for both engines.
 
-mod dot;
 mod heap;
-mod multiply;
 mod print;
+#[cfg(test)]
+mod random;
+mod tensor;
 mod texture;
+mod vector;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -56,7 +58,7 @@ pub(super) fn call(routine: Routine, call: &mut Call) -> Outcome {
         Routine::GridWorkspace => same_in_every_lane(call, call.machine.services.workspace.as_ptr() as u64),
         Routine::LaunchNumber => same_in_every_lane(call, call.machine.services.number),
         Routine::Multiply(product) => {
-            multiply::multiply(call, product);
+            tensor::multiply(call, product);
             Ok(())
         }
     }

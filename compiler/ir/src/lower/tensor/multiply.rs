@@ -1,10 +1,10 @@
-//! `mma` and `wmma.mma`. The product is a routine, except for `f64`, which is a plain chain of `fma`.
+//! `mma` and `wmma.mma`. The product is a routine, except for `f64` with directed rounding, which is a chain of `fma`.
 
 use super::{ELEMENTS, MAJORS, is_wmma_shape, register_type, shape, wmma_registers};
 use crate::lower::operand::immediate;
-use crate::lower::{Context, Result, Row, Ty, invalid, unsupported};
+use crate::lower::{Context, Result, Row, Ty, invalid, unsupported, width};
 use crate::matrix::{Element, Form, Fragment, Major, Product, Sum};
-use crate::{Float, FloatMode, Op, Rounding, Routine, Type, Value, Values};
+use crate::{Float, FloatMode, Op, Rounding, Routine, Value, Values};
 
 pub(super) const ROWS: &[Row] = &[
     Row::effect("mma", mma).note("The shapes and types up to compute capability 9.0, dense and sparse"),
@@ -100,18 +100,18 @@ fn multiply(cx: &mut Context, product: Product, named: fn(Fragment) -> usize, ex
         inputs.push(registers);
     }
     let d = fragments[0];
-    let results = if d.element == Element::F64 {
-        multiply_doubles(cx, product, &inputs)
+    let roundings = [("rn", Rounding::Nearest), ("rz", Rounding::Zero), ("rm", Rounding::Down), ("rp", Rounding::Up)];
+    let rounding = if d.element == Element::F64 { cx.choice(&roundings) } else { None };
+    let results = if let Some(rounding) = rounding.filter(|&rounding| rounding != Rounding::Nearest) {
+        multiply_doubles(cx, product, &inputs, FloatMode { rounding, ..FloatMode::PLAIN })
     } else {
         let args: Values = inputs.into_iter().flatten().chain(extra).collect();
-        cx.emit(Op::Routine(Routine::Multiply(product)), &args, &vec![Type::B32; d.registers()])
+        cx.emit(Op::Routine(Routine::Multiply(product)), &args, &vec![width(register_type(d)); d.registers()])
     };
     cx.write_vector(&operands[0], register_type(d), &results)
 }
 
-fn multiply_doubles(cx: &mut Context, product: Product, inputs: &[Values]) -> Values {
-    let roundings = [("rn", Rounding::Nearest), ("rz", Rounding::Zero), ("rm", Rounding::Down), ("rp", Rounding::Up)];
-    let mode = FloatMode { rounding: cx.choice(&roundings).unwrap_or(Rounding::Nearest), ..FloatMode::PLAIN };
+fn multiply_doubles(cx: &mut Context, product: Product, inputs: &[Values], mode: FloatMode) -> Values {
     let (group, place) = cx.group_and_place();
     // The lanes that hold this lane's row of A, and the first of its two columns of B.
     let (row_lanes, column_lanes) = (cx.mul_imm(group, 4), cx.mul_imm(place, 8));

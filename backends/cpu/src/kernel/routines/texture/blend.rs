@@ -51,23 +51,23 @@ pub fn convert(sampler: &Sampler, texel: Texel) -> [u32; 4] {
 
 /// How one channel's floats are summed.
 #[derive(Clone, Copy)]
-struct Precision {
+pub struct Precision {
     /// The bits that a texel keeps, counted from the top of the largest in its group.
-    kept: i32,
-    result: i32,
+    pub kept: i32,
+    pub result: i32,
     /// The exponent of the format's least step.
-    least: i32,
+    pub least: i32,
 }
 
-const SINGLE: Precision = Precision { kept: 28, result: 24, least: -149 };
-const HALF: Precision = Precision { kept: 15, result: 11, least: -24 };
+pub const SINGLE: Precision = Precision { kept: 28, result: 24, least: -149 };
+pub const HALF: Precision = Precision { kept: 15, result: 11, least: -24 };
 const COLOUR: Precision = Precision { kept: 8, result: 11, least: -24 };
 
 fn exponent(value: f64) -> i32 {
     (value.to_bits() >> 52 & 0x7ff) as i32 - 1023
 }
 
-fn power_of_two(exponent: i32) -> f64 {
+pub fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 

@@ -5,17 +5,21 @@
 
 mod blend;
 mod cube;
+mod eights;
 mod position;
 #[cfg(test)]
 mod tests;
 
 use understudy_backend::FaultKind;
+use understudy_ir::LANES;
 use understudy_ir::texture::{Descriptor, Filter, Level, Method, Sample, Sampler, Shape, field, nearest_half};
 
 use crate::kernel::call::Call;
 use crate::kernel::guard::Guard;
 use crate::kernel::machine::Outcome;
+use crate::kernel::row::lanes_of;
 use blend::Blend;
+use eights::Reader;
 use position::{Axis, ONE, corner_weights, split};
 
 /// The stored bits of each channel.
@@ -206,13 +210,31 @@ impl<'a> Image<'a> {
     }
 }
 
+/// Makes what reads it can as vectors, if the warp agrees on the texture. Gives the lanes that are left.
+fn sample_together(call: &mut Call, image: &Image, sample: Sample) -> u32 {
+    let (mut rest, handles) = (call.mask(), call.row::<u64>(0));
+    let is_shared = handles.iter().fold(0, |any, handle| any | handle ^ image.handle) == 0
+        || call.lanes().all(|lane| handles[lane] == image.handle);
+    let Some(reader) = Reader::new(image, sample).filter(|_| is_shared) else { return rest };
+    for eight in 0..LANES / 8 {
+        let (mask, argument) = ((rest >> (8 * eight)) as u8, |index| call.row::<u32>(1 + index).as_chunks().0[eight]);
+        if mask != 0
+            && let Some(results) = reader.read(mask, call.args() - 1, argument)
+        {
+            (0..4).for_each(|index| call.result_row::<u32>(index).as_chunks_mut().0[eight] = results[index]);
+            rest &= !(0xff << (8 * eight));
+        }
+    }
+    rest
+}
+
 pub(super) fn sample(call: &mut Call, sample: Sample) -> Outcome {
-    let mut last: Option<Image> = None;
-    for lane in call.lanes() {
-        let image = match &last {
-            Some(image) if image.handle == call.arg(0, lane) => image,
-            _ => last.insert(Image::open(call, lane)?),
-        };
+    let Some(first) = call.lanes().next() else { return Ok(()) };
+    let mut image = Image::open(call, first)?;
+    for lane in lanes_of(sample_together(call, &image, sample)) {
+        if image.handle != call.arg(0, lane) {
+            image = Image::open(call, lane)?;
+        }
         let results = image.read(sample, (1..call.args()).map(|index| call.arg(index, lane) as u32));
         for (index, result) in results.into_iter().enumerate() {
             call.set_result(

@@ -25,16 +25,10 @@ impl Axis {
     #[inline]
     pub fn new(sampler: &Sampler, axis: usize, request: &Request, side: u32, filter: Filter) -> Self {
         let is_cube = request.shape == Shape::Cube;
-        let mode = match sampler.addressing[axis] {
-            _ if is_cube && sampler.seamless => {
-                if filter == Filter::Linear {
-                    Addressing::Border
-                } else {
-                    Addressing::Clamp
-                }
-            }
-            Addressing::Wrap | Addressing::Mirror if !sampler.normalized => Addressing::Clamp,
-            mode => mode,
+        let mode = match filter {
+            _ if !(is_cube && sampler.seamless) => addressing(sampler, axis),
+            Filter::Linear => Addressing::Border,
+            Filter::Point => Addressing::Clamp,
         };
         let side = side.max(1);
         let at = if request.at[axis].is_nan() { 0.0 } else { f64::from(request.at[axis]) };
@@ -64,13 +58,26 @@ fn floor(value: f64) -> i64 {
     truncated - i64::from(truncated as f64 > value)
 }
 
-/// A normalised coordinate in texels. It first loses all but its leading fractional bits.
+/// Only normalised coordinates repeat.
+pub fn addressing(sampler: &Sampler, axis: usize) -> Addressing {
+    match sampler.addressing[axis] {
+        Addressing::Wrap | Addressing::Mirror if !sampler.normalized => Addressing::Clamp,
+        mode => mode,
+    }
+}
+
+/// How many fractional bits of a normalised coordinate count.
+pub fn normalised_bits(side: u32) -> i32 {
+    match side {
+        ..=8192 => 21,
+        8193..=65536 => 22,
+        _ => 23,
+    }
+}
+
+/// A normalised coordinate in texels.
 fn scale(at: f64, side: u32, mode: Addressing) -> f64 {
-    let unit = f64::from(match side {
-        ..=8192 => 1 << 21,
-        8193..=65536 => 1 << 22,
-        _ => 1 << 23,
-    });
+    let unit = f64::from(1 << normalised_bits(side));
     // From here on every float is an even number, so it is at the start of a repeating texture.
     const WHOLE: f64 = (1 << 24) as f64;
     let at = match mode {

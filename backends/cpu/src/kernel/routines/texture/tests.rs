@@ -3,6 +3,21 @@ use understudy_ir::texture::Reading::*;
 use understudy_ir::texture::{Addressing, Channel, Reading};
 
 use super::*;
+use crate::kernel::routines::random::Random;
+
+const PLAIN: Sampler = Sampler {
+    channel: F32,
+    channels: 1,
+    reading: Stored,
+    addressing: [Addressing::Clamp; 3],
+    normalized: false,
+    filter: Filter::Linear,
+    level_filter: Filter::Point,
+    seamless: false,
+    level_bias: 0.0,
+    level_range: [0.0; 2],
+    border: [0; 4],
+};
 
 /// The eight texels of a volume, and an H100's results for positions in it, which are in 256ths.
 type Recording = (Channel, Reading, [u32; 8], [([u32; 3], u32); 6]);
@@ -26,19 +41,7 @@ const RECORDED: [Recording; 4] = [
 #[test]
 fn filtering_gives_the_hardwares_bits() {
     for (channel, reading, texels, reads) in RECORDED {
-        let sampler = Sampler {
-            channel,
-            channels: 1,
-            reading,
-            addressing: [Addressing::Clamp; 3],
-            normalized: false,
-            filter: Filter::Linear,
-            level_filter: Filter::Point,
-            seamless: false,
-            level_bias: 0.0,
-            level_range: [0.0; 2],
-            border: [0; 4],
-        };
+        let sampler = Sampler { channel, reading, ..PLAIN };
         for ([x, y, z], expected) in reads {
             let mut blend = Blend::new(&sampler);
             for (slice, weight) in texels.as_chunks::<4>().0.iter().zip(split(ONE, z)) {
@@ -47,4 +50,90 @@ fn filtering_gives_the_hardwares_bits() {
             assert_eq!(blend.finish()[0], expected, "{channel:?} at {x}, {y}, {z}");
         }
     }
+}
+
+fn random_sampler(random: &mut Random) -> Sampler {
+    use Addressing::*;
+    let channel = random.pick(&[U8, S8, U16, S16, U32, S32, F16, F16, F32, F32, F32]);
+    let reading =
+        if matches!(channel, U8 | S8 | U16 | S16) { random.pick(&[Stored, Fraction, Fraction]) } else { Stored };
+    let can_filter = reading == Fraction || channel.range().is_none();
+    let channels = random.pick(&[1, 2, 4]);
+    Sampler {
+        channel,
+        channels,
+        reading,
+        addressing: [(); 3].map(|()| random.pick(&[Wrap, Clamp, Mirror, Border])),
+        normalized: random.below(2) == 0,
+        filter: if can_filter && random.below(3) > 0 { Filter::Linear } else { Filter::Point },
+        border: [0, 1, 2, 3].map(|at| if at < channels { random.word() >> (32 - 8 * channel.bytes()) } else { 0 }),
+        ..PLAIN
+    }
+}
+
+/// Often at the centre or the edge of a texel, and sometimes far outside the texture.
+fn random_coordinate(random: &mut Random, sample: Sample, sampler: &Sampler, side: u32, style: u32) -> u32 {
+    let span = if style == 0 { 5 * side + 100 } else { side + 2 };
+    let whole = random.below(span) as i32 - (span - side) as i32 / 2;
+    let any = random.below(1 << 12) as f32 / 4096.0;
+    let at = whole as f32 + if style == 1 { 0.5 } else { random.pick(&[0.0, 0.5, any, any, any]) };
+    match random.below(400) {
+        0 => random.word(),
+        _ if sample.by_index => whole.cast_unsigned(),
+        _ => if sampler.normalized { at / side as f32 } else { at }.to_bits(),
+    }
+}
+
+#[test]
+fn eight_reads_at_once_give_the_bits_of_the_definition() {
+    let (mut random, guard, mut answered) = (Random(1), Guard::default(), 0);
+    const ROUNDS: u32 = 3000;
+    const READS: u32 = 16;
+    for round in 0..ROUNDS {
+        let (sampler, shape) = (random_sampler(&mut random), random.pick(&[Shape::Line, Shape::Plane, Shape::Volume]));
+        let [is_layered, by_index, has_offsets] = [(); 3].map(|()| random.below(4) == 0);
+        let is_layered = is_layered && shape != Shape::Volume;
+        let sample = Sample { shape, is_layered, method: Method::Base, by_index, has_offsets, as_halves: false };
+        let mut sides = [0, 1, 2].map(|axis| if axis < shape.coordinates() { 1 + random.below(9) } else { 1 });
+        if shape == Shape::Line && round % 16 == 0 {
+            sides[0] = random.pick(&[8000, 9001, 70_001]);
+        }
+        let (layers, row_pitch) =
+            (if is_layered { 3 } else { 1 }, (sides[0] * sampler.texel_bytes()).next_multiple_of(32));
+        let (least, spread) = (random.pick(&[0, 10, 120, 250]), random.pick(&[1, 6, 40]));
+        let mut word = |_| match sampler.channel {
+            F32 => random.float([8, 23], least, spread),
+            F16 => random.float([5, 10], least / 9, spread / 2) << 16 | random.float([5, 10], least / 9, spread / 2),
+            _ => random.word(),
+        };
+        let texels: Vec<u32> = (0..row_pitch / 4 * sides[1] * sides[2] * layers).map(&mut word).collect();
+        let level =
+            Level { address: texels.as_ptr() as u64, slice_pitch: (row_pitch * sides[1]).into(), row_pitch, sides };
+        let descriptor = Descriptor { sampler, layers, levels: vec![level] }.encode();
+        let image = Image { guard: &guard, handle: descriptor.as_ptr() as u64, sampler, layers, last_level: 0 };
+        let Some(reader) = Reader::new(&image, sample) else { continue };
+        for style in 0..READS {
+            let mut arguments = vec![[(); 8].map(|()| if is_layered { random.below(5) } else { 0 })];
+            for &side in &sides[..shape.coordinates()] {
+                arguments.push([(); 8].map(|()| random_coordinate(&mut random, sample, &sampler, side, style % 4)));
+            }
+            if style == 2 && by_index {
+                arguments[1] = [0, 1, 2, 3, 4, 5, 6, 7];
+            }
+            let offsets = if has_offsets { shape.coordinates() } else { 0 };
+            arguments.extend((0..offsets).map(|_| [(); 8].map(|()| random.word())));
+            let mask = if style < READS / 2 { u8::MAX } else { random.word() as u8 };
+            let Some(results) = reader.read(mask, arguments.len(), |index| arguments[index]) else { continue };
+            answered += 1;
+            for lane in lanes_of(mask.into()) {
+                let defined = image.read(sample, arguments.iter().map(|row| row[lane]));
+                assert_eq!(
+                    results.map(|row| row[lane]),
+                    defined,
+                    "{sampler:?} {sample:?} {sides:?} {arguments:x?} {lane}"
+                );
+            }
+        }
+    }
+    assert!(answered > ROUNDS * READS * 3 / 4, "{answered}");
 }

@@ -1,54 +1,42 @@
-//! The tensor cores' matrix product: collects the matrices from a warp's registers, multiplies, and hands D back.
-
-use std::cell::RefCell;
+//! The definition of every product of 32-bit registers: collects the matrices from a warp's registers, multiplies, and
+//! hands D back.
 
 use understudy_ir::LANES;
 use understudy_ir::matrix::{Element, Form, Fragment, Major, Product, Role, Sum};
 
-use super::{Call, dot};
+use super::{Registers, dot};
 
-thread_local! {
-    /// The layouts of D, A, B and C in each product that this thread has met. There are few, and working one out takes
-    /// longer than the product.
-    static LAYOUTS: RefCell<Vec<(Product, [Layout; 4])>> = const { RefCell::new(Vec::new()) };
+/// The layouts of D, A, B and C.
+pub fn layouts(product: Product) -> [Layout; 4] {
+    product.fragments().map(|fragment| Layout::new(product.form, fragment))
 }
 
-pub(super) fn multiply(call: &mut Call, product: Product) {
-    LAYOUTS.with_borrow_mut(|known| {
-        let at = known.iter().position(|it| it.0 == product).unwrap_or_else(|| {
-            known.push((product, product.fragments().map(|fragment| Layout::new(product.form, fragment))));
-            known.len() - 1
-        });
-        multiply_in(call, product, &known[at].1);
-    });
-}
-
-fn multiply_in(call: &mut Call, product: Product, [d, a, b, c]: &[Layout; 4]) {
+pub fn multiply(warp: &mut impl Registers, product: Product, [d, a, b, c]: &[Layout; 4]) {
     let [m, n, k] = [product.m, product.n, product.k].map(usize::from);
-    let (left, right) = (a.collect(call, 0), b.collect(call, a.registers));
-    let mut sums = c.collect(call, a.registers + b.registers);
+    let (left, right) = (a.collect(warp, 0), b.collect(warp, a.registers));
+    let mut sums = c.collect(warp, a.registers + b.registers);
     match product.form {
-        Form::Mma | Form::Wmma => multiply_add(product, [m, n, k], &left, &right, &mut sums),
+        Form::Mma | Form::Wmma => multiply_add(product, [n, k], &left, &right, &mut sums),
         Form::Quads { .. } => {
             for ((left, right), sums) in left.chunks(m * k).zip(right.chunks(k * n)).zip(sums.chunks_mut(m * n)) {
-                multiply_add(product, [m, n, k], left, right, sums);
+                multiply_add(product, [n, k], left, right, sums);
             }
         }
         // Each row of A meets only the rows of B that it has elements for.
         Form::Sparse { selector } => {
-            let indices = call.words(a.registers + b.registers + c.registers);
+            let indices = warp.input(a.registers + b.registers + c.registers);
             for (row, (left, sums)) in left.chunks(k / 2).zip(sums.chunks_mut(n)).enumerate() {
-                let columns = (0..k / 2).map(|held| sparse_column(&indices, a.fragment, selector.into(), row, held));
+                let columns = (0..k / 2).map(|held| sparse_column(indices, a.fragment, selector.into(), row, held));
                 let right: Vec<u32> = columns.flat_map(|column| &right[column * n..][..n]).copied().collect();
-                multiply_add(product, [1, n, k / 2], left, &right, sums);
+                multiply_add(product, [n, k / 2], left, &right, sums);
             }
         }
     }
-    d.distribute(call, &sums);
+    d.distribute(warp, &sums);
 }
 
 /// How a matrix that is stored by rows, an element to a word, lies in the warp's registers.
-struct Layout {
+pub struct Layout {
     fragment: Fragment,
     registers: usize,
     bits: u32,
@@ -80,10 +68,10 @@ impl Layout {
     }
 
     /// The matrix whose registers start at argument `first`.
-    fn collect(&self, call: &Call, first: usize) -> Vec<u32> {
+    fn collect(&self, warp: &impl Registers, first: usize) -> Vec<u32> {
         let (mut matrix, mask) = (vec![0; self.elements.len() * LANES], u32::MAX >> (32 - self.bits));
         for (register, shift, places) in &self.elements {
-            let words = call.words(first + register);
+            let words = warp.input(first + register);
             for lane in 0..LANES {
                 matrix[usize::from(places[lane])] = words[lane] >> shift & mask;
             }
@@ -91,7 +79,7 @@ impl Layout {
         matrix
     }
 
-    fn distribute(&self, call: &mut Call, matrix: &[u32]) {
+    fn distribute(&self, warp: &mut impl Registers, matrix: &[u32]) {
         for elements in self.elements.chunks(self.elements.len() / self.registers) {
             let mut words = [0; LANES];
             for (_, shift, places) in elements {
@@ -99,7 +87,7 @@ impl Layout {
                     words[lane] |= matrix[usize::from(places[lane])] << shift;
                 }
             }
-            call.set_words(elements[0].0, words);
+            *warp.output(elements[0].0) = words;
         }
     }
 }
@@ -135,11 +123,10 @@ fn sparse_column(indices: &[u32; LANES], a: Fragment, selector: usize, row: usiz
     (unit / 2 * 4 + index) * unit_bits / bits + held % (unit_bits / bits).max(1)
 }
 
-fn multiply_add(product: Product, [m, n, k]: [usize; 3], left: &[u32], right: &[u32], sums: &mut [u32]) {
-    let [d, a, b, c] = product.elements;
+fn multiply_add(product: Product, [n, k]: [usize; 2], left: &[u32], right: &[u32], sums: &mut [u32]) {
+    let [d, a, b, _] = product.elements;
     if d != Element::S32 {
-        let product = dot::Product { m, n, k, a, b, c, d, is_wmma: product.form == Form::Wmma };
-        return dot::multiply_add(&product, left, right, sums);
+        return dot::multiply_add(product, [n, k], left, right, sums);
     }
     let (left, right) = (integers(left, a), integers(right, b));
     let mut totals = vec![0; n];

@@ -1,0 +1,43 @@
+//! Products of `f64`, which are plain chains of fused multiply-adds in the order of depth.
+
+use understudy_ir::LANES;
+use understudy_ir::matrix::Product;
+
+use crate::kernel::call::Call;
+use crate::kernel::routines::vector;
+
+pub fn multiply(call: &mut Call, product: Product) {
+    #[target_feature(enable = "avx2,fma,f16c")]
+    fn wide(call: &mut Call, product: Product) {
+        compute(call, product);
+    }
+    if vector::is_available() {
+        // SAFETY: the CPU has just been found to have these instructions.
+        return unsafe { wide(call, product) };
+    }
+    compute(call, product);
+}
+
+/// A register of A is eight rows by four depths, and one of B is eight columns by four depths. Two registers of C hold
+/// the even and the odd columns of eight rows.
+#[inline(always)]
+fn compute(call: &mut Call, product: Product) {
+    let (halves, steps) = (usize::from(product.m) / 8, usize::from(product.k) / 4);
+    for index in 0..2 * halves {
+        let mut sums: [u64; LANES] = *call.row(halves * steps + steps + index);
+        for step in 0..steps {
+            let (a, b): (&[u64; LANES], &[u64; LANES]) =
+                (call.row(step * halves + index / 2), call.row(halves * steps + step));
+            let b = &b[index % 2 * 4..][..LANES - 4];
+            for (sums, row) in sums.as_chunks_mut::<4>().0.iter_mut().zip(a.as_chunks::<4>().0) {
+                for depth in 0..4 {
+                    for place in 0..4 {
+                        let (a, b) = (f64::from_bits(row[depth]), f64::from_bits(b[place * 8 + depth]));
+                        sums[place] = a.mul_add(b, f64::from_bits(sums[place])).to_bits();
+                    }
+                }
+            }
+        }
+        *call.result_row(index) = sums;
+    }
+}

@@ -1,0 +1,62 @@
+//! The tensor cores' matrix product.
+
+mod dot;
+mod doubles;
+mod matrices;
+#[cfg(test)]
+mod tests;
+mod tiles;
+
+use std::cell::RefCell;
+
+use understudy_ir::LANES;
+use understudy_ir::matrix::{Element, Product};
+
+use super::Call;
+use matrices::Layout;
+use tiles::Tiles;
+
+/// A warp's registers of A, B and C, and those of D.
+trait Registers {
+    fn input(&self, index: usize) -> &[u32; LANES];
+    fn output(&mut self, index: usize) -> &mut [u32; LANES];
+}
+
+impl Registers for Call<'_> {
+    #[inline(always)]
+    fn input(&self, index: usize) -> &[u32; LANES] {
+        self.row(index)
+    }
+
+    #[inline(always)]
+    fn output(&mut self, index: usize) -> &mut [u32; LANES] {
+        self.result_row(index)
+    }
+}
+
+struct Plan {
+    product: Product,
+    tiles: Option<Tiles>,
+    layouts: [Layout; 4],
+}
+
+thread_local! {
+    /// One for each kind of product that this thread has met. There are few, and making one takes longer than a product.
+    static PLANS: RefCell<Vec<Plan>> = const { RefCell::new(Vec::new()) };
+}
+
+pub(super) fn multiply(call: &mut Call, product: Product) {
+    if product.elements[0] == Element::F64 {
+        return doubles::multiply(call, product);
+    }
+    PLANS.with_borrow_mut(|plans| {
+        let at = plans.iter().position(|plan| plan.product == product).unwrap_or_else(|| {
+            plans.push(Plan { product, tiles: Tiles::new(product), layouts: matrices::layouts(product) });
+            plans.len() - 1
+        });
+        let Plan { tiles, layouts, .. } = &mut plans[at];
+        if !tiles.as_mut().is_some_and(|tiles| tiles.multiply(call)) {
+            matrices::multiply(call, product, layouts);
+        }
+    });
+}

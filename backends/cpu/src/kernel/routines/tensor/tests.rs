@@ -1,0 +1,86 @@
+use understudy_ir::matrix::Element::*;
+use understudy_ir::matrix::{Form, Fragment, Role, Sum};
+
+use super::*;
+use crate::kernel::routines::random::Random;
+
+#[derive(Clone)]
+struct Warp {
+    inputs: Vec<[u32; LANES]>,
+    outputs: [[u32; LANES]; 8],
+}
+
+impl Registers for Warp {
+    fn input(&self, index: usize) -> &[u32; LANES] {
+        &self.inputs[index]
+    }
+
+    fn output(&mut self, index: usize) -> &mut [u32; LANES] {
+        &mut self.outputs[index]
+    }
+}
+
+fn dense_products() -> Vec<Product> {
+    let mut products = Vec::new();
+    let mut add = |form, [m, n, k]: [u16; 3], elements: [Element; 4]| {
+        let sums = if elements[0] == S32 { &[Sum::Plain, Sum::Saturating][..] } else { &[Sum::Plain] };
+        products.extend(sums.iter().map(|&sum| Product { m, n, k, elements, form, sum }));
+    };
+    let short = [[F32, F16, F16, F32], [F16; 4], [F32, BF16, BF16, F32], [S32, S8, U8, S32], [S32, U8, S8, S32]];
+    let others = [[F32, TF32, TF32, F32], [F32, E4M3, E5M2, F32], [F16, E5M2, E4M3, F16], [S32, S4, U4, S32]];
+    for elements in short.into_iter().chain(others) {
+        for bits in [128, 256] {
+            add(Form::Mma, [16, 8, (bits / elements[1].bits()) as u16], elements);
+        }
+    }
+    for elements in short.into_iter().chain([[F32, F16, F16, F16], [F16, F16, F16, F32]]) {
+        for shape in [[16, 16, 16], [32, 8, 16], [8, 32, 16]] {
+            add(Form::Wmma, shape, elements);
+        }
+    }
+    add(Form::Wmma, [16, 16, 8], others[0]);
+    add(Form::Wmma, [8, 8, 32], others[3]);
+    products
+}
+
+/// Numbers of one size, which is ordinary in every other round. Every eighth round has the greatest significands.
+fn matrix(random: &mut Random, fragment: Fragment, round: u32) -> Vec<[u32; LANES]> {
+    let format = match fragment.element {
+        F16 => [5, 10],
+        BF16 => [8, 7],
+        TF32 | F32 => [8, 23],
+        E4M3 => [4, 3],
+        E5M2 => [5, 2],
+        _ => [0; 2],
+    };
+    let (bits, bias) = (fragment.element.bits() as u32, (1u32 << format[0] >> 1).saturating_sub(1));
+    let least = if round.is_multiple_of(2) { bias.saturating_sub(6) } else { random.below(2 * bias + 1) };
+    let spread = random.pick(&[0, 3, 12]);
+    let mut element = || match format {
+        [0, _] if fragment.role == Role::C => (1u32 << 31).wrapping_add(random.below(1 << 16)) - (1 << 15),
+        [0, _] => random.word() >> (32 - bits),
+        [_, fraction] if round % 8 == 1 => ((bias + 1) << fraction) - 1,
+        _ => random.float(format, least, spread),
+    };
+    let mut word = |_| (0..32).step_by(bits as usize).fold(0, |word, shift| word | element() << shift);
+    (0..fragment.registers()).map(|_| std::array::from_fn(&mut word)).collect()
+}
+
+#[test]
+fn tiles_give_the_bits_of_the_definition_for_all_ordinary_numbers() {
+    let mut random = Random(1);
+    for product in dense_products() {
+        let (mut tiles, layouts) = (Tiles::new(product).expect("the CPU has AVX2"), matrices::layouts(product));
+        for round in 0..200 {
+            let inputs = product.fragments()[1..].iter().flat_map(|&it| matrix(&mut random, it, round)).collect();
+            let mut defined = Warp { inputs, outputs: Default::default() };
+            let mut tiled = defined.clone();
+            matrices::multiply(&mut defined, product, &layouts);
+            if tiles.multiply(&mut tiled) {
+                assert_eq!(tiled.outputs, defined.outputs, "{product:?}, round {round}");
+            } else {
+                assert!(round % 2 == 1 || product.elements[0] == F16, "{product:?} is refused in round {round}");
+            }
+        }
+    }
+}
