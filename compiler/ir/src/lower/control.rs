@@ -13,13 +13,15 @@ pub(super) const ROWS: &[Row] = &[
     Row::effect("exit", |cx| end(cx, Terminator::Exit)),
     Row::effect("trap", |cx| end(cx, Terminator::Trap(Trap::Instruction))),
     Row::effect("brkpt", |cx| end(cx, Terminator::Trap(Trap::Instruction))).note("Acts as `trap`"),
-    Row::effect("nanosleep", nanosleep),
+    Row::effect("nanosleep", nanosleep).note("Under 10 µs it does not sleep, which PTX allows"),
     Row::effect("griddepcontrol", grid_dependency).note("No effect: a kernel starts after the one before it has ended"),
     Row::effect("pmevent", performance_event).note("No effect: there are no performance counters"),
 ];
 
 /// PTX's limit for one `nanosleep`.
 const MAX_SLEEP_NANOSECONDS: u64 = 1_000_000;
+/// PTX lets a sleep end at once. Shorter ones than this only ease a GPU's memory system, and would waste a core.
+const MIN_SLEEP_NANOSECONDS: u64 = 10_000;
 
 fn bra(cx: &mut Context) -> Result<()> {
     cx.flag("uni");
@@ -58,10 +60,15 @@ fn end(cx: &mut Context, terminator: Terminator) -> Result<()> {
     Ok(())
 }
 
-/// Sleeping is a loop that polls the clock, so that the scheduler runs other threads meanwhile.
 fn nanosleep(cx: &mut Context) -> Result<()> {
     let (ty, [duration]) = (cx.next_type(&[Ty::U32])?, cx.operands()?);
     let duration = cx.read(duration, ty)?;
+    let is_long = cx.compare_imm(Compare::GeU, duration, MIN_SLEEP_NANOSECONDS);
+    cx.only_if(is_long, |cx| sleep(cx, duration))
+}
+
+/// A loop that polls the clock, so that the scheduler runs other threads meanwhile.
+fn sleep(cx: &mut Context, duration: Value) -> Result<()> {
     let duration = cx.binary_imm(Binary::MinU, duration, MAX_SLEEP_NANOSECONDS);
     let duration = cx.resize(duration, Type::B64);
     let start = cx.value(Op::Routine(Routine::Time), &[], Type::B64);
