@@ -307,6 +307,8 @@ listed! {
         /// An indirect call or branch whose target does not exist.
         BadTarget,
         StackOverflow,
+        /// A surface access with `.trap` that is out of range.
+        SurfaceRange,
     }
 }
 

@@ -96,6 +96,7 @@ impl Machine<'_> {
         let (kind, what) = match trap {
             Trap::Instruction => (FaultKind::LaunchFailed, "executed a trap"),
             Trap::BadTarget => (FaultKind::InvalidProgramCounter, "called or jumped to something that is not its code"),
+            Trap::SurfaceRange => (FaultKind::IllegalAddress, "used coordinates outside a surface"),
             Trap::StackOverflow => {
                 (FaultKind::StackOverflow, "overflowed its stack; cudaLimitStackSize sets the stack's size")
             }

@@ -221,8 +221,11 @@ fn locate(cx: &mut Context, site: &Site, reach: Reach, instead: u64) -> Result<V
         let offset = cx.mul(position, stride);
         address = cx.add(address, offset);
     }
-    // The hardware reports a trapping access as an illegal address.
-    let elsewhere = if mode == Trap { cx.constant(B64, 0) } else { cx.add_imm(site.handle, instead) };
+    if mode == Trap {
+        cx.trap_if(outside, crate::Trap::SurfaceRange);
+        return Ok(address);
+    }
+    let elsewhere = cx.add_imm(site.handle, instead);
     Ok(cx.select(outside, elsewhere, address))
 }
 
