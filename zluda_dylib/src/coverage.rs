@@ -1,4 +1,5 @@
-//! Writes `docs/coverage.md` from the table of entry points and from which of them have a method.
+//! Writes `docs/coverage.md` from the table of entry points, which of them have a method, and the compiler's table of
+//! instructions.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -104,12 +105,12 @@ fn page() -> Result<String, std::fmt::Error> {
         names.iter().filter(|(_, it)| **it == (section, status)).map(|(name, _)| *name).collect()
     };
     let mut page = format!(
-        "# Driver API coverage\n\n\
+        "# Coverage\n\n\
          The library exports all {} symbols of CUDA 13.4. Leaving out graphics interop, **{working} of {all} names \
          ({:.1}%) work**. External memory and semaphores count as graphics interop, with the graph nodes for them.\n\n\
          A name stands for all of its forms (`_v2`, `_ptds`, `_ptsz`). An unsupported one returns \
          `CUDA_ERROR_NOT_SUPPORTED` and says so once. [driver.md](driver.md) has the limits of those that work, and \
-         [instructions.md](instructions.md) lists the PTX instructions.\n\n\
+         the [PTX instructions](#ptx-instructions) follow the entry points.\n\n\
          `UPDATE=1 cargo test -p zluda_dylib coverage` writes this page.\n\n\
          | Area | Implemented | No-op by design | Unsupported |\n|---|--:|--:|--:|\n",
         ENTRY_POINTS.len(),
@@ -137,7 +138,7 @@ fn page() -> Result<String, std::fmt::Error> {
             }
         }
     }
-    Ok(page)
+    Ok(page + "\n" + &understudy_ir::lower::instruction_list())
 }
 
 #[test]

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use case::Case;
-use understudy_testkit::{Driver, ENGINES, isolated, repository};
+use understudy_testkit::{Driver, ENGINES, isolated};
 
 macro_rules! files {
     ($($file:ident)*) => {
@@ -109,13 +109,4 @@ fn difference(got: &str, wanted: &str) -> String {
     let same = got.split(' ').zip(wanted.split(' ')).take_while(|(a, b)| a == b).count();
     let rest = |line: &str| line.split(' ').skip(same).take(16).collect::<Vec<_>>().join(" ");
     format!("after {same} items:\n     got {}\n  wanted {}", rest(got), rest(wanted))
-}
-
-#[test]
-fn instruction_page_is_current() {
-    let (path, page) = (repository().join("docs/instructions.md"), understudy_ir::lower::instruction_page());
-    if env::var_os("UPDATE").is_some() {
-        fs::write(&path, &page).expect("the page is writable");
-    }
-    assert!(fs::read_to_string(path).is_ok_and(|text| text == page), "run this test with UPDATE=1");
 }

@@ -26,7 +26,7 @@ mod warp;
 
 pub use error::{LoadError, LowerError, Problem};
 pub use program::{Global, KernelInfo, Parameter, Program};
-pub use table::instruction_page;
+pub use table::instruction_list;
 
 use context::Context;
 use table::Row;

@@ -91,23 +91,23 @@ pub(super) fn find(instruction: &Instruction<'_>) -> Found {
     candidates.iter().find(|candidate| matches(candidate.0)).and_then(|it| it.1).map_or(Found::Missing, Found::Row)
 }
 
-/// The text of `docs/instructions.md`.
-pub fn instruction_page() -> String {
+/// The part of `docs/coverage.md` that lists the instructions.
+pub fn instruction_list() -> String {
     let quoted =
         |names: &mut dyn Iterator<Item = &str>| names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" ");
     let mut page = String::from(include_str!("instructions.md"));
     for family in FAMILIES {
         let mut rows: Vec<&Row> = rows(family).collect();
         rows.sort_by_key(|row| row.name);
-        let _ = write!(page, "\n## {}\n\n{}\n", family.0, quoted(&mut rows.iter().map(|row| row.name)));
+        let _ = write!(page, "\n### {}\n\n{}\n", family.0, quoted(&mut rows.iter().map(|row| row.name)));
         rows.retain(|row| !row.note.is_empty());
         if !rows.is_empty() {
             page += "\n| Instruction | Note |\n|---|---|\n";
         }
         page.extend(rows.iter().map(|row| format!("| `{}` | {} |\n", row.name, row.note)));
     }
-    page += &format!("\n## Functions that the driver provides\n\n{}\n", quoted(&mut runtime::names()));
-    page += "\n## Not supported\n\n| Feature | Instructions |\n|---|---|\n";
+    page += &format!("\n### Functions that the driver provides\n\n{}\n", quoted(&mut runtime::names()));
+    page += "\n### Instructions that are not supported\n\n| Feature | Instructions |\n|---|---|\n";
     page.extend(MISSING.iter().map(|(what, names)| format!("| {what} | {} |\n", quoted(&mut names.iter().copied()))));
     page
 }
