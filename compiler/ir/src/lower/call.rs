@@ -7,7 +7,7 @@ use super::scope::{Binding, Storage};
 use super::{Context, Program, Result, Row, invalid, parameter, runtime};
 use crate::{Op, Terminator, Trap, Type, Value, Values};
 
-pub(super) const ROWS: &[Row] = &[Row::effect("call", call).note("Direct and indirect, with recursion")];
+pub(super) const ROWS: &[Row] = &[Row::effect("call", call).note("Direct and indirect, recursive and variadic")];
 
 fn call(cx: &mut Context) -> Result<()> {
     cx.flag("uni");
@@ -22,13 +22,17 @@ fn call(cx: &mut Context) -> Result<()> {
         }
         _ => return Err(invalid(format!("`{callee}` is neither a function nor a pointer with a prototype"))),
     };
-    if arguments.len() != prototype.params.len() || results.len() != prototype.returns.len() {
+    // A variadic function need not be given its array.
+    let omits_array = matches!(prototype.params.get(arguments.len()..), Some([last]) if last.elements == 0);
+    if arguments.len() + usize::from(omits_array) != prototype.params.len() || results.len() != prototype.returns.len()
+    {
         return Err(invalid(format!("its arguments or results do not match the declaration of `{callee}`")));
     }
     let mut values = Values::new();
     for (argument, formal) in arguments.iter().zip(&prototype.params) {
         values.extend(cx.argument(argument, formal)?);
     }
+    values.extend(omits_array.then(|| cx.b32(0)));
     let returns = parameter::types(&prototype.returns)?;
     let returned = match target {
         Target::Direct(function) => invoke(cx, function, &values, &returns)?,

@@ -2,7 +2,8 @@
 //!
 //! PTX passes them through `.param` variables, with loads and stores. Here such a variable is a few IR variables, its
 //! *pieces*, so that nothing is left of a call once it is inlined; only one whose address is taken lives in the frame.
-//! The pieces follow from the size alone, so caller and callee agree without seeing each other's declarations.
+//! The pieces follow from the size alone, so caller and callee agree without seeing each other's declarations. An array
+//! without a size, which holds the further arguments of a variadic function, is passed as a local address.
 
 use std::rc::Rc;
 
@@ -26,7 +27,7 @@ fn layout(declaration: &Declaration) -> Result<Vec<(u32, Type)>> {
         return Err(unsupported(format!("a parameter of more than {MAX_BYTES} bytes")));
     }
     if declaration.elements == 0 {
-        return Err(unsupported("a function with a variable number of arguments"));
+        return Ok(vec![(0, Space::Local.address_type())]);
     }
     let (mut pieces, mut offset) = (Vec::new(), 0);
     for ty in [Type::B64, Type::B32, Type::B16, Type::B8] {
@@ -83,6 +84,13 @@ impl<'a> Context<'a, '_> {
         prototype.returns.iter().try_for_each(|declaration| self.declare(declaration))?;
         let mut values = self.function.params().to_vec().into_iter();
         for declaration in &prototype.params {
+            if declaration.elements == 0
+                && let Some(address) = values.next()
+            {
+                let binding = Binding::Variable(Storage::Variadic(address), declaration.ty.bytes());
+                self.scopes.bind(&declaration.name, binding)?;
+                continue;
+            }
             self.declare(declaration)?;
             self.scatter(&declaration.name, declaration, &mut values)?;
         }
@@ -104,10 +112,32 @@ impl<'a> Context<'a, '_> {
     pub(super) fn argument(&mut self, operand: &'a Operand<'a>, formal: &Declaration) -> Result<Values> {
         if let Operand::Name(name) = operand {
             let binding = self.binding(name)?;
-            return self.gather(binding, formal);
+            return match binding {
+                Binding::Variable(storage, _) if formal.elements == 0 => {
+                    self.in_frame(storage, formal.align).map(|address| Values::from_slice(&[address]))
+                }
+                binding => self.gather(binding, formal),
+            };
         }
         let value = self.read(operand, formal.ty)?;
         self.recut(&[value], formal)
+    }
+
+    /// The local address of a `.param` variable, or of a copy of it.
+    fn in_frame(&mut self, storage: Storage<'a>, align: u32) -> Result<Value> {
+        match storage {
+            Storage::Frame(start) => Ok(self.frame_address(start)),
+            Storage::Variadic(address) => Ok(address),
+            Storage::Pieces(pieces) => {
+                let start = self.reserve(8 * pieces.0.len() as u64, align.max(16))?;
+                for &(offset, variable) in &pieces.0 {
+                    let (address, value) = (self.frame_address(start + offset), self.get(variable));
+                    self.store(Access::weak(Space::Local), address, &[value]);
+                }
+                Ok(self.frame_address(start))
+            }
+            _ => Err(invalid("an array without a size must be given a .param variable")),
+        }
     }
 
     fn gather(&mut self, binding: Binding<'a>, formal: &Declaration) -> Result<Values> {

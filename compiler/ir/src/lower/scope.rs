@@ -12,7 +12,7 @@ use super::kernel::SharedKey;
 use super::link::{FunctionIndex, Symbol};
 use super::parameter::Pieces;
 use super::{Context, Parameter, Result, Ty, invalid, width};
-use crate::{Block, Builder, Variable};
+use crate::{Block, Builder, Value, Variable};
 
 /// Keeps look-ups cheap. Compilers nest a handful deep.
 const MAX_DEPTH: usize = 1024;
@@ -43,6 +43,8 @@ pub(super) enum Storage<'a> {
     /// An offset in the function's frame.
     Frame(u32),
     KernelParameter(Parameter),
+    /// A function's last parameter, if it has no size: its local address, in the caller's frame.
+    Variadic(Value),
     /// A parameter of a device function, or an argument for one, whose address is never taken.
     Pieces(Rc<Pieces>),
 }

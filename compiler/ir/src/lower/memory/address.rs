@@ -116,6 +116,7 @@ impl<'a> Context<'a, '_> {
                 (Window::Shared, self.kernel.shared_address(&mut self.builder, key, variable)?)
             }
             Storage::Frame(offset) => (Window::Local, self.frame_address(offset)),
+            Storage::Variadic(address) => (Window::Local, address),
             Storage::KernelParameter(parameter) => (Window::KernelParameters, self.b32(parameter.offset)),
             Storage::Pieces(_) => return Err(invalid(format!("the address of `{name}` cannot be taken here"))),
         };
