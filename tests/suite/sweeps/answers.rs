@@ -15,15 +15,17 @@ pub struct Results<'a> {
 }
 
 impl Results<'_> {
-    /// Whether an `f64` result of this case may be any NaN. One instruction passes on its one NaN operand, but among
-    /// several, or through a fused negation, the outcome follows a compiler's choices on the hardware too.
+    /// Whether an `f64` result of this case may be any NaN. One instruction passes on its one NaN operand, and a
+    /// division its dividend. Otherwise the outcome follows the registers that NVIDIA's assembler happens to choose:
+    /// `add d, a, b` and `add d, b, a` give the same one of two NaNs.
     fn any_nan_will_do(&self, case: usize) -> bool {
         let kinds = self.form.kinds(Role::Input);
         let is_nan =
             |(kind, column): &(&Kind, &Vec<u64>)| **kind == Kind::Float(F64) && F64.value(column[case]).is_nan();
         let nans = kinds.iter().zip(self.inputs).filter(is_nan).count();
         let is_matrix_product = matches!(kinds[0], Kind::Terms { .. });
-        is_matrix_product || nans > 1 || nans == 1 && self.form.is_sequence()
+        let has_no_rule = nans > 1 && !self.form.name.starts_with("div.");
+        is_matrix_product || has_no_rule || nans > 0 && self.form.is_sequence()
     }
 
     pub fn digest(&self) -> String {

@@ -35,6 +35,8 @@ pub struct Form {
     /// In the order of their names.
     pub registers: Vec<Register>,
     pub tolerance: Option<Tolerance>,
+    /// What is recorded in its place, since the recording GPU lacks the instruction.
+    pub stand_in: Option<Box<Form>>,
 }
 
 impl Form {
@@ -51,6 +53,10 @@ impl Form {
     }
 
     fn parse(line: &str) -> Form {
+        if let Some((form, stand_in)) = line.split_once(" as ") {
+            let stand_in = Form { name: line.to_owned(), ..Form::parse(stand_in) };
+            return Form { name: line.to_owned(), stand_in: Some(Box::new(stand_in)), ..Form::parse(form) };
+        }
         let (name, tolerance) = line.split_once(" ~ ").map_or((line, None), |(name, bound)| (name, Some(bound)));
         let mut code = String::new();
         let mut registers = Vec::new();
@@ -75,7 +81,7 @@ impl Form {
         }
         registers.sort_by(|a, b| a.name.cmp(&b.name));
         let code = code.replace('<', "[").replace('>', "]");
-        Form { name: name.to_owned(), code, registers, tolerance: tolerance.map(parse_tolerance) }
+        Form { name: name.to_owned(), code, registers, tolerance: tolerance.map(parse_tolerance), stand_in: None }
     }
 }
 

@@ -37,7 +37,7 @@ macro_rules! sweeps {
     )*};
 }
 
-sweeps!(integer bits compare float half convert video approximate expression flush tensor);
+sweeps!(integer bits compare float half convert video approximate expression flush tensor newer);
 
 fn path(name: &str, extension: &str) -> PathBuf {
     repository().join("tests/sweeps").join(name).with_extension(extension)
@@ -82,7 +82,10 @@ fn replay(name: &str) {
 }
 
 fn run_forms(name: &str, driver: &Driver, mut report: impl FnMut(&Results)) {
-    let forms = forms::parse(&fs::read_to_string(path(name, "forms")).unwrap());
+    let mut forms = forms::parse(&fs::read_to_string(path(name, "forms")).unwrap());
+    if env::var_os(RECORD_WITH).is_some() {
+        forms = forms.into_iter().map(|mut form| form.stand_in.take().map_or(form, |stand_in| *stand_in)).collect();
+    }
     let shown = env::var(SHOW_FORM).ok();
     let mut operands: HashMap<Vec<Kind>, Vec<Vec<u64>>> = HashMap::new();
     for batch in kernels::batches(&forms) {

@@ -52,7 +52,10 @@ const FAMILIES: &[Family] = &[
 /// The rest of PTX's instructions, named like rows, with what they belong to.
 const MISSING: &[(&str, &[&str])] = &[
     ("Telling textures from samplers and surfaces", &["istypep"]),
-    ("Tensor maps and bulk reductions (9.0 and later)", &["cp.async.bulk.tensor", "cp.reduce.async.bulk", "tensormap"]),
+    (
+        "Tensor maps, and bulk reductions and stores (9.0 and later)",
+        &["cp.async.bulk.tensor", "cp.reduce.async.bulk", "st.bulk", "tensormap"],
+    ),
     (
         "Clusters (9.0 and later)",
         &["barrier.cluster", "mapa", "getctarank", "st.async", "red.async", "clusterlaunchcontrol"],

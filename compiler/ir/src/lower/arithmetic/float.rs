@@ -99,13 +99,26 @@ pub(super) fn arithmetic(op: &Operation, float: Float) -> Result<()> {
     let rounding = op.choice(if narrow { &ROUNDINGS[..1] } else { ROUNDINGS });
     let fusable = rounding.is_none() && float != Float::Fma && op.may_fuse();
     let mode = FloatMode { rounding: rounding.unwrap_or(Rounding::Nearest), flush: floats.flush, fusable };
-    let mut result = floats.apply(float, mode, &op.all_sources(float.arity(), ty)?);
+    let mixed =
+        if ty == Ty::F32 && float != Float::Mul { op.choice(&[("f16", Ty::F16), ("bf16", Ty::BF16)]) } else { None };
+    let args = match mixed {
+        None => op.all_sources(float.arity(), ty)?,
+        Some(short) => widened_sources(op, float.arity(), short)?,
+    };
+    let mut result = floats.apply(float, mode, &args);
     if op.flag("sat") {
         result = floats.saturate(result);
     } else if narrow && op.flag("relu") {
         result = relu(result);
     }
     op.write(ty, result)
+}
+
+/// The sources of `add.f32.f16` and its kin, as `f32`. All but the last are of type `short`.
+fn widened_sources<'a>(op: &'a Operation, count: usize, short: Ty) -> Result<Vec<Bits<'a>>> {
+    op.expect_operands(count + 1)?;
+    let widened = (1..count).map(|index| Ok(Floats::of(short).real(op.read(index, short)?).0));
+    widened.chain([op.read(count, Ty::F32)]).collect()
 }
 
 /// `abs` and `neg`.
@@ -162,6 +175,8 @@ pub(super) fn divide(op: &Operation, float: Float) -> Result<()> {
     let (floats, rounding) = (Floats::with_flush(op, ty), op.required(ROUNDINGS)?);
     let mut args = op.all_sources(1 + usize::from(op.opcode() == "div"), ty)?;
     if op.opcode() == "rcp" {
+        // On `f64` the hardware takes `.ftz`, and ignores it.
+        op.flag("ftz");
         args.insert(0, floats.format.one().like(args[0]));
     }
     op.write(ty, floats.apply(float, FloatMode { rounding, ..floats.mode() }, &args))
