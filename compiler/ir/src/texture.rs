@@ -19,6 +19,9 @@ pub mod field {
     /// Each face of a cube counts. Without layers it is 1.
     pub const LAYERS: u64 = 132;
     pub const LEVEL_COUNT: u64 = 136;
+    /// [`Descriptor::queried`](super::Descriptor::queried), with [`OWN_SIDE`] for `None`.
+    pub const QUERIED: [u64; 2] = [140, 144];
+    pub const OWN_SIDE: u32 = u32::MAX;
     /// The array of [`Level`](super::Level)s. The fields that follow are those of the first.
     pub const LEVELS: u64 = 160;
     pub const ADDRESS: u64 = LEVELS;
@@ -205,6 +208,8 @@ impl Sampler {
 pub struct Descriptor {
     pub sampler: Sampler,
     pub layers: u32,
+    /// What queries of the height and the depth give, where that is not a level's side.
+    pub queried: [Option<u32>; 2],
     /// From 1 to [`Descriptor::MAX_LEVELS`].
     pub levels: Vec<Level>,
 }
@@ -220,6 +225,7 @@ impl Descriptor {
         bytes.resize(field::TEXEL_BYTES as usize, 0);
         bytes
             .extend([self.sampler.texel_bytes(), self.layers, self.levels.len() as u32].map(u32::to_le_bytes).concat());
+        bytes.extend(self.queried.map(|side| side.unwrap_or(field::OWN_SIDE).to_le_bytes()).concat());
         bytes.resize(field::LEVELS as usize, 0);
         bytes.extend(self.levels.iter().flat_map(|level| level.encode()).flat_map(u64::to_le_bytes));
         bytes.resize(Self::BYTES, 0);
@@ -293,7 +299,7 @@ mod tests {
             border: [u32::MAX; 4],
         };
         let level = Level { address: 1, slice_pitch: 2, row_pitch: 3, sides: [4, 5, 6] };
-        let bytes = Descriptor { sampler, layers: 7, levels: vec![level] }.encode();
+        let bytes = Descriptor { sampler, layers: 7, queried: [None, Some(9)], levels: vec![level] }.encode();
         assert_eq!(Sampler::decode(bytes[field::SAMPLER as usize..].first_chunk().unwrap()), Some(sampler));
         let [width, height, depth] = field::SIDES;
         let fields = [
@@ -305,8 +311,9 @@ mod tests {
             depth,
             field::LAYERS,
             field::TEXEL_BYTES,
+            field::QUERIED[1],
         ];
-        assert_eq!(fields.map(|at| bytes[at as usize]), [1, 2, 3, 4, 5, 6, 7, 8]);
+        assert_eq!(fields.map(|at| bytes[at as usize]), [1, 2, 3, 4, 5, 6, 7, 8, 9]);
         assert_eq!(Sampler::decode(&[0; _]), None);
     }
 }

@@ -240,3 +240,39 @@ CASE(levels_of_volumes) {
     execute("tex.level.2d.v4.f32.s32 " D ", [t, {a0,a1}], a2", texture(mipmapped({8, 8, 0, F32, 1}, 3), how),
             {{1, 2, 1}, {1, 1, 2}, {0, 0, 3}});
 }
+
+CASE(filtered_bytes) {
+    std::vector<uint8_t> bytes(256);
+    std::vector<Inputs> at;
+    for (int i = 0; i < 256; i++) bytes[i] = i * 167 + 13, at.push_back({.5 + i * 59 % 3840 / 256., .5 + i * 15 / 256.});
+    execute(TEX2, texture(of({16, 16, 0, S8, 1}, bytes.data()), sampler(LINEAR)), at);
+    execute(TEX2, texture(of({16, 16, 0, U8, 1}, bytes.data()), sampler(LINEAR, CLAMP, CU_TRSF_SRGB)), at);
+}
+
+static const Layout SHAPES[] = {{5, 0, 0, F32, 1},         {5, 3, 0, U8, 2},          {5, 3, 2, HALF, 4},
+                                {5, 3, 1, F32, 1},         {5, 0, 2, S16, 1, LAYERS}, {5, 3, 2, U32, 1, LAYERS},
+                                {4, 4, 6, U16, 1, CUBE},   {4, 4, 12, F32, 2, CUBE | LAYERS}};
+CASE(queries_of_size) {
+    auto sizes = [](CUDA_RESOURCE_DESC resource) {
+        execute("txq.width.b32 d0, [t]; txq.height.b32 d1, [t]; txq.depth.b32 d2, [t]", texture(resource), {{}}, 3);
+    };
+    for (Layout layout : SHAPES) sizes(of(layout));
+    sizes(mipmapped({8, 4, 0, F32, 1}, 3));
+    CUDA_RESOURCE_DESC linear = {CU_RESOURCE_TYPE_LINEAR}, pitched = {CU_RESOURCE_TYPE_PITCH2D};
+    linear.res.linear = {device(4096), F32, 2, 80}, pitched.res.pitch2D = {device(4096), F32, 1, 7, 3, 512};
+    sizes(linear), sizes(pitched);
+}
+CASE(queries_of_levels) {
+    EACH (depth, 0, 16)
+        execute("txq.level.width.b32 d0, [t], a0; txq.level.height.b32 d1, [t], a0; txq.level.depth.b32 d2, [t], a0",
+                texture(mipmapped({8, 2, size_t(depth), F32, 1}, 3)), {{0}, {1}, {2}, {3}, {40}, {-1}}, 3);
+}
+CASE(queries_of_surfaces) {
+    for (Layout layout : SHAPES) {
+        layout.Flags |= SURFACE;
+        CUsurfObject t;
+        CUDA_RESOURCE_DESC resource = of(layout);
+        OK(cuSurfObjectCreate(&t, &resource));
+        execute("suq.width.b32 d0, [t]; suq.height.b32 d1, [t]; suq.depth.b32 d2, [t]", t, {{}}, 3);
+    }
+}

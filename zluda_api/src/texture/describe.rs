@@ -286,10 +286,26 @@ pub fn texture(
             layers = view.lastLayer - view.firstLayer + 1;
         }
     }
-    Ok(Descriptor { sampler: sampler(resource, format, how)?, layers, levels })
+    // A query finds the layers in the first dimension that the texture does not use.
+    let queried = match resource.arrays().first().map(|array| array.shape().geometry) {
+        None if matches!(resource, Resource::Linear { .. }) => [Some(0), Some(0)],
+        None | Some(Geometry::Line | Geometry::Plane | Geometry::Cube) => [None, Some(0)],
+        Some(Geometry::Volume) => [None, None],
+        Some(Geometry::LayeredLine) => [Some(layers), Some(0)],
+        Some(Geometry::LayeredPlane) => [None, Some(layers)],
+        Some(Geometry::LayeredCube) => [None, Some(layers / 6)],
+    };
+    Ok(Descriptor { sampler: sampler(resource, format, how)?, layers, queried, levels })
 }
 
 pub fn surface(context: &Context, resource: &Resource) -> Result<Descriptor> {
     require(matches!(resource, Resource::Array(_)), "a surface must be a single array")?;
-    texture(context, resource, &CUDA_TEXTURE_DESC { flags: CU_TRSF_READ_AS_INTEGER, ..Default::default() }, None)
+    let how = CUDA_TEXTURE_DESC { flags: CU_TRSF_READ_AS_INTEGER, ..Default::default() };
+    let mut descriptor = texture(context, resource, &how, None)?;
+    match resource.arrays()[0].shape().geometry {
+        Geometry::Line => descriptor.queried[0] = Some(0),
+        Geometry::Cube | Geometry::LayeredCube => descriptor.queried[1] = Some(descriptor.layers),
+        _ => {}
+    }
+    Ok(descriptor)
 }

@@ -8,14 +8,15 @@ use understudy_ptx::Operand;
 use super::operand::pair;
 use super::{Context, Result, Row, Ty, invalid, unsupported, width};
 use crate::Type::{B1, B16, B32, B64};
-use crate::texture::{Descriptor, Level, Method, Sample, Shape, field};
+use crate::texture::{Level, Method, Sample, Shape, field};
 use crate::{Access, Atomic, Binary, Compare, Op, Order, Routine, Space, Value, Values};
 
 pub(super) const ROWS: &[Row] = &[
     Row::effect("tex", tex).note("No multisampling, depth comparison or separate samplers. Anisotropy is ignored."),
     Row::effect("tld4", tld4),
-    Row::effect("txq", query).note("Sides, layers and levels only."),
-    Row::effect("suq", query).note("Sides and layers only."),
+    Row::effect("txq", query)
+        .note("Sides. Also layers and levels, which NVIDIA's driver refuses to count for an object."),
+    Row::effect("suq", query).note("Sides. Also layers, which NVIDIA's driver refuses to count for an object."),
     Row::effect("suld", load),
     Row::effect("sust", store),
     Row::effect("sured", reduce),
@@ -152,16 +153,26 @@ fn query(cx: &mut Context) -> Result<()> {
         (true, [result, Operand::Address(image), level]) if image.len() == 1 => (result, &image[0], Some(level)),
         _ => return Err(invalid("its operands are malformed")),
     };
-    let mut descriptor = handle(cx, image)?;
-    if let Some(level) = level.filter(|_| offset >= field::LEVELS) {
-        let level = cx.read(level, Ty::B32)?;
-        let level = cx.binary_imm(Binary::MinU, level, Descriptor::MAX_LEVELS as u64 - 1);
-        let skipped = cx.mul_imm(level, Level::BYTES as u64);
-        let skipped = cx.resize(skipped, B64);
-        descriptor = cx.add(descriptor, skipped);
+    let descriptor = handle(cx, image)?;
+    let Some(axis) = field::SIDES.iter().position(|&side| side == offset) else {
+        let count = read_field(cx, descriptor, offset, B32);
+        return cx.write(result, count);
+    };
+    let (zero, levels) = (cx.b32(0), read_field(cx, descriptor, field::LEVEL_COUNT, B32));
+    let level = level.map_or(Ok(zero), |level| cx.read(level, Ty::B32))?;
+    let exists = cx.compare(Compare::LtU, level, levels);
+    let level = cx.select(exists, level, zero);
+    let skipped = cx.mul_imm(level, Level::BYTES as u64);
+    let skipped = cx.resize(skipped, B64);
+    let at_level = cx.add(descriptor, skipped);
+    let mut side = read_field(cx, at_level, offset, B32);
+    if axis > 0 {
+        let stated = read_field(cx, descriptor, field::QUERIED[axis - 1], B32);
+        let is_own = cx.compare_imm(Compare::Eq, stated, field::OWN_SIDE.into());
+        side = cx.select(is_own, side, stated);
     }
-    let value = read_field(cx, descriptor, offset, B32);
-    cx.write(result, value)
+    let side = cx.select(exists, side, zero);
+    cx.write(result, side)
 }
 
 /// How far an access reaches along x, which also says what x counts.

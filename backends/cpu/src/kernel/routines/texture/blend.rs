@@ -110,7 +110,12 @@ impl<'a> Blend<'a> {
                     tiny if tiny.is_subnormal() => 0f64.copysign(tiny.into()),
                     value => value.into(),
                 });
-                let top = values.map(exponent).into_iter().fold(precision.least, i32::max);
+                // Each eight colours share the exponent of their brightest.
+                let size = |corner: usize| match values[corner] {
+                    value if value != 0.0 && is_colour(self.sampler, index) => linear(wide[corner] | 7).into(),
+                    value => value,
+                };
+                let top = (0..4).map(size).map(exponent).fold(precision.least, i32::max);
                 if top <= f32::MAX_EXP {
                     values = values.map(|value| cut(value, top + 1 - precision.kept, 0.0));
                 }
@@ -133,10 +138,14 @@ impl<'a> Blend<'a> {
                 (Some(Precision { result, least, .. }), _) if mean.is_finite() => {
                     (cut(mean, (exponent(mean) + 1 - result).max(least), 0.5) as f32).to_bits()
                 }
-                (None, Some((least, most))) => {
-                    let full: i64 = if least == 0 { u16::MAX.into() } else { i16::MAX.into() };
-                    // Ties go up. The bias keeps the truncation on positive numbers.
-                    fraction((mean * full as f64 / most as f64 + 65536.5) as i32 - 65536, full)
+                // Ties go up, except that the hardware's product with 32767/127 is only three terms of a series.
+                (None, Some((_, most))) => {
+                    let sum = self.sums[index] as i32;
+                    match self.sampler.channel {
+                        Channel::U8 => fraction((sum * 257 + 128) >> 8, u16::MAX.into()),
+                        Channel::S8 => fraction(sum + (((sum >> 4) + (sum >> 12) + 4) >> 3), i16::MAX.into()),
+                        _ => fraction(sum.wrapping_add(128) >> 8, most),
+                    }
                 }
                 _ => (mean as f32).to_bits(),
             }

@@ -3,6 +3,7 @@
 //! It takes a line, plane or volume with one level. Eight threads among which one reads far outside the texture, or
 //! filters an infinity or a NaN, are left to the definition.
 
+use understudy_ir::LANES;
 use understudy_ir::texture::{Addressing, Channel, Filter, Level, Method, Reading, Sample, Shape};
 
 use super::blend::{HALF, Precision, SINGLE, power_of_two};
@@ -12,9 +13,6 @@ use crate::kernel::routines::vector::{self, Doubles, Floats, Words};
 
 /// How far from the origin a read may be, in texels. Positions then fit a word, and their quotients an `f32`.
 const REACH: u32 = 1 << 19;
-
-/// The four channels of eight texels.
-type Texels = [Words; 4];
 
 /// Where eight coordinates fall along one side.
 #[derive(Clone, Copy)]
@@ -45,8 +43,6 @@ impl<'a> Reader<'a> {
             Method::Gather { .. } => false,
             _ => !sample.by_index && image.last_level == 0 && level.row_pitch != 0,
         };
-        let has_plain_sum =
-            matches!(sampler.channel, Channel::U8 | Channel::U16 | Channel::S16 | Channel::F16 | Channel::F32);
         let strides = [sampler.texel_bytes().into(), level.row_pitch.into(), level.slice_pitch];
         let counts = [level.sides[0], level.sides[1], level.sides[2].saturating_mul(image.layers)];
         let bytes = (0..3).fold(0u64, |most, at| most.max(strides[at].saturating_mul(counts[at].into())));
@@ -55,44 +51,60 @@ impl<'a> Reader<'a> {
             && !sample.as_halves
             && sampler.channels.is_power_of_two()
             && sampler.reading != Reading::StandardRgb
-            && (sample.by_index || sampler.filter == Filter::Point || has_plain_sum)
             && level.sides.iter().all(|&side| side > 0 && (sample.by_index || side <= REACH / 4))
             && bytes <= i32::MAX as u64;
         (suits && vector::is_available()).then(|| Reader { image, sample, level, strides: strides.map(|it| it as i32) })
     }
 
-    /// The results for the threads of `mask`, whose arguments after the handle are `argument(0)` to `argument(count - 1)`.
+    /// Makes the reads of the lanes of `mask`, and gives those that it could not. `arguments` follow the handle.
+    /// Channels that the format lacks are not written.
     #[inline]
-    pub fn read(&self, mask: u8, count: usize, argument: impl Fn(usize) -> [u32; 8]) -> Option<[[u32; 8]; 4]> {
+    pub fn read(&self, mask: u32, arguments: &[&[u32; LANES]], results: &mut [[u32; LANES]; 4]) -> u32 {
         // SAFETY: `new` found that the CPU has these instructions.
-        unsafe { self.run(mask, count, argument) }
+        unsafe { self.run(mask, arguments, results) }
     }
 
+    /// Each step goes over the whole warp, so that the CPU can overlap the long chains of its four parts.
     #[target_feature(enable = "avx2,fma,f16c")]
-    fn run(&self, mask: u8, count: usize, argument: impl Fn(usize) -> [u32; 8]) -> Option<[[u32; 8]; 4]> {
+    fn run(&self, mask: u32, arguments: &[&[u32; LANES]], results: &mut [[u32; LANES]; 4]) -> u32 {
         let (Sample { shape, is_layered, by_index, has_offsets, .. }, zero) = (self.sample, Words::splat(0));
-        let active = (Words::splat(mask.into()) >> Words::lane_numbers()).sign_extend(1);
-        let mut axes = [Axis { offsets: [zero; 2], inside: [active; 2], fraction: zero }; 3];
-        let given = shape.coordinates();
+        let argument = |index: usize, eight: usize| Words::new(arguments[index].as_chunks().0[eight]);
+        let active =
+            |eight: usize| (Words::splat((mask >> (8 * eight)) as i32) >> Words::lane_numbers()).sign_extend(1);
+        let unused = Axis { offsets: [zero; 2], inside: [Words::splat(-1); 2], fraction: zero };
+        let (mut places, mut rest, given) = ([[unused; 3]; 4], 0, shape.coordinates());
         // A line without layers is a plane one texel high, read at its very edge.
-        for (index, axis) in axes.iter_mut().enumerate().take(given.max(2 - usize::from(is_layered || by_index))) {
-            let at = if index < given { Words::new(argument(1 + index)) & active } else { zero };
-            let moves = has_offsets && index < given;
-            let offset = if moves { Words::new(argument(count - given + index)).sign_extend(4) } else { zero };
-            if by_index {
-                axis.offsets[0] = (at + offset) * self.strides[index];
-                axis.inside[0] = (at + offset).is_up_to(self.level.sides[index] as i32 - 1) & active;
-            } else {
-                self.locate(axis, index, at.as_floats(), offset)?;
+        for index in 0..given.max(2 - usize::from(is_layered || by_index)) {
+            for (eight, axes) in places.iter_mut().enumerate() {
+                let at = if index < given { argument(1 + index, eight) & active(eight) } else { zero };
+                let moves = has_offsets && index < given;
+                let offset = if moves { argument(arguments.len() - given + index, eight).sign_extend(4) } else { zero };
+                if by_index {
+                    axes[index].offsets[0] = (at + offset) * self.strides[index];
+                    axes[index].inside[0] = (at + offset).is_up_to(self.level.sides[index] as i32 - 1);
+                } else if self.locate(&mut axes[index], index, at.as_floats(), offset).is_none() {
+                    rest |= 0xff << (8 * eight);
+                }
             }
         }
-        if is_layered {
-            let layer = Words::new(argument(0)).min_unsigned(self.image.layers.saturating_sub(1) as i32);
-            axes[2].offsets[0] = layer * self.strides[2];
-        }
         let is_filtered = !by_index && self.image.sampler.filter == Filter::Linear;
-        let [r, g, b, a] = if is_filtered { self.filter(&axes, active)? } else { self.nearest(&axes) };
-        Some([r.array(), g.array(), b.array(), a.array()])
+        for (eight, axes) in places.iter_mut().enumerate() {
+            if (mask & !rest) >> (8 * eight) & 0xff == 0 {
+                continue;
+            }
+            if is_layered {
+                let layer = argument(0, eight).min_unsigned(self.image.layers.saturating_sub(1) as i32);
+                axes[2].offsets[0] = layer * self.strides[2];
+            }
+            axes[2].inside = [axes[2].inside[0] & active(eight), axes[2].inside[1] & active(eight)];
+            let take = |index: usize, words: Words| results[index].as_chunks_mut().0[eight] = words.array();
+            if !is_filtered {
+                self.nearest(axes, take);
+            } else if self.filter(axes, active(eight), take).is_none() {
+                rest |= 0xff << (8 * eight);
+            }
+        }
+        rest & mask
     }
 
     #[inline]
@@ -124,6 +136,7 @@ impl<'a> Reader<'a> {
             let repeated = |period: i32| texel - ((texel.to_floats() + 0.5) / period as f32).floor() * period;
             let texel = match mode {
                 Addressing::Clamp => texel.at_least(0).min_unsigned(last),
+                _ if !Words::splat(-1).without(texel.is_up_to(last)).any() => texel,
                 Addressing::Wrap => repeated(last + 1),
                 Addressing::Mirror => {
                     let forth = repeated(2 * last + 2);
@@ -188,18 +201,17 @@ impl<'a> Reader<'a> {
 
     #[inline]
     #[target_feature(enable = "avx2,fma,f16c")]
-    fn nearest(&self, axes: &[Axis; 3]) -> Texels {
-        let (sampler, mut texels) = (&self.image.sampler, [Words::splat(0); 4]);
+    fn nearest(&self, axes: &[Axis; 3], mut take: impl FnMut(usize, Words)) {
+        let sampler = &self.image.sampler;
         let range = sampler.channel.range().filter(|_| sampler.reading != Reading::Stored);
-        self.corner(axes, [0; 3], |index, wide| texels[index] = range.map_or(wide, |(_, most)| fraction(wide, most)));
-        texels
+        self.corner(axes, [0; 3], |index, wide| take(index, range.map_or(wide, |(_, most)| fraction(wide, most))));
     }
 
     #[inline]
     #[target_feature(enable = "avx2,fma,f16c")]
-    fn filter(&self, axes @ [x, y, z]: &[Axis; 3], active: Words) -> Option<Texels> {
+    fn filter(&self, axes @ [x, y, z]: &[Axis; 3], active: Words, mut take: impl FnMut(usize, Words)) -> Option<()> {
         let (sampler, zero) = (&self.image.sampler, Words::splat(0));
-        let (channels, mut results) = (usize::from(sampler.channels), [zero; 4]);
+        let (channels, mut totals) = (usize::from(sampler.channels), [zero; 4]);
         let precision = match sampler.channel {
             Channel::F32 => Some(SINGLE),
             Channel::F16 => Some(HALF),
@@ -211,9 +223,9 @@ impl<'a> Reader<'a> {
             // At the centre of a texel the sum has one term.
             self.corner(axes, [0; 3], |index, wide| {
                 doubt = doubt | wide.as_floats().is_not_finite();
-                results[index] = wide & ((wide & 0xff << 23).is_positive() | i32::MIN);
+                take(index, wide & ((wide & 0xff << 23).is_positive() | i32::MIN));
             });
-            return (!(doubt & active).any()).then_some(results);
+            return (!(doubt & active).any()).then_some(());
         }
         let mut sums = [[Doubles::splat(-0.0); 2]; 4];
         let slices = split(Words::splat(ONE as i32), z.fraction);
@@ -231,7 +243,7 @@ impl<'a> Reader<'a> {
                 }
                 self.corner(axes, [corner % 2, corner / 2, slice], |index, wide| {
                     if precision.is_none() {
-                        return results[index] = results[index] + wide * weights[corner];
+                        return totals[index] = totals[index] + wide * weights[corner];
                     }
                     doubt = doubt | wide.as_floats().is_not_finite() & reads;
                     let counts = (wide & 0xff << 23).is_positive() & weights[corner].is_positive();
@@ -242,15 +254,20 @@ impl<'a> Reader<'a> {
                 (0..channels).for_each(|index| add_floats(&mut sums[index], values[index], weights, precision));
             }
         }
-        for (result, &[low, high]) in results.iter_mut().zip(&sums).take(channels) {
-            *result = match (precision, sampler.channel) {
+        for (index, (&result, &[low, high])) in totals.iter().zip(&sums).enumerate().take(channels) {
+            let result = match (precision, sampler.channel) {
                 (Some(precision), _) => Floats::from_doubles(mean(low, precision), mean(high, precision)).bits(),
-                (None, Channel::U8) => fraction((*result * 257 + 128) >> 8, u16::MAX.into()),
-                (None, Channel::U16) => fraction((*result + 128) >> 8, u16::MAX.into()),
-                (None, _) => fraction((*result + 128).shift_signed(8), i16::MAX.into()),
+                (None, Channel::U8) => fraction((result * 257 + 128) >> 8, u16::MAX.into()),
+                (None, Channel::S8) => {
+                    let rest = result.shift_signed(4) + result.shift_signed(12) + 4;
+                    fraction(result + rest.shift_signed(3), i16::MAX.into())
+                }
+                (None, Channel::U16) => fraction((result + 128) >> 8, u16::MAX.into()),
+                (None, _) => fraction((result + 128).shift_signed(8), i16::MAX.into()),
             };
+            take(index, result);
         }
-        (!doubt.any()).then_some(results)
+        (!doubt.any()).then_some(())
     }
 }
 

@@ -22,6 +22,9 @@ use blend::Blend;
 use eights::Reader;
 use position::{Axis, ONE, corner_weights, split};
 
+/// A layer, and three each of coordinates, offsets and the two gradients.
+const MAX_ARGUMENTS: usize = 13;
+
 /// The stored bits of each channel.
 type Texel = [u32; 4];
 
@@ -212,19 +215,15 @@ impl<'a> Image<'a> {
 
 /// Makes what reads it can as vectors, if the warp agrees on the texture. Gives the lanes that are left.
 fn sample_together(call: &mut Call, image: &Image, sample: Sample) -> u32 {
-    let (mut rest, handles) = (call.mask(), call.row::<u64>(0));
-    let is_shared = handles.iter().fold(0, |any, handle| any | handle ^ image.handle) == 0
+    let handles = call.row::<u64>(0);
+    let is_shared = handles.iter().fold(0, |any, handle| any | (handle ^ image.handle)) == 0
         || call.lanes().all(|lane| handles[lane] == image.handle);
-    let Some(reader) = Reader::new(image, sample).filter(|_| is_shared) else { return rest };
-    for eight in 0..LANES / 8 {
-        let (mask, argument) = ((rest >> (8 * eight)) as u8, |index| call.row::<u32>(1 + index).as_chunks().0[eight]);
-        if mask != 0
-            && let Some(results) = reader.read(mask, call.args() - 1, argument)
-        {
-            (0..4).for_each(|index| call.result_row::<u32>(index).as_chunks_mut().0[eight] = results[index]);
-            rest &= !(0xff << (8 * eight));
-        }
-    }
+    let Some(reader) = Reader::new(image, sample).filter(|_| is_shared) else { return call.mask() };
+    let (mut arguments, mut results) = ([call.row(1); MAX_ARGUMENTS], [[0; LANES]; 4]);
+    let arguments = &mut arguments[..call.args() - 1];
+    arguments.iter_mut().enumerate().for_each(|(index, row)| *row = call.row(1 + index));
+    let rest = reader.read(call.mask(), arguments, &mut results);
+    results.iter().enumerate().for_each(|(index, row)| *call.result_row(index) = *row);
     rest
 }
 

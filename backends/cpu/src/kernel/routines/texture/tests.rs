@@ -86,9 +86,9 @@ fn random_coordinate(random: &mut Random, sample: Sample, sampler: &Sampler, sid
 
 #[test]
 fn eight_reads_at_once_give_the_bits_of_the_definition() {
-    let (mut random, guard, mut answered) = (Random(1), Guard::default(), 0);
+    let (mut random, guard, mut asked, mut refused) = (Random(1), Guard::default(), 0, 0);
     const ROUNDS: u32 = 3000;
-    const READS: u32 = 16;
+    const READS: u32 = 8;
     for round in 0..ROUNDS {
         let (sampler, shape) = (random_sampler(&mut random), random.pick(&[Shape::Line, Shape::Plane, Shape::Volume]));
         let [is_layered, by_index, has_offsets] = [(); 3].map(|()| random.below(4) == 0);
@@ -109,23 +109,24 @@ fn eight_reads_at_once_give_the_bits_of_the_definition() {
         let texels: Vec<u32> = (0..row_pitch / 4 * sides[1] * sides[2] * layers).map(&mut word).collect();
         let level =
             Level { address: texels.as_ptr() as u64, slice_pitch: (row_pitch * sides[1]).into(), row_pitch, sides };
-        let descriptor = Descriptor { sampler, layers, levels: vec![level] }.encode();
+        let descriptor = Descriptor { sampler, layers, queried: [None; 2], levels: vec![level] }.encode();
         let image = Image { guard: &guard, handle: descriptor.as_ptr() as u64, sampler, layers, last_level: 0 };
-        let Some(reader) = Reader::new(&image, sample) else { continue };
+        let reader = Reader::new(&image, sample).expect("the CPU has AVX2");
         for style in 0..READS {
-            let mut arguments = vec![[(); 8].map(|()| if is_layered { random.below(5) } else { 0 })];
+            let mut arguments = vec![[(); LANES].map(|()| if is_layered { random.below(5) } else { 0 })];
             for &side in &sides[..shape.coordinates()] {
-                arguments.push([(); 8].map(|()| random_coordinate(&mut random, sample, &sampler, side, style % 4)));
+                arguments.push([(); LANES].map(|()| random_coordinate(&mut random, sample, &sampler, side, style % 4)));
             }
             if style == 2 && by_index {
-                arguments[1] = [0, 1, 2, 3, 4, 5, 6, 7];
+                arguments[1] = std::array::from_fn(|lane| lane as u32);
             }
             let offsets = if has_offsets { shape.coordinates() } else { 0 };
-            arguments.extend((0..offsets).map(|_| [(); 8].map(|()| random.word())));
-            let mask = if style < READS / 2 { u8::MAX } else { random.word() as u8 };
-            let Some(results) = reader.read(mask, arguments.len(), |index| arguments[index]) else { continue };
-            answered += 1;
-            for lane in lanes_of(mask.into()) {
+            arguments.extend((0..offsets).map(|_| [(); LANES].map(|()| random.word())));
+            let mask = if style < READS / 2 { u32::MAX } else { random.word() & random.word() };
+            let mut results = [[0; LANES]; 4];
+            let rest = reader.read(mask, &arguments.iter().collect::<Vec<_>>(), &mut results);
+            (asked, refused) = (asked + mask.count_ones(), refused + rest.count_ones());
+            for lane in lanes_of(mask & !rest) {
                 let defined = image.read(sample, arguments.iter().map(|row| row[lane]));
                 assert_eq!(
                     results.map(|row| row[lane]),
@@ -135,5 +136,5 @@ fn eight_reads_at_once_give_the_bits_of_the_definition() {
             }
         }
     }
-    assert!(answered > ROUNDS * READS * 3 / 4, "{answered}");
+    assert!(refused < asked / 8, "{refused} of {asked}");
 }
