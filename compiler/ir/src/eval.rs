@@ -174,8 +174,14 @@ pub fn atomic(op: Atomic, ty: Type, old: u64, a: u64, b: u64) -> u64 {
         Atomic::Swap => a,
         Atomic::CompareSwap if old == a => b,
         Atomic::CompareSwap => old,
+        Atomic::AddFloatFlush if ty == Type::B64 => match (f64::from_bits(old), f64::from_bits(a)) {
+            (_, added) if added.is_nan() => a,
+            (there, _) if there.is_nan() => old,
+            (there, added) => (there + added).to_bits(),
+        },
         Atomic::AddFloatFlush => flush(add_f32(flush(old), flush(a))),
         Atomic::AddFloat if ty == Type::B32 => add_f32(old, a),
+        Atomic::AddFloat if ty == Type::B64 && f64::from_bits(old).is_nan() => old | 1 << 51,
         Atomic::AddFloat if ty == Type::B64 => float(Float::Add, ty, old, a, 0),
         Atomic::AddFloat => {
             // An f32 has more than twice the precision of a half, so rounding twice gives the same result.

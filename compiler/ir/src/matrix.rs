@@ -4,6 +4,7 @@
 //! hardware does; `m8n32` is `m32n8` transposed. Lanes form eight groups of four: the group picks a row of A, C and D or a
 //! column of B, and the place in the group picks the position along it.
 
+use crate::Space;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -108,6 +109,19 @@ impl Fragment {
             Role::C => (across + tile % (self.rows / 8) * 8, along + tile / (self.rows / 8) * step),
         }
     }
+}
+
+/// A load of tiles, each of eight lines of 16 bytes, into a register for each.
+///
+/// Each eight lanes of the arguments, one after another, give the addresses of a tile's lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TileLoad {
+    /// `Shared`, or one whose addresses are the host's.
+    pub space: Space,
+    /// The elements have 16 bits, and a group of lanes gets a column of them.
+    pub transposed: bool,
+    /// The addresses must be multiples of this.
+    pub alignment: u8,
 }
 
 /// Which instruction a [`Product`] stands for.

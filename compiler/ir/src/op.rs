@@ -264,9 +264,11 @@ listed! {
         Swap,
         /// Takes the expected value, then the new one.
         CompareSwap,
-        /// `f16`, `f32` or `f64` by width, to nearest even. An `f16` or `f32` NaN is canonical.
+        /// `f16`, `f32` or `f64` by width, to nearest even. An `f16` or `f32` NaN is canonical, and an `f64` sum
+        /// is a NaN that was there, made quiet, before one that is added.
         AddFloat,
-        /// `f32`, with subnormal inputs and results flushed to zero.
+        /// The sum that global memory makes. An `f32` one flushes subnormal inputs and results to zero. An `f64` one is
+        /// a NaN that is added, unchanged, before one that was there.
         AddFloatFlush,
     }
 }

@@ -1,6 +1,6 @@
 //! Operations that are too big or too rare to be spelt out in the IR. Each back end supplies them.
 
-use crate::matrix::Product;
+use crate::matrix::{Product, TileLoad};
 use crate::texture::Sample;
 use serde::{Deserialize, Serialize};
 
@@ -25,20 +25,25 @@ pub enum Routine {
     LaunchNumber,
     /// `(registers of A, of B, of C) -> registers of D`, all `b32`, or `b64` for `f64`.
     Multiply(Product),
+    /// `(addresses...) -> b32...`
+    LoadTiles(TileLoad),
     /// A texture read, whose arguments and results are as [`Sample`] says.
     Sample(Sample),
     /// `(surface: b64, address: b64, channels: b32...)`: stores a texel in the surface's format.
     StoreTexel,
+    /// `(generic address, new low, new high) -> (low, high)`, all `b64`: exchanges 16 bytes atomically. With two more
+    /// arguments, only if the bytes hold those.
+    SwapPair,
 }
 
 impl Routine {
     /// Whether all live lanes of the warp must arrive before it runs, as for `mma.sync`.
     pub fn is_collective(self) -> bool {
-        matches!(self, Routine::Multiply(_))
+        matches!(self, Routine::Multiply(_) | Routine::LoadTiles(_))
     }
 
     /// Whether a loop that depends on its result may be waiting for another thread.
     pub fn polls(self) -> bool {
-        matches!(self, Routine::Time | Routine::Allocate)
+        matches!(self, Routine::Time | Routine::Allocate | Routine::SwapPair)
     }
 }

@@ -36,6 +36,10 @@ impl<'a> Call<'a> {
         self.site.args.len()
     }
 
+    pub fn results(&self) -> usize {
+        self.site.results.len()
+    }
+
     /// An argument's bits, zero-extended.
     pub fn arg(&self, index: usize, lane: usize) -> u64 {
         // SAFETY: `new`'s promise.

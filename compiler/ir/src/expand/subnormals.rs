@@ -30,6 +30,7 @@ pub(super) fn is_flushed(function: &Function, value: Value) -> bool {
             _ if flushes(function, inst) => true,
             Op::Convert(Convert::SignedToFloat | Convert::UnsignedToFloat) => true,
             Op::Convert(Convert::FloatToFloat) => function.ty(inst.args[0]) == Type::B16,
+            Op::Atomic(Atomic::AddFloatFlush, _) => function.ty(inst.results[0]) == Type::B32,
             Op::Compound(Compound::Convert { from: Format::F16, .. }) => true,
             Op::Float(Float::Floor | Float::Ceil | Float::Trunc | Float::RoundEven, _) => true,
             Op::Float(Float::Neg | Float::Abs | Float::Min | Float::Max, _) | Op::Compound(Compound::Saturate) => {
@@ -63,6 +64,7 @@ fn is_indifferent(function: &Function, inst: &Instruction) -> bool {
     match inst.op {
         Op::Routine(_) => false,
         Op::Atomic(Atomic::AddFloat, _) => function.ty(inst.results[0]) == Type::B16,
+        Op::Atomic(Atomic::AddFloatFlush, _) => function.ty(inst.results[0]) == Type::B32,
         Op::Float(..) | Op::FloatCompare(_) | Op::Compound(_) if inst.args.iter().any(is_double) => false,
         Op::Float(_, mode) if mode.rounding != Rounding::Nearest => {
             is_near_addend(function, inst) && (mode.flush || has_flushed_operands())

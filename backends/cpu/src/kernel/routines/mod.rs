@@ -1,6 +1,7 @@
 //! The device's runtime library: what [`Routine`] names, for both engines.
 
 mod heap;
+mod pair;
 mod print;
 #[cfg(test)]
 mod random;
@@ -55,8 +56,10 @@ pub(super) fn call(routine: Routine, call: &mut Call) -> Outcome {
         Routine::Free => heap::free(call),
         Routine::Sample(sample) => texture::sample(call, sample),
         Routine::StoreTexel => texture::store_texel(call),
+        Routine::SwapPair => pair::swap(call),
         Routine::GridWorkspace => same_in_every_lane(call, call.machine.services.workspace.as_ptr() as u64),
         Routine::LaunchNumber => same_in_every_lane(call, call.machine.services.number),
+        Routine::LoadTiles(load) => tensor::load_tiles(call, load),
         Routine::Multiply(product) => {
             tensor::multiply(call, product);
             Ok(())

@@ -7,10 +7,10 @@ use understudy_ptx::Operand;
 use super::address::Window;
 use super::moves::lanes;
 use crate::expand::{Compound, Format};
-use crate::lower::{Context, Result, Row, Ty, invalid, unsupported, width};
-use crate::{Access, Atomic, Compare, Float, FloatMode, Op, Order, Space, Type, Value, Values};
+use crate::lower::{Context, Result, Row, Ty, invalid, width};
+use crate::{Access, Atomic, Compare, Float, FloatMode, Op, Order, Routine, Space, Type, Value, Values};
 
-pub(super) const ROWS: &[Row] = &[Row::effect("atom", atom).note("Not `.b128`"), Row::effect("red", red)];
+pub(super) const ROWS: &[Row] = &[Row::effect("atom", atom), Row::effect("red", red)];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operation {
@@ -60,14 +60,21 @@ fn update<'a>(cx: &mut Context<'a, '_>, operands: &'a [Operand<'a>]) -> Result<(
     let (window, operation, lanes) = (cx.window(), cx.required(OPERATIONS)?, lanes(cx));
     cx.flag("noftz");
     let ty = cx.take(Ty::from_name).ok_or_else(|| invalid("it needs a type"))?;
-    let atomic = choose(operation, ty)?;
     let (address, expected, value) = match (operands, operation == Operation::Cas) {
         ([address, value], false) => (address, None, value),
-        ([address, expected, value], true) => (address, Some(cx.read(expected, ty)?), value),
+        ([address, expected, value], true) => (address, Some(expected), value),
         _ => return Err(invalid("it has the wrong number of operands")),
     };
     let values = cx.read_vector(value, ty, lanes)?;
     let (space, mut address) = cx.writable_address(window, address)?;
+    if ty == Ty::B128 && lanes == 1 && matches!(operation, Operation::Cas | Operation::Exch) {
+        let generic =
+            cx.generic_address(if space == Space::Shared { Window::Shared } else { Window::Generic }, address);
+        let expected = expected.map(|expected| cx.read_vector(expected, ty, 1)).transpose()?;
+        let args: Values = [generic].into_iter().chain(values).chain(expected.into_iter().flatten()).collect();
+        return Ok((ty, cx.emit(Op::Routine(Routine::SwapPair), &args, &[Type::B64; 2])));
+    }
+    let (atomic, expected) = (choose(operation, ty)?, expected.map(|expected| cx.read(expected, ty)).transpose()?);
     let element = if matches!(ty, Ty::F16x2 | Ty::BF16x2) { Type::B16 } else { width(ty) };
     let mut old = Values::new();
     for value in values {
@@ -105,8 +112,8 @@ fn choose(operation: Operation, ty: Ty) -> Result<Method> {
         (Cas, Ty::B16 | Ty::B32 | Ty::B64) => Atomic::CompareSwap,
         (Exch, Ty::B32 | Ty::B64) => Atomic::Swap,
         (Add, Ty::U32 | Ty::S32 | Ty::U64) => Atomic::Add,
-        (Add, Ty::F16 | Ty::F16x2 | Ty::F64) => Atomic::AddFloat,
-        (Add, Ty::F32) => Atomic::AddFloatFlush,
+        (Add, Ty::F16 | Ty::F16x2) => Atomic::AddFloat,
+        (Add, Ty::F32 | Ty::F64) => Atomic::AddFloatFlush,
         (Inc, Ty::U32) => Atomic::Increment,
         (Dec, Ty::U32) => Atomic::Decrement,
         (Min, Ty::U32 | Ty::U64) => Atomic::MinU,
@@ -116,7 +123,6 @@ fn choose(operation: Operation, ty: Ty) -> Result<Method> {
         (Add, Ty::BF16 | Ty::BF16x2) => return Ok(Method::Narrow(Float::Add, format)),
         (Min, Ty::F16 | Ty::F16x2 | Ty::BF16 | Ty::BF16x2) => return Ok(Method::Narrow(Float::Min, format)),
         (Max, Ty::F16 | Ty::F16x2 | Ty::BF16 | Ty::BF16x2) => return Ok(Method::Narrow(Float::Max, format)),
-        (Cas | Exch, Ty::B128) => return Err(unsupported("an atomic operation on 128 bits")),
         _ => return Err(invalid(format!("its operation does not apply to {ty}"))),
     }))
 }
@@ -134,7 +140,7 @@ fn retry(cx: &mut Context, operation: Compound, access: Access, address: Value, 
     Ok(cx.get(old))
 }
 
-/// The hardware flushes an `f32` sum in global memory, and not in shared memory.
+/// Global memory has an adder of its own, and sums in shared memory are ordinary arithmetic.
 fn emit(cx: &mut Context, atomic: Atomic, access: Access, args: &[Value]) -> Result<Value> {
     let ty = cx.ty(args[1]);
     let apply = |cx: &mut Context, atomic| cx.value(Op::Atomic(atomic, access), args, ty);

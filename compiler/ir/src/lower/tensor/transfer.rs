@@ -1,4 +1,5 @@
-//! Moves matrices between memory and a warp's registers, with ordinary loads, stores and shuffles.
+//! Moves matrices between memory and a warp's registers, with ordinary loads, stores and shuffles. Loads of whole
+//! tiles, which fill the inner loops of matrix products, are a routine: it is faster to run and far faster to compile.
 //!
 //! The hardware runs these with the warp in step, and programs count on that to order them against other lanes'
 //! accesses, so the warp gathers before and after.
@@ -7,8 +8,8 @@ use understudy_ptx::Operand;
 
 use super::{ELEMENTS, MAJORS, is_wmma_shape, register_type, shape, wmma_registers};
 use crate::lower::{Context, Result, Row, Ty, invalid, width};
-use crate::matrix::{Element, Fragment, Major, Role};
-use crate::{Access, Space, Type, Value, Values};
+use crate::matrix::{Element, Fragment, Major, Role, TileLoad};
+use crate::{Access, Op, Routine, Space, Special, Type, Value, Values};
 
 pub(super) const ROWS: &[Row] = &[
     Row::effect("wmma.load", |cx| wmma(cx, Direction::Load)),
@@ -105,21 +106,25 @@ fn wmma(cx: &mut Context, direction: Direction) -> Result<()> {
 
     // Memory is lines, `stride` elements apart. Find the line and offset of this lane's first element.
     let ty = space.address_type();
+    let is_tiled = if adjacent { fragment.run() * bits == 32 } else { bits == 16 };
+    if direction == Direction::Load && is_tiled && space != Space::Local {
+        let stride = cx.resize(stride, ty);
+        let addresses = tile_lines(cx, fragment, major, start, stride);
+        let load = TileLoad { space, transposed: !adjacent, alignment: unit.bytes() as u8 };
+        let tiles = cx.emit(Op::Routine(Routine::LoadTiles(load)), &addresses, &vec![Type::B32; fragment.registers()]);
+        let named: Values = tiles.into_iter().cycle().take(wmma_registers(fragment)).collect();
+        return cx.write_vector(registers, Ty::B32, &named);
+    }
     let (group, place) = cx.group_and_place();
     let along = cx.mul_imm(place, fragment.run() as u64);
     let [line, offset, stride] =
         if adjacent { [group, along, stride] } else { [along, group, stride] }.map(|it| cx.resize(it, ty));
-    let [pitch, offset] = [stride, offset].map(|count| {
-        if bits < 8 { cx.shr_u_imm(count, (8 / bits).ilog2().into()) } else { cx.mul_imm(count, bits as u64 / 8) }
-    });
+    let [pitch, offset] = [stride, offset].map(|count| in_bytes(cx, count, bits));
     let first = cx.mul(line, pitch);
     let first = cx.add(first, offset);
     let first = cx.add(start, first);
     let address = |index| {
-        let (row, column) = fragment.position(0, index);
-        let (line, offset) = if major == Major::Row { (row, column) } else { (column, row) };
-        let further = cx.mul_imm(pitch, line as u64);
-        let further = cx.add_imm(further, (offset * bits / 8) as u64);
+        let further = distance(cx, fragment, major, pitch, index);
         cx.add(first, further)
     };
     let addresses = (0..fragment.elements()).step_by(together).map(address).collect();
@@ -130,6 +135,40 @@ fn wmma(cx: &mut Context, direction: Direction) -> Result<()> {
         registers,
         wmma_registers(fragment),
     )
+}
+
+fn in_bytes(cx: &mut Context, count: Value, bits: usize) -> Value {
+    if bits < 8 { cx.shr_u_imm(count, (8 / bits).ilog2().into()) } else { cx.mul_imm(count, bits as u64 / 8) }
+}
+
+/// The bytes from a lane's first element to its element number `index`.
+fn distance(cx: &mut Context, fragment: Fragment, major: Major, pitch: Value, index: usize) -> Value {
+    let (row, column) = fragment.position(0, index);
+    let (line, offset) = if major == Major::Row { (row, column) } else { (column, row) };
+    let lines = cx.mul_imm(pitch, line as u64);
+    cx.add_imm(lines, (offset * fragment.element.bits() / 8) as u64)
+}
+
+/// The arguments of a [`TileLoad`] of the fragment. Each bit of a register's number moves its tile by a fixed distance.
+fn tile_lines(cx: &mut Context, fragment: Fragment, major: Major, start: Value, stride: Value) -> Values {
+    let (pitch, lane) = (in_bytes(cx, stride, fragment.element.bits()), cx.special(Special::Lane));
+    let ty = cx.ty(start);
+    let lane = cx.resize(lane, ty);
+    let to_register = |cx: &mut Context, at| distance(cx, fragment, major, pitch, at * fragment.element.per_register());
+    let line = cx.and_imm(lane, 7);
+    let mut offset = cx.mul(line, pitch);
+    for bit in 0..fragment.registers().min(4).ilog2() {
+        let (shifted, step) = (cx.shr_u_imm(lane, (3 + bit).into()), to_register(cx, 1 << bit));
+        let taken = cx.and_imm(shifted, 1);
+        let further = cx.mul(taken, step);
+        offset = cx.add(offset, further);
+    }
+    let first = cx.add(start, offset);
+    let four_tiles = |register| {
+        let further = to_register(cx, register);
+        cx.add(first, further)
+    };
+    (0..fragment.registers()).step_by(4).map(four_tiles).collect()
 }
 
 fn eight_by_eight(cx: &mut Context) -> Result<()> {
@@ -144,6 +183,11 @@ fn tiles(cx: &mut Context, direction: Direction) -> Result<()> {
     let (count, transposed, [_, _]) =
         (cx.required(&[("x1", 1), ("x2", 2), ("x4", 4)])?, cx.flag("trans"), cx.operands()?);
     let (registers, (space, row_address)) = ends(cx, direction)?;
+    if direction == Direction::Load && space != Space::Local {
+        let load = Routine::LoadTiles(TileLoad { space, transposed, alignment: 16 });
+        let tiles = cx.emit(Op::Routine(load), &[row_address], &vec![Type::B32; count as usize]);
+        return cx.write_vector(registers, Ty::B32, &tiles);
+    }
     let (group, place) = cx.group_and_place();
     let pair = cx.mul_imm(place, 2);
     let (row, column, unit) = if transposed { (pair, group, Type::B16) } else { (group, pair, Type::B32) };

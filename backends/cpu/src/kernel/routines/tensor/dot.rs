@@ -136,8 +136,10 @@ pub fn multiply_add(product: Product, [n, k]: [usize; 2], left: &[u32], right: &
             let addend = decode(c, *place);
             let sum = method.passes.iter().fold(if method.adds_last { 0.0 } else { addend }, |sum, depths| {
                 let products = depths.iter().map(term);
+                let single = |depth: usize| term(&depth).value as f32;
                 match product.form {
                     // Later GPUs emulate this with ordinary arithmetic. A product of halves is exact in an `f32`.
+                    Form::Quads { .. } if d == Element::F16 => single(0) + single(1) + sum + (single(2) + single(3)),
                     Form::Quads { .. } => products.fold(sum, |sum, product| sum + product.value as f32),
                     _ => add(products.chain([Term::new(sum, method.format)]), method.format),
                 }

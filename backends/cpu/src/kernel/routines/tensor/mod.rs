@@ -1,7 +1,8 @@
-//! The tensor cores' matrix product.
+//! The tensor cores: the matrix product, and loading its factors.
 
 mod dot;
 mod doubles;
+mod load;
 mod matrices;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ use understudy_ir::LANES;
 use understudy_ir::matrix::{Element, Product};
 
 use super::Call;
+pub(super) use load::load_tiles;
 use matrices::Layout;
 use tiles::Tiles;
 
