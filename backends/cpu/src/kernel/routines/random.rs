@@ -22,7 +22,7 @@ impl Random {
     /// A float with these numbers of bits. It is zero, or has a biased exponent of at most `spread` above `least`.
     pub fn float(&mut self, [exponent, fraction]: [u32; 2], least: u32, spread: u32) -> u32 {
         let power = (least + self.below(spread + 1)).min((1 << exponent) - 1);
-        let size = power << fraction | self.word() << self.below(2) * self.below(fraction) & (1 << fraction) - 1;
+        let size = power << fraction | (self.word() << (self.below(2) * self.below(fraction))) & ((1 << fraction) - 1);
         self.below(2) << (exponent + fraction) | if self.below(8) == 0 { 0 } else { size }
     }
 }

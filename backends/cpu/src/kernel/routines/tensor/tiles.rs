@@ -86,7 +86,7 @@ impl Factor {
                         continue;
                     }
                     Element::U8 | Element::U4 => {
-                        fill(values, each(words, |it| it >> shift & (0x1_0001 << bits) - 0x1_0001));
+                        fill(values, each(words, |it| (it >> shift) & ((0x1_0001 << bits) - 0x1_0001)));
                         continue;
                     }
                     Element::TF32 => each(words, |it| it & !0x1fff),

@@ -119,7 +119,7 @@ impl<'a> Reader<'a> {
         let halves = if sampler.normalized {
             let kept = position::normalised_bits(side);
             let (fixed, dropped) = ((at * (1 << kept) as f32).floor(), kept - 9);
-            fixed.shift_signed(dropped) * side as i32 + ((fixed & ((1 << dropped) - 1)) * side as i32 >> dropped)
+            fixed.shift_signed(dropped) * side as i32 + (((fixed & ((1 << dropped) - 1)) * side as i32) >> dropped)
         } else {
             (at * (2 * ONE) as f32).floor()
         };
@@ -189,7 +189,7 @@ impl<'a> Reader<'a> {
                 };
             }
             let outside = Words::splat(if self.sample.by_index { 0 } else { sampler.border[index] as i32 });
-            let stored = inside.select(word >> start % 32 & (u32::MAX >> (32 - bits)) as i32, outside);
+            let stored = inside.select(word >> (start % 32) & (u32::MAX >> (32 - bits)) as i32, outside);
             let wide = match sampler.channel {
                 Channel::S8 | Channel::S16 => stored.sign_extend(bits),
                 Channel::F16 => stored.widen_half().bits(),
