@@ -57,11 +57,12 @@ class Recorder:
 
     def write(self, outcome: str, test: str, detail: str) -> None:
         with self.file.open("a") as file:
-            print(outcome, test, " ".join(detail.split())[:400], sep="\t", file=file)
+            print(outcome, test, " ".join(detail.split()), sep="\t", file=file)
 
 
 def cause(report: pytest.TestReport | pytest.CollectReport) -> str:
-    """The exception, and what the driver said."""
+    """What the driver said, and the two ends of the exception."""
     crash = getattr(report.longrepr, "reprcrash", None)
     said = [line for line in report.capstderr.splitlines() if line.startswith("understudy: ")]
-    return " ".join([*said[:1], crash.message if crash else str(report.longrepr)[-300:]])
+    text = crash.message if crash else str(report.longrepr)
+    return " ".join([*said[:1], text if len(text) < 500 else f"{text[:150]} ... {text[-350:]}"])

@@ -104,7 +104,6 @@ pub const CUDA_PYTHON: Suite = Suite {
 
 impl Suite {
     pub fn run(&self, session: &Session) -> Result<()> {
-        let shared_toolkit = install::nvcc()?;
         let environment = Environment::ensure(self.environment, |environment| self.complete(environment, session))?;
         let root = match self.tests {
             Tests::Ours => session.sources.clone(),
@@ -120,8 +119,8 @@ impl Suite {
         let mut pytest = session.command(environment.python())?;
         match self.toolkit {
             Toolkit::Own => pytest.env_remove("CUDA_PATH").env_remove("CUDA_HOME"),
-            Toolkit::Shared => pytest.env("CUDA_PATH", shared_toolkit).env_remove("CUDA_HOME"),
-            Toolkit::BuiltAgainst(_) => environment.use_toolkit(&mut pytest)?,
+            Toolkit::Shared => use_toolkit(&mut pytest, &install::nvcc()?)?,
+            Toolkit::BuiltAgainst(_) => use_toolkit(&mut pytest, &environment.toolkit()?)?,
         };
         // An installed package's folder must not be the current one, where its modules would hide others.
         if !matches!(self.tests, Tests::Installed(_)) {
@@ -151,7 +150,7 @@ impl Suite {
             let libraries = environment.toolkit()?.join("lib");
             symlink("libcurand.so.10", libraries.join("libcurand.so"))?;
             let mut pip = environment.pip()?;
-            environment.use_toolkit(&mut pip)?.env("LIBRARY_PATH", session.plan.library.with_file_name(""));
+            use_toolkit(&mut pip, &environment.toolkit()?)?.env("LIBRARY_PATH", session.plan.library.with_file_name(""));
             // The bindings do next to nothing, and optimising them takes minutes.
             pip.envs(["CFLAGS", "CXXFLAGS"].map(|flags| (flags, "-O0 -g0 -w")));
             shell::run(pip.args(["--no-build-isolation", "--no-deps", release]))?;
@@ -225,10 +224,10 @@ impl Environment {
     fn toolkit(&self) -> Result<PathBuf> {
         Ok(self.packages()?.join("nvidia/cu13"))
     }
+}
 
-    fn use_toolkit<'a>(&self, command: &'a mut Command) -> Result<&'a mut Command> {
-        let (toolkit, path) = (self.toolkit()?, env::var_os("PATH").unwrap_or_default());
-        let path = env::join_paths([toolkit.join("bin")].into_iter().chain(env::split_paths(&path)))?;
-        Ok(command.env("PATH", path).env("LD_LIBRARY_PATH", toolkit.join("lib")))
-    }
+fn use_toolkit<'a>(command: &'a mut Command, toolkit: &Path) -> Result<&'a mut Command> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    command.env("PATH", env::join_paths([toolkit.join("bin")].into_iter().chain(env::split_paths(&path)))?);
+    Ok(command.envs([("CUDA_PATH", toolkit), ("CUDA_HOME", toolkit), ("LD_LIBRARY_PATH", &toolkit.join("lib"))]))
 }
