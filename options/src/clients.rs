@@ -4,6 +4,7 @@
 //! and the other users of NVRTC and nvJitLink need no variable, because `shims/compilers` serves them.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::Path;
 
 enum Value {
@@ -13,6 +14,8 @@ enum Value {
     /// A folder of our own for the client's compiled code. What it built for a GPU has no PTX and would fail here, and
     /// what it builds for us should never reach a GPU.
     Cache,
+    /// The same, for a client that does not make the folder itself.
+    ExistingCache,
 }
 
 struct Client {
@@ -29,7 +32,7 @@ const CLIENTS: &[Client] = &[
     Client {
         name: "pycuda",
         // With line information its cubins keep their PTX.
-        variables: &[("PYCUDA_DEFAULT_NVCC_FLAGS", Value::Text("-lineinfo")), ("PYCUDA_CACHE_DIR", Value::Cache)],
+        variables: &[("PYCUDA_DEFAULT_NVCC_FLAGS", Value::Text("-lineinfo")), ("PYCUDA_CACHE_DIR", Value::ExistingCache)],
     },
     Client {
         name: "triton",
@@ -48,31 +51,16 @@ pub fn variables(
 ) -> Vec<(&'static str, OsString)> {
     let mut variables = Vec::new();
     for client in CLIENTS {
+        let cache = || cache_root.map(|root| root.join("clients").join(client.name).into_os_string());
         for (name, value) in client.variables.iter().filter(|(name, _)| lookup(name).is_none()) {
             let value = match value {
                 Value::Text(text) => Some(text.into()),
                 Value::DriverFolder => Some(driver_folder.into()),
-                Value::Cache => cache_root.map(|root| root.join("clients").join(client.name).into()),
+                Value::Cache => cache(),
+                Value::ExistingCache => cache().filter(|folder| fs::create_dir_all(folder).is_ok()),
             };
             variables.extend(value.map(|value| (*name, value)));
         }
     }
     variables
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-
-    use super::*;
-
-    #[test]
-    fn what_the_user_set_stays_even_if_it_is_empty() {
-        let own = |name: &str| ["CUPY_CACHE_DIR", "PYCUDA_DEFAULT_NVCC_FLAGS"].contains(&name).then(OsString::new);
-        let set = BTreeMap::from_iter(variables("/driver".as_ref(), Some("/cache".as_ref()), own));
-        assert!(!set.contains_key("CUPY_CACHE_DIR") && !set.contains_key("PYCUDA_DEFAULT_NVCC_FLAGS"));
-        assert_eq!(set["CUPY_COMPILE_WITH_PTX"], "1");
-        assert_eq!(set["TRITON_LIBCUDA_PATH"], "/driver");
-        assert_eq!(set["TRITON_CACHE_DIR"], "/cache/clients/triton");
-    }
 }

@@ -2,6 +2,7 @@
 #include <cuda.h>
 
 #include <cstdio>
+#include <initializer_list>
 
 int main(int, char **argv) {
     const CUuuid tools = {{'\x21', '\x31', '\x8c', '\x60', '\x97', '\x14', '\x32', '\x48', '\x8c', '\xa6', '\x41', '\xff',

@@ -102,7 +102,7 @@ void run(const std::string &image) {
 
 int main(int argc, char **argv) {
     // The loader must still know who is asking, and must not find a compiler that is not there.
-    REQUIRE(dlsym(RTLD_NEXT, "cuInit") == reinterpret_cast<void *>(&cuInit));
+    REQUIRE(dlsym(RTLD_NEXT, "dlsym") == reinterpret_cast<void *>(&dlsym));
 #ifndef LINKED
     REQUIRE(!dlsym(RTLD_DEFAULT, "nvrtcCompileProgram") && dlerror());
     REQUIRE((nvrtc_library = dlopen(argv[1], RTLD_NOW)) && (link_library = dlopen(argv[2], RTLD_NOW)));

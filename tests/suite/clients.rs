@@ -63,3 +63,19 @@ fn shared_memory_ends_at_a_multiple_of_128_bytes() {
         assert_eq!(["124", "128"].map(read), ["0", "700"]);
     }
 }
+
+#[test]
+fn clients_get_their_variables_unless_the_user_has_set_them() {
+    let root = tempfile::tempdir().unwrap();
+    let mut env = understudy();
+    env.env_clear().env("CUPY_CACHE_DIR", "/mine").env("PYCUDA_DEFAULT_NVCC_FLAGS", "");
+    let set = env.args(["env", "--format", "plain", "--cache-dir"]).arg(root.path()).run().expect_success().stdout;
+    let value = |name: &str| set.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+    let folder = |name| Path::new(value(name).unwrap());
+
+    assert_eq!([value("CUPY_CACHE_DIR"), value("PYCUDA_DEFAULT_NVCC_FLAGS")], [None, None]);
+    assert_eq!(value("CUPY_COMPILE_WITH_PTX"), Some("1"));
+    assert!(folder("TRITON_LIBCUDA_PATH").join("libcuda.so.1").exists());
+    assert_eq!(folder("TRITON_CACHE_DIR"), root.path().join("clients/triton"));
+    assert!(folder("PYCUDA_CACHE_DIR").starts_with(root.path()) && folder("PYCUDA_CACHE_DIR").is_dir());
+}
