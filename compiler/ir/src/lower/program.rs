@@ -1,6 +1,6 @@
 //! A loaded program: what the driver asks about it, and the way to a kernel's IR.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 use understudy_ptx::image::Source;
@@ -29,6 +29,8 @@ pub struct Program {
     pub(super) global_names: FxHashMap<String, usize>,
     address_taken: OnceLock<Vec<FunctionIndex>>,
     text_bytes: usize,
+    /// What validating has lowered, until it is asked for.
+    validated: Mutex<FxHashMap<usize, Kernel>>,
 }
 
 /// One module, and what its names stand for.
@@ -109,8 +111,14 @@ impl Program {
     /// fault in one shows when its kernel is used.
     pub fn validate(&self) -> Result<(), LowerError> {
         let checked = if self.text_bytes <= VALIDATED_BYTES { self.kernels.len() } else { 0 };
-        let mut errors = (0..checked).filter_map(|kernel| self.lower(kernel).err());
-        errors.find(|error| matches!(error.problem, Problem::Invalid(_))).map_or(Ok(()), Err)
+        for index in 0..checked {
+            match self.lower(index) {
+                Ok(kernel) => _ = self.validated.lock().map(|mut validated| validated.insert(index, kernel)),
+                Err(error) if matches!(error.problem, Problem::Invalid(_)) => return Err(error),
+                Err(_) => {}
+            }
+        }
+        Ok(())
     }
 
     pub fn kernels(&self) -> &[KernelInfo] {
@@ -133,7 +141,8 @@ impl Program {
 
     /// Lowers the kernel at this place in [`Program::kernels`], with all that it calls. The passes are still to run.
     pub fn lower(&self, kernel: usize) -> Result<Kernel, LowerError> {
-        kernel::lower(self, &self.kernels[kernel])
+        let ready = self.validated.lock().ok().and_then(|mut validated| validated.remove(&kernel));
+        ready.map_or_else(|| kernel::lower(self, &self.kernels[kernel]), Ok)
     }
 
     pub(super) fn function(&self, index: FunctionIndex) -> (&Unit, &Function) {

@@ -3,7 +3,6 @@
 //! Only the chosen entry is decompressed. `nvcc --concat` merges entries into a group that is compressed as a whole.
 
 use std::borrow::Cow;
-use std::io::Read;
 
 use super::{Bytes, ImageError, Length, Source, elf, end_of};
 
@@ -50,7 +49,8 @@ pub(super) fn extract(fatbin: &[u8], architecture: u32) -> Result<Vec<Source>, I
         return Ok(vec![Source::new(entry.content()?.into_owned(), entry.fuses())]);
     }
     entries.retain(|entry| entry.kind == KIND_CUBIN);
-    for entry in &entries {
+    // They are built with the same options, so if one has no PTX then none has, and unpacking them all takes long.
+    if let Some(entry) = entries.first() {
         match elf::extract(&entry.content()?) {
             Err(ImageError::NoPtx { .. }) => {}
             found => return found,
@@ -177,9 +177,9 @@ impl<'a> Payload<'a> {
         let output = if flags & FLAG_LZ4 != 0 {
             lz4_flex::block::decompress(input, size as usize).ok()
         } else {
-            let mut output = Vec::with_capacity(size as usize + 1);
-            let decoder = ruzstd::decoding::StreamingDecoder::new(input).ok();
-            decoder.and_then(|decoder| decoder.take(size + 1).read_to_end(&mut output).ok()).map(|_| output)
+            let mut output = vec![0; size as usize];
+            let written = ruzstd::decoding::FrameDecoder::new().decode_all(input, &mut output);
+            (written.ok() == Some(output.len())).then_some(output)
         };
         let output = output.filter(|output| output.len() as u64 == size);
         output.map(Cow::Owned).ok_or(ImageError::Damaged("an entry does not decompress"))
