@@ -39,7 +39,11 @@ impl CpuQueue {
             Command::Copy(copy) => return unsafe { self.write_box(BoxWrite::Copy(copy), caller) },
             // SAFETY: likewise.
             Command::Fill(fill) => return unsafe { self.write_box(BoxWrite::Fill(fill), caller) },
-            Command::Launch(launch) => self.machine.pool.job(self.machine.launcher.prepare(self.device, &launch)?),
+            Command::Launch(launch) => {
+                let sides = launch.grid.into_iter().chain(launch.block).map(u64::from);
+                self.machine.memory.prepare_to_launch(sides.fold(1, u64::saturating_mul), &launch.params);
+                self.machine.pool.job(self.machine.launcher.prepare(self.device, &launch)?)
+            }
             Command::Wait(event) => Step::Wait(CpuEvent::of(&*event).mark.clone()),
             Command::Host(function) => Step::Host(Some(Arc::new(move || {
                 kernel::flush_output();

@@ -4,13 +4,12 @@
 //! it would make untouched pages resident.
 
 use std::io;
-use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use understudy_backend::{Address, IpcHandle};
 
 use super::runs::Runs;
-use super::space::Reach;
+use super::space::{Reach, Space};
 use crate::sys::pages;
 
 /// CUDA's texture alignment, which every allocation has.
@@ -89,9 +88,8 @@ impl Arena {
         unsafe { self.runs.exports.share(address, bytes) }
     }
 
-    /// Whether the addresses are the arena's, allocated or not.
-    pub fn owns(&self, range: &Range<Address>) -> bool {
-        self.runs.space.owns(range)
+    pub fn space(&mut self) -> &mut Space {
+        &mut self.runs.space
     }
 
     /// The slot's size and its index in `open`, if the allocation shares a page.

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use understudy_backend::{Address, DeviceId, Error, IpcHandle, Memory, Placement, Result};
 
 use crate::sys::machine;
-use crate::sys::pages::{self, HUGE_PAGE, PageSize};
+use crate::sys::pages::{self, PageSize};
 use arena::Arena;
 pub use free_ranges::FreeRanges;
 use space::Reach;
@@ -23,6 +23,8 @@ pub use virtual_memory::CpuVirtualMemory;
 
 /// The most freed memory that is kept for reuse.
 const MAX_CACHED: u64 = 256 << 20;
+/// A launch is taken to cover a buffer that has no more than this for each of its threads.
+const BYTES_PER_THREAD: u64 = 32;
 
 pub struct CpuMemory {
     anywhere: Mutex<Arena>,
@@ -44,9 +46,22 @@ impl CpuMemory {
     /// Notes that every byte of `range` is about to be written. Huge pages make that and later kernels faster, and here
     /// they cannot make anything resident that would not have been.
     pub fn prepare_to_fill(&self, range: Range<Address>) {
-        let whole = range.start.next_multiple_of(HUGE_PAGE)..range.end / HUGE_PAGE * HUGE_PAGE;
-        if !whole.is_empty() && self.anywhere.lock().owns(&whole) {
+        let whole = pages::huge_within(range);
+        if !whole.is_empty() && self.anywhere.lock().space().owns(&whole) {
             pages::prefer(whole, PageSize::Huge);
+        }
+    }
+
+    /// Notes a launch of `threads` with these parameters. A buffer that they could fill between them gets huge pages,
+    /// since faulting small ones in takes longer than most kernels do. One that is used sparsely is far larger.
+    #[inline]
+    pub fn prepare_to_launch(&self, threads: u64, parameters: &[u8]) {
+        let most = threads.saturating_mul(BYTES_PER_THREAD);
+        if most >= space::LARGE {
+            let mut arena = self.anywhere.lock();
+            for &word in parameters.as_chunks().0 {
+                arena.space().enlarge_pages(Address::from_ne_bytes(word), most);
+            }
         }
     }
 
@@ -101,4 +116,22 @@ fn enclosing_pages(address: Address, bytes: u64) -> Range<Address> {
 
 fn system_error(error: io::Error) -> Error {
     if error.kind() == io::ErrorKind::OutOfMemory { Error::OutOfMemory } else { Error::System(error.to_string()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_buffer_gets_huge_pages_from_a_launch_that_could_fill_it() {
+        const BYTES: u64 = 8 << 20;
+        let memory = CpuMemory::new(0);
+        let [named, other] = [(); 2].map(|()| memory.allocate(Placement::Managed, BYTES).unwrap());
+        let parameters = [7, named + 100].map(u64::to_ne_bytes);
+        let are_huge = || [named, other].map(|start| pages::prefers_huge(start + BYTES / 2));
+        memory.prepare_to_launch(BYTES / BYTES_PER_THREAD - 1, parameters.as_flattened());
+        assert_eq!(are_huge(), [false, false]);
+        memory.prepare_to_launch(BYTES / BYTES_PER_THREAD, parameters.as_flattened());
+        assert_eq!(are_huge(), [std::path::Path::new("/sys/kernel/mm/transparent_hugepage").exists(), false]);
+    }
 }

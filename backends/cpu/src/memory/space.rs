@@ -18,6 +18,9 @@ const REGION: u64 = 4 * ALONE;
 /// A whole huge page, so that what follows stays aligned for them.
 const MARGIN: u64 = HUGE_PAGE;
 
+/// The size from which a run is sure to hold a whole huge page.
+pub const LARGE: u64 = 2 * HUGE_PAGE;
+
 /// Where addresses may lie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
@@ -32,18 +35,36 @@ pub struct Space {
     mappings: BTreeMap<Address, Address>,
     /// The unused parts of regions. None has resident pages.
     free: FreeRanges,
+    /// The start and end of each large run that [`Space::enlarge_pages`] has not been applied to.
+    small_paged: BTreeMap<Address, Address>,
 }
 
 impl Space {
     pub fn new(reach: Reach) -> Self {
-        Self { reach, mappings: BTreeMap::new(), free: FreeRanges::default() }
+        Self { reach, mappings: BTreeMap::new(), free: FreeRanges::default(), small_paged: BTreeMap::new() }
     }
 
     #[inline(never)]
     pub fn take(&mut self, bytes: u64) -> Option<Address> {
-        if bytes >= ALONE {
-            return self.map(bytes);
+        let start = if bytes >= ALONE { self.map(bytes) } else { self.carve(bytes) }?;
+        if bytes >= LARGE {
+            self.small_paged.insert(start, start + bytes);
         }
+        Some(start)
+    }
+
+    /// Asks for huge pages under the run that holds `address`, if there is one of no more than `most` bytes.
+    pub fn enlarge_pages(&mut self, address: Address, most: u64) {
+        if let Some((&start, &end)) = self.small_paged.range(..=address).next_back()
+            && address < end
+            && end - start <= most
+        {
+            self.small_paged.remove(&start);
+            pages::prefer(pages::huge_within(start..end), PageSize::Huge);
+        }
+    }
+
+    fn carve(&mut self, bytes: u64) -> Option<Address> {
         self.free.take(bytes).or_else(|| {
             let region = self.map(REGION)?;
             self.free.add(region..region + REGION);
@@ -56,6 +77,7 @@ impl Space {
     /// # Safety
     /// Each run came from one [`Space::take`], and nothing uses it again.
     pub unsafe fn give_back(&mut self, mut runs: Vec<Range<Address>>) {
+        runs.iter().for_each(|run| _ = self.small_paged.remove(&run.start));
         for run in runs.extract_if(.., |run| run.end - run.start >= ALONE) {
             self.mappings.remove(&run.start);
             // SAFETY: the run is all that its mapping holds.
@@ -73,6 +95,7 @@ impl Space {
         }
     }
 
+    /// Whether the addresses are ours, allocated or not.
     pub fn owns(&self, range: &Range<Address>) -> bool {
         self.mappings.range(..=range.start).next_back().is_some_and(|(_, &end)| range.end <= end)
     }

@@ -110,6 +110,11 @@ pub fn is_mapped(range: Range<u64>) -> bool {
     unsafe { libc::msync(range.start as _, (range.end - range.start) as usize, libc::MS_ASYNC) == 0 }
 }
 
+/// The whole huge pages in a range.
+pub fn huge_within(range: Range<u64>) -> Range<u64> {
+    range.start.next_multiple_of(HUGE_PAGE)..range.end / HUGE_PAGE * HUGE_PAGE
+}
+
 #[derive(Clone, Copy)]
 pub enum PageSize {
     Small,
@@ -134,4 +139,16 @@ pub fn resident(range: Range<u64>) -> u64 {
     let status = unsafe { libc::mincore(range.start as _, (range.end - range.start) as usize, pages.as_mut_ptr()) };
     assert_eq!(status, 0);
     pages.iter().filter(|page| *page & 1 == 1).count() as u64 * size()
+}
+
+/// Whether huge pages have been asked for at `address`, on a system that has them.
+#[cfg(test)]
+pub fn prefers_huge(address: u64) -> bool {
+    let holds = |line: &str| {
+        let (start, end) = line.split(' ').next()?.split_once('-')?;
+        Some((u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?).contains(&address))
+    };
+    let mappings = std::fs::read_to_string("/proc/self/smaps").unwrap();
+    let mut facts = mappings.lines().skip_while(|line| holds(line) != Some(true));
+    facts.find(|line| line.starts_with("VmFlags:")).unwrap().contains(" hg")
 }
