@@ -1,7 +1,7 @@
 //! Deals one piece of work out in turns.
 //!
 //! Units start in index order. They go out in chunks that grow while they prove short, so that tiny blocks are cheap,
-//! and shrink towards the end, so that all threads finish together.
+//! and shrink towards the end, so that all threads finish together, though not to where asking for one costs most.
 //!
 //! Once a unit has been parked, units depend on one another and go out singly. Parked ones are resumed in rotation.
 //! Each holds a frame and slows the rotation, so more are started only after a whole round in which none ended.
@@ -18,6 +18,8 @@ use super::work::{Cost, Outcome, Parked, Residency, Work};
 
 /// How long a chunk should take at most: other queues get their turn only between chunks.
 const TURN: Duration = Duration::from_millis(2);
+/// How long a chunk should take at least: a turn costs about a microsecond when threads contend for the lock.
+const BRIEFEST: Duration = Duration::from_micros(20);
 /// How much larger than the last one a chunk may be. The first blocks of a grid are often not typical.
 const GROWTH: u64 = 16;
 /// A chunk is at most this fraction of one thread's share of what is left.
@@ -32,11 +34,18 @@ pub struct Job {
     threads: u64,
     /// The units that have never been handed out.
     fresh: Range<u64>,
-    chunk: u64,
+    chunk: Chunk,
     /// Turns that have been taken and not reported.
     running: usize,
     polling: Option<Box<Polling>>,
     cancelled: bool,
+}
+
+/// How many units suit a turn, by the time that the last ones took.
+#[derive(Clone, Copy)]
+struct Chunk {
+    least: u64,
+    most: u64,
 }
 
 /// What a job needs once a unit has been parked.
@@ -71,7 +80,7 @@ pub struct Report {
     outcome: Outcome,
     /// The units that were to start and did not. `None` for a resumed unit.
     rest: Option<Range<u64>>,
-    next_chunk: Option<u64>,
+    next_chunk: Option<Chunk>,
 }
 
 impl Job {
@@ -84,7 +93,7 @@ impl Job {
             residency,
             threads: threads.into(),
             fresh,
-            chunk: 1,
+            chunk: Chunk { least: 1, most: 1 },
             running: 0,
             polling: None,
             cancelled: false,
@@ -106,8 +115,10 @@ impl Job {
             Some(polling) => polling.next(&mut self.fresh, self.running, self.threads, self.residency),
             None => {
                 let left = self.fresh.end - self.fresh.start;
-                let share = if self.threads == 1 { left } else { left.div_ceil(self.threads * TAPER) };
-                Task::Start(split_front(&mut self.fresh, self.chunk.min(share)))
+                // Later units may be far slower than those timed, so no thread gets more than half its share at once.
+                let least = self.chunk.least.min(self.fresh.end / (2 * self.threads));
+                let share = if self.threads == 1 { left } else { left.div_ceil(self.threads * TAPER).max(least) };
+                Task::Start(split_front(&mut self.fresh, self.chunk.most.min(share).min(left)))
             }
         };
         self.running += 1;
@@ -204,8 +215,9 @@ impl Turn {
                 let (count, started) = (units.end - units.start, timed.then(Instant::now));
                 let outcome = contain(|| work.run(&mut units));
                 let next_chunk = started.map(|started| {
-                    let fitting = count as f64 * TURN.div_duration_f64(started.elapsed());
-                    (fitting as u64).clamp(1, count.saturating_mul(GROWTH))
+                    let elapsed = started.elapsed();
+                    let fitting = |time: Duration| (count as f64 * time.div_duration_f64(elapsed)) as u64;
+                    Chunk { least: fitting(BRIEFEST), most: fitting(TURN).clamp(1, count.saturating_mul(GROWTH)) }
                 });
                 Report { outcome, rest: Some(units), next_chunk }
             }
@@ -218,4 +230,35 @@ fn contain(body: impl FnOnce() -> Outcome) -> Outcome {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
         Err(Fault { kind: FaultKind::LaunchFailed, message: "a bug in Understudy ended the launch".into() })
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::work::Shape;
+    use super::*;
+
+    struct Nothing;
+
+    impl Work for Nothing {
+        fn shape(&self) -> Shape {
+            Shape { units: 1024, cost: Cost::Unknown, residency: Residency::UNLIMITED }
+        }
+
+        fn run(&self, _: &mut Range<u64>) -> Outcome {
+            unreachable!("the test only takes turns")
+        }
+    }
+
+    fn sizes(chunk: Chunk) -> Vec<u64> {
+        let mut job = Job { chunk, ..Job::new(Arc::new(Nothing), 2) };
+        let size = |turn: Turn| if let Task::Start(units) = turn.task { units.end - units.start } else { 0 };
+        std::iter::from_fn(|| job.has_turn().then(|| size(job.take_turn()))).collect()
+    }
+
+    #[test]
+    fn chunks_shrink_towards_the_end_unless_units_are_brief() {
+        let slow = sizes(Chunk { least: 0, most: 1024 });
+        assert_eq!((slow[0], slow[slow.len() - 1], slow.iter().sum()), (171, 1, 1024));
+        assert_eq!(sizes(Chunk { least: 1024, most: 1024 }), [256; 4]);
+    }
 }

@@ -281,13 +281,20 @@ impl Shared {
         if state.is_over() {
             state.looking += self.for_workers.notify_all() as u32;
         }
-        // One at a time: each that finds a turn announces again.
-        if state.looking == 0 && (offers_turn || (state.polling == 0 && state.lines.needs_polling())) {
+        // As many as are at work already, and each that finds a turn announces again. So the crew doubles while work
+        // lasts, and a short job wakes few.
+        let wanted = match offers_turn {
+            true => state.running.min(self.threads.saturating_sub(state.running)).max(1),
+            false => u32::from(state.looking == 0 && state.polling == 0 && state.lines.needs_polling()),
+        };
+        for _ in state.looking..wanted {
             if self.for_workers.notify_one() {
                 state.looking += 1;
             } else if offers_turn && state.workers < self.threads {
                 // Failing that, the workers that there are will get to it.
                 let _ = self.start_worker(state);
+            } else {
+                break;
             }
         }
     }
