@@ -15,4 +15,5 @@ mod packages;
 mod probes;
 mod samples;
 mod sweeps;
+mod targets;
 mod tiers;

@@ -26,7 +26,7 @@ pub struct Launcher {
 impl Launcher {
     pub fn new(options: &Options, multiprocessors: u32) -> Self {
         let services = (0..options.devices.get()).map(|_| Arc::default()).collect();
-        Self { engines: Engines::new(options), services, multiprocessors }
+        Self { engines: Engines::new(options, multiprocessors), services, multiprocessors }
     }
 
     pub fn load(&self, kernel: understudy_ir::Kernel) -> Arc<dyn Kernel> {

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use understudy_backend::{Fault, FaultKind};
-use understudy_ir::{Kernel, Op, Request, Shape, abi};
+use understudy_ir::{Kernel, Op, Request, Shape, Target, abi};
 use understudy_options::message::Escaped;
 
 use super::interpreter::Program;
@@ -32,15 +32,17 @@ pub(super) struct Prepared {
     /// How long the module's table of globals must be.
     pub globals: usize,
     pub instructions: u64,
+    pub has_loops: bool,
     /// Whether the form depends on the block's shape: false if only the general form can do.
     pub specialises: bool,
+    target: Option<Target>,
     program: OnceLock<Option<Program>>,
 }
 
 impl Prepared {
     /// Made at first need, as a kernel that finds its fast form in the cache has none.
     pub fn program(&self) -> Option<&Program> {
-        self.program.get_or_init(|| Program::new(self.kernel.entry())).as_ref()
+        self.program.get_or_init(|| Program::new(self.kernel.entry(), self.target)).as_ref()
     }
 }
 
@@ -76,7 +78,9 @@ impl Executable {
             sites,
             globals: function.all_instructions().map(|inst| global(inst.op)).max().unwrap_or(0),
             instructions: function.all_instructions().count() as u64,
+            has_loops: function.blocks.keys().any(|block| function.successors(block).any(|next| next <= block)),
             specialises: Request::shapes(&kernel, None) != [None],
+            target: self.engines.target,
             program: OnceLock::new(),
             kernel,
         })

@@ -17,7 +17,7 @@ use super::machine::{Machine, Outcome, ThreadIndices};
 use super::routines::LaunchServices;
 use super::row::Buffer;
 use super::scheduler::{Engine, General, Pause, Scheduler, Turns};
-use super::tiers::{HOT_STEPS, Variant};
+use super::tiers::{SLICE_STEPS, Variant};
 use super::{Services, site};
 
 /// Our frames can be larger than those of NVIDIA's compiler, and a program must not overflow here when it would not
@@ -25,9 +25,6 @@ use super::{Services, site};
 const STACK_FACTOR: u32 = 8;
 /// A GPU gives out shared memory in these units and checks no finer. NVIDIA's compiler widens loads into the slack.
 const SHARED_GRANULE: u32 = 128;
-/// A block that has been interpreted for this many times [`HOT_STEPS`] asks for the general form, which it can switch to
-/// on the way.
-const LONG_BLOCK: u32 = 16;
 
 pub struct Grid {
     executable: Arc<Executable>,
@@ -86,6 +83,7 @@ impl Grid {
         match engines.choice {
             Choice::Interpreter => {}
             Choice::Jit => _ = engines.compile(&variant).map_err(|why| executable.cannot_run(why))?,
+            Choice::Auto if variant.stays_trifling(launch) => {}
             Choice::Auto => {
                 engines.look_up(&variant);
                 if variant.code().is_none() && prepared.specialises {
@@ -233,14 +231,16 @@ impl Grid {
             let code = self.best_code().map(|best| best.1).filter(usable).or_else(|| general.as_ref()?.code());
             let compiled =
                 code.and_then(|code| if let Entry::General(entry) = code.entry { Some(entry) } else { None });
-            let mut engine = General { program, compiled, fuel: HOT_STEPS as i64 };
+            let mut engine = General::new(program, compiled, SLICE_STEPS);
             let pause = self.schedule(worker, code, &mut engine, program.scratch_bytes, std::mem::take(&mut is_new))?;
-            engines.charge(&self.variant, (HOT_STEPS as i64 - engine.fuel) as u64);
+            engines.charge(&self.variant, engine.steps());
             if pause != Pause::OutOfFuel {
                 return Ok(pause);
             }
-            if slice == LONG_BLOCK {
-                engines.charge(general.insert(self.executable.variant(&self.prepared, None)), HOT_STEPS);
+            // A block that has by itself cost a compile asks for the general form, which it can change to on the way.
+            let spent = slice * SLICE_STEPS;
+            if general.is_none() && spent >= self.variant.compile_steps() {
+                engines.charge(general.insert(self.executable.variant(&self.prepared, None)), spent);
             }
         }
         unreachable!("the loop ends only by returning")

@@ -13,8 +13,10 @@ use object::read::elf::{ElfFile64, ElfSymbol64};
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget};
 use object::{SectionIndex, SymbolSection};
 use rustc_hash::FxHashMap;
+use understudy_options::message::{Escaped, say_once};
 
 use crate::sys::pages::{self, Protection};
+use crate::sys::profiler;
 use relocate::{ARCHITECTURE, Linker};
 
 type Elf<'data> = ElfFile64<'data, object::LittleEndian>;
@@ -46,6 +48,7 @@ pub struct LoadedObject {
     mapping: Range<u64>,
     code_end: u64,
     symbols: FxHashMap<Box<str>, u64>,
+    is_named: bool,
 }
 
 impl LoadedObject {
@@ -56,8 +59,8 @@ impl LoadedObject {
         }
         let layout = Layout::of(&elf)?;
         let base = pages::map(layout.bytes, pages::size(), Protection::ReadWrite)?;
-        let mut object =
-            Self { mapping: base..base + layout.bytes, code_end: base + layout.data, symbols: FxHashMap::default() };
+        let (mapping, code_end) = (base..base + layout.bytes, base + layout.data);
+        let mut object = Self { mapping, code_end, symbols: FxHashMap::default(), is_named: false };
 
         // SAFETY: the mapping is new and writable, and this slice is last used before it is protected.
         let image = unsafe { std::slice::from_raw_parts_mut(base as *mut u8, layout.bytes as usize) };
@@ -82,12 +85,22 @@ impl LoadedObject {
     pub fn code(&self) -> Range<usize> {
         self.mapping.start as usize..self.code_end as usize
     }
+
+    /// Has profiles show the code under `name`. A name cannot be taken back, so the addresses are never used again.
+    pub fn name_for_perf(&mut self, name: &str) {
+        self.is_named = true;
+        if let Err(error) = profiler::name_code(self.code(), Escaped(name)) {
+            say_once(format_args!("perf will not name kernels: {} cannot be written: {error}", profiler::map_path()));
+        }
+    }
 }
 
 impl Drop for LoadedObject {
     fn drop(&mut self) {
-        // SAFETY: the mapping is this object's own, and its code may be used only while it lives.
-        unsafe { pages::unmap(self.mapping.clone()) };
+        if !self.is_named {
+            // SAFETY: the mapping is this object's own, and its code may be used only while it lives.
+            unsafe { pages::unmap(self.mapping.clone()) };
+        }
     }
 }
 

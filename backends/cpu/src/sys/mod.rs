@@ -2,6 +2,7 @@
 
 pub mod machine;
 pub mod pages;
+pub mod profiler;
 pub mod shared_file;
 pub mod stdio;
 pub mod threads;

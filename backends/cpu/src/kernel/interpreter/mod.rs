@@ -1,45 +1,30 @@
 //! The interpreter: the reference for every other engine, and the tier in which a kernel starts.
 //!
 //! It runs the general form's blocks, decoded ahead into steps that each do one operation for a whole warp. Steps compute
-//! all lanes into scratch rows; only copies into the frame, and accesses to memory, heed the mask.
+//! all lanes; only copies into the frame, and accesses to memory, heed the mask. Invariant: between blocks the frame is
+//! as compiled code in the general form has it, so that can take over at any block.
 
+mod combine;
 mod decode;
 mod lanewise;
+mod memory;
+mod runtime;
+mod step;
+mod vectors;
 
-use std::sync::atomic::{Ordering, compiler_fence, fence};
-
-use smallvec::SmallVec;
 use understudy_ir::abi::{self, Stop};
-use understudy_ir::{Barrier, Op, Scope, Special, Trap, Type};
+use understudy_ir::{Barrier, Op, Trap, Type};
 
 use super::machine::{Machine, Outcome};
 use super::row::{Buffer, Row};
 use super::site::Site;
-pub use lanewise::{Blend, blend};
+use lanewise::Blend;
+use step::{Area, Running, Step};
+pub use step::{Areas, Operand};
 
-/// Where a row is.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Operand {
-    area: Area,
-    offset: u32,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Area {
-    Frame,
-    Scratch,
-    Constants,
-}
-
-/// The start of each [`Area`], for the running warp.
-#[derive(Clone, Copy)]
-pub struct Areas([*mut u8; 3]);
-
-impl Areas {
-    #[inline(always)]
-    pub fn row(&self, operand: Operand) -> Row {
-        Row(self.0[operand.area as usize].wrapping_add(operand.offset as usize))
-    }
+/// What copies some lanes of a row of this type, on any CPU.
+pub fn blend(ty: Type) -> Blend {
+    lanewise::blend(ty).plain
 }
 
 /// Copies the active lanes of one row to another.
@@ -60,25 +45,26 @@ impl Move {
     }
 }
 
-enum Step {
-    /// The result, then the arguments.
-    Pure(lanewise::Handler, [Operand; 4]),
-    Move(Move),
-    /// An operation that has no arguments.
-    Source(Op, Type, Operand),
-    Site(u32, Box<[Operand]>),
-    Fence(Scope),
+/// When lanes that all take an edge may go on without the scheduler, if no other lanes are due first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Onward {
+    Always,
+    /// It leads to an operation among lanes, and a whole warp has nobody to wait for.
+    WholeWarp,
+    Never,
 }
 
 struct Edge {
     pc: u32,
-    is_direct: bool,
+    onward: Onward,
     moves: Vec<Move>,
 }
 
+#[derive(Default)]
 enum End {
     Jump(Edge),
     Branch(Operand, [Edge; 2]),
+    #[default]
     Exit,
     Trap(Trap),
 }
@@ -102,16 +88,31 @@ pub enum WaitKind {
     Barrier(Barrier),
 }
 
-enum Code {
-    Steps(Vec<Step>, End),
-    Wait(Wait),
+/// One block, in the order in which its parts run.
+#[derive(Default)]
+struct Code {
+    /// What gives the same for every warp. The first warp to come runs these, and their rows are kept.
+    once: Vec<Step>,
+    steps: Vec<Step>,
+    /// From [`Area::Staged`] to the frame, where those differ.
+    commits: Vec<Move>,
+    saves: Vec<Move>,
+    end: End,
+    /// Then the steps are only for a whole warp.
+    wait: Option<Box<Wait>>,
+    is_polling: bool,
 }
 
 /// A kernel in the general form. The scheduler needs it under compiled code too, for its waits.
+///
+/// Its scratch memory, at [`abi::Context::rows`], has a byte for each block that says whether its `once` has run, then
+/// a spare frame, then rows.
 pub struct Program {
     blocks: Vec<Code>,
-    polling: Vec<bool>,
     constants: Buffer,
+    sources: Vec<(Op, Type)>,
+    site_operands: Vec<Operand>,
+    spare_frame: u32,
     /// The program counter at which threads start.
     pub start: u32,
     pub frame_bytes: u32,
@@ -121,23 +122,58 @@ pub struct Program {
 impl Program {
     #[inline]
     pub fn wait(&self, pc: u32) -> Option<&Wait> {
-        if let Code::Wait(wait) = &self.blocks[pc as usize] { Some(wait) } else { None }
+        self.blocks[pc as usize].wait.as_deref()
     }
 
     /// Whether lanes that went from one block to the other are waiting for another thread.
     pub fn polls(&self, from: u32, to: u32) -> bool {
-        to <= from && self.polling[from as usize]
+        to <= from && self.blocks[from as usize].is_polling
     }
 
-    /// The scratch rows are at [`abi::Context::rows`].
+    /// The areas in which [`Wait`]s find their operands.
+    #[inline]
     pub fn areas(&self, machine: &Machine) -> Areas {
-        Areas([machine.context.frame as *mut u8, machine.context.rows as *mut u8, self.constants.start()])
+        self.areas_for(machine, 0)
+    }
+
+    /// An argument of a [`Wait`], which is in the frame unless it is a constant.
+    #[inline]
+    pub fn argument(&self, machine: &Machine, operand: Operand) -> Row {
+        operand.row_in(if operand.is_in(Area::Frame) {
+            machine.context.frame as *mut u8
+        } else {
+            self.constants.start()
+        })
+    }
+
+    #[inline(always)]
+    fn areas_for(&self, machine: &Machine, mask: u32) -> Areas {
+        let (frame, scratch) = (machine.context.frame as *mut u8, machine.context.rows as *mut u8);
+        let threads = machine.threads.as_ptr().wrapping_add(machine.context.warp as usize);
+        Areas::new([
+            (Area::Frame, frame),
+            (Area::Staged, if mask == u32::MAX { frame } else { scratch.wrapping_add(self.spare_frame as usize) }),
+            (Area::Scratch, scratch),
+            (Area::Constants, self.constants.start()),
+            (Area::Threads, threads.cast_mut().cast()),
+        ])
+    }
+
+    /// Forgets what warps have shared. The scratch memory may since have served another block of threads.
+    ///
+    /// # Safety
+    /// The machine must have scratch memory of this program's size.
+    pub unsafe fn enter(&self, machine: &Machine) {
+        // SAFETY: the caller's promise.
+        unsafe { (machine.context.rows as *mut u8).write_bytes(0, self.blocks.len()) }
     }
 
     /// Does what [`abi::GENERAL_ENTRY`] does, and also stops when `fuel`, a count of steps, is used up.
     ///
     /// # Safety
-    /// The machine must have a frame and scratch rows of this program's sizes, and its guard must be running.
+    /// The machine must have a frame of this program's size, and have been given to [`Program::enter`]. Its guard must
+    /// be running, and the caller must own nothing, since a fault leaves the guard.
+    #[inline]
     pub unsafe fn run(
         &self,
         machine: &mut Machine,
@@ -146,76 +182,43 @@ impl Program {
         limit: u32,
         fuel: &mut i64,
     ) -> Outcome<Stop> {
-        let areas = self.areas(machine);
+        let has_run = machine.context.rows as *mut bool;
+        let mut warp = Running { areas: self.areas_for(machine, mask), mask, machine, program: self };
+        let stop_at = if mask == u32::MAX { [Onward::Never; 2] } else { [Onward::Never, Onward::WholeWarp] };
         loop {
-            let Code::Steps(steps, end) = &self.blocks[pc as usize] else { unreachable!("waits are the scheduler's") };
-            *fuel -= steps.len() as i64 + 1;
+            let code = &self.blocks[pc as usize];
+            *fuel -= code.steps.len() as i64 + 1;
             // SAFETY: the caller's promise, and the decoder's that operands are rows of the right types.
             unsafe {
-                steps.iter().try_for_each(|step| step.run(machine, &areas, mask))?;
-                let take = |edge: &Edge, lanes: u32| edge.moves.iter().for_each(|copy| copy.run(&areas, lanes));
-                let edge = match end {
+                if !code.once.is_empty() && !has_run.add(pc as usize).replace(true) {
+                    code.once.iter().for_each(|step| (step.run)(step, &mut warp));
+                }
+                code.steps.iter().for_each(|step| (step.run)(step, &mut warp));
+                let copy = |moves: &[Move], lanes: u32| moves.iter().for_each(|copy| copy.run(&warp.areas, lanes));
+                if mask != u32::MAX {
+                    copy(&code.commits, mask);
+                }
+                copy(&code.saves, mask);
+                let edge = match &code.end {
                     End::Exit => return Ok(Stop { pcs: [abi::EXITED; 2], masks: [mask, 0], from: pc }),
-                    End::Trap(trap) => return Err(machine.trap(*trap, mask)),
+                    End::Trap(trap) => return Err(warp.machine.trap(*trap, mask)),
                     End::Jump(edge) => edge,
-                    End::Branch(condition, [yes, no]) => match *areas.row(*condition).mask() & mask {
+                    End::Branch(condition, [yes, no]) => match *warp.areas.row(*condition).mask() & mask {
                         0 => no,
                         taken if taken == mask => yes,
                         taken => {
-                            take(yes, taken);
-                            take(no, mask & !taken);
+                            copy(&yes.moves, taken);
+                            copy(&no.moves, mask & !taken);
                             return Ok(Stop { pcs: [yes.pc, no.pc], masks: [taken, mask & !taken], from: pc });
                         }
                     },
                 };
-                take(edge, mask);
-                if !edge.is_direct || edge.pc >= limit || *fuel < 0 {
+                copy(&edge.moves, mask);
+                if stop_at.contains(&edge.onward) || edge.pc >= limit || *fuel < 0 {
                     return Ok(Stop { pcs: [edge.pc; 2], masks: [mask, 0], from: pc });
                 }
                 pc = edge.pc;
             }
-        }
-    }
-}
-
-impl Step {
-    #[inline(always)]
-    unsafe fn run(&self, machine: &mut Machine, areas: &Areas, mask: u32) -> Outcome {
-        // SAFETY: as for `Program::run`.
-        unsafe {
-            match *self {
-                Step::Pure(handler, [to, a, b, c]) => handler(areas.row(to), areas.row(a), areas.row(b), areas.row(c)),
-                Step::Move(copy) => copy.run(areas, mask),
-                Step::Source(op, ty, to) => source(machine, op, ty, areas.row(to), mask),
-                Step::Site(site, ref operands) => {
-                    let site = &machine.sites[site as usize];
-                    match **operands {
-                        [a, b] => site.execute(machine, mask, &[areas.row(a), areas.row(b)])?,
-                        _ => {
-                            let rows: SmallVec<[Row; 16]> = operands.iter().map(|&at| areas.row(at)).collect();
-                            site.execute(machine, mask, &rows)?;
-                        }
-                    }
-                }
-                Step::Fence(Scope::Block) => compiler_fence(Ordering::SeqCst),
-                Step::Fence(Scope::System) => fence(Ordering::SeqCst),
-            }
-        }
-        Ok(())
-    }
-}
-
-unsafe fn source(machine: &Machine, op: Op, ty: Type, to: Row, mask: u32) {
-    // SAFETY: `to` is a row of type `ty`, which the verifier has checked against the operation.
-    unsafe {
-        match op {
-            Op::Special(Special::ThreadIndex(axis)) => {
-                *to.lanes_mut() = machine.threads[machine.context.warp as usize][axis as usize];
-            }
-            Op::Special(Special::Lane) => *to.lanes_mut() = std::array::from_fn(|lane| lane as u32),
-            Op::Special(Special::LocalBase) => *to.lanes_mut() = std::array::from_fn(|lane| machine.local_base(lane)),
-            Op::ActiveMask => to.fill(ty, mask.into()),
-            _ => to.fill(ty, machine.uniform(op, ty.bytes() as usize)),
         }
     }
 }

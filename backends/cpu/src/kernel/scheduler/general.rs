@@ -11,13 +11,26 @@ use crate::kernel::machine::{Machine, Outcome};
 use crate::kernel::row::Row;
 
 pub struct General<'a> {
-    pub program: &'a Program,
-    pub compiled: Option<GeneralEntry>,
-    /// How many more steps may be interpreted.
-    pub fuel: i64,
+    program: &'a Program,
+    compiled: Option<GeneralEntry>,
+    /// How many steps may be interpreted in all, and how many more.
+    allowance: i64,
+    fuel: i64,
+    has_entered: bool,
 }
 
-impl General<'_> {
+impl<'a> General<'a> {
+    /// An engine for one run of the scheduler.
+    pub fn new(program: &'a Program, compiled: Option<GeneralEntry>, steps: u64) -> Self {
+        General { program, compiled, allowance: steps as i64, fuel: steps as i64, has_entered: false }
+    }
+
+    /// How many have been interpreted.
+    pub fn steps(&self) -> u64 {
+        (self.allowance - self.fuel) as u64
+    }
+
+    #[inline(always)]
     fn wait(&self, pc: u32) -> &Wait {
         self.program.wait(pc).expect("the lanes are at a wait")
     }
@@ -32,10 +45,12 @@ impl Engine for General<'_> {
         self.program.frame_bytes.into()
     }
 
+    #[inline(always)]
     fn has_fuel(&self) -> bool {
         self.fuel >= 0
     }
 
+    #[inline(always)]
     fn awaited(&self, pc: u32) -> Option<Awaited> {
         self.program.wait(pc).map(|wait| match wait.kind {
             WaitKind::Lanes(_) => Awaited::Lanes,
@@ -44,14 +59,17 @@ impl Engine for General<'_> {
         })
     }
 
+    #[inline(always)]
     fn argument(&self, machine: &Machine, pc: u32, index: usize) -> Row {
-        self.program.areas(machine).row(self.wait(pc).operands[index])
+        self.program.argument(machine, self.wait(pc).operands[index])
     }
 
+    #[inline(always)]
     fn after(&self, pc: u32) -> u32 {
         self.wait(pc).next
     }
 
+    #[inline(always)]
     unsafe fn run(
         &mut self,
         machine: &mut Machine,
@@ -62,7 +80,12 @@ impl Engine for General<'_> {
         // SAFETY: the caller's promise.
         let stop = unsafe {
             match self.compiled {
-                None => self.program.run(machine, group.pc, group.mask, limit, &mut self.fuel)?,
+                None => {
+                    if !std::mem::replace(&mut self.has_entered, true) {
+                        self.program.enter(machine);
+                    }
+                    self.program.run(machine, group.pc, group.mask, limit, &mut self.fuel)?
+                }
                 Some(entry) => {
                     entry(machine, group.pc, group.mask, limit);
                     machine.context.stop

@@ -18,7 +18,12 @@ const PATIENCE: u32 = 4096;
 type Groups = SmallVec<[Group; 4]>;
 
 /// Adds lanes to a list that has one group for each block, highest first.
+#[inline(always)]
 fn add(groups: &mut Groups, group: Group) {
+    if groups.last().is_none_or(|lowest| lowest.pc > group.pc) { groups.push(group) } else { merge(groups, group) }
+}
+
+fn merge(groups: &mut Groups, group: Group) {
     let at = groups.iter().position(|other| other.pc <= group.pc).unwrap_or(groups.len());
     match groups.get_mut(at) {
         Some(same) if same.pc == group.pc => same.mask |= group.mask,
@@ -40,12 +45,18 @@ pub struct Warp {
 }
 
 impl Warp {
-    pub fn new(start: u32, lanes: u32) -> Warp {
-        let mut warp = Warp { live: lanes, ..Warp::default() };
-        warp.send(start, lanes);
-        warp
+    /// Makes it a new warp, in place: moving one costs as much as a short kernel's work for it.
+    #[inline]
+    pub fn restart(&mut self, start: u32, lanes: u32) {
+        // Only a block that faulted or was cancelled leaves lanes behind.
+        if self.live != 0 {
+            *self = Warp::default();
+        }
+        (self.live, self.last_poll, self.polls) = (lanes, Group::default(), 0);
+        self.send(start, lanes);
     }
 
+    #[inline(always)]
     fn send(&mut self, pc: u32, mask: u32) {
         if pc == EXITED { self.live &= !mask } else { add(&mut self.ready, Group { pc, mask }) }
     }
@@ -54,6 +65,7 @@ impl Warp {
     ///
     /// # Safety
     /// As for [`Scheduler::run`](super::Scheduler::run), and the machine must point at this warp.
+    #[inline]
     pub unsafe fn take_turn(&mut self, machine: &mut Machine, engine: &mut impl Engine) -> Outcome<bool> {
         // SAFETY: the caller's promise.
         unsafe {
@@ -86,6 +98,7 @@ impl Warp {
     }
 
     /// Makes resting lanes ready for the next turn. Gives whether there were any.
+    #[inline]
     pub fn wake(&mut self) -> bool {
         let any = !self.resting.is_empty();
         if any {
@@ -156,6 +169,7 @@ impl Warp {
     ///
     /// # Safety
     /// As for [`Warp::take_turn`].
+    #[inline]
     pub unsafe fn pass_barrier(&mut self, machine: &Machine, engine: &impl Engine, count: u32) {
         while let Some(group) = self.at_barrier.pop() {
             if engine.awaited(group.pc) == Some(Awaited::Barrier(Barrier::Count)) {

@@ -67,8 +67,8 @@ impl Scheduler {
     pub fn start(&mut self, engine: &impl Engine, threads: u32, frames: u64) {
         let warps = threads.div_ceil(LANES as u32);
         let lanes = |warp: u32| u32::MAX >> (LANES as u32).saturating_sub(threads - warp * LANES as u32);
-        self.warps.clear();
-        self.warps.extend((0..warps).map(|warp| Warp::new(engine.start(), lanes(warp))));
+        self.warps.resize_with(warps as usize, Warp::default);
+        (0..).zip(&mut self.warps).for_each(|(number, warp)| warp.restart(engine.start(), lanes(number)));
         (self.barriers, self.any_rested) = Default::default();
         self.patience = IDLE_ROUNDS + GRACE_ROUNDS;
         (self.live, self.waiting, self.turn, self.frames) = (u32::MAX >> (32 - warps), 0, 0, frames);
