@@ -70,7 +70,7 @@ pub fn run(cases: &[&'static Case], rounds: usize) -> Vec<Times> {
     }
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let mut heats = vec![(1, Features::All), (cores, Features::All)];
-    println!("{}, {cores} cores. Times are on one core. Ratios are of speeds, so above 1 is faster.", processor());
+    println!("\n{}, {cores} cores. Times are on one core. Ratios are of speeds, so above 1 is faster.", processor());
     if has_avx512() {
         heats.push((1, Features::Avx2));
     } else {

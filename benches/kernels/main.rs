@@ -47,6 +47,7 @@ fn main() {
     let cases: Vec<&Case> = CASES.iter().filter(|case| is_chosen(case.name)).collect();
     let algorithms: Vec<&str> = cub::NAMES.into_iter().filter(|name| is_chosen(name)).collect();
     if only.is_empty() {
+        report::heading("Kernels");
         let results = contest::run(&cases, rounds.unwrap_or(11));
         let algorithms = cub::compare(&algorithms, Contestant::Jit);
         if names.is_empty() {

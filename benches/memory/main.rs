@@ -122,6 +122,7 @@ fn main() {
     }
     let crowded = measure(driver);
 
+    report::heading("Memory and launches");
     report::table(&["Operation", "Time", "Peer", "Peer's time", "Time / peer's", "With a million allocations alive"]);
     for (index, Row { name, ours, peer_name, peer }) in rows.into_iter().enumerate() {
         let crowded = crowded.get(index).map(|row| format!("{:.2}x", row.ours / ours)).unwrap_or_default();

@@ -1,5 +1,9 @@
 //! Prints Markdown tables a row at a time, so that a benchmark's output can be pasted into the manual as it is.
 
+pub fn heading(title: &str) {
+    println!("\n### {title}");
+}
+
 /// Starts a table whose first column is a name and whose others are figures.
 pub fn table(titles: &[&str]) {
     println!("\n| {} |\n|---|{}", titles.join(" | "), "--:|".repeat(titles.len() - 1));

@@ -89,6 +89,7 @@ fn main() {
         [_, job, image] if job == "--first-result" => subject::first_result(image, &kernel),
         [_, job, image] if job == "--idle" => subject::idle(image, &kernel),
         _ => {
+            report::heading("First runs");
             // First, while this process is small: a child's peak memory starts from its parent's.
             whole_runs();
             first_results(&kernel);
