@@ -48,7 +48,7 @@ pub fn pip_index() -> Option<String> {
     env::var("PIP_INDEX_URL").ok().or_else(configured)
 }
 
-fn pip(dir: &Path, requirements: &[&str]) -> Result<()> {
+pub fn pip(dir: &Path, requirements: &[&str]) -> Result<()> {
     let python = python()?;
     let has_pip = shell::output(Command::new(&python).args(["-m", "pip", "--version"])).is_some();
     ensure!(has_pip, "Python has no pip: install it (`python3-pip` on Debian and Ubuntu)");

@@ -5,6 +5,7 @@
 
 mod outcomes;
 mod python;
+mod rust;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -26,6 +27,9 @@ pub enum Client {
     Cupy,
     Triton,
     CudaPython,
+    Cudarc,
+    Nncombinator,
+    SingeNpp,
 }
 
 /// How much of a suite runs.
@@ -113,6 +117,9 @@ impl Client {
             Self::Cupy => python::CUPY.run(&session),
             Self::Triton => python::TRITON.run(&session),
             Self::CudaPython => python::CUDA_PYTHON.run(&session),
+            Self::Cudarc => rust::CUDARC.run(&session),
+            Self::Nncombinator => rust::NNCOMBINATOR.run(&session),
+            Self::SingeNpp => rust::SINGE_NPP.run(&session),
         }
         .with_context(|| format!("the tests of {name} did not run to their end"))?;
 

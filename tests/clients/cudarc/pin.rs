@@ -1,0 +1,1 @@
+//! Cargo wants a target. The tests are cudarc's own.

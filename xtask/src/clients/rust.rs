@@ -1,0 +1,121 @@
+//! The clients that are crates.
+//!
+//! Each client's folder is a small crate whose lock file pins it. Cargo builds and runs the tests on our driver, as a
+//! user would, but each in a process of its own: some spoil their context on purpose, and some measure free memory.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{env, iter};
+
+use anyhow::{Result, ensure};
+use understudy_testkit::{Outcome, Run, TIME_LIMIT, tools_dir};
+
+use super::{Extent, Session};
+use crate::install;
+
+const BUILD_LIMIT: Duration = Duration::from_secs(1800);
+
+type Variables = Vec<(&'static str, OsString)>;
+
+pub struct Suite {
+    /// The package whose unit tests run.
+    package: &'static str,
+    /// Installs the toolkit. Returns its prefix, and the variables that the build and the tests need.
+    prepare: fn() -> Result<(PathBuf, Variables)>,
+    /// Tests that compare timings, so that the machine's load decides them. The slice leaves them out, and elsewhere a
+    /// failure counts as skipped.
+    timed: &'static [&'static str],
+}
+
+pub const CUDARC: Suite = Suite {
+    package: "cudarc",
+    // Some tests need a second device.
+    prepare: || Ok((install::nvcc()?, vec![("UNDERSTUDY_DEVICES", "2".into())])),
+    timed: &["test_multi_stream_concurrent_reads", "test_par_launch", "test_pinned_copy_is_faster"],
+};
+
+pub const NNCOMBINATOR: Suite = Suite {
+    package: "nncombinator_memory",
+    prepare: || {
+        // Its memory needs neither cuBLAS nor cuDNN, so the runtime is linked in their place. Without `CUDA_PATH` it
+        // builds no kernels, for which nvcc 13 is too new.
+        let toolkit = install::nvcc()?;
+        let folders = ["CUBLAS_LIB_DIR", "CUDNN_LIB_DIR"].map(|name| (name, toolkit.join("lib").into()));
+        let others = [("CUBLAS_LIBS", "cudart"), ("CUDNN_LIBS", "cudart"), ("UNDERSTUDY_MEMORY", "10GiB")];
+        Ok((toolkit, folders.into_iter().chain(others.map(|(name, value)| (name, value.into()))).collect()))
+    },
+    timed: &[],
+};
+
+pub const SINGE_NPP: Suite = Suite {
+    package: "singe_npp_memory",
+    prepare: || toolkit_with_npp().map(|toolkit| (toolkit.clone(), vec![("CUDA_PATH", toolkit.into())])),
+    timed: &[],
+};
+
+fn toolkit_with_npp() -> Result<PathBuf> {
+    const WHEELS: &str = "cuda-toolkit[cudart,npp,nvrtc]==13.0.*";
+    let dir = tools_dir().join("npp-13.0");
+    let prefix = dir.join("nvidia/cu13");
+    install::once_in(&dir, WHEELS, "NPP 13.0 from NVIDIA's wheels", |dir| {
+        install::pip(dir, &[WHEELS])?;
+        // The linker looks for names that the wheels lack.
+        for entry in fs::read_dir(prefix.join("lib"))?.collect::<Result<Vec<_>, _>>()? {
+            if let Some(name) = entry.file_name().to_str().and_then(|name| name.strip_suffix(".13")) {
+                symlink(entry.file_name(), entry.path().with_file_name(name))?;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(prefix)
+}
+
+impl Suite {
+    pub(super) fn run(&self, session: &Session) -> Result<()> {
+        ensure!(!matches!(session.plan.extent, Extent::Sample(_)), "a crate's tests are too few to sample");
+        let (toolkit, variables) = (self.prepare)()?;
+        let mut log = String::new();
+        let mut cargo_test = |arguments: &[&str], limit| -> Result<Outcome> {
+            let mut cargo = session.command(env::var_os("CARGO").unwrap_or("cargo".into()))?;
+            let search_path = iter::once(toolkit.join("lib")).chain(session.plan.library.parent().map(PathBuf::from));
+            cargo.env_remove("CUDA_PATH").envs(variables.clone()).env("LD_LIBRARY_PATH", env::join_paths(search_path)?);
+            cargo.args(["test", "--locked", "--lib", "--package", self.package]);
+            cargo.arg("--manifest-path").arg(session.sources.join("Cargo.toml"));
+            cargo.arg("--target-dir").arg(tools_dir().join("crates").join(self.package));
+            let outcome = cargo.arg("--").args(arguments).run_with(&[], limit);
+            log += &outcome.to_string();
+            fs::write(session.log(), &log)?;
+            Ok(outcome)
+        };
+
+        let list = cargo_test(&["--list"], BUILD_LIMIT)?;
+        ensure!(list.status.success(), "{list}");
+        let settled = fs::read_to_string(session.settled())?;
+        let settled: BTreeSet<_> = settled.lines().collect();
+        let mut outcomes = File::options().create(true).append(true).open(session.outcomes())?;
+        for test in list.stdout.lines().filter_map(|line| line.strip_suffix(": test")) {
+            let is_timed = self.timed.iter().any(|name| test.ends_with(name));
+            if settled.contains(test) || (is_timed && session.plan.extent == Extent::Slice) {
+                continue;
+            }
+            let (word, detail) = judge(&cargo_test(&["--include-ignored", "--exact", test], TIME_LIMIT)?);
+            writeln!(outcomes, "{}\t{test}\t{detail}", if is_timed && word == "failed" { "skipped" } else { word })?;
+        }
+        Ok(())
+    }
+}
+
+/// A test whose process did not live to give its result has crashed.
+fn judge(outcome: &Outcome) -> (&'static str, String) {
+    if outcome.status.success() && outcome.stdout.contains("test result: ok. 1 passed") {
+        return ("passed", String::new());
+    }
+    let panic = outcome.stdout.lines().skip_while(|line| !line.contains("panicked at")).nth(1);
+    let detail = panic.or(outcome.stdout.lines().find(|line| line.starts_with("Error: "))).unwrap_or_default();
+    (if outcome.stdout.contains("test result: FAILED") { "failed" } else { "crashed" }, detail.replace('\t', " "))
+}
