@@ -28,8 +28,10 @@ pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) -> Option<Outco
     let test = thread::current().name().expect("`isolated` is called on the test's own thread").to_owned();
     let mut child = Command::new(env::current_exe().expect("the test binary has a path"));
     with_test_settings(&mut child).args(["--exact", "--nocapture", &test]);
-    let outcome = child.envs(variables.iter().copied()).env(MARKER, &call).run().expect_success();
+    let mut outcome = child.envs(variables.iter().copied()).env(MARKER, &call).run().expect_success();
     assert!(outcome.stdout.contains(&finished), "the child did not reach the end of the test: {outcome}");
+    // The harness adds this to the output of a slow test.
+    outcome.stdout = outcome.stdout.replace(&format!("test {test} has been running for over 60 seconds\n"), "");
     Some(outcome)
 }
 
