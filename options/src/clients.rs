@@ -32,7 +32,10 @@ const CLIENTS: &[Client] = &[
     Client {
         name: "pycuda",
         // With line information its cubins keep their PTX.
-        variables: &[("PYCUDA_DEFAULT_NVCC_FLAGS", Value::Text("-lineinfo")), ("PYCUDA_CACHE_DIR", Value::ExistingCache)],
+        variables: &[
+            ("PYCUDA_DEFAULT_NVCC_FLAGS", Value::Text("-lineinfo")),
+            ("PYCUDA_CACHE_DIR", Value::ExistingCache),
+        ],
     },
     Client {
         name: "triton",

@@ -137,7 +137,9 @@ pub fn cores() -> usize {
 /// Runs a slice of every client, one to a core: installing and collecting take as long as testing, on one core each.
 pub fn slices(library: &Path) -> Result<()> {
     let plan = Plan { library, extent: Extent::Slice, resume: false, jobs: 1 };
-    let waiting = std::sync::Mutex::new(Client::value_variants().iter());
+    // singe-npp takes minutes to build. The sample `image_workspace` makes the same calls.
+    let sliced = Client::value_variants().iter().filter(|client| !matches!(client, Client::SingeNpp));
+    let waiting = std::sync::Mutex::new(sliced);
     let next = || waiting.lock().expect("no holder panics").next();
     let work = || std::iter::from_fn(next).map(|client| client.run(plan)).collect::<Vec<_>>();
     thread::scope(|scope| {

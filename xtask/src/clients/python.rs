@@ -150,7 +150,8 @@ impl Suite {
             let libraries = environment.toolkit()?.join("lib");
             symlink("libcurand.so.10", libraries.join("libcurand.so"))?;
             let mut pip = environment.pip()?;
-            use_toolkit(&mut pip, &environment.toolkit()?)?.env("LIBRARY_PATH", session.plan.library.with_file_name(""));
+            use_toolkit(&mut pip, &environment.toolkit()?)?
+                .env("LIBRARY_PATH", session.plan.library.with_file_name(""));
             // The bindings do next to nothing, and optimising them takes minutes.
             pip.envs(["CFLAGS", "CXXFLAGS"].map(|flags| (flags, "-O0 -g0 -w")));
             shell::run(pip.args(["--no-build-isolation", "--no-deps", release]))?;
