@@ -26,6 +26,8 @@ const SHAPES: [[u32; 3]; 12] = [
     [1, 64, 1],
 ];
 
+const SMALL_SHAPES: [[u32; 3]; 3] = [[16, 1, 1], [4, 4, 1], [3, 1, 1]];
+
 pub struct Random(pub u64);
 
 impl Random {
@@ -39,7 +41,7 @@ impl Random {
         (self.next() % u64::from(bound)) as u32
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len() as u32) as usize]
     }
 }
@@ -51,7 +53,7 @@ pub struct Kernel {
 
 /// Which threads are known to be at a place together.
 #[derive(Clone, Copy, PartialEq)]
-enum Together {
+pub enum Together {
     Block,
     /// The lanes in the register `%m` of this number.
     Lanes(u32),
@@ -59,22 +61,24 @@ enum Together {
 }
 
 #[derive(Clone, Copy)]
-struct Scope {
+pub struct Scope {
     depth: u32,
-    together: Together,
+    pub together: Together,
     /// The number of the loop that `break` and `continue` may leave.
     breakable: Option<u32>,
 }
 
-struct Generator {
-    random: Random,
-    text: String,
+pub struct Generator {
+    pub random: Random,
+    pub text: String,
     labels: u32,
     statements_left: u32,
     threads: u32,
     /// Whether it may use what rules out the fast form.
     is_unruly: bool,
-    may_skip_waits: bool,
+    is_unrecorded: bool,
+    /// Whether it leaves out all that shows which threads are in one warp.
+    pub is_plain: bool,
 }
 
 macro_rules! emit {
@@ -83,15 +87,27 @@ macro_rules! emit {
         writeln!($generator.text, "    {line}").unwrap()
     }};
 }
+pub(super) use emit;
 
-/// With `may_skip_waits`, threads may jump past barriers to code that others run later. The engines let them exit
-/// first, but hardware can keep them waiting there, and hang.
-pub fn kernel(seed: u64, may_skip_waits: bool) -> Kernel {
+/// A kernel that `is_unrecorded` varies in length and has more idioms. Its threads may also jump past barriers to code that
+/// others run later. The engines let them exit first, but hardware can keep them waiting there, and hang.
+pub fn kernel(seed: u64, is_unrecorded: bool) -> Kernel {
     let mut random = Random(seed);
-    let block = random.pick(&SHAPES);
+    let is_small = is_unrecorded && random.below(8) == 0;
+    let block = random.pick(if is_small { &SMALL_SHAPES } else { &SHAPES });
     let (is_unruly, threads) = (random.below(5) == 0, block.iter().product());
-    let mut generator =
-        Generator { random, text: String::new(), labels: 0, statements_left: 28, threads, is_unruly, may_skip_waits };
+    let is_plain = is_unrecorded && !is_unruly && random.below(4) == 0;
+    let statements_left = if is_unrecorded { 4 + random.below(20) } else { 28 };
+    let mut generator = Generator {
+        random,
+        text: String::new(),
+        labels: 0,
+        statements_left,
+        threads,
+        is_unruly,
+        is_unrecorded,
+        is_plain,
+    };
     while generator.statements_left > 0 {
         generator.statement(Scope { depth: 0, together: Together::Block, breakable: None });
     }
@@ -101,15 +117,15 @@ pub fn kernel(seed: u64, may_skip_waits: bool) -> Kernel {
 
 impl Generator {
     /// The offset of a plane in the output.
-    fn plane(&self, plane: u32) -> u32 {
+    pub fn plane(&self, plane: u32) -> u32 {
         plane * 16 * self.threads * BLOCKS[0] * BLOCKS[1]
     }
 
-    fn register(&mut self, pool: char) -> String {
+    pub fn register(&mut self, pool: char) -> String {
         format!("%{pool}{}", self.random.below(if pool == 'r' { 4 } else { 2 }))
     }
 
-    fn any(&mut self) -> String {
+    pub fn any(&mut self) -> String {
         let pool = self.random.pick(&['r', 'r', 'a', 'a', 'u']);
         self.register(pool)
     }
@@ -118,24 +134,24 @@ impl Generator {
         self.random.pick(&[0, 1, 2, 3, 4, 5, 8, 15, 16, 31, 32, 33, 64, -1, -3, -20, i32::MAX - 9]).to_string()
     }
 
-    fn uniform(&mut self) -> String {
+    pub fn uniform(&mut self) -> String {
         if self.random.below(2) == 0 { self.constant() } else { self.register('u') }
     }
 
-    fn index(&mut self) -> String {
+    pub fn index(&mut self) -> String {
         match self.random.below(3) {
             0 => self.register('a'),
             _ => self.random.pick(&["%x", "%x", "%y", "%t", "%t", "%g", "%lane"]).to_owned(),
         }
     }
 
-    fn label(&mut self) -> u32 {
+    pub fn label(&mut self) -> u32 {
         self.labels += 1;
         self.labels
     }
 
     /// Sets `%c`, and gives whether it is the same in the whole block.
-    fn condition(&mut self) -> bool {
+    pub fn condition(&mut self) -> bool {
         let test = self.random.pick(&["lt.s32", "lt.u32", "ge.s32", "gt.u32", "le.s32", "ne.s32", "ne.s32", "eq.s32"]);
         let kind = self.random.below(3);
         match kind {
@@ -153,7 +169,11 @@ impl Generator {
     fn statement(&mut self, scope: Scope) {
         self.statements_left = self.statements_left.saturating_sub(1);
         let nests = scope.depth < 3 && self.statements_left > 0;
+        if self.is_unrecorded && self.random.below(8) == 0 {
+            return self.idiom(scope);
+        }
         match (self.random.below(32), scope.together) {
+            (10..12, _) | (7..10, Together::Lanes(_)) if self.is_plain => self.load(),
             (0..3, _) if nests => self.branch(scope),
             (3..6, _) if nests => self.repeat(scope),
             (6, _) => self.leave(scope),
@@ -179,7 +199,7 @@ impl Generator {
     }
 
     /// Makes the output depend on `value`.
-    fn mix(&mut self, value: &str) {
+    pub fn mix(&mut self, value: &str) {
         let to = self.register('r');
         emit!(self, "mad.lo.s32 {to}, {to}, 33, {value};");
     }
@@ -190,7 +210,7 @@ impl Generator {
         let mut mask = None;
         if !self.condition() {
             inner.together = Together::Unknown;
-            if scope.together == Together::Block && self.random.below(3) == 0 {
+            if scope.together == Together::Block && !self.is_plain && self.random.below(3) == 0 {
                 // Lanes that leave later would be missing from the mask, unless they exit.
                 inner = Scope { depth, together: Together::Lanes(depth), breakable: None };
                 mask = Some(depth);
@@ -235,7 +255,7 @@ impl Generator {
             // Few threads should leave, or the rest of the kernel tests nothing.
             (_, how) => {
                 emit!(self, "and.b32 %s0, {}, 3; setp.eq.and.s32 %c, %s0, 1, %c;", self.any());
-                if how != 3 && self.may_skip_waits {
+                if how != 3 && self.is_unrecorded {
                     return emit!(self, "@%c bra finish;");
                 }
                 emit!(self, "mad.wide.u32 %w0, %g, 16, %out;");
@@ -356,7 +376,7 @@ impl Generator {
 
     fn private_memory(&mut self) {
         emit!(self, "and.b32 %s0, {}, 3; mov.b64 %w0, array; mad.wide.u32 %w0, %s0, 4, %w0;", self.any());
-        match self.random.below(5) {
+        match self.random.below(if self.is_plain { 3 } else { 5 }) {
             0 => emit!(self, "st.local.b32 [%w0], {};", self.any()),
             1 => emit!(self, "st.local.u8 [%w0+1], {};", self.any()),
             2 => emit!(self, "ld.local.b32 %s0, [%w0];"),

@@ -4,6 +4,7 @@
 //! the answers again, on a machine with a GPU.
 
 mod generate;
+mod idioms;
 
 use std::ffi::CString;
 use std::fmt::Write;
@@ -23,6 +24,8 @@ const REPLAYED: [(&str, u64); 2] = [("interpreter", 400), ("jit", 40)];
 /// In these, warp operations follow a recursion whose depth differs by lane, and the hardware contradicts itself. They are
 /// held to what it gave when `descend` computed the same numbers without recursion.
 const WITHOUT_RECURSION: [(usize, &str); 2] = [(10, "10\t95597bc5"), (619, "619\ta2ba6c41")];
+/// The seeds beyond those, on which the engines are compared with each other.
+const UNRECORDED: Range<u64> = RECORDED..RECORDED + 60;
 const SEEDS_PER_PROCESS: usize = 50;
 
 fn answers_file() -> PathBuf {
@@ -50,20 +53,21 @@ fn generated_kernels_give_the_hardwares_answers() {
         let differing = found.iter().zip(expected).filter(|(found, expected)| found != expected);
         wrong.extend(differing.map(|(found, _)| format!("{engine}: {found}")));
     };
-    match env::var("SEEDS") {
+    let seeds = match env::var("SEEDS") {
         Ok(seeds) => {
             let (first, end) = seeds.split_once("..").expect("SEEDS is FIRST..END");
-            let seeds = first.parse().unwrap()..end.parse().unwrap();
-            let [reference, compiled] = ENGINES.map(|engine| answers_of(engine, seeds.clone()));
-            compare(ENGINES[0], &reference, &mut recorded.iter().copied().skip(seeds.start as usize));
-            compare(ENGINES[1], &compiled, &mut reference.iter().map(String::as_str));
+            first.parse().unwrap()..end.parse().unwrap()
         }
         Err(_) => {
             for (engine, count) in REPLAYED {
                 compare(engine, &answers_of(engine, 0..count), &mut recorded.iter().copied());
             }
+            UNRECORDED
         }
-    }
+    };
+    let [reference, compiled] = ENGINES.map(|engine| answers_of(engine, seeds.clone()));
+    compare(ENGINES[0], &reference, &mut recorded.iter().copied().skip(seeds.start as usize));
+    compare(ENGINES[1], &compiled, &mut reference.iter().map(String::as_str));
     assert!(wrong.is_empty(), "these seeds gave other answers:\n{}", wrong.join("\n"));
 }
 
