@@ -32,7 +32,7 @@ pub const fn row_bytes(ty: Type) -> u32 {
     ty.bits() * LANES as u32 / 8
 }
 
-/// What running code knows. For [`FAST_ENTRY`], `warp` and `block_index` are current only during a call of `execute`.
+/// What running code knows. For [`FAST_ENTRY`], `warp`, `first_lane` and `block_index` are current only during a call of `execute`.
 #[derive(Clone, Debug, Default)]
 #[repr(C)]
 pub struct Context {
@@ -57,6 +57,8 @@ pub struct Context {
     pub block_size: [u32; 3],
     pub block_index: [u32; 3],
     pub warp: u32,
+    /// Code that runs part of a warp numbers its lanes from 0. This is the true number of that lane.
+    pub first_lane: u32,
     /// Static and dynamic together.
     pub shared_bytes: u32,
     pub dynamic_shared_bytes: u32,

@@ -123,6 +123,15 @@ impl<'c> Code<'c> {
             Convert::FloatToFloat => {
                 to_float(if to > from { Opcode::FPExt } else { Opcode::FPTrunc }, self.to_float(a, from))
             }
+            // x86 gives the least integer for all that is out of range, which takes little mending.
+            Convert::FloatToSigned if [from, to] == [Type::B32; 2] && length(a).is_some_and(|length| length >= 8) => {
+                let value = self.to_float(a, from);
+                let convert =
+                    |part| self.intrinsic("llvm.x86.avx.cvtt.ps2dq.256", &[], &[part]).expect("it has a result");
+                let is = |predicate, bound| self.sign_extend(self.float_compare(predicate, value, bound), to);
+                let too_large = is(FloatPredicate::OGE, self.float_like(value, 2f64.powi(31)));
+                self.and(self.xor(self.by_pieces(value, 8, convert), too_large), is(FloatPredicate::ORD, value))
+            }
             // LLVM's saturating conversions are done lane by lane on x86, so this converts and then selects.
             Convert::FloatToSigned | Convert::FloatToUnsigned => {
                 let signed = op == Convert::FloatToSigned;

@@ -18,16 +18,14 @@ use inkwell::targets::{
     CodeModel, FileType, InitializationConfig, RelocMode, Target as LlvmTarget, TargetMachine, TargetTriple,
 };
 use understudy_ir::form;
-use understudy_ir::{Request, Target};
+use understudy_ir::form::fast::{LARGE_KERNEL, Plan};
+use understudy_ir::{LANES, Request, Target};
 
 use code::Code;
 
 /// PTX arrives optimised, so a short list does: it tidies the emitter's output and hoists what a loop does not change.
 const PASSES: &str = "function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(licm),early-cse,\
     correlated-propagation,instcombine<no-verify-fixpoint>,simplifycfg,adce)";
-
-/// The instructions above which a kernel takes about a second to compile, and gets compact code.
-const LARGE_KERNEL: usize = 700;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
@@ -57,11 +55,13 @@ pub fn emit(request: &Request, output: Output) -> Result<Vec<u8>, Error> {
     let machine = target_machine(request.target)?;
     let context = Context::create();
     let function = request.kernel.entry();
-    let code = Code::new(&context, request.target, function.all_instructions().count() > LARGE_KERNEL);
+    let plan = request.shape.and_then(|shape| Some((shape, Plan::for_target(function, shape, request.target).ok()?)));
+    let lanes = plan.as_ref().map_or(LANES as u32, |(_, plan)| plan.width);
+    let code = Code::new(&context, request.target, lanes, function.all_instructions().count() > LARGE_KERNEL);
     code.module.set_triple(&machine.get_triple());
     code.module.set_data_layout(&machine.get_target_data().get_data_layout());
 
-    match request.shape.and_then(|shape| Some((shape, form::fast::Plan::new(function, shape).ok()?))) {
+    match plan {
         Some((shape, plan)) => fast::emit(&code, &plan, shape),
         None => general::emit(&code, &form::general::Plan::new(function)),
     }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use inkwell::IntPredicate;
 use inkwell::module::Linkage;
 use inkwell::values::{BasicMetadataValueEnum, FunctionValue, InstructionOpcode};
-use understudy_ir::{LANES, Trap, Type, abi};
+use understudy_ir::{Trap, Type, abi};
 
 use crate::code::{Code, Label, Ty, Val, built};
 
@@ -18,10 +18,8 @@ macro_rules! field {
 }
 pub(crate) use field;
 
-/// LLVM's calling convention in which the callee saves every register.
-const PRESERVE_ALL: u32 = 15;
-
-const COLD_CALL: &str = "execute";
+/// The parameters of [`abi::Context::execute`].
+const EXECUTE: [Type; 4] = [Type::B64, Type::B32, Type::B32, Type::B64];
 
 /// How often a call is expected.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,7 +36,6 @@ type Read = (Option<u32>, u32, Type);
 pub struct Runtime<'a, 'c> {
     pub code: &'a Code<'c>,
     pub function: FunctionValue<'c>,
-    cold_call: FunctionValue<'c>,
     /// A block that returns.
     pub leave: Label<'c>,
     /// Whether what never changes is read once, on entry. That does not pay in code that is entered often.
@@ -49,14 +46,13 @@ pub struct Runtime<'a, 'c> {
 impl<'a, 'c> Runtime<'a, 'c> {
     /// Starts an entry that takes the context's address and `words` more 32-bit arguments.
     pub fn begin(code: &'a Code<'c>, name: &str, linkage: Linkage, words: usize, hoists: bool) -> Runtime<'a, 'c> {
-        let cold_call = code.module.get_function(COLD_CALL).unwrap_or_else(|| define_cold_call(code));
         let params = [vec![code.int_type(Type::B64)], vec![code.int_type(Type::B32); words]].concat();
         let function = code.begin(name, &params, linkage, &[]);
         let (body, leave) = (code.here(), code.label());
         code.at(leave);
         code.leave();
         code.at(body);
-        Runtime { code, function, cold_call, leave, hoists, hoisted: RefCell::default() }
+        Runtime { code, function, leave, hoists, hoisted: RefCell::default() }
     }
 
     pub fn arg(&self, index: u32) -> Val<'c> {
@@ -104,7 +100,7 @@ impl<'a, 'c> Runtime<'a, 'c> {
                 code.or(code.and(lanes, mask), code.and(old, code.not(mask)))
             }
             (_, None) => lanes,
-            (_, Some(mask)) => code.blend(code.unpack(mask, ty, 0..LANES as u32), lanes, address, 4),
+            (_, Some(mask)) => code.blend(code.unpack(mask, ty, 0..code.lanes), lanes, address, 4),
         };
         code.store(row, address, 4, false);
     }
@@ -138,8 +134,8 @@ impl<'a, 'c> Runtime<'a, 'c> {
     pub fn execute(&self, site: u32, mask: Val<'c>, heat: Heat) {
         let args = [self.arg(0), self.code.u32(site), mask, self.code.i64(0)];
         match heat {
-            Heat::Hot => call_execute(self.code, self.cold_call, &args),
-            Heat::Cold => _ = self.code.call(self.cold_call, &args),
+            Heat::Hot => call_execute(self.code, &args),
+            Heat::Cold => _ = self.code.call(cold_call(self.code), &args),
         }
     }
 
@@ -150,7 +146,7 @@ impl<'a, 'c> Runtime<'a, 'c> {
 
     /// Has the runtime do a load, and put each lane's values at its offset in the stage.
     pub fn load_to_stage(&self, site: u32, mask: Val<'c>, places: impl IntoIterator<Item = u32>) {
-        self.code.call(self.cold_call, &[self.arg(0), self.code.u32(site), mask, self.code.table(places)]);
+        self.code.call(cold_call(self.code), &[self.arg(0), self.code.u32(site), mask, self.code.table(places)]);
     }
 
     /// Ends the current block, and the launch.
@@ -161,25 +157,21 @@ impl<'a, 'c> Runtime<'a, 'c> {
 }
 
 pub fn row_type<'c>(code: &Code<'c>, ty: Type) -> Ty<'c> {
-    if ty == Type::B1 { code.int_type(Type::B32) } else { code.vector_type(ty, LANES as u32) }
+    if ty == Type::B1 { code.int_type(Type::B32) } else { code.vector_type(ty, code.lanes) }
 }
 
-fn define_cold_call<'c>(code: &Code<'c>) -> FunctionValue<'c> {
-    let params = [Type::B64, Type::B32, Type::B32, Type::B64].map(|ty| code.int_type(ty));
-    let function = code.begin(COLD_CALL, &params, Linkage::Internal, &["noinline", "cold"]);
-    function.set_call_conventions(PRESERVE_ALL);
-    // Left to itself, LLVM clears the upper halves of the vector registers just after restoring them.
-    code.set_attribute(function, "target-features", "-vzeroupper");
-    code.intrinsic("llvm.x86.avx.vzeroupper", &[], &[]);
-    call_execute(code, function, &function.get_params());
-    code.leave();
-    function
+fn cold_call<'c>(code: &Code<'c>) -> FunctionValue<'c> {
+    code.helper("execute", &EXECUTE, |args| {
+        code.intrinsic("llvm.x86.avx.vzeroupper", &[], &[]);
+        call_execute(code, args);
+    })
 }
 
-/// Calls [`abi::Context::execute`], whose type is that of `like`.
-fn call_execute<'c>(code: &Code<'c>, like: FunctionValue<'c>, args: &[Val<'c>]) {
+/// Calls [`abi::Context::execute`].
+fn call_execute<'c>(code: &Code<'c>, args: &[Val<'c>]) {
     let address = code.load(code.int_type(Type::B64), code.add_imm(args[0], field!(execute).into()), 8, false);
     let callee = code.cast(InstructionOpcode::IntToPtr, address, code.pointer_type()).into_pointer_value();
+    let ty = code.module.get_context().void_type().fn_type(&EXECUTE.map(|ty| code.int_type(ty).into()), false);
     let args: Vec<BasicMetadataValueEnum> = args.iter().map(|&arg| arg.into()).collect();
-    built(code.builder.build_indirect_call(like.get_type(), callee, &args, ""));
+    built(code.builder.build_indirect_call(ty, callee, &args, ""));
 }

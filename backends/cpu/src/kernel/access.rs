@@ -46,7 +46,7 @@ impl<'a, A: Lane> Addresses<'a, A> {
         let local = u64::from(machine.context.local_bytes);
         let (base, pitch, limit) = match site.op.access().map(|access| access.space) {
             _ if A::TYPE == Type::B64 => (0, 0, 0),
-            Some(Space::Local) => (machine.local_base(0), local, local),
+            Some(Space::Local) => (machine.local_base(machine.context.first_lane as usize), local, local),
             Some(Space::WarpLocal) => (machine.local_base(0), 0, local * LANES as u64),
             _ => (machine.context.shared, 0, machine.context.shared_bytes.into()),
         };

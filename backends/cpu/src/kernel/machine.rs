@@ -41,7 +41,7 @@ impl Machine<'_> {
 
     /// The index of a thread of the running warp.
     pub fn thread_index(&self, lane: usize) -> [u32; 3] {
-        self.threads[self.context.warp as usize].each_ref().map(|axis| axis[lane])
+        self.threads[self.context.warp as usize].each_ref().map(|axis| axis[self.context.first_lane as usize + lane])
     }
 
     /// The generic address of the local memory of a thread of the running warp.

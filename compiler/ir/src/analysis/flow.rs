@@ -84,12 +84,6 @@ impl Flow {
         &rest[..rest.iter().take_while(|&&block| self.in_loop(block, header)).count()]
     }
 
-    /// The target of each edge that leaves the loop.
-    pub fn exits(&self, function: &Function, header: Block) -> impl Iterator<Item = Block> {
-        let targets = self.loop_blocks(header).iter().flat_map(|&block| function.successors(block));
-        targets.filter(move |&to| !self.in_loop(to, header))
-    }
-
     /// The header of the outermost loop that holds `from` and not `to`.
     pub fn left_loop(&self, from: Block, to: Block) -> Option<Block> {
         self.loops(from).take_while(|&header| !self.in_loop(to, header)).last()

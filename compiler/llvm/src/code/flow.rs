@@ -9,6 +9,9 @@ use understudy_ir::Type;
 
 use super::{Code, Label, Ty, Val, built, constant_bits};
 
+/// LLVM's calling convention in which the callee saves every register.
+const PRESERVE_ALL: u32 = 15;
+
 /// Emits one side of a choice, and gives its values.
 pub trait Arm<'c>: FnOnce() -> Vec<Val<'c>> {}
 impl<'c, F: FnOnce() -> Vec<Val<'c>>> Arm<'c> for F {}
@@ -43,7 +46,23 @@ impl<'c> Code<'c> {
         function
     }
 
-    pub fn set_attribute(&self, function: FunctionValue<'c>, key: &str, value: &str) {
+    /// A function of the module's own that keeps all registers, so that calling it on a cold path costs the hot one nothing.
+    /// `body` is given its arguments, the first time only.
+    pub fn helper(&self, name: &str, params: &[Type], body: impl FnOnce(&[Val<'c>])) -> FunctionValue<'c> {
+        self.module.get_function(name).unwrap_or_else(|| {
+            let (caller, params) = (self.builder.get_insert_block(), params.iter().map(|&ty| self.int_type(ty)));
+            let function = self.begin(name, &params.collect::<Vec<_>>(), Linkage::Internal, &["noinline"]);
+            function.set_call_conventions(PRESERVE_ALL);
+            // Left to itself, LLVM clears the upper halves of the vector registers just after restoring them.
+            self.set_attribute(function, "target-features", "-vzeroupper");
+            body(&function.get_params());
+            self.leave();
+            caller.into_iter().for_each(|caller| self.at(caller));
+            function
+        })
+    }
+
+    fn set_attribute(&self, function: FunctionValue<'c>, key: &str, value: &str) {
         function.add_attribute(AttributeLoc::Function, self.context.create_string_attribute(key, value));
     }
 
@@ -152,7 +171,7 @@ impl<'c> Code<'c> {
     }
 
     /// Emits a loop whose state starts as `first`. `body` gives the next state, and whether to go round again.
-    fn repeat(&self, first: Val<'c>, body: impl FnOnce(Val<'c>) -> [Val<'c>; 2]) {
+    pub fn repeat(&self, first: Val<'c>, body: impl FnOnce(Val<'c>) -> [Val<'c>; 2]) {
         let state = self.variable(first.get_type());
         self.store(first, state, 4, false);
         let head = self.label();

@@ -17,7 +17,7 @@ use inkwell::intrinsics::Intrinsic;
 use inkwell::module::Module;
 use inkwell::types::{BasicTypeEnum, IntType, VectorType};
 use inkwell::values::{BasicMetadataValueEnum, BasicValue, BasicValueEnum, InstructionOpcode, InstructionValue};
-use inkwell::{AddressSpace, AtomicOrdering, FloatPredicate, IntPredicate};
+use inkwell::{AddressSpace, AtomicOrdering, AtomicRMWBinOp, FloatPredicate, IntPredicate};
 use understudy_ir::{Target, Type};
 
 pub type Val<'c> = BasicValueEnum<'c>;
@@ -29,6 +29,8 @@ pub struct Code<'c> {
     pub module: Module<'c>,
     pub builder: Builder<'c>,
     pub target: Target,
+    /// How many lanes run together.
+    pub lanes: u32,
     /// Whether to leave irregular accesses to the runtime, which costs a call each but much less compile time.
     pub is_compact: bool,
     /// The addresses of the constant tables made so far.
@@ -70,9 +72,9 @@ macro_rules! binary_methods {
 
 /// Types and constants.
 impl<'c> Code<'c> {
-    pub fn new(context: &'c Context, target: Target, is_compact: bool) -> Code<'c> {
+    pub fn new(context: &'c Context, target: Target, lanes: u32, is_compact: bool) -> Code<'c> {
         let (module, builder) = (context.create_module("kernel"), context.create_builder());
-        Code { context, module, builder, target, is_compact, tables: RefCell::default() }
+        Code { context, module, builder, target, lanes, is_compact, tables: RefCell::default() }
     }
 
     pub fn bits_type(&self, bits: u32) -> IntType<'c> {
@@ -106,6 +108,11 @@ impl<'c> Code<'c> {
 
     pub fn u32(&self, value: u32) -> Val<'c> {
         self.int(Type::B32, value.into())
+    }
+
+    /// The mask in which no lane is idle.
+    pub fn all_lanes(&self) -> Val<'c> {
+        self.u32(u32::MAX >> (u32::BITS - self.lanes))
     }
 
     pub fn i64(&self, value: i64) -> Val<'c> {
@@ -248,6 +255,12 @@ impl<'c> Code<'c> {
     /// A variable, which LLVM will turn into SSA values.
     pub fn variable(&self, ty: Ty<'c>) -> Val<'c> {
         self.in_prologue(|| built(self.builder.build_alloca(ty, "")).into())
+    }
+
+    /// Applies an operation to a word of memory atomically, and gives the old value.
+    pub fn update(&self, op: AtomicRMWBinOp, address: Val<'c>, value: Val<'c>) -> Val<'c> {
+        let (pointer, order) = (self.pointer(address).into_pointer_value(), AtomicOrdering::SequentiallyConsistent);
+        built(self.builder.build_atomicrmw(op, pointer, value.into_int_value(), order)).into()
     }
 
     pub fn fence(&self, ordering: AtomicOrdering, within_thread: bool) {

@@ -17,6 +17,12 @@ impl<'c> Code<'c> {
         (0..4).map(|field| self.concat(&eights.iter().map(|fields| fields[field]).collect::<Vec<_>>())).collect()
     }
 
+    /// The same from a group at each of the addresses.
+    pub fn load_quads(&self, addresses: impl Iterator<Item = Val<'c>>) -> Vec<Val<'c>> {
+        let groups: Vec<Val> = addresses.map(|at| self.load(self.vector_type(Type::B32, 4), at, 4, false)).collect();
+        self.split_quads(self.concat(&groups))
+    }
+
     pub fn join_quads(&self, fields: [Val<'c>; 4]) -> Val<'c> {
         let mut registers = Vec::new();
         for start in (0..length(fields[0]).unwrap_or(0)).step_by(8) {

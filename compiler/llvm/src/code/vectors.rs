@@ -51,9 +51,15 @@ impl<'c> Code<'c> {
         }
     }
 
+    /// Joins what `each` makes of the pieces of `length` elements that the vector has.
+    pub fn by_pieces(&self, vector: Val<'c>, length: u32, each: impl Fn(Val<'c>) -> Val<'c>) -> Val<'c> {
+        let starts = (0..super::length(vector).expect("it is a vector")).step_by(length as usize);
+        self.concat(&starts.map(|at| each(self.shuffle(vector, at..at + length))).collect::<Vec<_>>())
+    }
+
     /// The `u32` of a warp's predicates.
     pub fn pack(&self, predicates: Val<'c>) -> Val<'c> {
-        built(self.builder.build_bit_cast(predicates, self.int_type(Type::B32), ""))
+        self.zero_extend(built(self.builder.build_bit_cast(predicates, self.bits_type(self.lanes), "")), Type::B32)
     }
 
     /// Whether each of `lanes` is in the mask, made in the way that suits choosing among elements of type `ty`.

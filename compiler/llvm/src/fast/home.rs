@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use inkwell::values::GlobalValue;
 use understudy_ir::form::fast::{Class, LANE_BITS};
-use understudy_ir::{Type, Value, abi};
+use understudy_ir::{LANES, Type, Value, abi};
 
 use crate::code::{Code, Val};
 use crate::runtime::{Runtime, field, row_type};
@@ -13,6 +13,8 @@ use crate::warp::{Held, Linear, Warp};
 /// The layout of the memory that each warp has to itself.
 pub struct Frame<'c> {
     bytes: Cell<u32>,
+    /// How many groups of lanes a warp runs as. Each has a frame like this.
+    parts: u32,
     /// The constant that tells the runtime the size, and the code too: it is known only at the end.
     size: GlobalValue<'c>,
 }
@@ -20,7 +22,7 @@ pub struct Frame<'c> {
 impl<'c> Frame<'c> {
     pub fn new(code: &Code<'c>) -> Frame<'c> {
         let size = code.module.add_global(code.int_type(Type::B64), None, abi::FAST_FRAME_BYTES);
-        Frame { bytes: Cell::new(0), size }
+        Frame { bytes: Cell::new(0), parts: LANES as u32 / code.lanes, size }
     }
 
     pub fn reserve(&self, bytes: u32) -> u32 {
@@ -29,14 +31,19 @@ impl<'c> Frame<'c> {
         offset
     }
 
+    pub fn reserve_row(&self, ty: Type) -> u32 {
+        self.reserve(abi::row_bytes(ty) / if ty == Type::B1 { 1 } else { self.parts })
+    }
+
     pub fn of_warp(&self, runtime: &Runtime<'_, 'c>, warp: Val<'c>) -> Val<'c> {
         let code = runtime.code;
         let size = code.load(code.int_type(Type::B64), self.size.as_pointer_value().into(), 8, false);
+        let size = code.shr(size, code.i64(self.parts.ilog2().into()));
         code.add(runtime.field(field!(frame), Type::B64), code.mul(code.zero_extend(warp, Type::B64), size))
     }
 
     pub fn finish(&self, code: &Code<'c>) {
-        self.size.set_initializer(&code.i64(self.bytes.get().next_multiple_of(64).into()));
+        self.size.set_initializer(&code.i64((self.bytes.get().next_multiple_of(64) * self.parts).into()));
         self.size.set_constant(true);
     }
 }
@@ -94,7 +101,7 @@ impl<'c> Home<'c> {
             true => Place::Frame(frame.reserve(ty.bytes())),
             false => Place::Variable(code.variable(code.int_type(ty))),
         };
-        let row = || Place::Frame(frame.reserve(abi::row_bytes(ty)));
+        let row = || Place::Frame(frame.reserve_row(ty));
         let Some(affine) = class.affine() else {
             let lanes = if in_frame { row() } else { Place::Variable(code.variable(row_type(code, ty))) };
             return Home { ty, class, base: None, strides: [None; LANE_BITS], exact: None, lanes: Some(lanes) };

@@ -44,7 +44,8 @@ pub fn emit<'c>(code: &Code<'c>, plan: &Plan, frame: &Frame<'c>, shape: Shape, e
 
     let first = runtime.field(field!(block_index), Type::B32);
     let end = code.add(first, runtime.arg(1));
-    let warps = code.binary(InstructionOpcode::UDiv, code.add_imm(threads, LANES as i64 - 1), code.u32(LANES as u32));
+    let warps =
+        code.binary(InstructionOpcode::UDiv, code.add_imm(threads, i64::from(code.lanes) - 1), code.u32(code.lanes));
     let run_blocks = |warps: [Val<'c>; 2]| {
         code.count(first, end, |block_x| {
             runtime.poll_cancel(runtime.leave);
@@ -78,7 +79,7 @@ fn warps_per_row(plan: &Plan, shape: Shape) -> Option<u32> {
         |op: Op| op == Op::Special(Special::SharedBase) || op.access().is_some_and(|a| a.space == Space::Shared);
     let is_loose =
         !function.all_instructions().any(|inst| is_shared(inst.op)) && !flow.order.iter().any(|&b| flow.is_header(b));
-    (is_loose && y * z > 1).then(|| if x % LANES as u32 == 0 { x / LANES as u32 } else { 1 })
+    (is_loose && y * z > 1).then(|| if x % plan.width == 0 { x / plan.width } else { 1 })
 }
 
 impl<'c> Steps<'_, 'c> {
@@ -129,11 +130,17 @@ impl<'c> Steps<'_, 'c> {
     /// Gives the lanes with which a warp enters a region, or jumps to `finished` if there are none.
     fn start_warp(&self, region: usize, warp: Val<'c>, frame: Val<'c>, finished: Label<'c>) -> Val<'c> {
         let (runtime, code) = (self.emitter.runtime, self.emitter.runtime.code);
-        runtime.set_field(field!(warp), warp);
-        let is_whole = crate::code::constant_bits(self.threads).is_some_and(|threads| threads % LANES as u64 == 0);
-        let left = code.sub(self.threads, code.mul(warp, code.u32(LANES as u32)));
-        let all = code.u32(u32::MAX);
-        let mut mask = if is_whole { all } else { code.not(code.integer(Binary::Shl, Type::B32, all, left)) };
+        let first_thread = code.mul(warp, code.u32(code.lanes));
+        runtime.set_field(field!(warp), code.shr(first_thread, code.u32(LANES.ilog2())));
+        if code.lanes != LANES as u32 {
+            runtime.set_field(field!(first_lane), code.and(first_thread, code.u32(LANES as u32 - 1)));
+        }
+        let is_whole =
+            crate::code::constant_bits(self.threads).is_some_and(|threads| threads % u64::from(code.lanes) == 0);
+        let left = code.sub(self.threads, first_thread);
+        let all = code.all_lanes();
+        let mut mask =
+            if is_whole { all } else { code.and(all, code.not(code.integer(Binary::Shl, Type::B32, all, left))) };
         if let Some(offset) = self.alive {
             let alive = code.add_imm(frame, offset.into());
             if region != 0 {

@@ -60,7 +60,8 @@ pub fn emit<'a, 'c>(
     let mut walk = Walk { emitter, code, region, warp, frame, finished, depart, labels, waiting, homes };
     for &block in &region.flow.order {
         code.at(walk.labels[block.index()]);
-        if region.solo.iter().any(|&header| header != block && region.flow.in_loop(block, header)) {
+        let stretch = region.solo.iter().find(|stretch| stretch.contains(&block));
+        if stretch.is_some_and(|stretch| stretch[0] != block) {
             code.unreachable();
             continue;
         }
@@ -69,11 +70,12 @@ pub fn emit<'a, 'c>(
             walk.take_parameters(block);
         }
         masks[block] = Some(walk.warp.mask);
-        if region.solo.contains(&block) {
-            walk.solo_loop(block);
+        if let Some(stretch) = stretch {
+            walk.solo(stretch);
             continue;
         }
         resets[block].iter().for_each(|&later| walk.reset(later));
+        walk.warp.is_in_loop = region.flow.innermost_loop(block).is_some();
         walk.warp.block(block, |_, _| {});
         walk.terminator(block);
     }
@@ -172,11 +174,11 @@ impl<'c> Walk<'_, 'c> {
         }
     }
 
-    /// Takes each lane through the loop by itself, and goes on at the earliest block where lanes then wait.
-    fn solo_loop(&self, header: Block) {
+    /// Takes each lane through the blocks by itself, and goes on at the earliest block where lanes then wait.
+    fn solo(&self, blocks: &[Block]) {
         let (code, region) = (self.code, self.region);
-        let mut onward = region.schedule[header].pending.clone();
-        for exit in solo::emit(self.emitter, region, &self.warp, self.frame, header) {
+        let mut onward = region.schedule[blocks[0]].pending.clone();
+        for exit in solo::emit(self.emitter, region, &self.warp, self.frame, blocks) {
             code.store(code.or(self.lanes_at(exit.block), exit.lanes), self.waiting[exit.block.index()], 4, false);
             for (&param, row) in region.function[exit.block].params.iter().zip(exit.rows) {
                 self.home(param).take_row(self.emitter.runtime, row, exit.lanes);
@@ -185,11 +187,10 @@ impl<'c> Walk<'_, 'c> {
         }
         onward.sort_unstable_by_key(|&block| region.flow.position[block]);
         onward.dedup();
-        let last = onward.pop().expect("the loop has an exit");
         for block in onward {
             code.go_on_if(code.is(self.lanes_at(block), IntPredicate::EQ, 0), self.labels[block.index()]);
         }
-        code.jump(self.labels[last.index()]);
+        code.jump(self.finished);
     }
 
     /// Leaves the active lanes at a wait.

@@ -1,18 +1,18 @@
-//! Runs a loop for one lane after another, as scalar code.
+//! Runs a stretch of blocks for one lane after another, as scalar code.
 //!
-//! To a warp of one lane every value is uniform, so the ordinary emitter serves. What the loop reads from outside, and
+//! To a warp of one lane every value is uniform, so the ordinary emitter serves. What the stretch reads from outside, and
 //! what it leaves, goes through rows of the frame.
 
 use std::collections::{HashMap, HashSet};
 
 use understudy_ir::form::fast::Region;
-use understudy_ir::{Block, Edge, Function, Terminator, Type, Value, abi};
+use understudy_ir::{Block, Edge, Function, Terminator, Type, Value};
 
 use super::Emitter;
 use crate::code::{Code, Label, Val};
 use crate::warp::{Held, Linear, Warp};
 
-/// The lanes that left a loop for one block, and the rows of its parameters.
+/// The lanes that left for one block, and the rows of its parameters.
 pub struct Exit<'c> {
     pub block: Block,
     pub lanes: Val<'c>,
@@ -22,7 +22,7 @@ pub struct Exit<'c> {
 struct Solo<'a, 'c> {
     code: &'a Code<'c>,
     function: &'a Function,
-    /// The labels of the loop's blocks.
+    /// The labels of the blocks.
     labels: HashMap<Block, Label<'c>>,
     /// The variables of their parameters.
     variables: HashMap<Value, Val<'c>>,
@@ -30,17 +30,16 @@ struct Solo<'a, 'c> {
     exits: Vec<Exit<'c>>,
 }
 
-/// The header's parameters must be defined in `warp`.
+/// The first block's parameters must be defined in `warp`.
 pub fn emit<'c>(
     emitter: &Emitter<'_, 'c>,
     region: &Region,
     warp: &Warp<'_, 'c>,
     frame: Val<'c>,
-    header: Block,
+    blocks: &[Block],
 ) -> Vec<Exit<'c>> {
     let (runtime, code, function) = (emitter.runtime, emitter.runtime.code, &region.function);
-    let blocks = region.flow.loop_blocks(header);
-    let new_row = |value: Value| code.add_imm(frame, emitter.frame.reserve(abi::row_bytes(function.ty(value))).into());
+    let new_row = |value: Value| code.add_imm(frame, emitter.frame.reserve_row(function.ty(value)).into());
     let hold = |&value: &Value| match region.classes[value].is_uniform() {
         true => (value, Held::Linear(warp.linear(value))),
         false => {
@@ -61,7 +60,7 @@ pub fn emit<'c>(
         function,
         labels: blocks.iter().map(|&block| (block, code.label())).collect(),
         variables: params.map(|&param| (param, code.variable(code.int_type(function.ty(param))))).collect(),
-        exits: region.flow.exits(function, header).map(exit).collect(),
+        exits: region.exits(blocks).into_iter().map(exit).collect(),
     };
 
     code.each_lane(warp.mask, |lane| {
@@ -76,7 +75,7 @@ pub fn emit<'c>(
                 None => alone.define(value, Held::Linear(Linear::uniform(code, scalar))),
             }
         }
-        code.jump(solo.labels[&header]);
+        code.jump(solo.labels[&blocks[0]]);
         for &block in blocks {
             solo.block(&mut alone, block, lane, done, |to| region.flow.is_backward(block, to));
         }
@@ -86,7 +85,7 @@ pub fn emit<'c>(
     solo.exits
 }
 
-/// The header's parameters, and the values from outside that the loop reads.
+/// The first block's parameters, and the values from outside that the blocks read.
 fn inputs(function: &Function, blocks: &[Block]) -> Vec<Value> {
     let own: HashSet<Value> = blocks.iter().flat_map(|&block| function.definitions(block)).collect();
     let uses = blocks.iter().flat_map(|&block| function.uses(block));
@@ -133,7 +132,8 @@ impl<'c> Solo<'_, 'c> {
         match &function[block].terminator {
             Terminator::Branch(condition, edges) => code.fork(alone.scalar(*condition), |side| take(&edges[side])),
             Terminator::Jump(edge) => take(edge),
-            _ => unreachable!("a block of a loop has a successor"),
+            Terminator::Trap(trap) => runtime.trap(*trap, alone.mask),
+            _ => code.jump(done),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use inkwell::IntPredicate;
-use understudy_ir::{Binary, Convert, LANES, Op, Type, Value};
+use understudy_ir::{Binary, Convert, Op, Type, Value};
 
 use super::{Held, Linear, Warp};
 use crate::code::{Val, constant_bits};
@@ -63,10 +63,11 @@ impl<'c> Warp<'_, 'c> {
             (parts.scale > 0 && i64::from(bytes) % parts.scale == 0).then(|| u64::from(bytes) / parts.scale as u64)?;
         let indices = self.vector(parts.index);
         let first = code.extract(indices, code.u32(0));
-        let expected = code.add(code.splat(first, LANES as u32), code.ints(ty, (0..LANES as u64).map(|l| l * step)));
+        let expected =
+            code.add(code.splat(first, code.lanes), code.ints(ty, (0..u64::from(code.lanes)).map(|l| l * step)));
         let differences =
             code.intrinsic("llvm.vector.reduce.or", &[indices.get_type()], &[code.xor(indices, expected)]);
-        let last = code.add_imm(first, (step * (LANES as u64 - 1)) as i64);
+        let last = code.add_imm(first, (step * (u64::from(code.lanes) - 1)) as i64);
         let stays = code.compare(if parts.is_signed { IntPredicate::SLT } else { IntPredicate::ULT }, first, last);
         let agree = code.is(differences.expect("it has a result"), IntPredicate::EQ, 0);
         Some([code.all([agree, stays]), self.address_at(parts, first)])
@@ -78,7 +79,7 @@ impl<'c> Warp<'_, 'c> {
         if self.classes[root].affine().is_none() {
             return runtime.store_row(ty, code.add_imm(self.vector(root), offset), runtime.row(0), None);
         }
-        code.count(code.u32(0), code.u32(LANES as u32), |lane| {
+        code.count(code.u32(0), code.u32(code.lanes), |lane| {
             let address = code.add_imm(self.in_lane(root, lane, &mut HashMap::new()), offset);
             runtime.store_lane(ty, address, runtime.row(0), lane);
         });

@@ -86,10 +86,13 @@ impl<'c> Warp<'_, 'c> {
     /// The vector that the base and strides describe.
     pub(super) fn spread(&self, value: Value, linear: &Linear<'c>) -> Val<'c> {
         let (code, ty) = (self.code, self.function.ty(value));
-        let splat = |scalar: Val<'c>| code.splat(scalar, LANES as u32);
+        let splat = |scalar: Val<'c>| code.splat(scalar, code.lanes);
         let terms = linear.strides.iter().enumerate().filter(|&(_, &stride)| constant_bits(stride) != Some(0));
         let term = |(bit, &stride): (usize, &Val<'c>)| {
-            code.and(splat(stride), code.ints(ty, (0..LANES as u64).map(|lane| (lane >> bit & 1).wrapping_neg())))
+            code.and(
+                splat(stride),
+                code.ints(ty, (0..u64::from(code.lanes)).map(|lane| (lane >> bit & 1).wrapping_neg())),
+            )
         };
         terms
             .map(term)
@@ -111,7 +114,7 @@ impl<'c> Warp<'_, 'c> {
             }
             _ if anchor != value => {
                 let distance = code.sub(linear.base, self.scalar(anchor));
-                code.add(self.wrapped_vector(anchor, done), code.splat(distance, LANES as u32))
+                code.add(self.wrapped_vector(anchor, done), code.splat(distance, code.lanes))
             }
             (inst, None) => self.on_vectors(inst.expect("a parameter has a row"), |arg| self.wrapped_vector(arg, done)),
         };

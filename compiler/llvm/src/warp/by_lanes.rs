@@ -2,8 +2,8 @@
 //!
 //! That is as quick as a hardware gather on most CPUs, serves stores and shared atomics too, and is little code.
 
-use inkwell::IntPredicate;
-use understudy_ir::{Atomic, Binary, Compare, Instruction, LANES, Op, Order, Space, Trap, Type};
+use inkwell::{AtomicRMWBinOp, IntPredicate};
+use understudy_ir::{Atomic, Binary, Compare, Instruction, Op, Order, Space, Trap, Type};
 
 use super::Warp;
 use super::address::Indexed;
@@ -13,27 +13,36 @@ use crate::runtime::Heat;
 /// How many lanes of a full warp each round of the loop takes.
 const UNROLL: u32 = 4;
 
-/// The integer operation that an atomic applies.
-fn integer_operation(op: Atomic) -> Option<Binary> {
+/// The integer operation that an atomic applies, and LLVM's locked form of it.
+fn integer_operation(op: Atomic) -> Option<(Binary, AtomicRMWBinOp)> {
     Some(match op {
-        Atomic::Add => Binary::Add,
-        Atomic::And => Binary::And,
-        Atomic::Or => Binary::Or,
-        Atomic::Xor => Binary::Xor,
-        Atomic::MinS => Binary::MinS,
-        Atomic::MinU => Binary::MinU,
-        Atomic::MaxS => Binary::MaxS,
-        Atomic::MaxU => Binary::MaxU,
+        Atomic::Add => (Binary::Add, AtomicRMWBinOp::Add),
+        Atomic::And => (Binary::And, AtomicRMWBinOp::And),
+        Atomic::Or => (Binary::Or, AtomicRMWBinOp::Or),
+        Atomic::Xor => (Binary::Xor, AtomicRMWBinOp::Xor),
+        Atomic::MinS => (Binary::MinS, AtomicRMWBinOp::Min),
+        Atomic::MinU => (Binary::MinU, AtomicRMWBinOp::UMin),
+        Atomic::MaxS => (Binary::MaxS, AtomicRMWBinOp::Max),
+        Atomic::MaxU => (Binary::MaxU, AtomicRMWBinOp::UMax),
         _ => return None,
     })
 }
 
-/// Whether [`Warp::by_lanes`] can do this atomic in shared memory, where it needs no locking.
-pub fn can_update(op: Atomic) -> bool {
-    integer_operation(op).is_some() || matches!(op, Atomic::Swap | Atomic::CompareSwap)
-}
-
 impl<'c> Warp<'_, 'c> {
+    /// Whether [`Warp::by_lanes`] should do this atomic. Shared memory needs no locking. Elsewhere the runtime does better
+    /// if lanes have one address, since it combines them.
+    pub(super) fn can_update(&self, inst: &Instruction) -> bool {
+        let Op::Atomic(op, access) = inst.op else { return false };
+        let is_integer = integer_operation(op).is_some();
+        match access.space {
+            Space::Shared => is_integer || matches!(op, Atomic::Swap | Atomic::CompareSwap),
+            Space::Global | Space::Generic => {
+                is_integer && (self.lane.is_some() || !self.classes[inst.args[0]].is_uniform())
+            }
+            _ => false,
+        }
+    }
+
     pub(super) fn by_lanes(&self, inst: &Instruction) -> Vec<Val<'c>> {
         self.by_lanes_to_rows(inst);
         self.take_results(inst)
@@ -42,7 +51,7 @@ impl<'c> Warp<'_, 'c> {
     /// Leaves the results in their rows.
     pub(super) fn by_lanes_to_rows(&self, inst: &Instruction) {
         let (code, runtime) = (self.code, self.runtime);
-        if code.is_compact {
+        if code.is_compact && self.lane.is_none() {
             self.pass_arguments(inst, 0);
             return runtime.execute(inst.site, self.mask, Heat::Hot);
         }
@@ -56,13 +65,13 @@ impl<'c> Warp<'_, 'c> {
         };
         // Finding the next bit of a mask takes longer than a plain access does.
         let all = || {
-            code.count(code.u32(0), code.u32(LANES as u32 / UNROLL), |round| {
+            code.count(code.u32(0), code.u32(code.lanes / UNROLL), |round| {
                 (0..UNROLL).for_each(|at| lanes.access(code.add_imm(code.mul(round, code.u32(UNROLL)), at.into())));
             });
             Vec::new()
         };
         let is_plain = inst.args.len() + inst.results.len() <= 3 && self.lane.is_none();
-        code.either(if is_plain { code.is(self.mask, IntPredicate::EQ, -1) } else { code.int(Type::B1, 0) }, all, some);
+        code.either(if is_plain { self.is_full() } else { code.int(Type::B1, 0) }, all, some);
     }
 }
 
@@ -143,6 +152,10 @@ impl<'w, 'a, 'c> Lanes<'w, 'a, 'c> {
 
         let volatile = window.is_none() && access.order != Order::Weak;
         let arg = |row: usize| runtime.load_lane(ty, runtime.row(row), lane);
+        if let (Op::Atomic(op, _), None) = (inst.op, window) {
+            let old = code.update(integer_operation(op).expect("it can be done here").1, address, arg(1));
+            return runtime.store_lane(ty, old, runtime.row(inst.args.len()), lane);
+        }
         let at = |index: usize| code.add_imm(address, index as i64 * i64::from(ty.bytes()));
         let store = |index: usize, value: Val<'c>| code.store(value, at(index), ty.bytes(), volatile);
         let old: Vec<Val> = (0..inst.results.len())
@@ -154,7 +167,7 @@ impl<'w, 'a, 'c> Lanes<'w, 'a, 'c> {
                 store(0, code.select(is_expected, arg(2), old[0]));
             }
             Op::Atomic(op, _) => {
-                store(0, integer_operation(op).map_or(arg(1), |op| code.integer(op, ty, old[0], arg(1))))
+                store(0, integer_operation(op).map_or(arg(1), |(op, _)| code.integer(op, ty, old[0], arg(1))))
             }
             _ => (1..inst.args.len()).for_each(|row| store(row - 1, arg(row))),
         }

@@ -50,6 +50,6 @@ impl<'c> Warp<'_, 'c> {
                 code.select(code.is(sources, IntPredicate::SGT, index * i64::from(PART) - 1), permuted(part), so_far)
             })
         };
-        code.concat(&parts(sources).map(pick).collect::<Vec<_>>())
+        code.by_pieces(sources, PART, pick)
     }
 }

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use understudy_ir::{Instruction, LANES, Value};
+use understudy_ir::{Instruction, Value};
 
 use super::Warp;
 use crate::code::Val;
@@ -64,7 +64,7 @@ impl<'a, 'c> Warp<'a, 'c> {
             return vector;
         }
         let (code, count) = (self.code, values.len() as u32);
-        let elements = 0..count * LANES as u32;
+        let elements = 0..count * code.lanes;
         let vector = match &traced[values] {
             Fields::Loaded(vector) => *vector,
             Fields::Repeated if self.classes[values[0]].is_uniform() => {

@@ -27,10 +27,10 @@ pub struct Group<'a> {
 /// A load or store, with its address as a value and a constant.
 #[derive(Clone, Copy)]
 pub struct Transfer<'a> {
-    inst: &'a Instruction,
-    access: Access,
-    root: Value,
-    offset: i64,
+    pub inst: &'a Instruction,
+    pub access: Access,
+    pub root: Value,
+    pub offset: i64,
     pub ty: Type,
     pub values: u32,
 }
@@ -46,7 +46,12 @@ impl Transfer<'_> {
 
     /// Only this thread sees the block's own memory, so its order needs no care.
     pub fn is_volatile(&self) -> bool {
-        self.access.space.address_type() == Type::B64 && self.access.order != Order::Weak
+        self.is_global() && self.access.order != Order::Weak
+    }
+
+    /// Whether its addresses are the host's, rather than offsets in a window.
+    pub fn is_global(&self) -> bool {
+        self.access.space.address_type() == Type::B64
     }
 
     fn key(&self) -> GroupKey {
@@ -61,8 +66,13 @@ pub struct Window<'c> {
     pub bytes: Val<'c>,
 }
 
+/// Whether idle lanes at these offsets from an active one are within the slack of a window.
+pub fn is_near(offsets: &[i64; LANES]) -> bool {
+    offsets.iter().all(|offset| offset.unsigned_abs() < u64::from(abi::WINDOW_SLACK / 4))
+}
+
 impl<'a, 'c> Warp<'a, 'c> {
-    fn transfer(&self, inst: &'a Instruction) -> Option<Transfer<'a>> {
+    pub(super) fn transfer(&self, inst: &'a Instruction) -> Option<Transfer<'a>> {
         let function = self.function;
         let (access, values) = match inst.op {
             Op::Load(access) => (access, &inst.results[..]),
@@ -117,7 +127,8 @@ impl<'a, 'c> Warp<'a, 'c> {
                 bytes: code.zero_extend(runtime.field(field!(shared_bytes), Type::B32), Type::B64),
             }),
             Space::WarpLocal => {
-                Some(Window { start: self.local_base(), bytes: code.mul(self.local_bytes(), code.i64(LANES as i64)) })
+                let start = self.local_base_of(code.and(self.first_thread(), code.u32(!(LANES as u32 - 1))));
+                Some(Window { start, bytes: code.mul(self.local_bytes(), code.i64(LANES as i64)) })
             }
             _ => None,
         }
@@ -142,10 +153,7 @@ impl<'a, 'c> Warp<'a, 'c> {
 
     fn affine_access(&mut self, transfer: Transfer<'a>, class: Affine) -> Vec<Val<'c>> {
         let root = self.linear(transfer.root);
-        let is_near =
-            |offsets: [i64; LANES]| offsets.iter().all(|o| o.unsigned_abs() < u64::from(abi::WINDOW_SLACK / 4));
-        let is_window = transfer.access.space.address_type() == Type::B32;
-        let is_good = if class.offsets().is_some_and(|offsets| !is_window || is_near(offsets)) {
+        let is_good = if class.offsets().is_some_and(|offsets| transfer.is_global() || is_near(&offsets)) {
             if let Some(group) = self.groups.remove(&transfer.key()) {
                 self.check_group(transfer, &root, &group);
             }
@@ -157,6 +165,9 @@ impl<'a, 'c> Warp<'a, 'c> {
         let base = code.add_imm(self.in_space(transfer, code.sign_extend(root.base, Type::B64)), transfer.offset);
         if self.classes[transfer.root].is_uniform() {
             return self.uniform_access(transfer, base);
+        }
+        if let Some(results) = self.strip(transfer, base) {
+            return results;
         }
         let runs =
             Runs::new(code, transfer, base, root.strides.map(|s| code.sign_extend(s, Type::B64)), class.may_wrap);
@@ -182,7 +193,7 @@ impl<'a, 'c> Warp<'a, 'c> {
             None => code.jump(fault),
             Some(window) => {
                 let size = i64::from(transfer.bytes());
-                let last = code.splat(code.truncate(code.add_imm(window.bytes, -size), Type::B32), LANES as u32);
+                let last = code.splat(code.truncate(code.add_imm(window.bytes, -size), Type::B32), code.lanes);
                 let bad = ends.map(|offset| {
                     let lanes = code.add_imm(self.vector(transfer.root), offset);
                     let outside =
@@ -237,8 +248,7 @@ impl<'a, 'c> Warp<'a, 'c> {
 
     /// Whether the addresses of idle lanes are known to be readable, or there are none.
     fn may_read_idle(&self, transfer: Transfer) -> Val<'c> {
-        let is_window = transfer.access.space.address_type() == Type::B32;
-        if is_window { self.code.int(Type::B1, 1) } else { self.code.is(self.mask, IntPredicate::EQ, -1) }
+        if transfer.is_global() { self.is_full() } else { self.code.int(Type::B1, 1) }
     }
 
     /// Reads the runs if `condition` holds, and otherwise what the lanes' true addresses hold.
@@ -270,11 +280,11 @@ impl<'a, 'c> Warp<'a, 'c> {
     /// Writes the runs if `condition` holds, and otherwise goes lane by lane.
     fn store(&self, transfer: Transfer, runs: &Runs<'c>, condition: Val<'c>, is_likely: bool) -> Vec<Val<'c>> {
         let (code, inst) = (self.code, transfer.inst);
-        let is_full = code.is(self.mask, IntPredicate::EQ, -1);
+        let is_full = self.is_full();
         let idle = match self.window(transfer.access.space) {
             _ if self.is_always_full() => Some(Idle::MayTouch),
             Some(_) => runs.is_wide().then_some(Idle::MayTouch),
-            None => self.can_avoid_idle(runs).then_some(Idle::MustAvoid),
+            None => (runs.is_wide() && !transfer.is_volatile()).then_some(Idle::MustAvoid),
         };
         let vectors = || {
             let data = self.data_of_runs(runs, &inst.args[1..]);

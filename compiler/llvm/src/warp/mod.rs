@@ -9,14 +9,16 @@ mod by_lanes;
 mod collective;
 mod fields;
 mod memory;
+mod partial;
 mod runs;
+mod strips;
 
 use std::collections::HashMap;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use inkwell::AtomicOrdering;
+use inkwell::{AtomicOrdering, IntPredicate};
 use understudy_ir::form::fast::{Affine, Class};
-use understudy_ir::{Axis, Block, Function, Instruction, LANES, Op, Scope, Space, Special, Type, Value, abi};
+use understudy_ir::{Axis, Block, Function, Instruction, Op, Scope, Special, Type, Value, abi};
 
 use crate::code::{Code, Val, constant_bits, length};
 use crate::runtime::{Heat, Runtime, field};
@@ -42,6 +44,8 @@ pub struct Warp<'a, 'c> {
     given: EntitySet<Value>,
     /// The active lanes, as a 32-bit scalar.
     pub mask: Val<'c>,
+    /// Whether the current block is in a loop of its region, and so is unlikely to stream through memory.
+    pub is_in_loop: bool,
     /// The warp's number in its block.
     number: Val<'c>,
     block_x: Val<'c>,
@@ -51,6 +55,8 @@ pub struct Warp<'a, 'c> {
     loaded: HashMap<Value, Val<'c>>,
     /// The current block's accesses that have yet to be checked.
     groups: HashMap<memory::GroupKey, memory::Group<'a>>,
+    /// By their sites, its accesses that are done four at a time.
+    strips: HashMap<u32, strips::Strip<'a, 'c>>,
 }
 
 impl<'a, 'c> Warp<'a, 'c> {
@@ -69,11 +75,13 @@ impl<'a, 'c> Warp<'a, 'c> {
             values,
             given: EntitySet::new(),
             mask,
+            is_in_loop: false,
             number,
             block_x,
             lane: None,
             loaded,
             groups,
+            strips: HashMap::new(),
         }
     }
 
@@ -121,7 +129,7 @@ impl<'a, 'c> Warp<'a, 'c> {
     /// Predicates are made to suit choosing among elements of type `ty`.
     fn vector_for(&self, value: Value, ty: Type) -> Val<'c> {
         let lanes = self.as_made(value);
-        if length(lanes).is_some() { lanes } else { self.code.unpack(lanes, ty, 0..LANES as u32) }
+        if length(lanes).is_some() { lanes } else { self.code.unpack(lanes, ty, 0..self.code.lanes) }
     }
 
     /// Any value as a row has it: a vector, or a mask of predicates.
@@ -147,12 +155,17 @@ impl<'a, 'c> Warp<'a, 'c> {
     }
 
     fn is_always_full(&self) -> bool {
-        constant_bits(self.mask) == Some(u32::MAX.into())
+        constant_bits(self.is_full()) == Some(1)
+    }
+
+    fn is_full(&self) -> Val<'c> {
+        self.code.compare(IntPredicate::EQ, self.mask, self.code.all_lanes())
     }
 
     /// Emits the block's instructions, and calls `defined` after each with its results.
     pub fn block(&mut self, block: Block, mut defined: impl FnMut(&Self, Value)) {
         self.group_accesses(block);
+        self.find_strips(block);
         for inst in self.function.instructions(block) {
             self.instruction(inst);
             inst.results.iter().for_each(|&result| defined(self, result));
@@ -162,7 +175,7 @@ impl<'a, 'c> Warp<'a, 'c> {
     fn instruction(&mut self, inst: &'a Instruction) {
         let results = match inst.op {
             Op::Load(_) | Op::Store(_) => self.access(inst),
-            Op::Atomic(op, access) if access.space == Space::Shared && by_lanes::can_update(op) => self.by_lanes(inst),
+            Op::Atomic(..) if self.can_update(inst) => self.by_lanes(inst),
             Op::Atomic(..) | Op::Routine(_) => self.by_runtime(inst, Heat::Hot),
             Op::Warp(op) => self.collective(op, inst),
             Op::ActiveMask => vec![self.mask],
@@ -176,7 +189,7 @@ impl<'a, 'c> Warp<'a, 'c> {
                     Held::Linear(Linear::uniform(self.code, self.code.extract(value, self.first_lane())))
                 }
                 (false, None) if self.function.ty(result) != Type::B1 => {
-                    Held::Vector(self.code.splat(value, LANES as u32))
+                    Held::Vector(self.code.splat(value, self.code.lanes))
                 }
                 (false, _) => Held::Vector(value),
             };
@@ -292,10 +305,17 @@ impl<'a, 'c> Warp<'a, 'c> {
         self.code.zero_extend(self.runtime.field(field!(local_bytes), Type::B32), Type::B64)
     }
 
-    /// The address of the warp's local memory.
+    fn first_thread(&self) -> Val<'c> {
+        self.code.mul(self.number, self.code.u32(self.code.lanes))
+    }
+
+    /// The address of the local memory of lane 0.
     fn local_base(&self) -> Val<'c> {
-        let code = self.code;
-        let first_thread = code.zero_extend(code.mul(self.number, code.u32(LANES as u32)), Type::B64);
-        code.add(self.runtime.field(field!(local), Type::B64), code.mul(first_thread, self.local_bytes()))
+        self.local_base_of(self.first_thread())
+    }
+
+    fn local_base_of(&self, thread: Val<'c>) -> Val<'c> {
+        let offset = self.code.mul(self.code.zero_extend(thread, Type::B64), self.local_bytes());
+        self.code.add(self.runtime.field(field!(local), Type::B64), offset)
     }
 }

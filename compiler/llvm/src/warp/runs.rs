@@ -14,9 +14,8 @@ use crate::code::{Code, Val, constant_bits};
 /// A load may cover this many times the bytes that it needs, which takes in fields of small structures.
 const MAX_SPARSENESS: i64 = 4;
 
-/// The size of an AVX2 register.
-const REGISTER_BYTES: u32 = 32;
-
+/// The size of a line of the cache.
+const LINE_BYTES: u32 = 64;
 /// No system has smaller pages.
 const PAGE_BYTES: i64 = 4096;
 
@@ -29,6 +28,7 @@ pub struct Runs<'c> {
     /// The address of each run's first element.
     pub addresses: Vec<Val<'c>>,
     volatile: bool,
+    is_global: bool,
 }
 
 /// What a store may do with the memory of idle lanes.
@@ -50,7 +50,7 @@ impl<'c> Runs<'c> {
         may_wrap: bool,
     ) -> Self {
         let (ty, bytes) = (transfer.ty, i64::from(transfer.bytes()));
-        let mut offsets = vec![0i64];
+        let (strides, mut offsets) = (&strides[..code.lanes.ilog2() as usize], vec![0i64]);
         for stride in strides.iter().map_while(|&stride| constant_bits(stride)).map(|stride| stride as i64) {
             let span = offsets.iter().max().zip(offsets.iter().min()).map_or(0, |(most, least)| most - least);
             let dense = offsets.len() as i64 * bytes;
@@ -70,7 +70,14 @@ impl<'c> Runs<'c> {
             addresses.extend(addresses.clone().iter().map(|&address| code.add(address, stride)));
         }
         let starts = offsets.iter().map(|offset| (offset - least) as u32 / ty.bytes()).collect();
-        Runs { ty, values: transfer.values, starts, addresses, volatile: transfer.is_volatile() }
+        Runs {
+            ty,
+            values: transfer.values,
+            starts,
+            addresses,
+            volatile: transfer.is_volatile(),
+            is_global: transfer.is_global(),
+        }
     }
 
     fn bytes(&self) -> u32 {
@@ -126,12 +133,6 @@ impl<'c> Warp<'_, 'c> {
         (is_safe, (0..).zip(&runs.addresses).map(redirect).collect())
     }
 
-    /// Whether a store can do [`Idle::MustAvoid`] with vector instructions.
-    pub(super) fn can_avoid_idle(&self, runs: &Runs) -> bool {
-        let has_masked_form = runs.ty >= Type::B32 || self.code.target == Target::Avx512;
-        !runs.volatile && has_masked_form && runs.is_wide()
-    }
-
     /// For each element of a contiguous run, whether its lane is active.
     fn element_mask(&self, runs: &Runs, run: u32) -> Val<'c> {
         self.code.unpack(self.mask, runs.ty, (0..runs.elements()).map(|at| run * runs.lanes() + at / runs.values))
@@ -141,6 +142,20 @@ impl<'c> Warp<'_, 'c> {
     fn has_quads(&self, runs: &Runs) -> bool {
         let is_quads = runs.ty == Type::B32 && runs.values == 4 && runs.is_contiguous();
         is_quads && runs.lanes() >= 8 && self.code.target == Target::Avx2
+    }
+
+    /// How many elements to move at once, and whether LLVM must keep those moves in order. Left to itself it often goes
+    /// backwards, and the CPU's prefetcher then loses track of a stream.
+    fn pieces(&self, runs: &Runs) -> (u32, bool) {
+        match runs.is_global && !self.is_in_loop && runs.is_contiguous() && runs.bytes() > LINE_BYTES {
+            true => (LINE_BYTES / runs.ty.bytes(), true),
+            false => (runs.elements(), runs.volatile),
+        }
+    }
+
+    /// Whether each lane has a `float4` somewhere by itself.
+    fn has_lone_quads(&self, runs: &Runs) -> bool {
+        runs.ty == Type::B32 && runs.values == 4 && runs.lanes() == 1 && self.code.lanes >= 8 && !runs.volatile
     }
 
     /// Gives a vector for each of a lane's values, and remembers how they lay in memory.
@@ -155,6 +170,9 @@ impl<'c> Warp<'_, 'c> {
     /// Gives a vector for each of a lane's values, and one for each run that is no broadcast.
     pub(super) fn read_runs(&self, runs: &Runs<'c>) -> (Vec<Val<'c>>, Vec<Val<'c>>) {
         let (code, align) = (self.code, runs.ty.bytes());
+        if self.has_lone_quads(runs) {
+            return (code.load_quads(runs.addresses.iter().copied()), Vec::new());
+        }
         let (mut parts, mut wholes) = (vec![Vec::new(); runs.values as usize], Vec::new());
         for &address in &runs.addresses {
             if runs.is_broadcast() {
@@ -165,7 +183,11 @@ impl<'c> Warp<'_, 'c> {
                 }
                 continue;
             }
-            let loaded = code.load(code.vector_type(runs.ty, runs.elements()), address, align, runs.volatile);
+            let (piece, volatile) = self.pieces(runs);
+            let load = |at: u32| {
+                code.load(code.vector_type(runs.ty, piece), code.add_imm(address, (at * align).into()), align, volatile)
+            };
+            let loaded = code.concat(&(0..runs.elements()).step_by(piece as usize).map(load).collect::<Vec<_>>());
             let fields = match self.has_quads(runs) {
                 true => code.split_quads(loaded),
                 false => (0..runs.values)
@@ -181,7 +203,9 @@ impl<'c> Warp<'_, 'c> {
     /// What a store of these values writes in each run.
     pub(super) fn data_of_runs(&self, runs: &Runs<'c>, values: &[Value]) -> Vec<Val<'c>> {
         let (code, count) = (self.code, runs.addresses.len() as u32);
-        if let Some(all) = (values.len() > 1).then(|| self.interleaved(values)).flatten() {
+        let quads =
+            || self.has_lone_quads(runs).then(|| code.join_quads(std::array::from_fn(|at| self.vector(values[at]))));
+        if let Some(all) = (values.len() > 1).then(|| self.interleaved(values)).flatten().or_else(quads) {
             return (0..count)
                 .map(|run| code.shuffle(all, run * runs.elements()..(run + 1) * runs.elements()))
                 .collect();
@@ -189,7 +213,7 @@ impl<'c> Warp<'_, 'c> {
         let values: Vec<Val> = values.iter().map(|&value| self.vector(value)).collect();
         let joined = code.concat(&values);
         let data = |run: u32| {
-            let element = |at: u32| at % runs.values * LANES as u32 + run * runs.lanes() + at / runs.values;
+            let element = |at: u32| at % runs.values * code.lanes + run * runs.lanes() + at / runs.values;
             let lanes = run * runs.lanes()..(run + 1) * runs.lanes();
             match self.has_quads(runs) {
                 true => code.join_quads(std::array::from_fn(|index| code.shuffle(values[index], lanes.clone()))),
@@ -204,35 +228,22 @@ impl<'c> Warp<'_, 'c> {
         let (code, align) = (self.code, runs.ty.bytes());
         for (run, (&address, &data)) in (0..).zip(runs.addresses.iter().zip(data)) {
             match idle {
-                None => code.store(data, address, align, runs.volatile),
+                None => {
+                    let (piece, volatile) = self.pieces(runs);
+                    for at in (0..runs.elements()).step_by(piece as usize) {
+                        code.store(
+                            code.shuffle(data, at..at + piece),
+                            code.add_imm(address, (at * align).into()),
+                            align,
+                            volatile,
+                        );
+                    }
+                }
                 Some(Idle::MayTouch) => {
                     code.store(code.blend(self.element_mask(runs, run), data, address, align), address, align, false);
                 }
-                Some(Idle::MustAvoid) => self.store_masked(runs, run * runs.lanes(), data, address),
+                Some(Idle::MustAvoid) => self.store_active(data, runs.ty, runs.values, run * runs.lanes(), address),
             }
-        }
-    }
-
-    /// A masked store takes many times as long as a plain one on some CPUs, so a register that is full gets a plain one.
-    fn store_masked(&self, runs: &Runs, first_lane: u32, data: Val<'c>, address: Val<'c>) {
-        let (code, size) = (self.code, runs.ty.bytes());
-        let splits = code.target == Target::Avx2 && runs.values == 1 && !code.is_compact;
-        let piece = if splits { runs.elements().min(REGISTER_BYTES / size) } else { runs.elements() };
-        for start in (0..runs.elements()).step_by(piece as usize) {
-            let (data, address) =
-                (code.shuffle(data, start..start + piece), code.add_imm(address, (start * size).into()));
-            let lanes = (start..start + piece).map(|at| first_lane + at / runs.values);
-            let all = code.u32(lanes.clone().fold(0, |all, lane| all | 1 << lane));
-            let is_full = code.compare(IntPredicate::EQ, code.and(self.mask, all), all);
-            let plain = || {
-                code.store(data, address, size, false);
-                Vec::new()
-            };
-            code.either(code.and(is_full, code.int(Type::B1, splits.into())), plain, || {
-                let args = [data, code.pointer(address), code.unpack(self.mask, runs.ty, lanes)];
-                code.intrinsic("llvm.masked.store", &[data.get_type(), code.pointer_type()], &args);
-                Vec::new()
-            });
         }
     }
 }

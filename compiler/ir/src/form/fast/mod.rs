@@ -6,20 +6,23 @@
 
 mod classes;
 mod infer;
+mod offsets;
 mod parting;
 mod regions;
 mod schedule;
 mod solo;
 mod specialise;
 mod waits;
+mod width;
 
 pub use classes::{Affine, Class, LANE_BITS};
 pub use infer::classes_within_block;
 pub use schedule::{Schedule, Step};
 pub use waits::Wait;
+pub use width::LARGE_KERNEL;
 
 use crate::analysis::Flow;
-use crate::{Block, Function, Op, Shape, Space, Terminator, Type, Value, abi};
+use crate::{Block, Function, LANES, Op, Shape, Space, Target, Terminator, Type, Value, abi};
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::FxHashSet;
 
@@ -43,8 +46,9 @@ pub struct Region {
     pub classes: SecondaryMap<Value, Class>,
     /// How the lanes of one warp go through it.
     pub schedule: Schedule,
-    /// The headers of the loops that each lane runs by itself.
-    pub solo: Vec<Block>,
+    /// The stretches of `flow.order` that each lane runs by itself. Each is entered at its first block, and only the
+    /// arguments of its edges take values out of it.
+    pub solo: Vec<Vec<Block>>,
     /// Whether lanes may leave it while others of their warp, which have not exited, are elsewhere.
     pub is_parted: bool,
     /// Whether they may enter it so.
@@ -71,6 +75,8 @@ pub struct Plan {
     pub regions: Vec<Region>,
     pub carried: PrimaryMap<Carried, (Type, Class)>,
     pub pace: Pace,
+    /// How many lanes run together. Its regions know nothing of wider warps.
+    pub width: u32,
     /// Whether some lanes of a warp may exit while others go on to a wait.
     pub loses_lanes: bool,
 }
@@ -100,13 +106,27 @@ pub fn obstacle(prepared: &Function) -> Option<Obstacle> {
 }
 
 impl Plan {
+    /// The plan for whole warps.
     pub fn new(prepared: &Function, shape: Shape) -> Result<Plan, Obstacle> {
+        Plan::of_width(prepared, shape, LANES as u32)
+    }
+
+    /// The plan that should run best on the target.
+    pub fn for_target(prepared: &Function, shape: Shape, target: Target) -> Result<Plan, Obstacle> {
+        let whole = Plan::new(prepared, shape)?;
+        let width = Some(whole.best_width(shape, target)).filter(|&width| width != whole.width);
+        let narrow = width.and_then(|width| Plan::of_width(prepared, shape, width).ok());
+        Ok(narrow.filter(|plan| plan.pace != Pace::ByTurns).unwrap_or(whole))
+    }
+
+    fn of_width(prepared: &Function, shape: Shape, width: u32) -> Result<Plan, Obstacle> {
         obstacle(prepared).map_or(Ok(()), Err)?;
         let mut function = prepared.clone();
-        specialise::run(&mut function, shape);
+        offsets::run(&mut function);
+        specialise::run(&mut function, shape, width);
         let mut doubtful = FxHashSet::default();
         for _ in 0..MAX_PLANS {
-            let mut plan = regions::cut(function.clone(), &doubtful)?;
+            let mut plan = regions::cut(function.clone(), width, &doubtful)?;
             infer::run(&mut plan);
             let known = doubtful.len();
             doubtful.extend(plan.doubtful_sites()?);
@@ -118,7 +138,7 @@ impl Plan {
     }
 
     fn finish(mut self) -> Result<Plan, Obstacle> {
-        self.regions.iter_mut().for_each(|region| region.solo = region.solo_loops());
+        self.regions.iter_mut().for_each(|region| region.solo = region.solo_stretches());
         self.loses_lanes = self.regions.iter().any(|region| region.loses(&region.schedule) || region.loses_part());
         if self.can_keep_step() {
             self.pace = Pace::InStep { exits_early: self.regions.iter().any(Region::exits_early) };

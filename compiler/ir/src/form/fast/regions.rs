@@ -20,7 +20,7 @@ const MAX_GROWTH: usize = 4;
 const SPARE_INSTRUCTIONS: usize = 2000;
 
 /// `doubtful` is as for [`waits::isolate`].
-pub fn cut(mut function: Function, doubtful: &FxHashSet<u32>) -> Result<Plan, Obstacle> {
+pub fn cut(mut function: Function, width: u32, doubtful: &FxHashSet<u32>) -> Result<Plan, Obstacle> {
     let mut allowance = function.all_instructions().count() * MAX_GROWTH + SPARE_INSTRUCTIONS;
     let cuts = waits::isolate(&mut function, doubtful);
     let live = live_in(&function, &Flow::of(&function));
@@ -38,7 +38,8 @@ pub fn cut(mut function: Function, doubtful: &FxHashSet<u32>) -> Result<Plan, Ob
         builder.terminate(Terminator::Return(values));
     }
 
-    let mut plan = Plan { regions: Vec::new(), carried: PrimaryMap::new(), pace: Pace::ByTurns, loses_lanes: true };
+    let mut plan =
+        Plan { regions: Vec::new(), carried: PrimaryMap::new(), pace: Pace::ByTurns, width, loses_lanes: true };
     let mut numbers: FxHashMap<Value, Carried> = FxHashMap::default();
     for cut in std::iter::once(None).chain(cuts.list.iter().map(Some)) {
         let start = cut.map_or(Function::ENTRY, |cut| cut.after);

@@ -14,9 +14,54 @@ const VARYING_OPERATION: [u32; 2] = [2, 6];
 const SCALAR_OPERATION: [u32; 2] = [0, 6];
 const DIVERGENT_BRANCH: [u32; 2] = [8, 40];
 
+/// The most instructions outside loops that may go with them.
+const MAX_BETWEEN_LOOPS: usize = 48;
+
 impl Region {
-    /// The headers of those loops. None is inside another.
-    pub(super) fn solo_loops(&self) -> Vec<Block> {
+    /// The blocks of those loops. Loops that follow each other go together, as the two halves of an unrolled one do.
+    pub(super) fn solo_stretches(&self) -> Vec<Vec<Block>> {
+        let (loops, mut stretches) = (self.solo_loops(), Vec::<Vec<Block>>::new());
+        for &header in &loops {
+            if stretches.last().is_some_and(|last| last.contains(&header)) {
+                continue;
+            }
+            let both = stretches.last().and_then(|last| self.around(last[0], header, &loops));
+            let is_free = |both: &&[Block]| stretches.iter().rev().skip(1).all(|other| !both.contains(&other[0]));
+            match both.filter(is_free) {
+                Some(both) => *stretches.last_mut().expect("it was joined") = both.to_vec(),
+                None => stretches.push(self.flow.loop_blocks(header).to_vec()),
+            }
+        }
+        stretches
+    }
+
+    /// All that the two blocks' common dominator dominates, if that is little more than some of `loops`.
+    fn around(&self, first: Block, second: Block, loops: &[Block]) -> Option<&[Block]> {
+        let flow = &self.flow;
+        let mut dominators = std::iter::successors(Some(first), |&block| flow.dominator(block));
+        let start = dominators.find(|&block| flow.dominates(block, second))?;
+        let outer = flow.loops(start).find(|header| !loops.contains(header));
+        let rest = &flow.order[flow.position[start] as usize..];
+        let belongs = |&&block: &&Block| flow.dominates(start, block) && outer.is_none_or(|o| flow.in_loop(block, o));
+        let blocks = &rest[..rest.iter().take_while(belongs).count()];
+        let is_chosen = |block: Block| flow.loops(block).any(|header| loops.contains(&header));
+        let others = || blocks.iter().copied().filter(|&block| !is_chosen(block));
+        let is_little = others().map(|block| self.function[block].insts.len()).sum::<usize>() <= MAX_BETWEEN_LOOPS;
+        let is_closed = others().all(|block| !flow.is_header(block)) && (!is_chosen(start) || loops.contains(&start));
+        (is_little && is_closed && blocks.contains(&second) && self.may_go_solo(blocks)).then_some(blocks)
+    }
+
+    /// The other blocks that these lead to, each once.
+    pub fn exits(&self, blocks: &[Block]) -> Vec<Block> {
+        let mut exits: Vec<Block> = blocks.iter().flat_map(|&block| self.function.successors(block)).collect();
+        exits.retain(|exit| !blocks.contains(exit));
+        exits.sort_unstable();
+        exits.dedup();
+        exits
+    }
+
+    /// The headers of the loops that gain from it. None is inside another.
+    fn solo_loops(&self) -> Vec<Block> {
         let loaded = self.derived(|inst| matches!(inst.op, Op::Load(_)), Vec::new());
         let headers = || self.flow.order.iter().copied().filter(|&block| self.flow.is_header(block));
         let cursors = headers().flat_map(|header| self.cursors(header)).filter(|&cursor| loaded.contains(cursor));
@@ -27,9 +72,11 @@ impl Region {
         }
         let scattered = self.derived(|_| false, cursors.clone());
         for header in headers() {
-            let walks = self.function[header].params.iter().any(|param| cursors.contains(param));
+            let walks = self.function.definitions(header).any(|value| cursors.contains(&value));
             let is_free = !chosen.iter().any(|&outer| self.flow.in_loop(header, outer));
-            if walks && is_free && self.may_go_solo(header) && self.gains(header, &scattered) {
+            let blocks = self.flow.loop_blocks(header);
+            let ends_apart = || self.exits(blocks).iter().any(|&exit| self.schedule[exit].merges);
+            if walks && is_free && ends_apart() && self.may_go_solo(blocks) && self.gains(header, &scattered) {
                 chosen.push(header);
             }
         }
@@ -61,28 +108,38 @@ impl Region {
         let function = &self.function;
         let latches = self.flow.predecessors[header].iter().filter(|&&from| self.flow.is_backward(from, header));
         let edges = latches.flat_map(|&latch| function[latch].terminator.edges());
-        let is_cursor = |&(&next, &param): &(&Value, &Value)| {
+        let creeps = |&(&next, &param): &(&Value, &Value)| {
             let ty = function.ty(param);
             let sum = function.producer(next).filter(|sum| sum.op == Op::Binary(Binary::Add) && sum.args[0] == param);
             let step = sum.and_then(|sum| function.as_constant(sum.args[1])).map(|step| ty.signed(step).unsigned_abs());
-            self.classes[param] == Class::Varying
-                && step.is_some_and(|step| step <= if ty == Type::B64 { 64 } else { 8 })
+            step.is_some_and(|step| step <= if ty == Type::B64 { 64 } else { 8 })
         };
-        edges.flat_map(|edge| edge.args.iter().zip(&function[header].params)).filter(is_cursor).map(|p| *p.1).collect()
+        let pairs = edges.flat_map(|edge| edge.args.iter().zip(&function[header].params));
+        let mut cursors: Vec<Value> = pairs.filter(creeps).map(|pair| *pair.1).collect();
+        let is_based = |inst: &&Instruction| {
+            inst.op == Op::Binary(Binary::Add)
+                && inst.args.iter().any(|a| self.classes[*a].is_uniform() && cursors.contains(a))
+        };
+        let based: Vec<Value> = function.instructions(header).filter(is_based).map(|inst| inst.results[0]).collect();
+        cursors.extend(based);
+        cursors.retain(|&cursor| self.classes[cursor] == Class::Varying);
+        cursors
     }
 
-    /// Whether lanes leave the loop at different times, and nothing in it needs them together.
-    fn may_go_solo(&self, header: Block) -> bool {
-        let (function, blocks) = (&self.function, self.flow.loop_blocks(header));
+    /// Whether nothing in the blocks needs lanes together, and what follows expects them to differ.
+    fn may_go_solo(&self, blocks: &[Block]) -> bool {
+        let function = &self.function;
         let is_private = |inst: &Instruction| match inst.op {
             Op::Load(access) | Op::Store(access) => access.order == Order::Weak && access.space != Space::Local,
             Op::Atomic(_, access) => access.space != Space::Local,
             op => op.is_pure(),
         };
-        let exits = || self.flow.exits(function, header);
-        blocks.iter().all(|&block| function.instructions(block).all(is_private))
-            && exits().any(|exit| self.schedule[exit].merges)
-            && exits().flat_map(|exit| &function[exit].params).all(|&param| self.classes[param] == Class::Varying)
+        let is_fit = |&exit: &Block| {
+            !self.flow.is_backward(blocks[0], exit)
+                && function[exit].params.iter().all(|&p| self.classes[p] == Class::Varying)
+        };
+        blocks.iter().all(|&block| self.wait_at(block).is_none() && function.instructions(block).all(is_private))
+            && self.exits(blocks).iter().all(is_fit)
     }
 
     fn gains(&self, header: Block, scattered: &EntitySet<Value>) -> bool {
