@@ -137,7 +137,7 @@ fn vector_add_compiles_to_contiguous_loads() {
     let assembly = printed(&["compile", "--block", "256", "--emit", "asm"], &program);
     assert!(assembly.contains("vaddps") && !assembly.contains("gather") && !assembly.contains("vaddss"), "{assembly}");
     let llvm = printed(&["compile", "--block", "256", "--emit", "llvm"], &program);
-    assert!(llvm.contains("load <32 x ") && !llvm.contains("gather"), "{llvm}");
+    assert!(llvm.contains("load volatile <16 x ") && !llvm.contains("gather"), "{llvm}");
 }
 
 #[test]
