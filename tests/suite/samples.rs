@@ -67,9 +67,9 @@ samples! {
     async_barrier atomics bad_handles bitonic_sort block_chain carved_arena cooperative_groups cub_algorithms
     device_assert device_heap device_reset divergent_loop driver_api early_return graph_capture graph_loop
     half_precision histogram host_handshake host_threads image_workspace local_arrays managed_memory math_functions
-    matrix_product nbody nested_conditions null_store old_binding peer_devices pinned_vector printf ray_tracer
-    recursion reduction rotated_image scan shared_event stencil streams symbols tensor_cores textures thrust_algorithms
-    two_processes untidy_exit vector_add virtual_call warp_lock warp_shuffles
+    matrix_product nbody nested_conditions null_store old_binding page_edges peer_devices pinned_vector printf
+    ray_tracer recursion reduction rotated_image scan shared_event stencil streams symbols tensor_cores textures
+    thrust_algorithms two_processes untidy_exit vector_add virtual_call warp_lock warp_shuffles
 }
 
 #[test]
