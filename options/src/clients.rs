@@ -30,6 +30,11 @@ const CLIENTS: &[Client] = &[
         variables: &[("CUPY_COMPILE_WITH_PTX", Value::Text("1")), ("CUPY_CACHE_DIR", Value::Cache)],
     },
     Client {
+        name: "cute-dsl",
+        // Its assembler is built in, out of the shim's reach.
+        variables: &[("CUTE_DSL_LINEINFO", Value::Text("1")), ("CUTE_DSL_CACHE_DIR", Value::ExistingCache)],
+    },
+    Client {
         name: "pycuda",
         // With line information its cubins keep their PTX.
         variables: &[

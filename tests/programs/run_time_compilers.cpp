@@ -94,6 +94,8 @@ void run(const std::string &image) {
     REQUIRE(image.substr(1, 3) == "ELF");
     CHECK(cuModuleLoadData(&module, image.data()));
     CHECK(cuModuleGetFunction(&kernel, module, "advance"));
+    // Generated launch code does this whatever the device.
+    CHECK(cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
     CHECK(cuMemAlloc(&values, sizeof results));
     CHECK(cuLaunchCooperativeKernel(kernel, 2, 1, 1, 1, 1, 1, 0, nullptr, arguments));
     CHECK(cuMemcpyDtoH(results, values, sizeof results));

@@ -25,6 +25,8 @@ const NOMINAL_REGISTERS: u32 = 32;
 pub(super) struct Choices {
     dynamic_shared: Option<u32>,
     carveout: Option<i32>,
+    /// A permission for launches with clusters. Generated code grants it on any device.
+    large_clusters: Option<bool>,
 }
 
 impl Choices {
@@ -32,6 +34,7 @@ impl Choices {
         Self {
             dynamic_shared: self.dynamic_shared.or(other.dynamic_shared),
             carveout: self.carveout.or(other.carveout),
+            large_clusters: self.large_clusters.or(other.large_clusters),
         }
     }
 }
@@ -164,6 +167,7 @@ impl<'a> KernelView<'a> {
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => self.max_dynamic_shared()?,
             CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => return Ok(self.choices.carveout.unwrap_or(-1)),
             CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET => self.info().tuning.needs_cluster.into(),
+            CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED => self.choices.large_clusters.unwrap_or(false).into(),
             _ => 0,
         };
         Ok(value as i32)
@@ -186,10 +190,10 @@ impl<'a> KernelView<'a> {
                 require((-1..=100).contains(&value), "the carve-out is a percentage, or -1")?;
                 choice.carveout = Some(value);
             }
+            CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED => choice.large_clusters = Some(value != 0),
             CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH
             | CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT
             | CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH
-            | CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
             | CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE
             | CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE => {
                 require(value == 0, "the device has only this attribute's default")?
