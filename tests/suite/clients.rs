@@ -2,8 +2,9 @@
 //! `cargo xtask conformance`.
 
 use std::path::Path;
+use std::process::Command;
 
-use understudy_testkit::{ENGINES, Nvcc, Product, Run, Tool, understudy};
+use understudy_testkit::{ENGINES, Nvcc, Product, Run, Tool, understudy, with_test_settings};
 
 use crate::messages::says_once;
 
@@ -36,6 +37,15 @@ fn cubins_run_when_the_compilers_are_opened_by_name() {
 #[test]
 fn cubins_run_when_the_compilers_are_opened_by_path() {
     compile_link_and_run(&[], &Tool::Cuda13.prefix().join("lib"));
+}
+
+#[test]
+fn the_bare_library_brings_the_shim_when_it_starts() {
+    let program = Nvcc::new("tests/programs/finds_shim.cpp").flags(["-cudart=none", "-lcuda"]).program();
+    let folder = tempfile::tempdir().unwrap();
+    understudy().arg("install").arg(folder.path()).run().expect_success();
+    let outcome = with_test_settings(&mut Command::new(program)).env("LD_LIBRARY_PATH", folder.path()).run();
+    assert_eq!(outcome.stdout, "before 0, after 1\n", "{outcome}");
 }
 
 #[test]

@@ -66,7 +66,8 @@ pub fn calling_files() -> Vec<String> {
 }
 
 /// Loads the library that has NVRTC and nvJitLink keep their PTX, if it lies beside this one. `run` preloads it. Loaded
-/// this late, it still serves those who look for the compilers among the process's symbols first, as cuda-bindings does.
+/// this late, it serves only those who have yet to look for a compiler, and look among the process's symbols first, as
+/// cuda-bindings does.
 pub fn load_compiler_shim() {
     use std::os::unix::ffi::OsStringExt;
 
