@@ -5,6 +5,7 @@ Tests run in pytest-xdist's workers, which makes a crash or a hang the failure o
 """
 
 import hashlib
+import re
 from pathlib import Path
 
 import pytest
@@ -61,8 +62,9 @@ class Recorder:
 
 
 def cause(report: pytest.TestReport | pytest.CollectReport) -> str:
-    """What the driver said, and the two ends of the exception."""
+    """What the driver said, and the last exception, since a suite may wrap it in an assertion."""
     crash = getattr(report.longrepr, "reprcrash", None)
     said = [line for line in report.capstderr.splitlines() if line.startswith("understudy: ")]
     text = crash.message if crash else str(report.longrepr)
-    return " ".join([*said[:1], text if len(text) < 500 else f"{text[:150]} ... {text[-350:]}"])
+    exceptions = re.findall(r"^[\w.]+(?:Error|Exception): .*", text, re.MULTILINE) or [text]
+    return " ".join([*said[:1], exceptions[-1][:400]])

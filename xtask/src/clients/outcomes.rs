@@ -1,7 +1,8 @@
 //! What a suite did, what we expect of it, and the difference.
 //!
 //! In a list of expected failures, a line that starts with `cause: ` explains the tests below it. A name without
-//! parameters in brackets stands for the test with any parameters.
+//! parameters in brackets stands for the test with any parameters. A line `saying: TEXT` stands for every test whose
+//! failure has that text, for a suite too large to list.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -22,7 +23,11 @@ enum Outcome {
 pub struct Outcomes(BTreeMap<String, (Outcome, String)>);
 
 /// Each entry's cause.
-pub struct Expected(BTreeMap<String, String>);
+#[derive(Default)]
+pub struct Expected {
+    tests: BTreeMap<String, String>,
+    texts: BTreeMap<String, String>,
+}
 
 #[derive(Default)]
 pub struct Verdict {
@@ -34,20 +39,27 @@ pub struct Verdict {
 
 impl Expected {
     pub fn parse(text: &str) -> Result<Self> {
-        let (mut entries, mut cause) = (BTreeMap::new(), None);
+        let (mut expected, mut cause) = (Self::default(), None);
         for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
-            match line.strip_prefix("cause: ") {
-                Some(new) => cause = Some(new),
-                None => {
-                    drop(entries.insert(line.into(), cause.with_context(|| format!("{line} has no cause"))?.into()))
-                }
+            if let Some(new) = line.strip_prefix("cause: ") {
+                cause = Some(new);
+                continue;
             }
+            let cause = cause.with_context(|| format!("{line} has no cause"))?.to_owned();
+            match line.strip_prefix("saying: ") {
+                Some(text) => expected.texts.insert(text.into(), cause),
+                None => expected.tests.insert(line.into(), cause),
+            };
         }
-        Ok(Self(entries))
+        Ok(expected)
     }
 
     fn entry(&self, test: &str) -> Option<(&String, &String)> {
-        self.0.get_key_value(test).or_else(|| self.0.get_key_value(test.split_once('[')?.0))
+        self.tests.get_key_value(test).or_else(|| self.tests.get_key_value(test.split_once('[')?.0))
+    }
+
+    fn entry_saying(&self, detail: &str) -> Option<(&String, &String)> {
+        self.texts.iter().find(|(text, _)| detail.contains(*text))
     }
 }
 
@@ -77,9 +89,9 @@ impl Outcomes {
     /// Only a whole run can tell that an entry names no test.
     pub fn judge(&self, expected: &Expected, is_whole: bool) -> Verdict {
         let mut verdict = Verdict::default();
-        let mut unused: BTreeSet<_> = expected.0.keys().filter(|_| is_whole).collect();
+        let mut unused: BTreeSet<_> = expected.tests.keys().filter(|_| is_whole).collect();
         for (test, (outcome, detail)) in &self.0 {
-            let entry = expected.entry(test);
+            let entry = expected.entry(test).or_else(|| expected.entry_saying(detail));
             match (outcome, entry) {
                 (Outcome::Skipped, _) => verdict.skipped += 1,
                 (Outcome::Passed, None) => verdict.passed += 1,
@@ -121,7 +133,8 @@ impl fmt::Display for Verdict {
 mod tests {
     use super::*;
 
-    const LIST: &str = "# A comment.\ncause: needs cuBLAS\ndot\nsum[2]\n\ncause: no registers\ncount\n";
+    const LIST: &str =
+        "# A comment.\ncause: needs cuBLAS\ndot\nsum[2]\nsaying: libcublas\n\ncause: no registers\ncount\n";
 
     fn judge(outcomes: &str, is_whole: bool) -> String {
         Outcomes::parse(outcomes).unwrap().judge(&Expected::parse(LIST).unwrap(), is_whole).to_string()
@@ -133,6 +146,12 @@ mod tests {
             judge("failed\tdot[1]\t\nfailed\tdot[2]\t\nfailed\tsum[1]\t\npassed\tsum[1]\t\n", false),
             "1 passed, 0 skipped, 2 failed as expected, 0 unexpected\n     2 needs cuBLAS"
         );
+    }
+
+    #[test]
+    fn a_failure_may_be_known_by_its_text() {
+        let verdict = judge("failed\tproduct\tcannot open libcublas.so\nfailed\tsort\twrong\npassed\tadd\t\n", false);
+        assert!(verdict.ends_with("1 unexpected\n     1 needs cuBLAS\nfails: sort: wrong"), "{verdict}");
     }
 
     #[test]

@@ -22,6 +22,7 @@ pub struct Suite {
     environment: &'static str,
     toolkit: Toolkit,
     tests: Tests,
+    variables: &'static [(&'static str, &'static str)],
     /// For pytest, beside the paths.
     options: &'static [&'static str],
     /// The paths of the whole suite.
@@ -53,6 +54,7 @@ pub const NUMBA_CUDA: Suite = Suite {
     environment: "numba-cuda",
     toolkit: Toolkit::Own,
     tests: Tests::Installed("numba_cuda/numba/cuda/tests"),
+    variables: &[],
     options: &[
         "-pnumba_fixtures",
         "--override-ini=consider_namespace_packages=true",
@@ -68,6 +70,7 @@ pub const CUPY: Suite = Suite {
     environment: "cupy",
     toolkit: Toolkit::Shared,
     tests: Tests::Archived { release: "cupy==14.2.0", parts: &["tests", "pyproject.toml"] },
+    variables: &[],
     options: &["-m", "not slow and not multi_gpu"],
     paths: &[
         "tests/cupy_tests/core_tests",
@@ -86,6 +89,8 @@ pub const PYCUDA: Suite = Suite {
     environment: "pycuda",
     toolkit: Toolkit::BuiltAgainst(PYCUDA_RELEASE),
     tests: Tests::Archived { release: PYCUDA_RELEASE, parts: &["test"] },
+    // Five tests fill a larger device, and need as much again on the host. On this one they skip themselves.
+    variables: &[("UNDERSTUDY_MEMORY", "4GiB")],
     options: &["--ignore=test/undistributed"],
     paths: &["test"],
     slice: (&["test/test_driver.py"], 30.0),
@@ -97,6 +102,7 @@ pub const CUDA_PYTHON: Suite = Suite {
     environment: "numba-cuda",
     toolkit: Toolkit::Own,
     tests: Tests::Ours,
+    variables: &[],
     options: &[],
     paths: &["."],
     slice: (&["."], 100.0),
@@ -126,6 +132,8 @@ impl Suite {
         if !matches!(self.tests, Tests::Installed(_)) {
             pytest.current_dir(&root);
         }
+        // The packages are installed uncompiled, and some tests give a new interpreter little time to import them.
+        pytest.env_remove("PYTHONDONTWRITEBYTECODE");
         pytest.env("PYTHONPATH", env::join_paths([&repository().join("tests/clients/plugins"), &session.sources])?);
         pytest.args(["-m", "pytest", "-p", "outcomes", "-p", "no:cacheprovider", "--quiet", "--tb=short"]);
         pytest.args(["-o", &format!("faulthandler_timeout={SECONDS_FOR_A_TEST}")]);
@@ -134,7 +142,7 @@ impl Suite {
         for (option, path) in [("rootdir", root), ("outcomes", session.outcomes()), ("settled", session.settled())] {
             pytest.arg(format!("--{option}={}", path.display()));
         }
-        let status = pytest.args(self.options).args(paths).status()?;
+        let status = pytest.envs(self.variables.iter().copied()).args(self.options).args(paths).status()?;
         // All passed, some failed, or none was left to run.
         ensure!(
             matches!(status.code(), Some(0 | 1 | 5)),
