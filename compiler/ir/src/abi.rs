@@ -24,7 +24,8 @@ pub const ROW_BYTES: u32 = 8 * LANES as u32;
 /// Compiled code may read, and write back unchanged, this far outside shared and local memory on behalf of idle lanes.
 pub const WINDOW_SLACK: u32 = 64 * 1024;
 
-/// The offset from [`Context::rows`] of the *stage*, where a load that compiled code cannot do in place is laid out for it.
+/// The offset from [`Context::rows`] of the *stage*, which stands in for the memory of an access that compiled code
+/// cannot do in place.
 pub const STAGE: u32 = 16 * ROW_BYTES;
 pub const STAGE_BYTES: u32 = 64 * ROW_BYTES;
 
@@ -41,9 +42,9 @@ pub struct Context {
     pub globals: u64,
     /// A `u32` that turns non-zero when the launch must end. Code reads it on backward edges, and returns.
     pub cancel: u64,
-    /// `fn(&mut Context, site: u32, mask: u32, places: Option<&[u32; LANES]>)`: executes that site for those lanes, with
-    /// its arguments and then its results at `rows`. With `places`, it also puts each lane's results side by side at
-    /// that offset in the [`STAGE`]. It does not return from a fault. A site of [`trap_site`] is always one.
+    /// `fn(&mut Context, site: u32, mask: u32, places: *const u32)`: executes that site for those lanes, with
+    /// its arguments and then its results at `rows`. Unless `places` is null, it also puts each lane's results side by side at
+    /// that lane's offset in the [`STAGE`]. It does not return from a fault. A site of [`trap_site`] is always one.
     pub execute: u64,
     pub rows: u64,
     /// For each warp, three `B32` rows: its threads' x, y and z.

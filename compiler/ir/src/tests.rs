@@ -188,6 +188,11 @@ fn a_warp_that_polls_as_one_keeps_its_values_uniform() {
 }
 
 #[test]
+fn the_scheduler_checks_a_barrier_whose_number_is_computed() {
+    assert_eq!(pace("shr.u32 %a, %t, 5; bar.sync %a;"), Pace::ByTurns);
+}
+
+#[test]
 fn a_barrier_that_counts_gives_the_whole_block_one_answer() {
     let body = "again: add.u32 %t, %t, 1; setp.lt.u32 %c, %t, %n; bar.red.or.pred %c, 0, %c; @%c bra again;";
     assert_eq!(pace(body), IN_STEP);

@@ -1,7 +1,7 @@
-//! Loads, stores and atomics, a warp at a time: the only Rust that uses a kernel's addresses.
+//! Loads, stores and atomics, a warp at a time, for whatever an engine cannot do as vectors.
 //!
-//! The interpreter comes here for every access, and compiled code for those that it cannot do as vectors. Alignment is
-//! always checked, and so are the bounds of shared and local memory. A bad global address faults under the guard.
+//! Alignment is always checked, and so are the bounds of shared and local memory. A bad global address faults under the
+//! guard.
 
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering, fence};
 

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use smallvec::SmallVec;
 use understudy_backend::FaultKind;
-use understudy_ir::{Function, Instruction, LANES, Op, Trap, Type, abi};
+use understudy_ir::{Function, Instruction, Op, Trap, Type, abi};
 
 use super::call::Call;
 use super::machine::{Machine, Outcome};
@@ -56,12 +56,7 @@ unsafe fn routine(machine: &Machine, site: &Site, mask: u32, rows: &[Row]) -> Ou
 }
 
 /// [`abi::Context::execute`]
-pub unsafe extern "C" fn execute_for_compiled(
-    machine: &mut Machine,
-    site: u32,
-    mask: u32,
-    places: Option<&[u32; LANES]>,
-) {
+pub unsafe extern "C" fn execute_for_compiled(machine: &mut Machine, site: u32, mask: u32, places: *const u32) {
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         let Some(site) = machine.sites.get(site as usize) else {
             let trap = Trap::ALL.iter().find(|&&trap| abi::trap_site(trap) == site).expect("the site exists");
@@ -76,11 +71,11 @@ pub unsafe extern "C" fn execute_for_compiled(
                 ..=9 => site.execute(machine, mask, &std::array::from_fn::<_, 9, _>(row)[..site.rows()]),
                 count => site.execute(machine, mask, &(0..count).map(row).collect::<SmallVec<[Row; 64]>>()),
             }?;
-            if let Some(places) = places {
+            if !places.is_null() {
                 let stage = first.add(abi::STAGE as usize);
                 for (index, lane) in (0..site.results.len()).flat_map(|i| lanes_of(mask).map(move |lane| (i, lane))) {
                     let value = row(site.args.len() + index).get(site.results[0], lane);
-                    Row(stage.add(places[lane] as usize)).set(site.results[0], index, value);
+                    Row(stage.add(*places.add(lane) as usize)).set(site.results[0], index, value);
                 }
             }
         }

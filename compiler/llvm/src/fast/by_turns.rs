@@ -45,8 +45,9 @@ fn emit_region<'c>(emitter: &Emitter<'_, 'c>, region: &Region, mask: Val<'c>) {
     }
     if let Some(answer) = region.answer() {
         let row = code.add_imm(frame, offset_of!(Parlour, answer) as i64);
-        let count = || Held::Linear(Linear::uniform(code, code.load(code.int_type(Type::B32), row, 4, false)));
-        warp.define(answer, if region.classes[answer].is_uniform() { count() } else { Held::Row(row) });
+        let count = || Held::Linear(Linear::uniform(code, runtime.load_lane(Type::B32, row, warp.first_lane())));
+        let held = if region.classes[answer].is_uniform() { count() } else { Held::Row(row) };
+        warp.define(answer, held);
     }
     region::emit(emitter, region, warp, frame, runtime.leave, &|warp, to| wait(emitter.plan, warp, frame, to));
 }

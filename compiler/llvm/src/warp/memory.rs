@@ -169,8 +169,7 @@ impl<'a, 'c> Warp<'a, 'c> {
         if let Some(results) = self.strip(transfer, base) {
             return results;
         }
-        let runs =
-            Runs::new(code, transfer, base, root.strides.map(|s| code.sign_extend(s, Type::B64)), class.may_wrap);
+        let runs = Runs::new(code, transfer, base, root.strides.map(|s| code.sign_extend(s, Type::B64)), class);
         let is_likely = class.strides[0].is_some();
         if transfer.is_store() {
             self.store(transfer, &runs, condition, is_likely)
@@ -233,7 +232,7 @@ impl<'a, 'c> Warp<'a, 'c> {
         let guess = Linear { strides: strides(ty), ..Linear::uniform(code, code.truncate(first, ty)) };
         let holds = code.all([holds, self.is_good(transfer, &guess, [transfer.offset; 2])]);
         let base = code.add_imm(self.in_space(transfer, code.sign_extend(guess.base, Type::B64)), transfer.offset);
-        let mut runs = Runs::new(code, transfer, base, strides(Type::B64), false);
+        let mut runs = Runs::new(code, transfer, base, strides(Type::B64), Affine::LANE);
         if transfer.is_store() {
             return self.store(transfer, &runs, holds, false);
         }

@@ -4,7 +4,7 @@
 //! is one access and a shuffle, and the runs may be any distance apart. At worst a run is one lane.
 
 use inkwell::IntPredicate;
-use understudy_ir::form::fast::LANE_BITS;
+use understudy_ir::form::fast::{Affine, LANE_BITS};
 use understudy_ir::{Instruction, LANES, Target, Type, Value};
 
 use super::Warp;
@@ -40,18 +40,21 @@ pub enum Idle {
 }
 
 impl<'c> Runs<'c> {
-    /// `base` and `strides` are 64-bit. Strides that are constants must be multiples of a lane's bytes. If lanes
-    /// `may_wrap`, two of a run share a place only where a stride of 0 says that they are equal even then.
+    /// `base` and `strides` are 64-bit. Strides that are constants must be multiples of a lane's bytes. If the
+    /// class says that lanes may wrap, two of a run share a place only where it has a stride of 0, which holds even then.
     pub fn new(
         code: &Code<'c>,
         transfer: Transfer,
         base: Val<'c>,
         strides: [Val<'c>; LANE_BITS],
-        may_wrap: bool,
+        class: Affine,
     ) -> Self {
         let (ty, bytes) = (transfer.ty, i64::from(transfer.bytes()));
         let (strides, mut offsets) = (&strides[..code.lanes.ilog2() as usize], vec![0i64]);
-        for stride in strides.iter().map_while(|&stride| constant_bits(stride)).map(|stride| stride as i64) {
+        let trusted = class.strides.iter().take_while(|stride| stride.is_some() || !class.may_wrap).count();
+        for stride in
+            strides.iter().take(trusted).map_while(|&stride| constant_bits(stride)).map(|stride| stride as i64)
+        {
             let span = offsets.iter().max().zip(offsets.iter().min()).map_or(0, |(most, least)| most - least);
             let dense = offsets.len() as i64 * bytes;
             let overlaps = stride != 0 && stride.unsigned_abs() <= span as u64;
@@ -59,7 +62,7 @@ impl<'c> Runs<'c> {
                 true => stride == dense,
                 false => stride.unsigned_abs() <= (2 * dense * MAX_SPARSENESS - bytes - span) as u64,
             };
-            if !fits || (overlaps && may_wrap) {
+            if !fits || (overlaps && class.may_wrap) {
                 break;
             }
             offsets.extend(offsets.clone().iter().map(|offset| offset + stride));

@@ -3,6 +3,7 @@
 use super::{Obstacle, Plan, Region, Schedule, Wait, reads_mutable};
 use crate::{Block, Instruction, Op, Terminator};
 use cranelift_entity::EntitySet;
+use rustc_hash::FxHashSet;
 
 impl Region {
     /// The blocks that `from` leads to by `step`, those included.
@@ -67,7 +68,7 @@ impl Plan {
         let is_for_all = |region: &Region, block: Block| {
             self.departure(region, block).is_none_or(|to| match self.regions[to.region].wait {
                 Some(Wait::Barrier(crate::Barrier::Arrive) | Wait::Poll | Wait::Meeting(_)) => false,
-                _ => region.function.as_constant(to.operands[1]) == Some(0),
+                _ => matches!([0, 1].map(|arg| region.function.as_constant(to.operands[arg])), [Some(_), Some(0)]),
             })
         };
         self.regions.iter().all(|region| {
@@ -83,15 +84,10 @@ impl Plan {
         }
         for first in (0..self.regions.len()).filter(|&first| before[first][1]) {
             // Lanes that have parted are together again after a barrier, if it is the only one that they can come to.
-            let (mut barriers, mut seen, mut work) = (Vec::new(), vec![first], vec![first]);
+            let (mut barriers, mut seen, mut work) = (Vec::new(), FxHashSet::default(), vec![first]);
             while let Some(from) = work.pop() {
-                for next in self.regions[from].successors() {
-                    if !seen.contains(&next) && !self.regions[next].follows_barrier() {
-                        seen.push(next);
-                        work.push(next);
-                    } else if !barriers.contains(&next) && self.regions[next].follows_barrier() {
-                        barriers.push(next);
-                    }
+                for next in self.regions[from].successors().filter(|&next| seen.insert(next)) {
+                    if self.regions[next].follows_barrier() { barriers.push(next) } else { work.push(next) }
                 }
             }
             let is_astray = self.regions[first].is_partial && self.regions[first].follows_barrier();

@@ -38,13 +38,15 @@ pub fn cut(mut function: Function, width: u32, doubtful: &FxHashSet<u32>) -> Res
         builder.terminate(Terminator::Return(values));
     }
 
+    let patient = cuts.without_tries(&function);
     let mut plan =
         Plan { regions: Vec::new(), carried: PrimaryMap::new(), pace: Pace::ByTurns, width, loses_lanes: true };
     let mut numbers: FxHashMap<Value, Carried> = FxHashMap::default();
     for cut in std::iter::once(None).chain(cuts.list.iter().map(Some)) {
         let start = cut.map_or(Function::ENTRY, |cut| cut.after);
         let inputs = live[start].iter().map(|&value| (value, variable(value), is_carried(&value)));
-        let extracted = extract(&function, &original, cut, cuts.tries, inputs);
+        let has_waited = cut.is_some_and(|cut| !matches!(cut.wait, Wait::Barrier(_)));
+        let extracted = extract(patient.as_ref().filter(|_| has_waited).unwrap_or(&function), &original, cut, inputs);
         allowance = allowance.checked_sub(extracted.all_instructions().count()).ok_or(Obstacle::TooLarge)?;
         let number = |&value: &Value| {
             *numbers.entry(value).or_insert_with(|| plan.carried.push((original.ty(value), Class::Unknown)))
@@ -80,7 +82,6 @@ fn extract(
     demoted: &Function,
     original: &Function,
     cut: Option<&Cut>,
-    tries: Variable,
     inputs: impl Iterator<Item = (Value, Variable, bool)>,
 ) -> Function {
     let mut region = Function::new(&demoted.name, &[], &[]);
@@ -96,11 +97,10 @@ fn extract(
         let variable = copier.variable(variable, builder.function);
         builder.set(variable, value);
     }
-    let answer = cut.and_then(|cut| cut.answer).map(|to| (to, builder.function.add_param(Function::ENTRY, Type::B32)));
-    let is_first_try = cut.is_none_or(|cut| matches!(cut.wait, Wait::Barrier(_)));
-    for (variable, value) in answer.into_iter().chain([(tries, builder.constant(Type::B1, is_first_try.into()))]) {
-        let variable = copier.variable(variable, builder.function);
-        builder.set(variable, value);
+    if let Some(answer) = cut.and_then(|cut| cut.answer) {
+        let param = builder.function.add_param(Function::ENTRY, Type::B32);
+        let variable = copier.variable(answer, builder.function);
+        builder.set(variable, param);
     }
     builder.jump(body);
     promote(&mut region);

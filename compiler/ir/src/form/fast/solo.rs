@@ -51,10 +51,11 @@ impl Region {
         (is_little && is_closed && blocks.contains(&second) && self.may_go_solo(blocks)).then_some(blocks)
     }
 
-    /// The other blocks that these lead to, each once.
+    /// The other blocks that a stretch leads to, each once.
     pub fn exits(&self, blocks: &[Block]) -> Vec<Block> {
         let mut exits: Vec<Block> = blocks.iter().flat_map(|&block| self.function.successors(block)).collect();
-        exits.retain(|exit| !blocks.contains(exit));
+        let inside = self.flow.position[blocks[0]]..=self.flow.position[blocks[blocks.len() - 1]];
+        exits.retain(|&exit| !inside.contains(&self.flow.position[exit]));
         exits.sort_unstable();
         exits.dedup();
         exits

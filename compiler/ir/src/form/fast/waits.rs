@@ -5,7 +5,7 @@
 //! is cut at each of them, and little is copied.
 
 use crate::analysis::{Flow, polling_blocks};
-use crate::{Barrier, Block, Builder, Compare, Function, Instruction, Op, Terminator, Type, Values, Variable};
+use crate::{Barrier, Block, Builder, Compare, Function, Instruction, Op, Terminator, Type, Value, Values, Variable};
 use rustc_hash::FxHashSet;
 
 /// How often a loop polls before it lets other threads run.
@@ -32,15 +32,16 @@ pub struct Cut {
     pub answer: Option<Variable>,
 }
 
+#[derive(Default)]
 pub struct Cuts {
     pub list: Vec<Cut>,
-    /// Must be true in code that should try to do without waiting.
-    pub tries: Variable,
+    /// The blocks that take their first edge if they can do without waiting.
+    tries: Vec<Block>,
 }
 
 /// `doubtful` has the sites of the warp operations that lanes may reach without their partners.
 pub fn isolate(function: &mut Function, doubtful: &FxHashSet<u32>) -> Cuts {
-    let mut cuts = Cuts { list: Vec::new(), tries: function.variables.push(Type::B1) };
+    let mut cuts = Cuts::default();
     cuts.polls(function);
     function.rewrite(|builder, inst| match inst.op {
         Op::Barrier(barrier) => Some(cuts.wait(builder, Wait::Barrier(barrier), Some(inst))),
@@ -51,6 +52,15 @@ pub fn isolate(function: &mut Function, doubtful: &FxHashSet<u32>) -> Cuts {
 }
 
 impl Cuts {
+    /// A copy of the function that never tries to do without waiting, if there is a place where it would.
+    pub fn without_tries(&self, function: &Function) -> Option<Function> {
+        let mut patient = (!self.tries.is_empty()).then(|| function.clone())?;
+        for &block in &self.tries {
+            patient[block].terminator = Terminator::Jump(patient[block].terminator.edges()[1].clone());
+        }
+        Some(patient)
+    }
+
     /// Ends the builder's block with a cut in place of `inst`, and gives that instruction's results.
     fn wait(&mut self, builder: &mut Builder, wait: Wait, inst: Option<&Instruction>) -> Values {
         let operand = |&arg| {
@@ -91,9 +101,8 @@ impl Cuts {
         inst.results.iter().map(|_| builder.get(result)).collect()
     }
 
-    fn try_if(&self, builder: &mut Builder, condition: crate::Value, yes: Block, no: Block) {
-        let (tries, never) = (builder.get(self.tries), builder.constant(Type::B1, 0));
-        let condition = builder.select(tries, condition, never);
+    fn try_if(&mut self, builder: &mut Builder, condition: Value, yes: Block, no: Block) {
+        self.tries.push(builder.block);
         builder.branch(condition, yes, no);
     }
 
@@ -122,7 +131,7 @@ impl Cuts {
     }
 
     /// Goes `back` at once for the first few times since `before`, and else leaves the builder in a new block.
-    fn count_polls(&self, builder: &mut Builder, before: Block, back: &Terminator) {
+    fn count_polls(&mut self, builder: &mut Builder, before: Block, back: &Terminator) {
         let (counter, zero) = (builder.new_variable(Type::B32), builder.constant(Type::B32, 0));
         Builder::new(builder.function, before).set(counter, zero);
         let count = builder.get(counter);
