@@ -71,20 +71,29 @@ impl<'c> Code<'c> {
         let by_zero = self.is(b, IntPredicate::EQ, 0);
         let by_minus_one = if signed { self.is(b, IntPredicate::EQ, -1) } else { self.like(by_zero, 0) };
         let divisor = self.select(self.or(by_zero, by_minus_one), self.like(b, 1), b);
-        let quotient = if length(a).is_some() && ty < Type::B64 && !divisor.into_vector_value().is_const() {
-            // x86 has no vector division of integers. A double's quotient of 32-bit integers truncates to theirs.
-            let (there, back) =
-                if signed { (Opcode::SIToFP, Opcode::FPToSI) } else { (Opcode::UIToFP, Opcode::FPToUI) };
-            let [x, y] = [a, divisor].map(|value| self.cast(there, value, self.float_type(Type::B64)));
-            self.cast(back, self.binary(Opcode::FDiv, x, y), self.int_type(ty))
-        } else {
-            self.binary(if signed { Opcode::SDiv } else { Opcode::UDiv }, a, divisor)
-        };
+        let quotient = self.quotient(signed, ty, a, divisor);
         let result = match op {
             Binary::DivS | Binary::DivU => self.select(by_minus_one, self.sub(self.like(a, 0), a), quotient),
             _ => self.sub(a, self.mul(quotient, divisor)),
         };
         self.select(by_zero, self.like(a, -1), result)
+    }
+
+    /// x86 has no vector division of integers, but a double's quotient of 32-bit integers truncates to theirs.
+    fn quotient(&self, signed: bool, ty: Type, a: Val<'c>, b: Val<'c>) -> Val<'c> {
+        let plain = || self.binary(if signed { Opcode::SDiv } else { Opcode::UDiv }, a, b);
+        if length(a).is_none() || b.into_vector_value().is_const() {
+            return plain();
+        }
+        if ty == Type::B64 {
+            // Most are indices, which would fit in 31 bits.
+            let is_small = self.is(self.union(self.or(a, b)), IntPredicate::ULE, i32::MAX.into());
+            let narrow = || self.quotient(true, Type::B32, self.truncate(a, Type::B32), self.truncate(b, Type::B32));
+            return self.either(is_small, || vec![self.zero_extend(narrow(), ty)], || vec![plain()])[0];
+        }
+        let (there, back) = if signed { (Opcode::SIToFP, Opcode::FPToSI) } else { (Opcode::UIToFP, Opcode::FPToUI) };
+        let [x, y] = [a, b].map(|value| self.cast(there, value, self.float_type(Type::B64)));
+        self.cast(back, self.binary(Opcode::FDiv, x, y), self.int_type(ty))
     }
 
     fn float(&self, op: Float, args: &[Val<'c>]) -> Val<'c> {

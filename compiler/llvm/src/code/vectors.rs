@@ -22,6 +22,11 @@ impl<'c> Code<'c> {
         built(self.builder.build_extract_element(vector.into_vector_value(), index.into_int_value(), ""))
     }
 
+    /// The bits that any element has.
+    pub fn union(&self, vector: Val<'c>) -> Val<'c> {
+        self.intrinsic("llvm.vector.reduce.or", &[vector.get_type()], &[vector]).expect("it has a result")
+    }
+
     pub fn shuffle(&self, vector: Val<'c>, indices: impl IntoIterator<Item = u32>) -> Val<'c> {
         self.shuffle_by(vector, vector, self.ints(Type::B32, indices.into_iter().map(u64::from)))
     }

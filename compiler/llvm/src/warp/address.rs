@@ -65,11 +65,9 @@ impl<'c> Warp<'_, 'c> {
         let first = code.extract(indices, code.u32(0));
         let expected =
             code.add(code.splat(first, code.lanes), code.ints(ty, (0..u64::from(code.lanes)).map(|l| l * step)));
-        let differences =
-            code.intrinsic("llvm.vector.reduce.or", &[indices.get_type()], &[code.xor(indices, expected)]);
         let last = code.add_imm(first, (step * (u64::from(code.lanes) - 1)) as i64);
         let stays = code.compare(if parts.is_signed { IntPredicate::SLT } else { IntPredicate::ULT }, first, last);
-        let agree = code.is(differences.expect("it has a result"), IntPredicate::EQ, 0);
+        let agree = code.is(code.union(code.xor(indices, expected)), IntPredicate::EQ, 0);
         Some([code.all([agree, stays]), self.address_at(parts, first)])
     }
 
