@@ -61,8 +61,11 @@ fn run_reports_a_program_that_cannot_start_as_a_shell_does() {
 #[test]
 fn a_flag_beats_its_variable_and_paths_become_absolute() {
     let mut run = understudy();
-    run.current_dir("/").env("UNDERSTUDY_ENGINE", "nonsense").args(["run", "--engine", "jit", "--cache-dir", "here"]);
-    assert_eq!(run.args(["printenv", "UNDERSTUDY_ENGINE", "UNDERSTUDY_CACHE_DIR"]).run().stdout, "jit\n/here\n");
+    let folder = tempfile::tempdir().unwrap();
+    let expected = format!("jit\n{}/here\n", folder.path().canonicalize().unwrap().display());
+    run.current_dir(&folder).env("UNDERSTUDY_ENGINE", "nonsense");
+    run.args(["run", "--engine", "jit", "--cache-dir", "here"]);
+    assert_eq!(run.args(["printenv", "UNDERSTUDY_ENGINE", "UNDERSTUDY_CACHE_DIR"]).run().stdout, expected);
 }
 
 #[test]
