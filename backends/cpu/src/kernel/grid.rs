@@ -25,6 +25,8 @@ use super::{Services, site};
 const STACK_FACTOR: u32 = 8;
 /// A GPU gives out shared memory in these units and checks no finer. NVIDIA's compiler widens loads into the slack.
 const SHARED_GRANULE: u32 = 128;
+/// However large the kernel, a block that has been interpreted for this long is a long one.
+const LONG_BLOCK_STEPS: u64 = 100 * SLICE_STEPS;
 
 pub struct Grid {
     executable: Arc<Executable>,
@@ -60,6 +62,8 @@ struct Block {
     /// Frames, then local memory, then shared memory.
     memory: Buffer,
     scheduler: Scheduler,
+    /// How many steps of it have been interpreted.
+    steps: u64,
     /// Which of the grid's variants it began by turns under, and so must go on with.
     by_turns: Option<Tier>,
 }
@@ -225,8 +229,12 @@ impl Grid {
     fn run_general(&self, worker: &mut Worker, mut is_new: bool) -> Outcome<Pause> {
         let program: &Program = self.prepared.program().ok_or_else(|| self.out_of_memory())?;
         let engines = &self.executable.engines;
-        let mut general: Option<Arc<Variant>> = None;
-        for slice in 1.. {
+        worker.block.steps = if is_new { 0 } else { worker.block.steps };
+        loop {
+            // A block that has by itself cost a compile asks for the general form, which it can change to on the way.
+            let is_long = worker.block.steps >= self.variant.compile_steps().min(LONG_BLOCK_STEPS);
+            let general = is_long.then(|| self.executable.variant(&self.prepared, None));
+            general.iter().for_each(|general| engines.charge(general, general.compile_steps()));
             let usable = |code: &&Code| matches!(code.entry, Entry::General(_));
             let code = self.best_code().map(|best| best.1).filter(usable).or_else(|| general.as_ref()?.code());
             let compiled =
@@ -234,16 +242,11 @@ impl Grid {
             let mut engine = General::new(program, compiled, SLICE_STEPS);
             let pause = self.schedule(worker, code, &mut engine, program.scratch_bytes, std::mem::take(&mut is_new))?;
             engines.charge(&self.variant, engine.steps());
+            worker.block.steps += engine.steps();
             if pause != Pause::OutOfFuel {
                 return Ok(pause);
             }
-            // A block that has by itself cost a compile asks for the general form, which it can change to on the way.
-            let spent = slice * SLICE_STEPS;
-            if general.is_none() && spent >= self.variant.compile_steps() {
-                engines.charge(general.insert(self.executable.variant(&self.prepared, None)), spent);
-            }
         }
-        unreachable!("the loop ends only by returning")
     }
 
     fn out_of_memory(&self) -> Box<Fault> {

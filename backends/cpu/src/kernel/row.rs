@@ -74,7 +74,14 @@ impl Row {
         unsafe { &mut *self.0.cast() }
     }
 
-    /// A row of predicates.
+    /// A row of predicates, which other threads may be reading too.
+    #[inline(always)]
+    pub unsafe fn predicates(self) -> u32 {
+        // SAFETY: the caller's promise.
+        unsafe { *self.0.cast() }
+    }
+
+    /// The same, for writing.
     #[inline(always)]
     pub unsafe fn mask<'a>(self) -> &'a mut u32 {
         // SAFETY: the caller's promise.
@@ -85,7 +92,7 @@ impl Row {
         // SAFETY: the caller's promise.
         unsafe {
             if ty == Type::B1 {
-                return (*self.mask() >> lane & 1).into();
+                return (self.predicates() >> lane & 1).into();
             }
             with_lane!(ty, T => self.lanes::<T>()[lane].bits())
         }

@@ -21,7 +21,7 @@ pub unsafe fn execute(_: &Machine, site: &Site, mask: u32, rows: &[Row]) -> Outc
                 let given = |lane: usize| if mask >> lane & 1 != 0 { values[lane] } else { 0 };
                 *results = sources.map(|source| given(source as usize % LANES));
             }
-            WarpOp::Ballot => *results = std::array::from_fn(|lane| partners(lane) & *rows[1].mask()),
+            WarpOp::Ballot => *results = std::array::from_fn(|lane| partners(lane) & rows[1].predicates()),
             WarpOp::Match => {
                 let values: [u64; LANES] = std::array::from_fn(|lane| rows[1].get(site.args[1], lane));
                 let equal = |lane: usize| {

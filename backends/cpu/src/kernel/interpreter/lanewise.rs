@@ -155,11 +155,11 @@ pub fn handler(op: Op, from: Type, to: Type) -> Versions<Handler> {
         }
         Op::Convert(op) => convert(op, from, to),
         Op::Select if to == Type::B1 => on_rows!(|to, condition, yes, no| {
-            let condition = *condition.mask();
+            let condition = condition.predicates();
             *to.mask() = *yes.mask() & condition | *no.mask() & !condition
         }),
         Op::Select => with_lane!(to, T => on_rows!(|to, condition, yes, no| {
-            select::<WIDE, T>(to.0.cast(), *condition.mask(), yes.0.cast(), no.0.cast())
+            select::<WIDE, T>(to.0.cast(), condition.predicates(), yes.0.cast(), no.0.cast())
         })),
         _ => unreachable!("`{op}` is not a primitive on lanes"),
     }
@@ -177,7 +177,7 @@ fn convert(op: Convert, from: Type, to: Type) -> Versions<Handler> {
         _ if from == Type::B1 => with_constant!(op, OP: Convert [ZeroExtend SignExtend] => {
             with_lane!(to, T => on_rows!(|to, a| {
                 let one = T::from_bits(eval::convert(OP, Type::B1, T::TYPE, 1));
-                select::<WIDE, T>(to.0.cast(), *a.mask(), [one; LANES].as_ptr(), [0; LANES].as_ptr())
+                select::<WIDE, T>(to.0.cast(), a.predicates(), [one; LANES].as_ptr(), [0; LANES].as_ptr())
             }))
         }),
         // Truncating and zero-extending both keep the bits that fit.

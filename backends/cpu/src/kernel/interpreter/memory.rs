@@ -117,8 +117,8 @@ impl<const MODE: u8, I: Lane, T: Lane, const LOADS: bool> Transfer<'_, MODE, I, 
     unsafe fn exchange(&self, lane: usize, at: *mut T) {
         // SAFETY: as in `span`.
         unsafe {
-            let value = &mut self.values.lanes_mut::<T>()[lane];
-            if LOADS { *value = at.read_volatile() } else { at.write_volatile(*value) }
+            let value = self.values.0.cast::<T>().add(lane);
+            if LOADS { value.write(at.read_volatile()) } else { at.write_volatile(value.read()) }
         }
     }
 

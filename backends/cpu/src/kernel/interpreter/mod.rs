@@ -203,7 +203,7 @@ impl Program {
                     End::Exit => return Ok(Stop { pcs: [abi::EXITED; 2], masks: [mask, 0], from: pc }),
                     End::Trap(trap) => return Err(warp.machine.trap(*trap, mask)),
                     End::Jump(edge) => edge,
-                    End::Branch(condition, [yes, no]) => match *warp.areas.row(*condition).mask() & mask {
+                    End::Branch(condition, [yes, no]) => match warp.areas.row(*condition).predicates() & mask {
                         0 => no,
                         taken if taken == mask => yes,
                         taken => {

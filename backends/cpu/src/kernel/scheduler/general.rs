@@ -104,11 +104,14 @@ impl Engine for General<'_> {
         let parts = || groups.iter().map(|group| (self.wait(group.pc), group.mask));
         // SAFETY: the caller's promise. Gathered rows have the site's types, and room for the widest.
         unsafe {
-            let mut gathered = if groups.len() > 1 { gather(&areas, parts()) } else { Vec::new() };
-            for (wait, mask) in parts() {
+            // A result may take the row of another group's argument, so all are gathered before any is written.
+            let copies = |(wait, _): (&Wait, u32)| gather(&areas, wait, parts());
+            let mut gathered: Vec<_> = if groups.len() > 1 { parts().map(copies).collect() } else { Vec::new() };
+            for (index, (wait, mask)) in parts().enumerate() {
                 let (WaitKind::Lanes(site) | WaitKind::Warp(site)) = &wait.kind else { unreachable!("not a barrier") };
                 let mut rows: SmallVec<[Row; 8]> = wait.operands.iter().map(|&at| areas.row(at)).collect();
-                for (row, copy) in rows[..site.args.len()].iter_mut().zip(&mut gathered) {
+                for (row, copy) in rows[..site.args.len()].iter_mut().zip(gathered.get_mut(index).into_iter().flatten())
+                {
                     *row = Row(copy.as_mut_ptr().cast());
                 }
                 site.execute(machine, lanes, &rows)?;
@@ -130,13 +133,14 @@ impl Engine for General<'_> {
     }
 }
 
-/// The arguments of partners that are at different instructions, as one set of rows.
-unsafe fn gather<'a>(areas: &Areas, parts: impl Iterator<Item = (&'a Wait, u32)>) -> Vec<[u64; LANES]> {
+/// The arguments of the lanes at `own` and at other instructions of its types, as one set of rows.
+unsafe fn gather<'a>(areas: &Areas, own: &Wait, parts: impl Iterator<Item = (&'a Wait, u32)>) -> Vec<[u64; LANES]> {
     const _: () = assert!(size_of::<[u64; LANES]>() == ROW_BYTES as usize);
-    let mut rows = Vec::new();
-    for (wait, mask) in parts {
-        let (WaitKind::Lanes(site) | WaitKind::Warp(site)) = &wait.kind else { continue };
-        rows.resize(rows.len().max(site.args.len()), [0; LANES]);
+    let (WaitKind::Lanes(site) | WaitKind::Warp(site)) = &own.kind else { return Vec::new() };
+    let is_alike =
+        |kind: &WaitKind| matches!(kind, WaitKind::Lanes(other) | WaitKind::Warp(other) if other.args == site.args);
+    let mut rows = vec![[0; LANES]; site.args.len()];
+    for (wait, mask) in parts.filter(|(wait, _)| is_alike(&wait.kind)) {
         for ((row, &ty), &operand) in rows.iter_mut().zip(&site.args).zip(&wait.operands) {
             // SAFETY: the operand has this type, and `row` has room for any.
             unsafe { blend(ty)(Row(row.as_mut_ptr().cast()), areas.row(operand), mask) };

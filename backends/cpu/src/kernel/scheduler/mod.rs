@@ -148,7 +148,8 @@ impl Scheduler {
             waits |= kind != Barrier::Arrive;
             if kind == Barrier::Count {
                 // SAFETY: as above.
-                barrier.count += (unsafe { *engine.argument(machine, group.pc, 2).mask() } & group.mask).count_ones();
+                barrier.count +=
+                    (unsafe { engine.argument(machine, group.pc, 2).predicates() } & group.mask).count_ones();
             }
         }
         let Some(id) = id else { return Ok(()) };
