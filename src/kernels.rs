@@ -17,7 +17,7 @@ pub struct Selection {
     pub file: PathBuf,
     /// Only the kernels whose name contains this text
     #[arg(long, value_name = "TEXT")]
-    kernel: Option<String>,
+    pub kernel: Option<String>,
     /// The block size that the kernels are launched with [default: any]
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_block)]
     pub block: Option<[u32; 3]>,

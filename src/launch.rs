@@ -87,13 +87,18 @@ pub struct Env {
 enum Format {
     /// export NAME='VALUE', for eval
     Shell,
-    /// NAME=VALUE, for $GITHUB_ENV or docker's --env-file
+    /// NAME=VALUE, for $GITHUB_ENV or docker's --env-file. It leaves PATH out, which a container has its own of
     Plain,
+    /// The folder that belongs on PATH, for $GITHUB_PATH
+    Path,
 }
 
 impl Env {
     pub fn print(self, out: &mut impl Write) -> Result<()> {
         let mut text = Vec::new();
+        if let Format::Path = self.format {
+            text.extend([library::folder(&self.settings.options)?.as_os_str().as_encoded_bytes(), b"\n"].concat());
+        }
         for (name, value) in variables(&self.settings)? {
             let value = value.as_encoded_bytes();
             match self.format {
@@ -101,6 +106,8 @@ impl Env {
                     let quoted = value.split(|&byte| byte == b'\'').collect::<Vec<_>>().join(&br"'\''"[..]);
                     text.extend([b"export ", name.as_bytes(), b"='", &quoted, b"'\n"].concat());
                 }
+                Format::Path => {}
+                Format::Plain if name == "PATH" => {}
                 Format::Plain => {
                     ensure!(!value.contains(&b'\n'), "{name} holds a line break, which the plain format cannot carry");
                     text.extend([name.as_bytes(), b"=", value, b"\n"].concat());
@@ -114,10 +121,13 @@ impl Env {
 fn variables(settings: &Settings) -> Result<Vec<(&'static str, OsString)>> {
     let options = &settings.options;
     let dir = library::folder(options)?;
+    // A folder that was copied by hand may have only the driver.
+    let mut preloaded = vec![library::COMPILERS.name, library::DRIVER.name];
+    preloaded.retain(|name| dir.join(name).exists());
     // Only a back end that needs PTX, and has no NVIDIA card behind it, may come between a program and NVIDIA's tools.
     let for_backend = match options.backend {
         Backend::Cpu => [
-            sys::loader_variables(&dir, &[library::COMPILERS.name, library::DRIVER.name])?,
+            sys::loader_variables(&dir, &preloaded)?,
             sys::build_variables(&dir).into(),
             clients::variables(&dir, library::cache_root(options).as_deref(), |name| env::var_os(name)),
         ],

@@ -8,9 +8,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use understudy_client::Cache;
 use understudy_options::Options;
+use understudy_options::message::say;
 
 use crate::sys;
 
@@ -76,9 +77,12 @@ impl Source {
         }
     }
 
-    /// Writes the libraries into `dir`, with `nvidia-smi` as a link to `command`.
-    fn copy_to(&self, dir: &Path, command: &Path) -> io::Result<()> {
-        fill(dir, command, |library, path| match self {
+    /// Writes the libraries into `dir`, with `nvidia-smi` as a link to `command`, but nothing under the `kept` names.
+    fn copy_to(&self, dir: &Path, command: &Path, kept: &[&str]) -> io::Result<()> {
+        let is_absent = |name: &&str| matches!(self, Self::Installed(home) if !home.join(name).exists());
+        let absent = [COMPILERS.name, NVML.name].into_iter().filter(is_absent);
+        let left_out: Vec<&str> = kept.iter().copied().chain(absent).collect();
+        fill(dir, command, &left_out, |library, path| match self {
             Self::Installed(home) => write_executable(path, &fs::read(home.join(library.name))?),
             Self::Built(deps) => write_executable(path, &fs::read(deps.join(library.built_name))?),
             Self::Embedded { .. } => write_executable(path, library.embedded),
@@ -100,13 +104,13 @@ pub fn folder(options: &Options) -> Result<PathBuf> {
         Source::Built(deps) => {
             let dir = deps.with_file_name("driver");
             let place = |library: &Library, path: &Path| link(path, &Path::new("../deps").join(library.built_name));
-            fill(&dir, &command, place).with_context(|| writing(&dir))?;
+            fill(&dir, &command, &[], place).with_context(|| writing(&dir))?;
             Ok(dir)
         }
         source @ Source::Embedded { digest } => {
             let extract = |root: &Path| {
                 let dir = root.join("drivers").join(digest);
-                source.copy_to(&dir, &command).with_context(|| writing(&dir)).map(|()| dir)
+                source.copy_to(&dir, &command, &[]).with_context(|| writing(&dir)).map(|()| dir)
             };
             // Containers often run as a user who has no home, or one that is read-only.
             let beside_cache = cache_root(options).and_then(|root| extract(&root).ok());
@@ -118,18 +122,17 @@ pub fn folder(options: &Options) -> Result<PathBuf> {
 /// Makes `dir` a whole product: the libraries, and the command as their compiler and as `nvidia-smi`.
 pub fn install(dir: &Path, out: &mut impl Write) -> Result<()> {
     let (source, dir) = (Source::find()?, std::path::absolute(dir)?);
-    let nvidias_names = [&DRIVER, &NVML].into_iter().flat_map(|library| [Some(library.name), library.link_name]);
-    for path in nvidias_names.flatten().chain([SMI]).map(|name| dir.join(name)) {
-        let is_foreign = fs::read(&path).is_ok_and(|present| !is_ours(&present));
-        ensure!(
-            !is_foreign,
-            "{} is another driver, or part of one, and is left alone: choose another folder",
-            path.display()
-        );
+    let is_foreign = |name: &&str| fs::read(dir.join(name)).is_ok_and(|present| !is_ours(&present));
+    if let Some(name) = [DRIVER.name].into_iter().chain(DRIVER.link_name).find(is_foreign) {
+        bail!("{} is another driver, and is left alone: choose another folder", dir.join(name).display());
+    }
+    let kept: Vec<&str> = [NVML.name, SMI].into_iter().chain(NVML.link_name).filter(is_foreign).collect();
+    for name in &kept {
+        say(format_args!("{} is not Understudy's, and is left alone", dir.join(name).display()));
     }
     let command = fs::read(env::current_exe()?)?;
     source
-        .copy_to(&dir, Path::new(COMMAND))
+        .copy_to(&dir, Path::new(COMMAND), &kept)
         .and_then(|()| write_executable(&dir.join(COMMAND), &command))
         .with_context(|| format!("cannot install into {}", dir.display()))?;
     let driver = DRIVER.name;
@@ -142,14 +145,22 @@ fn is_ours(file: &[u8]) -> bool {
     memchr::memmem::find(file, b"UNDERSTUDY_ENGINE").is_some()
 }
 
-/// Has `place` put each library into `dir`, and adds the links.
-fn fill(dir: &Path, command: &Path, place: impl Fn(&Library, &Path) -> io::Result<()>) -> io::Result<()> {
+/// Has `place` put each library into `dir`, and adds the links, but for the names that are left out.
+fn fill(
+    dir: &Path,
+    command: &Path,
+    left_out: &[&str],
+    place: impl Fn(&Library, &Path) -> io::Result<()>,
+) -> io::Result<()> {
     fs::create_dir_all(dir)?;
-    for library in ALL {
+    for library in ALL.into_iter().filter(|library| !left_out.contains(&library.name)) {
         place(library, &dir.join(library.name))?;
-        library.link_name.map_or(Ok(()), |name| link(&dir.join(name), Path::new(library.name)))?;
+        library
+            .link_name
+            .filter(|name| !left_out.contains(name))
+            .map_or(Ok(()), |name| link(&dir.join(name), Path::new(library.name)))?;
     }
-    link(&dir.join(SMI), command)
+    if left_out.contains(&SMI) { Ok(()) } else { link(&dir.join(SMI), command) }
 }
 
 fn write_executable(path: &Path, bytes: &[u8]) -> io::Result<()> {

@@ -48,6 +48,9 @@ pub fn inspect(selection: &Selection, out: &mut impl Write) -> Result<()> {
         Ok(())
     })?;
     survey.list_signs(out)?;
+    if let (Some(text), true) = (&selection.kernel, survey.total.is_empty()) {
+        bail!("no kernel in {} has `{}` in its name", Escaped(selection.file.display()), Escaped(text));
+    }
     survey.conclude(&selection.file, out)
 }
 

@@ -38,7 +38,11 @@ pub fn loader_variables(dir: &Path, preloaded: &[&str]) -> Result<Vec<Variable>>
 
 /// The variables that make a shell find the programs in `dir`, and a linker its libraries. CMake reads the first too.
 pub fn build_variables(dir: &Path) -> [Variable; 2] {
-    let mut programs = led_by("PATH", bytes(dir));
+    let mut programs = entries("PATH", b":", |_| false);
+    // A folder that is on the path already may hold other programs, which must not come to hide the user's.
+    if !programs.iter().any(|entry| entry == bytes(dir)) {
+        programs.insert(0, bytes(dir).to_vec());
+    }
     if env::var_os("PATH").is_none() {
         programs.push(DEFAULT_PATH.to_vec());
     }

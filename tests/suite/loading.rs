@@ -99,6 +99,35 @@ fn install_leaves_another_driver_alone() {
 }
 
 #[test]
+fn a_folder_with_only_the_driver_works_and_keeps_its_own_nvidia_smi() {
+    let (whole, bare) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    fs::write(whole.path().join("nvidia-smi"), "a stub").unwrap();
+    let outcome = understudy().arg("install").arg(whole.path()).run().expect_success();
+    assert!(outcome.stderr.contains("nvidia-smi is not Understudy's"), "{outcome}");
+    assert_eq!(fs::read_to_string(whole.path().join("nvidia-smi")).unwrap(), "a stub");
+
+    for name in ["libcuda.so.1", "understudy"] {
+        fs::rename(whole.path().join(name), bare.path().join(name)).unwrap();
+    }
+    let mut command = Command::new(bare.path().join("understudy"));
+    let (sample, path) = (Sample::named("vector_add"), format!("/usr/bin:{}", bare.path().display()));
+    sample.judge(with_test_settings(&mut command).arg("run").arg(sample.nvcc().program()).run());
+
+    let printed = |format| {
+        let mut command = Command::new(bare.path().join("understudy"));
+        with_test_settings(&mut command)
+            .env("PATH", &path)
+            .args(["env", "--format", format])
+            .run()
+            .expect_success()
+            .stdout
+    };
+    assert!(printed("shell").contains(&format!("export PATH='{path}'")));
+    assert!(!printed("plain").lines().any(|line| line.starts_with("PATH=")));
+    assert_eq!(printed("path"), format!("{}\n", bare.path().display()));
+}
+
+#[test]
 fn the_library_exports_the_table_and_nothing_else() {
     let mut nm = Command::new("nm");
     let symbols = nm.args(["--dynamic", "--defined-only"]).arg(library()).run().expect_success().stdout;
