@@ -14,8 +14,6 @@ enum Value {
     /// A folder of our own for the client's compiled code. What it built for a GPU has no PTX and would fail here, and
     /// what it builds for us should never reach a GPU.
     Cache,
-    /// The same, for a client that does not make the folder itself.
-    ExistingCache,
 }
 
 struct Client {
@@ -32,15 +30,12 @@ const CLIENTS: &[Client] = &[
     Client {
         name: "cute-dsl",
         // Its assembler is built in, out of the shim's reach.
-        variables: &[("CUTE_DSL_LINEINFO", Value::Text("1")), ("CUTE_DSL_CACHE_DIR", Value::ExistingCache)],
+        variables: &[("CUTE_DSL_LINEINFO", Value::Text("1")), ("CUTE_DSL_CACHE_DIR", Value::Cache)],
     },
     Client {
         name: "pycuda",
         // With line information its cubins keep their PTX.
-        variables: &[
-            ("PYCUDA_DEFAULT_NVCC_FLAGS", Value::Text("-lineinfo")),
-            ("PYCUDA_CACHE_DIR", Value::ExistingCache),
-        ],
+        variables: &[("PYCUDA_DEFAULT_NVCC_FLAGS", Value::Text("-lineinfo")), ("PYCUDA_CACHE_DIR", Value::Cache)],
     },
     Client {
         name: "triton",
@@ -64,8 +59,8 @@ pub fn variables(
             let value = match value {
                 Value::Text(text) => Some(text.into()),
                 Value::DriverFolder => Some(driver_folder.into()),
-                Value::Cache => cache(),
-                Value::ExistingCache => cache().filter(|folder| fs::create_dir_all(folder).is_ok()),
+                // Not every client makes the folder, and none copes with one that cannot be made.
+                Value::Cache => cache().filter(|folder| fs::create_dir_all(folder).is_ok()),
             };
             variables.extend(value.map(|value| (*name, value)));
         }

@@ -41,6 +41,20 @@ pub fn python() -> Result<PathBuf> {
     shell::find(&["python3", "python"]).context("Python 3 is not on the search path")
 }
 
+/// What the clients' pinned packages need of Python: its version, and its headers to build against.
+pub fn python_for_clients() -> Result<()> {
+    let holds = |check: &str| {
+        let script = format!("import os, sys, sysconfig; sys.exit(not ({check}))");
+        python().map(|python| shell::output(Command::new(python).args(["-c", &script])).is_some())
+    };
+    ensure!(holds("sys.version_info >= (3, 11)")?, "the clients' tests need Python 3.11 or later");
+    let _alone = lock(&tools_dir().join("apt"))?;
+    if !holds("os.path.exists(sysconfig.get_path('include') + '/Python.h')")? {
+        apt(&["python3-dev"]).context("the clients' tests need Python's headers: install them")?;
+    }
+    Ok(())
+}
+
 /// The package index that pip has been told to use in place of its default.
 pub fn pip_index() -> Option<String> {
     let configured =

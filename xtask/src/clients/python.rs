@@ -205,6 +205,7 @@ impl Environment {
         let requirements = repository().join("tests/clients").join(name).join("requirements.txt");
         let environment = Self(tools_dir().join("clients").join(name));
         let fill = |dir: &Path| {
+            install::python_for_clients()?;
             shell::run(Command::new(install::python()?).args(["-m", "venv", "--without-pip"]).arg(dir))?;
             shell::run(environment.pip()?.args(["--only-binary=:all:", "--requirement"]).arg(&requirements))?;
             complete(&environment)

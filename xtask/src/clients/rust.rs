@@ -36,7 +36,12 @@ pub const CUDARC: Suite = Suite {
     package: "cudarc",
     // Some tests need a second device.
     prepare: || Ok((install::nvcc()?, vec![("UNDERSTUDY_DEVICES", "2".into())])),
-    timed: &["test_multi_stream_concurrent_reads", "test_par_launch", "test_pinned_copy_is_faster"],
+    timed: &[
+        "test_default_pinned_host_reads_are_faster_than_write_combined",
+        "test_multi_stream_concurrent_reads",
+        "test_par_launch",
+        "test_pinned_copy_is_faster",
+    ],
 };
 
 pub const NNCOMBINATOR: Suite = Suite {
