@@ -126,7 +126,7 @@ fn variables(settings: &Settings) -> Result<Vec<(&'static str, OsString)>> {
     preloaded.retain(|name| dir.join(name).exists());
     // Only a back end that needs PTX, and has no NVIDIA card behind it, may come between a program and NVIDIA's tools.
     let for_backend = match options.backend {
-        Backend::Cpu => [
+        Backend::Cpu | Backend::Hip | Backend::Nvidia => [
             sys::loader_variables(&dir, &preloaded)?,
             sys::build_variables(&dir).into(),
             clients::variables(&dir, library::cache_root(options).as_deref(), |name| env::var_os(name)),

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, value_parser};
-use understudy_options::{Options, SETTINGS};
+use understudy_options::{Options, settings};
 
 pub struct Settings {
     /// What the flags and the environment say together.
@@ -16,14 +16,18 @@ pub struct Settings {
 
 impl Args for Settings {
     fn augment_args(command: Command) -> Command {
-        command.args(SETTINGS.iter().map(|setting| {
-            Arg::new(setting.flag)
+        command.args(settings().map(|setting| {
+            let flag = Arg::new(setting.flag)
                 .long(setting.flag)
                 .value_name(setting.value_name)
                 .value_parser(value_parser!(OsString))
                 .overrides_with(setting.flag)
                 .help_heading("Settings")
-                .help(format!("{} [env: {}]", setting.help, setting.variable))
+                .help(format!("{} [env: {}]", setting.help, setting.variable));
+            match setting.alone {
+                Some(value) => flag.num_args(0..=1).require_equals(true).default_missing_value(value),
+                None => flag,
+            }
         }))
     }
 
@@ -36,7 +40,7 @@ impl FromArgMatches for Settings {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let flag = |name| matches.get_one::<OsString>(name).cloned();
         let mut variables: Vec<_> =
-            SETTINGS.iter().filter_map(|setting| Some((setting.variable, flag(setting.flag)?))).collect();
+            settings().filter_map(|setting| Some((setting.variable, flag(setting.flag)?))).collect();
         let given =
             |name: &str| variables.iter().find(|(variable, _)| *variable == name).map(|(_, value)| value.clone());
         let options = Options::from_variables(|name| given(name).or_else(|| env::var_os(name)))

@@ -1,11 +1,13 @@
 //! Understudy's settings and its messages to the user.
 //!
-//! Every setting is one row of [`SETTINGS`]. The library reads the rows' variables and the command turns the same rows
+//! Every setting is one row of [`settings`]. The library reads the rows' variables and the command turns the same rows
 //! into flags, so the bare library can do all that the command can and the two cannot drift apart.
 
 #![forbid(unsafe_code)]
 
+pub mod checks;
 pub mod clients;
+pub mod layers;
 pub mod message;
 mod settings;
 pub mod tally;
@@ -15,7 +17,7 @@ use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-pub use settings::{BadValue, SETTINGS, Setting};
+pub use settings::{BadValue, Setting, settings};
 pub use values::{Backend, Bytes, ComputeCapability, CpuFeatures, Engine};
 
 /// What the user asked for. `None` leaves the choice to the part that knows the machine.
@@ -38,6 +40,8 @@ pub struct Options {
     pub cpu_features: Option<CpuFeatures>,
     /// Whether compiled kernels are named in a file for `perf`.
     pub perf_map: bool,
+    pub layers: layers::Layers,
+    pub checks: checks::Checks,
 }
 
 impl Default for Options {
@@ -53,6 +57,8 @@ impl Default for Options {
             compiler: None,
             cpu_features: None,
             perf_map: false,
+            layers: layers::Layers::default(),
+            checks: checks::Checks::default(),
         }
     }
 }
@@ -66,7 +72,7 @@ impl Options {
     /// Reads the variables that `lookup` knows. An empty one counts as unset, as CI templates often leave them so.
     pub fn from_variables(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Self, BadValue> {
         let mut options = Self::default();
-        for setting in SETTINGS {
+        for setting in settings() {
             if let Some(value) = lookup(setting.variable).filter(|value| !value.is_empty()) {
                 setting.apply(&mut options, &value)?;
             }

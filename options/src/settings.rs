@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use crate::message::Escaped;
 use crate::values::alternatives;
-use crate::{Bytes, ComputeCapability, Options};
+use crate::{Bytes, ComputeCapability, Options, checks, layers};
 
 const MAX_THREADS: u32 = 1024;
 const MAX_DEVICES: u32 = 16;
@@ -21,9 +21,11 @@ pub struct Setting {
     pub variable: &'static str,
     /// What stands for the value in a usage line.
     pub value_name: &'static str,
+    /// What the flag means by itself, if it may stand so. A value is then joined to it by `=`.
+    pub alone: Option<&'static str>,
     pub help: &'static str,
     /// Stores the value, or says which ones are good.
-    store: fn(&mut Options, &OsStr) -> Result<(), String>,
+    pub(crate) store: fn(&mut Options, &OsStr) -> Result<(), String>,
 }
 
 /// A value that a setting does not take.
@@ -49,18 +51,24 @@ impl Setting {
 }
 
 /// Every setting, in the order that help lists them.
-pub const SETTINGS: &[Setting] = &[
+pub fn settings() -> impl Iterator<Item = &'static Setting> {
+    [DEVICE, layers::SETTINGS, checks::SETTINGS].into_iter().flatten()
+}
+
+const DEVICE: &[Setting] = &[
     Setting {
         flag: "backend",
         variable: "UNDERSTUDY_BACKEND",
         value_name: "NAME",
-        help: "What runs the kernels: cpu",
+        alone: None,
+        help: "What runs the kernels: cpu, hip or nvidia [default: cpu]",
         store: |options, value| word(value).parse().map(|backend| options.backend = backend),
     },
     Setting {
         flag: "engine",
         variable: "UNDERSTUDY_ENGINE",
         value_name: "NAME",
+        alone: None,
         help: "auto (interpret a kernel until it is hot, then compile it), jit or interpreter [default: auto]",
         store: |options, value| word(value).parse().map(|engine| options.engine = engine),
     },
@@ -68,6 +76,7 @@ pub const SETTINGS: &[Setting] = &[
         flag: "threads",
         variable: "UNDERSTUDY_THREADS",
         value_name: "N",
+        alone: None,
         help: "Threads that run kernels [default: the cores that this process may use]",
         store: |options, value| count(value, MAX_THREADS).map(|threads| options.threads = Some(threads)),
     },
@@ -75,6 +84,7 @@ pub const SETTINGS: &[Setting] = &[
         flag: "devices",
         variable: "UNDERSTUDY_DEVICES",
         value_name: "N",
+        alone: None,
         help: "Devices that the program sees [default: 1]",
         store: |options, value| count(value, MAX_DEVICES).map(|devices| options.devices = devices),
     },
@@ -82,6 +92,7 @@ pub const SETTINGS: &[Setting] = &[
         flag: "memory",
         variable: "UNDERSTUDY_MEMORY",
         value_name: "SIZE",
+        alone: None,
         help: "Memory of each device, such as 8GiB [default: its share of 3/4 of what this process may use]",
         store: |options, value| {
             let size = Bytes::parse(&word(value)).filter(|size| *size >= MIN_MEMORY);
@@ -94,6 +105,7 @@ pub const SETTINGS: &[Setting] = &[
         flag: "cc",
         variable: "UNDERSTUDY_CC",
         value_name: "X.Y",
+        alone: None,
         help: "Compute capability that the device reports [default: 8.6]",
         store: |options, value| {
             let known = ComputeCapability::parse(&word(value));
@@ -105,6 +117,7 @@ pub const SETTINGS: &[Setting] = &[
         flag: "cache-dir",
         variable: "UNDERSTUDY_CACHE_DIR",
         value_name: "DIR",
+        alone: None,
         help: "Where compiled kernels are kept [default: understudy in the user's cache folder]",
         store: |options, value| path(value).map(|path| options.cache_dir = Some(path)),
     },
@@ -112,6 +125,7 @@ pub const SETTINGS: &[Setting] = &[
         flag: "compiler",
         variable: "UNDERSTUDY_COMPILER",
         value_name: "FILE",
+        alone: None,
         help: "The understudy executable that compiles kernels [default: the one beside the library]",
         store: |options, value| path(value).map(|path| options.compiler = Some(path)),
     },
@@ -119,6 +133,7 @@ pub const SETTINGS: &[Setting] = &[
         flag: "cpu-features",
         variable: "UNDERSTUDY_CPU_FEATURES",
         value_name: "NAME",
+        alone: None,
         help: "The newest instructions that kernels may use: baseline, avx2 or avx512 [default: all that the CPU has]",
         store: |options, value| word(value).parse().map(|features| options.cpu_features = Some(features)),
     },
@@ -126,17 +141,18 @@ pub const SETTINGS: &[Setting] = &[
         flag: "perf-map",
         variable: "UNDERSTUDY_PERF_MAP",
         value_name: "on|off",
+        alone: None,
         help: "Write /tmp/perf-PID.map, so that perf names compiled kernels [default: off]",
         store: |options, value| switch(value).map(|on| options.perf_map = on),
     },
 ];
 
 /// Case and surrounding blanks never matter in a value that is not a path.
-fn word(value: &OsStr) -> String {
+pub(crate) fn word(value: &OsStr) -> String {
     value.to_string_lossy().trim().to_ascii_lowercase()
 }
 
-fn switch(value: &OsStr) -> Result<bool, String> {
+pub(crate) fn switch(value: &OsStr) -> Result<bool, String> {
     match &*word(value) {
         "on" | "1" => Ok(true),
         "off" | "0" => Ok(false),
@@ -144,12 +160,12 @@ fn switch(value: &OsStr) -> Result<bool, String> {
     }
 }
 
-fn count(value: &OsStr, most: u32) -> Result<NonZeroU32, String> {
+pub(crate) fn count(value: &OsStr, most: u32) -> Result<NonZeroU32, String> {
     let count = word(value).parse().ok().filter(|count: &NonZeroU32| count.get() <= most);
     count.ok_or_else(|| format!("a whole number from 1 to {most}"))
 }
 
 /// Made absolute now, because the program may change its working directory before the path is used.
-fn path(value: &OsStr) -> Result<PathBuf, String> {
+pub(crate) fn path(value: &OsStr) -> Result<PathBuf, String> {
     std::path::absolute(value).map_err(|_| "a path".to_owned())
 }

@@ -7,6 +7,10 @@ use std::str::FromStr;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
     Cpu,
+    /// An AMD GPU.
+    Hip,
+    /// NVIDIA's own driver, to which every call is passed.
+    Nvidia,
 }
 
 /// How the CPU runs a kernel.
@@ -50,7 +54,7 @@ macro_rules! names {
     };
 }
 
-names!(Backend { Cpu = "cpu" });
+names!(Backend { Cpu = "cpu", Hip = "hip", Nvidia = "nvidia" });
 names!(Engine { Auto = "auto", Jit = "jit", Interpreter = "interpreter" });
 names!(CpuFeatures { Baseline = "baseline", Avx2 = "avx2", Avx512 = "avx512" });
 

@@ -2,12 +2,15 @@
 
 mod api;
 mod builds;
+mod checks;
 mod clients;
 mod command;
 mod conformance;
 mod differential;
+mod distribution;
 mod gpu_use;
 mod kernels;
+mod layers;
 mod loading;
 mod memory;
 mod messages;

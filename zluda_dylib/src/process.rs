@@ -87,6 +87,7 @@ fn open_backend(options: Options, visible: NonZeroU32) -> Result<Arc<dyn Backend
             let memory = Some(Bytes(understudy_cpu::describe(&options).memory_bytes));
             Ok(Arc::new(understudy_cpu::CpuBackend::new(&Options { devices: visible, memory, ..options })?))
         }
+        other => Err(Error::unsupported(format_args!("the back end `{other}`"))),
     }
 }
 

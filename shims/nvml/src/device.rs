@@ -43,7 +43,7 @@ impl Device {
     pub fn all() -> Result<Vec<Self>, BadValue> {
         let options = Options::from_env()?;
         let each = match options.backend {
-            Backend::Cpu => understudy_cpu::describe(&options),
+            Backend::Cpu | Backend::Hip | Backend::Nvidia => understudy_cpu::describe(&options),
         };
         let device = |index| Self {
             slot: Slot(index),

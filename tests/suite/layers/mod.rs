@@ -1,0 +1,1 @@
+//! Forwarding, and the layers that watch calls.
