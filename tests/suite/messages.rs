@@ -66,7 +66,10 @@ fn a_bad_setting_lists_the_good_values_in_the_command_and_in_the_bare_library() 
 fn without_a_compiler_jit_fails_and_auto_interprets() {
     let program = Sample::named("ray_tracer").nvcc().program();
     for (engine, succeeds) in [("jit", false), ("auto", true)] {
-        let outcome = understudy().args(["run", "--compiler", "/nonexistent", "--engine", engine]).arg(&program).run();
+        let mut run = understudy();
+        run.args(["run", "--compiler", "/nonexistent", "--engine", engine]).arg(&program);
+        // A picture of this size makes the kernel hot. Until then nobody looks for the compiler.
+        let outcome = run.args(["/dev/null", "320", "180", "16"]).run();
         assert_eq!(outcome.status.success(), succeeds, "{outcome}");
         says_once(&outcome, &["the compiler was not found at /nonexistent"]);
     }
