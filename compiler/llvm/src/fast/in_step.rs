@@ -8,7 +8,7 @@ use understudy_ir::{Binary, LANES, Op, Shape, Space, Special, Type, abi};
 
 use super::home::{Frame, Home};
 use super::{Emitter, region};
-use crate::code::{Code, Label, Val};
+use crate::code::{Code, Label, Val, constant_bits};
 use crate::runtime::{Runtime, field};
 use crate::warp::{Held, Linear, Warp};
 
@@ -63,7 +63,7 @@ pub fn emit<'c>(code: &Code<'c>, plan: &Plan, frame: &Frame<'c>, shape: Shape, e
     match warps_per_row(plan, shape) {
         None => run_blocks([code.u32(0), warps]),
         Some(step) => code.count(code.u32(0), code.binary(InstructionOpcode::UDiv, warps, code.u32(step)), |row| {
-            run_blocks([0, step.into()].map(|offset| code.add_imm(code.mul(row, code.u32(step)), offset)));
+            run_blocks([code.mul(row, code.u32(step)), code.u32(step)]);
         }),
     }
     code.leave();
@@ -83,12 +83,12 @@ fn warps_per_row(plan: &Plan, shape: Shape) -> Option<u32> {
 }
 
 impl<'c> Steps<'_, 'c> {
-    /// Takes a range of warps through a region, and then jumps to the next.
+    /// Takes `count` warps from `first` through a region, and then jumps to the next.
     fn region(
         &self,
         number: usize,
         block_x: Val<'c>,
-        [first, end]: [Val<'c>; 2],
+        [first, count]: [Val<'c>; 2],
         labels: &[Label<'c>],
         done: Label<'c>,
     ) {
@@ -106,7 +106,7 @@ impl<'c> Steps<'_, 'c> {
         }
         code.store(code.u32(NO_REGION), self.next_region, 4, false);
 
-        code.count(first, end, |number_of_warp| {
+        let run_warp = |number_of_warp| {
             let finished = code.label();
             let frame = self.emitter.frame.of_warp(runtime, number_of_warp);
             let mask = self.start_warp(number, number_of_warp, frame, finished);
@@ -118,7 +118,13 @@ impl<'c> Steps<'_, 'c> {
             }
             region::emit(&self.emitter, region, warp, frame, finished, &|warp, to| self.arrive(warp, frame, to));
             code.at(finished);
-        });
+        };
+        // Without a loop, LLVM can take what depends only on the warp out of the loop over blocks.
+        if constant_bits(count) == Some(1) {
+            run_warp(first)
+        } else {
+            code.count(first, code.add(first, count), run_warp)
+        }
 
         if region.successors().any(|next| next <= number) {
             runtime.poll_cancel(runtime.leave);
@@ -135,8 +141,7 @@ impl<'c> Steps<'_, 'c> {
         if code.lanes != LANES as u32 {
             runtime.set_field(field!(first_lane), code.and(first_thread, code.u32(LANES as u32 - 1)));
         }
-        let is_whole =
-            crate::code::constant_bits(self.threads).is_some_and(|threads| threads % u64::from(code.lanes) == 0);
+        let is_whole = constant_bits(self.threads).is_some_and(|threads| threads % u64::from(code.lanes) == 0);
         let left = code.sub(self.threads, first_thread);
         let all = code.all_lanes();
         let mut mask =

@@ -109,7 +109,32 @@ impl<'w, 'a, 'c> Lanes<'w, 'a, 'c> {
         if lanes.scale_aligns() {
             lanes.check(warp.first_lane(), lanes.is_aligned(parts.base));
         }
+        if lanes.is_checked_whole() {
+            let bad = code.and(code.pack(code.not(lanes.is_within(warp.vector(parts.index)))), warp.mask);
+            let first_bad = code.apply("llvm.cttz", &[bad, code.int(Type::B1, 0)]);
+            lanes.check(first_bad, code.is(bad, IntPredicate::EQ, 0));
+        }
         lanes
+    }
+
+    fn space(&self) -> Space {
+        self.inst.op.access().expect("it is an access").space
+    }
+
+    /// Whether all lanes' offsets in a window are checked at once, which halves the work for each.
+    fn is_checked_whole(&self) -> bool {
+        self.space().address_type() == Type::B32 && self.warp.lane.is_none()
+    }
+
+    /// Whether a 32-bit offset, or each of a vector, is aligned and within the access's window.
+    fn is_within(&self, offset: Val<'c>) -> Val<'c> {
+        let (warp, code) = (self.warp, self.warp.code);
+        let limit = warp.window(self.space()).map_or_else(|| warp.local_bytes(), |window| window.bytes);
+        let shift = i64::from(self.bytes.ilog2());
+        let elements = code.truncate(code.shr(limit, code.i64(shift)), Type::B32);
+        // Rotating makes a misaligned address a large one.
+        let element = code.apply("llvm.fshr", &[offset, offset, code.like(offset, shift)]);
+        code.compare(IntPredicate::ULT, element, code.shaped_like(elements, offset))
     }
 
     fn scale_aligns(&self) -> bool {
@@ -137,14 +162,13 @@ impl<'w, 'a, 'c> Lanes<'w, 'a, 'c> {
         let mut address = self.address(lane);
         let own_start = || code.add(warp.local_base(), code.mul(code.zero_extend(lane, Type::B64), warp.local_bytes()));
         let window = match access.space {
-            Space::Local => Some((own_start(), warp.local_bytes())),
-            space => warp.window(space).map(|window| (window.start, window.bytes)),
+            Space::Local => Some(own_start()),
+            space => warp.window(space).map(|window| window.start),
         };
-        if let Some((start, limit)) = window {
-            // Rotating makes a misaligned address a large one.
-            let shift = code.i64(self.bytes.ilog2().into());
-            let element = code.apply("llvm.fshr", &[address, address, shift]);
-            self.check(lane, code.compare(IntPredicate::ULT, element, code.shr(limit, shift)));
+        if let Some(start) = window {
+            if !self.is_checked_whole() {
+                self.check(lane, self.is_within(code.truncate(address, Type::B32)));
+            }
             address = code.add(start, address);
         } else if !self.scale_aligns() {
             self.check(lane, self.is_aligned(address));

@@ -1,7 +1,7 @@
 //! Warp operations in the fast form, where all the lanes that will take part are the active ones.
 
 use inkwell::IntPredicate;
-use understudy_ir::{Instruction, LANES, Type, WarpOp};
+use understudy_ir::{Instruction, LANES, Target, Type, WarpOp};
 
 use super::Warp;
 use crate::code::{Val, length};
@@ -39,8 +39,13 @@ impl<'c> Warp<'_, 'c> {
     }
 
     /// Permutes each part of `values` for each part of the result, and keeps what came from the right one.
-    fn permute(&self, values: Val<'c>, sources: Val<'c>) -> Val<'c> {
+    pub(super) fn permute(&self, values: Val<'c>, sources: Val<'c>) -> Val<'c> {
         let code = self.code;
+        if code.target == Target::Avx512 {
+            let [low, high] = [0, 16].map(|at| code.shuffle(values, at..at + 16));
+            let pick = |sources| code.intrinsic("llvm.x86.avx512.vpermi2var.d.512", &[], &[low, sources, high]);
+            return code.by_pieces(sources, 16, |sources| pick(sources).expect("it has a result"));
+        }
         let parts =
             |whole: Val<'c>| (0..LANES as u32).step_by(PART as usize).map(move |at| code.shuffle(whole, at..at + PART));
         let pick = |sources: Val<'c>| {

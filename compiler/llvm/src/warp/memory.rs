@@ -6,7 +6,7 @@
 
 use inkwell::{AtomicOrdering, IntPredicate};
 use understudy_ir::form::fast::Affine;
-use understudy_ir::{Access, Binary, Block, Instruction, LANES, Op, Order, Space, Trap, Type, Value, abi};
+use understudy_ir::{Access, Binary, Block, Instruction, LANES, Op, Order, Space, Target, Trap, Type, Value, abi};
 
 use super::runs::{Idle, Runs};
 use super::{Linear, Warp};
@@ -238,11 +238,38 @@ impl<'a, 'c> Warp<'a, 'c> {
         }
         let is_readable = code.or(self.may_read_idle(transfer), self.stays_in_pages(&runs).0);
         let gather = || {
-            self.by_lanes_to_rows(inst);
+            self.gather_to_row(transfer);
             vec![self.runtime.row(1)]
         };
         runs.addresses = code.either(code.all([holds, is_readable]), || runs.addresses.clone(), gather);
         self.load_runs(&runs, inst)
+    }
+
+    /// Does a load of one value into row 1. Lanes often swap words within one row of shared memory, as in a butterfly, and
+    /// AVX-512 picks among so many words in one instruction.
+    fn gather_to_row(&self, transfer: Transfer) {
+        const ROW_BYTES: i64 = 4 * LANES as i64;
+        let (code, inst) = (self.code, transfer.inst);
+        let may_pick = code.target == Target::Avx512 && transfer.ty == Type::B32 && code.lanes == LANES as u32;
+        let Some(window) = self.window(transfer.access.space).filter(|_| may_pick) else {
+            return self.by_lanes_to_rows(inst);
+        };
+        let offsets = self.vector(inst.args[0]);
+        let start = code.and(code.extract(offsets, code.u32(0)), code.like(code.u32(0), -ROW_BYTES));
+        let within = code.xor(offsets, code.splat(start, code.lanes));
+        let strays = code.pack(code.is(code.and(within, code.like(within, !(ROW_BYTES - 4))), IntPredicate::NE, 0));
+        let start = code.zero_extend(start, Type::B64);
+        let fits = code.compare(IntPredicate::ULE, code.add_imm(start, ROW_BYTES), window.bytes);
+        let pick = || {
+            let row = code.load(code.vector_type(Type::B32, code.lanes), code.add(window.start, start), 4, false);
+            let picked = self.permute(row, code.shr(within, code.like(within, 2)));
+            self.runtime.store_row(Type::B32, picked, self.runtime.row(1), None);
+            Vec::new()
+        };
+        code.either(code.all([fits, code.is(code.and(strays, self.mask), IntPredicate::EQ, 0)]), pick, || {
+            self.by_lanes_to_rows(inst);
+            Vec::new()
+        });
     }
 
     /// Whether the addresses of idle lanes are known to be readable, or there are none.

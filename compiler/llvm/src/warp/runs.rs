@@ -16,6 +16,8 @@ const MAX_SPARSENESS: i64 = 4;
 
 /// The size of a line of the cache.
 const LINE_BYTES: u32 = 64;
+/// How far ahead of a stream its lines are asked for.
+const LOOK_AHEAD: u32 = 8 * LINE_BYTES;
 /// No system has smaller pages.
 const PAGE_BYTES: i64 = 4096;
 
@@ -156,6 +158,18 @@ impl<'c> Warp<'_, 'c> {
         }
     }
 
+    /// Asks early for the lines that a later warp will want, if the kernel streams. The work between two warps' accesses
+    /// keeps a CPU from running that far ahead by itself. Those without AVX-512 were no faster for it.
+    fn look_ahead(&self, runs: &Runs, address: Val<'c>) {
+        let code = self.code;
+        let streams = runs.is_global && !self.is_in_loop && runs.is_contiguous() && runs.bytes() >= LINE_BYTES;
+        for at in (0..runs.bytes()).step_by(LINE_BYTES as usize).filter(|_| streams && code.target == Target::Avx512) {
+            let (ahead, [read, keep, data]) =
+                (code.add_imm(address, (LOOK_AHEAD + at).into()), [0, 3, 1].map(|n| code.u32(n)));
+            code.intrinsic("llvm.prefetch", &[code.pointer_type()], &[code.pointer(ahead), read, keep, data]);
+        }
+    }
+
     /// Whether each lane has a `float4` somewhere by itself.
     fn has_lone_quads(&self, runs: &Runs) -> bool {
         runs.ty == Type::B32 && runs.values == 4 && runs.lanes() == 1 && self.code.lanes >= 8 && !runs.volatile
@@ -186,6 +200,7 @@ impl<'c> Warp<'_, 'c> {
                 }
                 continue;
             }
+            self.look_ahead(runs, address);
             let (piece, volatile) = self.pieces(runs);
             let load = |at: u32| {
                 code.load(code.vector_type(runs.ty, piece), code.add_imm(address, (at * align).into()), align, volatile)
@@ -232,6 +247,7 @@ impl<'c> Warp<'_, 'c> {
         for (run, (&address, &data)) in (0..).zip(runs.addresses.iter().zip(data)) {
             match idle {
                 None => {
+                    self.look_ahead(runs, address);
                     let (piece, volatile) = self.pieces(runs);
                     for at in (0..runs.elements()).step_by(piece as usize) {
                         code.store(
