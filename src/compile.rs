@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use understudy_client::Compiler;
-use understudy_ir::{Kernel, Request, Target};
+use understudy_ir::amd::Gpu;
+use understudy_ir::{Request, Shape, Target};
 use understudy_options::CpuFeatures;
 use understudy_options::message::say;
 
@@ -27,7 +28,7 @@ enum Stage {
     Ir,
     /// LLVM's IR, after optimisation
     Llvm,
-    /// Assembly for this machine
+    /// Assembly for this machine, or for the AMD GPU
     Asm,
 }
 
@@ -52,12 +53,13 @@ impl Tally {
 impl Compile {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let (tally, compiler) = (Tally::default(), Compiler::new(&self.selection.settings.options));
+        let gpu = self.selection.gpu()?;
         self.selection.for_each_module(|module| {
             match (tally.unless_failed(module), self.emit) {
                 (None, _) => {}
-                (Some(module), None) => self.fill_cache(&module, &compiler, &tally),
+                (Some(module), None) => self.fill_cache(&module, gpu, &compiler, &tally),
                 (Some(module), Some(stage)) => {
-                    let listings = module.kernels.iter().map(|&index| self.listing(module.prepare(index)?, stage));
+                    let listings = module.kernels.iter().map(|&index| self.listing(&module, gpu, index, stage));
                     for listing in listings.filter_map(|listing| tally.unless_failed(listing)) {
                         writeln!(out, "{listing}")?;
                     }
@@ -74,8 +76,14 @@ impl Compile {
         Ok(())
     }
 
-    /// What the library will ask for when it launches `kernel`, the best first.
-    fn requests(&self, kernel: Kernel) -> Result<Vec<Request>> {
+    /// What the library will ask for when it launches a kernel, the best first.
+    fn requests(&self, module: &Module, gpu: Option<Gpu>, index: usize) -> Result<Vec<Request>> {
+        if let Some(gpu) = gpu {
+            let shapes =
+                self.selection.block.map_or(vec![Shape::Linear, Shape::Any], |block| vec![Shape::Exact(block)]);
+            return shapes.into_iter().map(|shape| Ok(module.prepare_for(gpu, index, shape)?.request)).collect();
+        }
+        let kernel = module.prepare(index)?;
         // A named target need not be this machine's: the cache may be meant for another.
         let target = match self.selection.settings.options.cpu_features {
             None => Target::host(),
@@ -88,20 +96,21 @@ impl Compile {
         Ok(shapes.into_iter().map(|shape| Request { target, shape, kernel: kernel.clone() }).collect())
     }
 
-    fn listing(&self, kernel: Kernel, stage: Stage) -> Result<String> {
+    fn listing(&self, module: &Module, gpu: Option<Gpu>, index: usize, stage: Stage) -> Result<String> {
         let list = match stage {
-            Stage::Ir => return Ok(kernel.to_string()),
+            Stage::Ir if gpu.is_none() => return Ok(module.prepare(index)?.to_string()),
+            Stage::Ir => |request: &Request| Ok(request.kernel.to_string()),
             Stage::Llvm => jit::llvm_ir,
             Stage::Asm => jit::assembly,
         };
-        list(&self.requests(kernel)?[0]).map_err(|error| anyhow!(error))
+        list(&self.requests(module, gpu, index)?[0]).map_err(|error| anyhow!(error))
     }
 
-    fn fill_cache(&self, module: &Module, compiler: &Compiler, tally: &Tally) {
+    fn fill_cache(&self, module: &Module, gpu: Option<Gpu>, compiler: &Compiler, tally: &Tally) {
         let compile = |index: usize| {
             let mut count = &tally.cached;
             let name = &module.program.kernels()[index].name;
-            for request in self.requests(module.prepare(index)?)?.iter().map(Request::to_bytes) {
+            for request in self.requests(module, gpu, index)?.iter().map(Request::to_bytes) {
                 if compiler.cached(&request).is_none() {
                     compiler.compile(&request, name).with_context(|| format!("cannot compile kernel `{name}`"))?;
                     count = &tally.compiled;

@@ -8,8 +8,12 @@ use understudy_ir::form::fast::Plan;
 use crate::kernels::Selection;
 use crate::{counted, package};
 
+const TURNS: &str = "its lanes may wait for one another, and so take turns";
+
 pub fn run(selection: &Selection, out: &mut impl Write) -> Result<()> {
+    let gpu = selection.gpu()?;
     if package::is_package(&selection.file) {
+        ensure!(gpu.is_none(), "a wheel or a folder can be inspected only for the CPU");
         return package::inspect(selection, out);
     }
     let (mut good, mut bad, mut unreadable) = (0, 0, 0);
@@ -23,7 +27,14 @@ pub fn run(selection: &Selection, out: &mut impl Write) -> Result<()> {
         };
         for &index in &module.kernels {
             let name = &module.program.kernels()[index].name;
-            let form = module.prepare(index).map(|kernel| Plan::new(kernel.entry(), selection.shape()).err());
+            let form = match gpu {
+                Some(gpu) => {
+                    module.prepare_for(gpu, index, selection.shape()).map(|it| it.takes_turns.then(|| TURNS.into()))
+                }
+                None => module
+                    .prepare(index)
+                    .map(|kernel| Some(Plan::new(kernel.entry(), selection.shape()).err()?.to_string())),
+            };
             *if form.is_ok() { &mut good } else { &mut bad } += 1;
             match form {
                 Ok(None) => writeln!(out, "fast     {name}")?,

@@ -4,8 +4,10 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use understudy_ir::amd::{self, Gpu, Lowered};
 use understudy_ir::lower::Program;
 use understudy_ir::{Kernel, Shape};
+use understudy_options::Backend;
 use understudy_options::message::Escaped;
 use understudy_ptx::image;
 
@@ -21,6 +23,9 @@ pub struct Selection {
     /// The block size that the kernels are launched with [default: any]
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_block)]
     pub block: Option<[u32; 3]>,
+    /// With --backend hip, the AMD GPU that the code is for, such as gfx1100 [default: this machine's first]
+    #[arg(long, value_name = "GPU")]
+    target: Option<Gpu>,
     #[command(flatten)]
     pub settings: Settings,
 }
@@ -49,9 +54,29 @@ impl Module {
         understudy_ir::prepare(&mut kernel).with_context(|| format!("internal error in kernel `{}`", kernel.name))?;
         Ok(kernel)
     }
+
+    /// The same for an AMD GPU, with CUDA's default stack.
+    pub fn prepare_for(&self, gpu: Gpu, kernel: usize, shape: Shape) -> Result<Lowered> {
+        let lowered = amd::lower(self.program.lower(kernel)?, gpu, shape, 0);
+        lowered.with_context(|| format!("kernel `{}` cannot run", Escaped(&self.program.kernels()[kernel].name)))
+    }
 }
 
 impl Selection {
+    /// The GPU to make code for, unless it is for the CPU.
+    pub fn gpu(&self) -> Result<Option<Gpu>> {
+        let options = &self.settings.options;
+        match (options.backend, self.target) {
+            (Backend::Hip, None) => match understudy_hip::describe(options) {
+                Ok(devices) => Ok(Some(devices[0].gpu)),
+                Err(error) => bail!("{error}. To do without a GPU, name one with --target"),
+            },
+            (Backend::Hip, named) => Ok(named),
+            (_, None) => Ok(None),
+            (_, Some(_)) => bail!("--target names an AMD GPU, and so needs --backend hip"),
+        }
+    }
+
     /// The file's modules, each of which may fail by itself. They are read one at a time, as libraries can be huge.
     pub fn for_each_module(&self, mut visit: impl FnMut(Result<Module>) -> Result<()>) -> Result<()> {
         let name = Escaped(self.file.display());

@@ -24,8 +24,6 @@ use std::{env, io};
 use clap::Parser;
 use understudy_options::message::say;
 
-use settings::Settings;
-
 #[derive(Parser)]
 #[command(name = "understudy", version, about)]
 enum Command {
@@ -46,11 +44,11 @@ enum Command {
     /// Show or clear the cache of compiled kernels
     Cache(cache::Arguments),
     /// Say what works on this machine
-    Doctor(Settings),
+    Doctor(doctor::Doctor),
     #[command(name = understudy_client::SUBCOMMAND, hide = true)]
     CompilerProcess,
-    #[command(name = doctor::SELF_TEST, hide = true)]
-    SelfTest { library: PathBuf },
+    #[command(name = doctor::TRIAL, hide = true)]
+    Trial(doctor::Trial),
 }
 
 fn main() -> ExitCode {
@@ -67,8 +65,8 @@ fn main() -> ExitCode {
         Command::Inspect(selection) => inspect::run(&selection, out),
         Command::Compile(compile) => compile.run(out),
         Command::Cache(arguments) => arguments.run(out),
-        Command::Doctor(settings) => doctor::run(&settings, out),
-        Command::SelfTest { library } => doctor::self_test(&library),
+        Command::Doctor(doctor) => doctor.run(out),
+        Command::Trial(trial) => trial.run(out),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // A reader that has seen enough, such as `head`, needs no message.

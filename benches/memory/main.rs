@@ -3,58 +3,21 @@
 //! A figure is the best of many rounds, in which the two take turns. The first table is repeated with a million
 //! allocations alive, which should cost at most twice as much.
 
+#[path = "../calls/mod.rs"]
+mod calls;
 #[path = "../report/mod.rs"]
 mod report;
 
 use std::hint::black_box;
 use std::ptr::null_mut;
-use std::time::{Duration, Instant};
 
 use cuda_types::*;
-use understudy_testkit::{Driver, check};
+use understudy_testkit::Driver;
+
+use calls::{EMPTY_KERNEL, Row, compare, cu};
 
 const KIB: usize = 1 << 10;
 const LARGE: usize = 64 << 20;
-/// Short enough that some rounds are not interrupted, even on a busy machine.
-const ROUND: Duration = Duration::from_micros(200);
-const EACH_ROW: Duration = Duration::from_millis(700);
-
-const EMPTY_KERNEL: &std::ffi::CStr = c".version 7.0\n.target sm_50\n.address_size 64\n.entry empty() { ret; }";
-
-/// Calls the driver and expects success.
-macro_rules! cu {
-    ($driver:ident.$name:ident($($argument:expr),*)) => {
-        // SAFETY: every pointer here is to a live buffer of the size that the call is given.
-        check(unsafe { $driver.$name($($argument),*) })
-    };
-}
-
-/// Seconds for one call of `body`.
-fn round(body: &mut impl FnMut()) -> f64 {
-    let (started, mut calls, mut batch) = (Instant::now(), 0, 1);
-    while started.elapsed() < ROUND {
-        (0..batch).for_each(|_| body());
-        (calls, batch) = (calls + batch, batch + batch / 4 + 1);
-    }
-    started.elapsed().as_secs_f64() / f64::from(calls)
-}
-
-struct Row {
-    name: &'static str,
-    ours: f64,
-    peer_name: &'static str,
-    peer: f64,
-}
-
-fn compare(name: &'static str, mut ours: impl FnMut(), peer_name: &'static str, mut peer: impl FnMut()) -> Row {
-    let start = Row { name, ours: f64::INFINITY, peer_name, peer: f64::INFINITY };
-    let started = Instant::now();
-    (0..).take_while(|_| started.elapsed() < EACH_ROW).fold(start, |row, _| Row {
-        ours: row.ours.min(round(&mut ours)),
-        peer: row.peer.min(round(&mut peer)),
-        ..row
-    })
-}
 
 fn allocate(driver: &Driver, bytes: usize) -> CUdeviceptr {
     let mut pointer = 0;

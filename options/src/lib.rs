@@ -40,6 +40,8 @@ pub struct Options {
     pub cpu_features: Option<CpuFeatures>,
     /// Whether compiled kernels are named in a file for `perf`.
     pub perf_map: bool,
+    /// AMD's `libamdhip64`.
+    pub hip_library: Option<PathBuf>,
     pub layers: layers::Layers,
     pub checks: checks::Checks,
 }
@@ -57,6 +59,7 @@ impl Default for Options {
             compiler: None,
             cpu_features: None,
             perf_map: false,
+            hip_library: None,
             layers: layers::Layers::default(),
             checks: checks::Checks::default(),
         }

@@ -145,6 +145,14 @@ const DEVICE: &[Setting] = &[
         help: "Write /tmp/perf-PID.map, so that perf names compiled kernels [default: off]",
         store: |options, value| switch(value).map(|on| options.perf_map = on),
     },
+    Setting {
+        flag: "hip-library",
+        variable: "UNDERSTUDY_HIP_LIBRARY",
+        value_name: "FILE",
+        alone: None,
+        help: "AMD's libamdhip64.so, for --backend hip [default: from ROCM_PATH, the loader's path or /opt/rocm]",
+        store: |options, value| path(value).map(|path| options.hip_library = Some(path)),
+    },
 ];
 
 /// Case and surrounding blanks never matter in a value that is not a path.

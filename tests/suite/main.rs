@@ -9,6 +9,7 @@ mod conformance;
 mod differential;
 mod distribution;
 mod gpu_use;
+mod hip;
 mod kernels;
 mod layers;
 mod loading;

@@ -55,7 +55,7 @@ impl Sample {
 
 macro_rules! samples {
     ($($name:ident)*) => {
-        const NAMES: &[&str] = &[$(stringify!($name)),*];
+        pub const NAMES: &[&str] = &[$(stringify!($name)),*];
         $(#[test]
         fn $name() {
             Sample::named(stringify!($name)).passes_under_both_engines(&[]);

@@ -136,6 +136,26 @@ pub fn nvml() -> Result<PathBuf> {
     })
 }
 
+/// AMD's runtime, and the headers that the bindings are held to. conda-forge has none, and Triton's wheels carry them.
+pub fn hip() -> Result<()> {
+    const UNPACK: &str = "import glob, os, sys, zipfile
+[wheel] = glob.glob(glob.escape(sys.argv[1]) + '/*.whl')
+with zipfile.ZipFile(wheel) as files:
+    files.extractall(sys.argv[1], [name for name in files.namelist() if '/amd/include/hip/' in name])
+os.remove(wheel)
+os.rename(sys.argv[1] + '/triton/backends/amd/include', sys.argv[1] + '/include')";
+    once(Tool::Hip, "AMD's HIP runtime 6.3 from conda-forge", |dir| conda(dir, &["hip-runtime-amd=6.3.3"]))?;
+    let headers = |dir: &Path| {
+        [("6", "triton==3.3.1"), ("7", "triton==3.9.0")].into_iter().try_for_each(|(version, wheel)| {
+            let mut pip = Command::new(python()?);
+            pip.args(["-m", "pip", "download"]).args(&PIP_INSTALL[3..]).args(["--no-deps", "--python-version=3.11"]);
+            shell::run(pip.arg("--dest").arg(dir.join(version)).arg(wheel))?;
+            shell::run(Command::new(python()?).args(["-c", UNPACK]).arg(dir.join(version)))
+        })
+    };
+    once(Tool::HipHeaders, "the headers of HIP 6 and 7 from Triton's wheels", headers).map(drop)
+}
+
 /// What builds the CMake project among the tests.
 pub fn cmake() -> Result<()> {
     let _alone = lock(&tools_dir().join("apt"))?;

@@ -29,7 +29,7 @@ enum Task {
     /// Run the benchmarks: kernels beside PoCL, memory, and start-up
     Bench {
         /// Only this one
-        #[arg(value_parser = ["kernels", "memory", "startup"])]
+        #[arg(value_parser = ["hip", "kernels", "memory", "startup"])]
         name: Option<String>,
         /// For the benchmark itself
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]

@@ -19,6 +19,7 @@ pub fn setup() -> Result<Llvm> {
     install::older_runtimes()?;
     install::nvml()?;
     install::cmake()?;
+    install::hip()?;
     Llvm::ensure()
 }
 
@@ -76,6 +77,9 @@ pub fn bench(name: Option<&str>, arguments: &[String]) -> Result<()> {
     install::nvcc()?;
     if matches!(name, None | Some("kernels")) {
         install::peers()?;
+    }
+    if matches!(name, None | Some("hip")) {
+        install::hip()?;
     }
     let mut cargo = Llvm::ensure()?.cargo();
     shell::run(cargo.arg("bench").args(OPTIMISED).args(["--bench", name.unwrap_or("*"), "--"]).args(arguments))

@@ -72,7 +72,10 @@ impl From<backend::Error> for Error {
         let code = match &error {
             backend::Error::OutOfMemory => return Self::new(CUDA_ERROR_OUT_OF_MEMORY, "out of memory"),
             backend::Error::BadSharedHandle(_) => return Self::invalid_value(error.to_string()),
-            backend::Error::Unsupported(_) => CUDA_ERROR_NOT_SUPPORTED,
+            backend::Error::Unsupported(_) | backend::Error::CannotRun(_) => CUDA_ERROR_NOT_SUPPORTED,
+            backend::Error::NoDevice(_) => CUDA_ERROR_NO_DEVICE,
+            backend::Error::LaunchTooLarge(_) => CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+            backend::Error::NotResident(_) => CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
             backend::Error::System(_) => CUDA_ERROR_OPERATING_SYSTEM,
             backend::Error::Fault(fault) => match fault.kind {
                 FaultKind::IllegalAddress => CUDA_ERROR_ILLEGAL_ADDRESS,

@@ -17,6 +17,8 @@ use crate::{Context, Driver};
 /// Not canonical on any 64-bit CPU.
 const FIRST_ADDRESS: Address = 0xdead << 48;
 const FIRST_LOW_ADDRESS: Address = 0x1000;
+/// Kernels see registered memory this far from where the host does.
+const REGISTERED_DISTANCE: Address = 1 << 50;
 pub const MEMORY_BYTES: u64 = 64 << 20;
 
 /// A fresh driver with two mock devices, and a context on the first that is current on this thread.
@@ -60,6 +62,10 @@ impl Mock {
             features: Features {
                 cooperative_launch: true,
                 host_registration: true,
+                portable_mappings: true,
+                textures: true,
+                waiting_host_functions: true,
+
                 managed_memory: true,
                 low_addresses: true,
                 value_commands: true,
@@ -194,6 +200,10 @@ impl Memory for Mock {
 
     fn register_host(&self, _: Address, _: u64) -> Result<bool> {
         Ok(true)
+    }
+
+    fn device_address(&self, address: Address) -> Address {
+        address + REGISTERED_DISTANCE
     }
 
     fn unregister_host(&self, _: Address, _: u64) {}

@@ -59,14 +59,10 @@ fn start() -> Result<&'static Driver> {
     }
 
     let options = Options::from_env().map_err(|error| Error::invalid_value(error.to_string()).loud())?;
-    let slots = match std::env::var_os("CUDA_VISIBLE_DEVICES") {
-        Some(list) => Slot::visible(&list.to_string_lossy(), options.devices.get())?,
-        None => (0..options.devices.get()).map(Slot).collect(),
-    };
-    let hidden = || Error::new(CUDA_ERROR_NO_DEVICE, "CUDA_VISIBLE_DEVICES hides every device");
-    let visible = NonZeroU32::new(slots.len() as u32).ok_or_else(hidden)?;
+    let (backend, slots) = open_backend(options)?;
+    sys::load_compiler_shim();
     sys::watch_process(forked, exiting);
-    Driver::new(open_backend(options, visible)?, |index| slots[index as usize], open_tally())
+    Driver::new(backend, |index| slots[index as usize], open_tally())
 }
 
 /// Joins the count of each enclosing `run --require-gpu-use`.
@@ -79,13 +75,24 @@ fn open_tally() -> Tally {
     Tally::new(list.iter().flat_map(std::env::split_paths).filter_map(open).collect())
 }
 
-fn open_backend(options: Options, visible: NonZeroU32) -> Result<Arc<dyn Backend>> {
+/// The back end, and where each of its devices sits.
+fn open_backend(options: Options) -> Result<(Arc<dyn Backend>, Vec<Slot>)> {
     match options.backend {
         understudy_options::Backend::Cpu => {
-            sys::load_compiler_shim();
+            let slots = match std::env::var_os("CUDA_VISIBLE_DEVICES") {
+                Some(list) => Slot::visible(&list.to_string_lossy(), options.devices.get())?,
+                None => (0..options.devices.get()).map(Slot).collect(),
+            };
+            let hidden = || Error::new(CUDA_ERROR_NO_DEVICE, "CUDA_VISIBLE_DEVICES hides every device");
+            let devices = NonZeroU32::new(slots.len() as u32).ok_or_else(hidden)?;
             // Hiding a device gives the others none of its memory.
             let memory = Some(Bytes(understudy_cpu::describe(&options).memory_bytes));
-            Ok(Arc::new(understudy_cpu::CpuBackend::new(&Options { devices: visible, memory, ..options })?))
+            Ok((Arc::new(understudy_cpu::CpuBackend::new(&Options { devices, memory, ..options })?), slots))
+        }
+        understudy_options::Backend::Hip => {
+            let backend = understudy_hip::HipBackend::new(&options)?;
+            let slots = (0..backend.devices().len() as u32).map(Slot).collect();
+            Ok((Arc::new(backend), slots))
         }
         other => Err(Error::unsupported(format_args!("the back end `{other}`"))),
     }

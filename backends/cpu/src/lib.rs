@@ -76,6 +76,11 @@ pub fn describe(options: &Options) -> Capabilities {
         features: Features {
             cooperative_launch: true,
             host_registration: true,
+            host_addresses: true,
+            portable_mappings: true,
+            textures: true,
+            waiting_host_functions: true,
+
             managed_memory: true,
             low_addresses: true,
             ipc: true,

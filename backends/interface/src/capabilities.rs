@@ -33,6 +33,14 @@ pub struct Multiprocessor {
 pub struct Features {
     pub cooperative_launch: bool,
     pub host_registration: bool,
+    /// [`crate::Memory::device_address`] never changes an address.
+    pub host_addresses: bool,
+    /// Virtual memory can be made on the host, and can be exported.
+    pub portable_mappings: bool,
+    /// Arrays, textures and surfaces.
+    pub textures: bool,
+    /// A host function may give work to another queue and wait for it, as a graph's conditional node does.
+    pub waiting_host_functions: bool,
     pub managed_memory: bool,
     /// [`crate::Placement::Low`].
     pub low_addresses: bool,

@@ -1,5 +1,7 @@
 //! How a back end fails. The driver turns these into CUDA's codes and tells the user.
 
+use understudy_ir::Trap;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -9,6 +11,18 @@ pub enum Error {
     /// Valid, but beyond this back end.
     #[error("{0} is not supported on this device")]
     Unsupported(&'static str),
+    /// The back end has nothing to run on. The text says why.
+    #[error("{0}")]
+    NoDevice(String),
+    /// A valid kernel that is beyond this back end. The text names it and the cause.
+    #[error("{0}")]
+    CannotRun(String),
+    /// A launch that is within CUDA's limits, but not the device's.
+    #[error("{0}")]
+    LaunchTooLarge(String),
+    /// The blocks of a cooperative launch do not fit the device after all.
+    #[error("{0}")]
+    NotResident(String),
     /// A handle from another process names nothing that can be opened.
     #[error("the shared handle cannot be opened: {0}")]
     BadSharedHandle(String),
@@ -41,4 +55,18 @@ pub enum FaultKind {
     Assert,
     /// A `trap`, or a failure of the back end itself.
     LaunchFailed,
+}
+
+impl FaultKind {
+    /// With the words that follow the kernel's name in the message.
+    pub fn of_trap(trap: Trap) -> (Self, &'static str) {
+        match trap {
+            Trap::Instruction => (Self::LaunchFailed, "executed a trap"),
+            Trap::BadTarget => (Self::InvalidProgramCounter, "called or jumped to something that is not its code"),
+            Trap::SurfaceRange => (Self::IllegalAddress, "used coordinates outside a surface"),
+            Trap::StackOverflow => {
+                (Self::StackOverflow, "overflowed its stack; cudaLimitStackSize sets the stack's size")
+            }
+        }
+    }
 }

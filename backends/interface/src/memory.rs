@@ -30,9 +30,14 @@ pub trait Memory: Send + Sync {
     /// The arguments are those of one live allocation, which no unfinished command uses.
     unsafe fn free(&self, placement: Placement, address: Address, bytes: u64);
 
-    /// Lets devices reach the program's own memory at its own address. Ranges never overlap, but may share pages.
+    /// Lets devices reach the program's own memory. Ranges never overlap, but may share pages.
     /// False if the process has no such memory.
     fn register_host(&self, address: Address, bytes: u64) -> Result<bool>;
+
+    /// Where kernels see an address of registered memory. Commands take either address.
+    fn device_address(&self, address: Address) -> Address {
+        address
+    }
 
     /// Undoes one [`Memory::register_host`].
     fn unregister_host(&self, address: Address, bytes: u64);

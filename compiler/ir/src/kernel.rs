@@ -4,6 +4,10 @@ use crate::Function;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use serde::{Deserialize, Serialize};
 
+/// Our frames can be larger than those of NVIDIA's compiler, and a program must not overflow here when it would not
+/// there. A stack costs memory only as deep as it is used.
+const STACK_FACTOR: u32 = 8;
+
 /// A function of a [`Kernel`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FunctionId(u32);
@@ -41,6 +45,12 @@ impl Kernel {
             needs_stack: false,
             flushes: false,
         }
+    }
+
+    /// The local memory of each thread of a prepared kernel, if the program asked for a stack of `stack_bytes`.
+    pub fn local_bytes(&self, stack_bytes: u32) -> Option<u32> {
+        let stack = if self.needs_stack { stack_bytes.max(1024).saturating_mul(STACK_FACTOR) } else { 0 };
+        self.entry().frame_bytes.checked_add(stack)?.checked_next_multiple_of(self.entry().frame_align.max(16))
     }
 
     pub fn entry(&self) -> &Function {

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 pub mod abi;
+pub mod amd;
 pub mod analysis;
 mod builder;
 mod copy;

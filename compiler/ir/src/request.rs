@@ -1,7 +1,7 @@
 //! What the library asks of the compiler process. Its bytes are the cache's key, so it holds all that changes the code.
 
-use crate::Kernel;
 use crate::form::fast;
+use crate::{Kernel, amd};
 use serde::{Deserialize, Serialize};
 
 /// What is known about the blocks that the code will run.
@@ -31,6 +31,8 @@ pub enum Target {
     Avx2,
     /// x86-64-v4.
     Avx512,
+    /// The kernel is as [`amd::lower`] left it.
+    Amd(amd::Gpu),
 }
 
 impl Target {

@@ -1,5 +1,6 @@
 //! Operations that are too big or too rare to be spelt out in the IR. Each back end supplies them.
 
+use crate::amd::Wave;
 use crate::matrix::{Product, TileLoad};
 use crate::texture::Sample;
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,8 @@ pub enum Routine {
     /// `(generic address, new low, new high) -> (low, high)`, all `b64`: exchanges 16 bytes atomically. With two more
     /// arguments, only if the bytes hold those.
     SwapPair,
+    /// Made only for AMD's GPUs.
+    Wave(Wave),
 }
 
 impl Routine {

@@ -1,9 +1,10 @@
-//! Turns a prepared kernel into an object file of vector code for the CPU.
+//! Turns a prepared kernel into an object file of vector code for the CPU, or of code for an [AMD GPU](amd).
 //!
 //! A warp becomes vectors of 32 lanes under a mask. [`warp`] emits the instructions of a block; [`fast`] and [`general`]
 //! join blocks as the plans of those two forms say. Only the command links this crate.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
+mod amd;
 mod arithmetic;
 mod code;
 mod fast;
@@ -54,22 +55,20 @@ pub fn emit(request: &Request, output: Output) -> Result<Vec<u8>, Error> {
     let llvm = |error: inkwell::support::LLVMString| Error::Llvm(error.to_string());
     let machine = target_machine(request.target)?;
     let context = Context::create();
-    let function = request.kernel.entry();
-    let plan = request.shape.and_then(|shape| Some((shape, Plan::for_target(function, shape, request.target).ok()?)));
-    let lanes = plan.as_ref().map_or(LANES as u32, |(_, plan)| plan.width);
-    let code = Code::new(&context, request.target, lanes, function.all_instructions().count() > LARGE_KERNEL);
-    code.module.set_triple(&machine.get_triple());
-    code.module.set_data_layout(&machine.get_target_data().get_data_layout());
-
-    match plan {
-        Some((shape, plan)) => fast::emit(&code, &plan, shape),
-        None => general::emit(&code, &form::general::Plan::new(function)),
-    }
-    if request.kernel.flushes {
-        code.assume_flushing();
-    }
+    let describe = |code: &Code| {
+        code.module.set_triple(&machine.get_triple());
+        code.module.set_data_layout(&machine.get_target_data().get_data_layout());
+    };
+    let (code, passes) = if let Target::Amd(gpu) = request.target {
+        let code = amd::start(&context, request)?;
+        describe(&code);
+        amd::emit(&code, request, gpu);
+        (code, amd::PASSES)
+    } else {
+        (for_cpu(&context, request, describe), PASSES)
+    };
     code.module.verify().map_err(llvm)?;
-    code.module.run_passes(PASSES, &machine, PassBuilderOptions::create()).map_err(llvm)?;
+    code.module.run_passes(passes, &machine, PassBuilderOptions::create()).map_err(llvm)?;
 
     let file_type = match output {
         Output::Llvm => return Ok(code.module.print_to_string().to_bytes().to_vec()),
@@ -79,13 +78,32 @@ pub fn emit(request: &Request, output: Output) -> Result<Vec<u8>, Error> {
     Ok(machine.write_to_memory_buffer(&code.module, file_type).map_err(llvm)?.as_slice().to_vec())
 }
 
+/// `describe` tells a new module its target.
+fn for_cpu<'c>(context: &'c Context, request: &Request, describe: impl FnOnce(&Code)) -> Code<'c> {
+    let function = request.kernel.entry();
+    let plan = request.shape.and_then(|shape| Some((shape, Plan::for_target(function, shape, request.target).ok()?)));
+    let lanes = plan.as_ref().map_or(LANES as u32, |(_, plan)| plan.width);
+    let code = Code::new(context, request.target, lanes, function.all_instructions().count() > LARGE_KERNEL);
+    describe(&code);
+    match plan {
+        Some((shape, plan)) => fast::emit(&code, &plan, shape),
+        None => general::emit(&code, &form::general::Plan::new(function)),
+    }
+    if request.kernel.flushes {
+        code.assume_flushing();
+    }
+    code
+}
+
 fn target_machine(target: Target) -> Result<TargetMachine, Error> {
-    LlvmTarget::initialize_x86(&InitializationConfig::default());
-    let triple = TargetTriple::create("x86_64-unknown-linux-gnu");
-    let cpu = match target {
-        Target::Avx2 => "x86-64-v3",
-        Target::Avx512 => "x86-64-v4",
+    const X86: &str = "x86_64-unknown-linux-gnu";
+    let (initialize, triple, cpu): (fn(&InitializationConfig), _, _) = match target {
+        Target::Avx2 => (LlvmTarget::initialize_x86, X86, "x86-64-v3"),
+        Target::Avx512 => (LlvmTarget::initialize_x86, X86, "x86-64-v4"),
+        Target::Amd(gpu) => (LlvmTarget::initialize_amd_gpu, "amdgcn-amd-amdhsa", gpu.name()),
     };
+    initialize(&InitializationConfig::default());
+    let triple = TargetTriple::create(triple);
     let llvm_target = LlvmTarget::from_triple(&triple).map_err(|error| Error::Llvm(error.to_string()))?;
     let machine = llvm_target.create_target_machine(
         &triple,

@@ -1,8 +1,9 @@
 //! What NVML and `nvidia-smi` know of a device.
 
+use std::error::Error;
 use std::fmt;
 
-use understudy_options::{Backend, BadValue, ComputeCapability, Options};
+use understudy_options::{Backend, ComputeCapability, Options};
 use zluda_api::DRIVER_VERSION;
 use zluda_api::device::{PciAddress, Slot};
 
@@ -39,19 +40,21 @@ impl fmt::Display for Architecture {
 }
 
 impl Device {
-    /// The devices that this process's settings describe. As with NVIDIA's, `CUDA_VISIBLE_DEVICES` hides none.
-    pub fn all() -> Result<Vec<Self>, BadValue> {
+    /// The devices that this process's settings describe. As with NVIDIA's, `CUDA_VISIBLE_DEVICES` hides no CPU.
+    pub fn all() -> Result<Vec<Self>, Box<dyn Error>> {
         let options = Options::from_env()?;
-        let each = match options.backend {
-            Backend::Cpu | Backend::Hip | Backend::Nvidia => understudy_cpu::describe(&options),
+        let devices = match options.backend {
+            Backend::Cpu => vec![understudy_cpu::describe(&options); options.devices.get() as usize],
+            Backend::Hip => understudy_hip::describe(&options)?.into_iter().map(|device| device.capabilities).collect(),
+            Backend::Nvidia => return Err("with the back end `nvidia`, ask NVIDIA's own library".into()),
         };
-        let device = |index| Self {
-            slot: Slot(index),
-            name: each.name.clone(),
-            compute_capability: each.compute_capability,
-            memory_bytes: each.memory_bytes,
-        };
-        Ok((0..options.devices.get()).map(device).collect())
+        let devices = (0..).map(Slot).zip(devices).map(|(slot, device)| Self {
+            slot,
+            name: device.name,
+            compute_capability: device.compute_capability,
+            memory_bytes: device.memory_bytes,
+        });
+        Ok(devices.collect())
     }
 
     pub fn architecture(&self) -> Architecture {

@@ -5,6 +5,7 @@
 //! there, so the list cannot go stale.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -38,14 +39,26 @@ pub fn runner() -> PathBuf {
 
 /// What the driver at `library` answers in `area`.
 pub fn transcript(library: &Path, area: &str) -> String {
+    transcript_with([("LD_PRELOAD", library)], area)
+}
+
+/// What the driver that these variables preload answers.
+pub fn transcript_with(variables: impl IntoIterator<Item = (&'static str, impl AsRef<OsStr>)>, area: &str) -> String {
     let mut runner = Command::new(runner());
-    with_test_settings(&mut runner).env("LD_PRELOAD", library).arg(area).run().expect_success().stdout
+    with_test_settings(&mut runner).envs(variables).arg(area).run().expect_success().stdout
 }
 
 /// One paragraph for each case of `transcript` that is neither NVIDIA's answer nor a listed difference.
 pub fn mismatches(area: &str, transcript: &str) -> Vec<String> {
+    mismatches_under(&["differences"], area, transcript)
+}
+
+/// The same with the lists in these folders. What a later one says of a case replaces what an earlier one does.
+pub fn mismatches_under(folders: &[&str], area: &str, transcript: &str) -> Vec<String> {
     let answers = fs::read_to_string(answers_file(area)).expect("the area has recorded answers");
-    compare(&answers, &fs::read_to_string(file("differences", area)).unwrap_or_default(), transcript)
+    let lists: Vec<_> =
+        folders.iter().map(|folder| fs::read_to_string(file(folder, area)).unwrap_or_default()).collect();
+    compare(&answers, &lists.join("\n"), transcript)
 }
 
 fn compare(answers: &str, differences: &str, transcript: &str) -> Vec<String> {
@@ -76,7 +89,7 @@ fn parse(text: &str) -> Cases<'_> {
     let mut current = None;
     for line in text.lines().filter(|line| !line.is_empty()) {
         if let Some(name) = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-            current = Some(cases.entry(name).or_default());
+            current = Some(cases.entry(name).insert_entry(Vec::new()).into_mut());
         } else if let Some(lines) = &mut current {
             lines.push(line);
         }

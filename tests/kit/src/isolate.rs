@@ -35,6 +35,12 @@ pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) -> Option<Outco
     Some(outcome)
 }
 
+/// The same with variables that were computed.
+#[track_caller]
+pub fn isolated_with(variables: &[(&str, String)], body: impl FnOnce()) -> Option<Outcome> {
+    isolated(&variables.iter().map(|(name, value)| (*name, value.as_str())).collect::<Vec<_>>(), body)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

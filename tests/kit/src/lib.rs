@@ -6,6 +6,7 @@
 
 pub mod conformance;
 mod driver;
+pub mod hip;
 mod isolate;
 mod nvcc;
 mod process;
@@ -14,7 +15,7 @@ mod sys;
 mod tools;
 
 pub use driver::{Driver, check};
-pub use isolate::isolated;
+pub use isolate::{isolated, isolated_with};
 pub use nvcc::{Nvcc, Product};
 pub use process::{Outcome, Run, TIME_LIMIT};
 pub use product::{ENGINES, command, files_in, library, library_dir, repository, understudy, with_test_settings};

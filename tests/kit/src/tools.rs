@@ -41,6 +41,10 @@ pub enum Tool {
     Headers,
     /// NVML's header, in `nvidia/cu13/include`, and its binding for Python.
     Nvml,
+    /// AMD's HIP runtime 6.3, with comgr and the headers of HSA.
+    Hip,
+    /// The headers of HIP 6 and 7, in `6` and `7`.
+    HipHeaders,
     /// LLVM 22, where the system has none.
     Llvm,
     /// PoCL, the peer in benchmarks. `etc/OpenCL/vendors` and `lib/libOpenCL.so.1` lie under its prefix.
@@ -61,6 +65,8 @@ impl Tool {
             Self::Cudart11 => "cudart-11.8",
             Self::Headers => "headers-13.4",
             Self::Nvml => "nvml-13.4",
+            Self::Hip => "hip-6.3.3",
+            Self::HipHeaders => "hip-headers-6.2-7.1",
             Self::Llvm => "llvm-22",
             Self::Pocl => "pocl-7.1",
             Self::IntelOpenCl => "intel-opencl-2026.2",
@@ -77,7 +83,7 @@ impl Tool {
         match self {
             Self::Cuda13 | Self::Headers => self.dir().join("nvidia/cu13"),
             Self::Cudart12 | Self::Cudart11 => self.dir().join("nvidia/cuda_runtime"),
-            Self::Nvml | Self::Llvm | Self::Pocl | Self::IntelOpenCl => self.dir(),
+            Self::Nvml | Self::Hip | Self::HipHeaders | Self::Llvm | Self::Pocl | Self::IntelOpenCl => self.dir(),
         }
     }
 

@@ -14,7 +14,7 @@ use std::{env, fs, ptr};
 
 use cuda_types::*;
 use sha2::{Digest, Sha256};
-use understudy_testkit::{Driver, ENGINES, check, isolated, repository};
+use understudy_testkit::{Driver, ENGINES, check, hip, isolated_with, repository};
 
 use generate::{BLOCKS, INPUT_WORDS, OUTPUT_BYTES_PER_THREAD, Random};
 
@@ -44,10 +44,7 @@ fn generated_kernels_give_the_hardwares_answers() {
     if let Some(driver) = env::var_os("RECORD_WITH") {
         return record(Driver::load(Path::new(&driver)));
     }
-    let recorded = fs::read_to_string(answers_file()).unwrap();
-    let mut recorded: Vec<&str> = recorded.lines().filter(|line| !line.starts_with('#')).collect();
-    assert_eq!(recorded.len() as u64, RECORDED);
-    WITHOUT_RECURSION.into_iter().for_each(|(seed, answer)| recorded[seed] = answer);
+    let recorded = recorded();
     let mut wrong = Vec::new();
     let mut compare = |engine: &str, found: &[String], expected: &mut dyn Iterator<Item = &str>| {
         let differing = found.iter().zip(expected).filter(|(found, expected)| found != expected);
@@ -60,22 +57,44 @@ fn generated_kernels_give_the_hardwares_answers() {
         }
         Err(_) => {
             for (engine, count) in REPLAYED {
-                compare(engine, &answers_of(engine, 0..count), &mut recorded.iter().copied());
+                compare(engine, &under_engine(engine, 0..count), &mut recorded.iter().map(String::as_str));
             }
             UNRECORDED
         }
     };
-    let [reference, compiled] = ENGINES.map(|engine| answers_of(engine, seeds.clone()));
-    compare(ENGINES[0], &reference, &mut recorded.iter().copied().skip(seeds.start as usize));
+    let [reference, compiled] = ENGINES.map(|engine| under_engine(engine, seeds.clone()));
+    compare(ENGINES[0], &reference, &mut recorded.iter().map(String::as_str).skip(seeds.start as usize));
     compare(ENGINES[1], &compiled, &mut reference.iter().map(String::as_str));
     assert!(wrong.is_empty(), "these seeds gave other answers:\n{}", wrong.join("\n"));
 }
 
-fn answers_of(engine: &str, seeds: Range<u64>) -> Vec<String> {
+#[test]
+fn they_give_those_answers_after_amds_lowering() {
+    let count = if hip::is_thorough() { 100 } else { 20 };
+    for (first, target) in (0..).step_by(count).zip(["gfx1100", "gfx90a"]) {
+        let found = answers_of(&hip::variables(target), first as u64..(first + count) as u64);
+        assert!(found.is_empty() || found == recorded()[first..][..count], "{target}: {found:?}");
+    }
+}
+
+fn recorded() -> Vec<String> {
+    let text = fs::read_to_string(answers_file()).unwrap();
+    let mut recorded: Vec<&str> = text.lines().filter(|line| !line.starts_with('#')).collect();
+    assert_eq!(recorded.len() as u64, RECORDED);
+    WITHOUT_RECURSION.into_iter().for_each(|(seed, answer)| recorded[seed] = answer);
+    recorded.into_iter().map(str::to_owned).collect()
+}
+
+fn under_engine(engine: &str, seeds: Range<u64>) -> Vec<String> {
+    answers_of(&[("UNDERSTUDY_ENGINE", engine.to_owned())], seeds)
+}
+
+/// Nothing in the child processes that run the batches.
+fn answers_of(variables: &[(&str, String)], seeds: Range<u64>) -> Vec<String> {
     let mut lines = Vec::new();
     for first in seeds.clone().step_by(SEEDS_PER_PROCESS) {
         let batch = first..seeds.end.min(first + SEEDS_PER_PROCESS as u64);
-        let outcome = isolated(&[("UNDERSTUDY_ENGINE", engine), ("BATCH", &first.to_string())], || {
+        let outcome = isolated_with(&[variables, &[("BATCH", first.to_string())]].concat(), || {
             Driver::ours().enter();
             batch.clone().for_each(|seed| println!("\n{}", answer(Driver::ours(), seed)));
         });

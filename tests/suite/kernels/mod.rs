@@ -2,6 +2,7 @@
 //!
 //! With `RECORD_DRIVER` set to the path of NVIDIA's driver, the same code records those outcomes instead.
 
+mod amd;
 mod case;
 mod damage;
 mod launch;
@@ -35,11 +36,11 @@ fn every_file_is_run() {
 const MARK: &str = "\n@@ ";
 
 /// One line for each case, `name: outcome`, from a fresh process or several. `None` in those processes.
-fn outcomes(cases: &[Case], engine: &str, recording: Option<&str>) -> Option<Vec<String>> {
+fn outcomes(cases: &[Case], engine: &str, variables: &[(&str, &str)], recording: Option<&str>) -> Option<Vec<String>> {
     let (faulting, others): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|case| case.faults);
     let mut lines = Some(Vec::new());
     for group in faulting.chunks(1).chain([&others[..]]).filter(|group| !group.is_empty()) {
-        let child = isolated(&[("UNDERSTUDY_ENGINE", engine), ("FIRST_CASE", &group[0].name)], || {
+        let child = isolated(&[variables, &[("FIRST_CASE", &group[0].name)]].concat(), || {
             let cu = recording.map_or_else(Driver::ours, |path| Driver::load(Path::new(path)));
             cu.enter();
             if recording.is_some() {
@@ -84,24 +85,36 @@ fn run_file(file: &str) {
     let answers = case::folder().join(file).with_extension("answers");
     if let Ok(driver) = env::var("RECORD_DRIVER") {
         cases.retain(|case| case.expect.is_none());
-        if let Some(lines) = outcomes(&cases, "auto", Some(&driver)) {
+        if let Some(lines) = outcomes(&cases, "auto", &[], Some(&driver)) {
             fs::write(answers, lines.join("\n") + "\n").expect("the answers are writable");
         }
         return;
     }
-    let recorded = fs::read_to_string(answers).expect("the answers have been recorded");
+    let expected = expected(file, &cases);
+    let under = |engine| {
+        let outcomes = outcomes(&cases, engine, &[("UNDERSTUDY_ENGINE", engine)], None);
+        mistakes(&outcomes.unwrap_or_default(), &expected, engine)
+    };
+    let wrong = ENGINES.map(under).concat();
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+fn expected(file: &str, cases: &[Case]) -> Vec<String> {
+    let recorded = fs::read_to_string(case::folder().join(file).with_extension("answers"));
+    let recorded = recorded.expect("the answers have been recorded");
     let stated = cases.iter().filter_map(|case| Some(format!("{}: {}", case.name, case.expect.as_ref()?)));
     let expected: Vec<String> = recorded.lines().map(str::to_owned).chain(stated).collect();
     assert_eq!(expected.len(), cases.len(), "the cases have changed: record their answers again");
-    let mut wrong = String::new();
-    for engine in ENGINES {
-        for line in outcomes(&cases, engine, None).unwrap_or_default().iter().filter(|line| !expected.contains(line)) {
-            let name = line.split_inclusive(": ").next().unwrap_or(line);
-            let wanted = expected.iter().find(|it| it.starts_with(name)).map_or("nothing", String::as_str);
-            wrong += &format!("\n{name}({engine}) {}", difference(line, wanted));
-        }
-    }
-    assert!(wrong.is_empty(), "{wrong}");
+    expected
+}
+
+fn mistakes(outcomes: &[String], expected: &[String], engine: &str) -> String {
+    let describe = |line: &String| {
+        let name = line.split_inclusive(": ").next().unwrap_or(line);
+        let wanted = expected.iter().find(|it| it.starts_with(name)).map_or("nothing", String::as_str);
+        format!("\n{name}({engine}) {}", difference(line, wanted))
+    };
+    outcomes.iter().filter(|line| !expected.contains(line)).map(describe).collect()
 }
 
 /// Two lines, from where they part.

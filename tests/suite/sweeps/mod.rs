@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, ptr};
 
 use cuda_types::*;
-use understudy_testkit::{Driver, ENGINES, check, isolated, repository};
+use understudy_testkit::{Driver, ENGINES, check, hip, isolated, isolated_with, repository};
 
 use answers::Results;
 use forms::Role;
@@ -46,6 +46,9 @@ fn path(name: &str, extension: &str) -> PathBuf {
 fn sweep(name: &str) {
     if let Some(driver) = env::var_os(RECORD_WITH) {
         return record(name, Driver::load(Path::new(&driver)));
+    }
+    for target in hip::TARGETS.iter().filter(|_| hip::is_thorough() && name != "tensor") {
+        isolated_with(&hip::variables(target), || replay(name));
     }
     let outcomes = ENGINES.map(|engine| isolated(&[("UNDERSTUDY_ENGINE", engine)], || replay(name)));
     if let [Some(first), Some(second)] = outcomes {

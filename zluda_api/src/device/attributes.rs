@@ -25,7 +25,10 @@ impl Device {
         require(attribute.name().is_some() && attribute != CU_DEVICE_ATTRIBUTE_MAX, "unknown device attribute")?;
         Ok(match attribute {
             CU_DEVICE_ATTRIBUTE_NUMA_ID => -1,
-            _ => self.quantity(attribute).or(image_limit(attribute)).unwrap_or(self.has(attribute).into()) as i32,
+            _ => {
+                let image_limit = image_limit(attribute).filter(|_| self.capabilities().features.textures);
+                self.quantity(attribute).or(image_limit).unwrap_or(self.has(attribute).into()) as i32
+            }
         })
     }
 
@@ -76,7 +79,7 @@ impl Device {
 
     fn has(&self, attribute: CUdevice_attribute) -> bool {
         let device = self.capabilities();
-        let features = device.features;
+        let (features, has_virtual_memory) = (device.features, self.driver.backend().virtual_memory().is_some());
         match attribute {
             CU_DEVICE_ATTRIBUTE_GPU_OVERLAP
             | CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS
@@ -88,27 +91,27 @@ impl Device {
             | CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
             | CU_DEVICE_ATTRIBUTE_HOST_MEMORY_POOLS_SUPPORTED
             | CU_DEVICE_ATTRIBUTE_HOST_NUMA_MEMORY_POOLS_SUPPORTED => true,
-            // The second is a mask, whose lowest bit stands for file descriptors.
-            CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED | CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES => {
-                features.ipc
-            }
+            CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED => features.ipc,
+            // A mask, whose lowest bit stands for file descriptors.
+            CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES => features.ipc && features.portable_mappings,
             CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED => device.priorities.start() != device.priorities.end(),
             CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY | CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS => {
                 features.managed_memory
             }
-            CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED
-            | CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED
-            | CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM => features.host_registration,
+            CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED | CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED => {
+                features.host_registration
+            }
+            CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM => features.host_addresses,
             CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH => features.cooperative_launch,
             CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS | CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR => {
                 features.value_commands
             }
-            CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
-            | CU_DEVICE_ATTRIBUTE_DEFERRED_MAPPING_CUDA_ARRAY_SUPPORTED
-            | CU_DEVICE_ATTRIBUTE_HOST_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
+            CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED => has_virtual_memory,
+            CU_DEVICE_ATTRIBUTE_DEFERRED_MAPPING_CUDA_ARRAY_SUPPORTED => has_virtual_memory && features.textures,
+            CU_DEVICE_ATTRIBUTE_HOST_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
             | CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
             | CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED => {
-                self.driver.backend().virtual_memory().is_some()
+                has_virtual_memory && features.portable_mappings
             }
             _ => false,
         }

@@ -13,7 +13,7 @@ use understudy_backend::{Command, Extent, Fill, Pattern, Pitched};
 
 use super::plan::{Plan, Player};
 use super::{Graph, Operation};
-use crate::memory::GlobalBlock;
+use crate::memory::{GlobalBlock, needs};
 use crate::{Context, Error, Live, Result, Stream, require};
 
 /// Keeps a slip in the count of a `switch` from using up the handles.
@@ -58,6 +58,7 @@ impl Graph {
         default: u32,
         flags: u32,
     ) -> Result<CUgraphConditionalHandle> {
+        needs(context.capabilities().features.waiting_host_functions, "conditional graph nodes")?;
         require(flags & !CU_GRAPH_COND_ASSIGN_DEFAULT == 0, "unknown flags")?;
         let value = self.driver.memory.allocate_global(Some(context), 4, 4, false)?;
         let handle = value.address();

@@ -57,6 +57,8 @@ pub enum Kind {
         flags: u32,
     },
     Registered(Registration),
+    /// Where kernels see the registered memory that starts at this address, if that is elsewhere.
+    Alias(Address),
     Managed {
         _block: Block,
         advice: Advice,
@@ -96,13 +98,13 @@ impl Kind {
 
     /// Whether the memory belongs to something else, which also removes the entry.
     pub fn is_lent(&self) -> bool {
-        matches!(self, Self::Global(_) | Self::Graph(_))
+        matches!(self, Self::Global(_) | Self::Graph(_) | Self::Alias(_))
     }
 
     #[inline]
     pub fn residence(&self) -> Residence {
         match self {
-            Self::Pinned { .. } | Self::Registered(_) => Residence::Pinned,
+            Self::Pinned { .. } | Self::Registered(_) | Self::Alias(_) => Residence::Pinned,
             Self::Managed { .. } | Self::Global(Some(_)) => Residence::Managed,
             Self::Pooled { block, .. } if block.placement() == Placement::Pinned => Residence::Pinned,
             Self::Pooled { block, .. } if block.placement() == Placement::Managed => Residence::Managed,
@@ -124,6 +126,16 @@ impl Kind {
 impl Allocation {
     pub fn end(&self) -> Address {
         self.address + self.bytes
+    }
+
+    /// Where kernels see an address that lies in it.
+    pub fn on_device(&self, address: Address) -> Address {
+        if let Kind::Registered(it) = &self.kind { it.on_device + (address - self.address) } else { address }
+    }
+
+    /// Where the host sees one.
+    pub fn on_host(&self, address: Address) -> Address {
+        if let Kind::Alias(start) = self.kind { start + (address - self.address) } else { address }
     }
 }
 

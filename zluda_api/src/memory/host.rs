@@ -22,6 +22,7 @@ pub struct Registration {
     store: &'static Store,
     address: Address,
     bytes: u64,
+    pub on_device: Address,
     pub flags: u32,
 }
 
@@ -65,7 +66,11 @@ impl Memory {
         }
         require(self.store.backend.memory().register_host(address, bytes)?, "the range is not all mapped")?;
 
-        let registration = Registration { store: &self.store, address, bytes, flags };
+        let on_device = self.store.backend.memory().device_address(address);
+        if on_device != address {
+            table.insert(on_device, bytes, Owner::of(context), Kind::Alias(address));
+        }
+        let registration = Registration { store: &self.store, address, bytes, on_device, flags };
         table.insert(address, bytes, Owner::of(context), Kind::Registered(registration));
         Ok(())
     }
@@ -94,7 +99,9 @@ impl Memory {
     /// `cuMemHostGetDevicePointer`.
     pub fn device_pointer(&self, address: Address, flags: u32) -> Result<Address> {
         require(flags == 0, "a device pointer is asked for without flags")?;
-        let residence = self.table.read().find(address)?.kind.residence();
-        require(residence != Residence::Device, "the pointer is not to host memory").map(|()| address)
+        let table = self.table.read();
+        let found = table.find(address)?;
+        require(found.kind.residence() != Residence::Device, "the pointer is not to host memory")?;
+        Ok(found.on_device(address))
     }
 }

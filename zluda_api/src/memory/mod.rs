@@ -35,6 +35,7 @@ use crate::context::{Api, ContextId};
 use crate::{Context, Driver, Error, Result, require};
 use allocation::{Allocation, Kind, Owner};
 use block::{Block, Store};
+use host::Registration;
 pub use lent::{GlobalBlock, GraphBlock};
 pub use location::Location;
 use range_map::RangeMap;
@@ -84,8 +85,12 @@ impl Table {
         else {
             return may_go(self.find(address).ok()).and_then(|()| Err(unknown(address)));
         };
-        if let Kind::Imported(import) = &allocation.kind {
-            self.imports.remove(&import.handle);
+        match &allocation.kind {
+            Kind::Imported(import) => _ = self.imports.remove(&import.handle),
+            Kind::Registered(Registration { on_device, .. }) if *on_device != address => {
+                self.allocations.remove_if(*on_device, |_| true);
+            }
+            _ => {}
         }
         Ok(allocation)
     }
@@ -193,6 +198,6 @@ fn device_placement(context: &Context) -> Placement {
 }
 
 /// `feature` is a field of the device's features.
-fn needs(feature: bool, name: &'static str) -> Result {
+pub(crate) fn needs(feature: bool, name: &'static str) -> Result {
     if feature { Ok(()) } else { Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, format!("the device has no {name}")).loud()) }
 }

@@ -112,8 +112,10 @@ impl Allocation {
         Some(match attribute {
             CU_POINTER_ATTRIBUTE_CONTEXT => Value::U64(self.owner.context.map_or(0, |(_, handle)| handle.0 as u64)),
             CU_POINTER_ATTRIBUTE_MEMORY_TYPE => Value::U32(CUmemorytype::from(residence).0),
-            CU_POINTER_ATTRIBUTE_DEVICE_POINTER if self.access_for(viewer) != Access::None => Value::U64(address),
-            CU_POINTER_ATTRIBUTE_HOST_POINTER if residence != Residence::Device => Value::U64(address),
+            CU_POINTER_ATTRIBUTE_DEVICE_POINTER if self.access_for(viewer) != Access::None => {
+                Value::U64(self.on_device(address))
+            }
+            CU_POINTER_ATTRIBUTE_HOST_POINTER if residence != Residence::Device => Value::U64(self.on_host(address)),
             CU_POINTER_ATTRIBUTE_SYNC_MEMOPS => flag(self.sync_memops || residence == Residence::Managed),
             CU_POINTER_ATTRIBUTE_BUFFER_ID | CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID => Value::U64(self.id),
             CU_POINTER_ATTRIBUTE_IS_MANAGED => flag(residence == Residence::Managed),

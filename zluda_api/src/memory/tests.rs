@@ -289,3 +289,20 @@ fn advice_holds_for_a_range_only_if_it_holds_for_every_page() {
     assert_eq!([1, 2].map(|pages| ask(3, pages, CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION, 4)), [[-1], [-2]]);
     assert_eq!([1, 2].map(|pages| ask(0, pages, CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION, 4)), [[1], [-2]]);
 }
+
+#[test]
+fn registered_memory_may_have_another_address_on_the_device() {
+    let (_, context) = mock::start();
+    let (driver, host) = (context.driver(), 0x7000_0000);
+    let memory = &driver.memory;
+    memory.register(context, host, 100, 0).unwrap();
+    let on_device = memory.device_pointer(host + 8, 0).unwrap();
+    assert_ne!(on_device, host + 8);
+    for address in [host + 8, on_device] {
+        assert_eq!(memory.attribute(None, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address), Ok(Value::U64(on_device)));
+        assert_eq!(memory.attribute(None, CU_POINTER_ATTRIBUTE_HOST_POINTER, address), Ok(Value::U64(host + 8)));
+        assert_eq!(code(memory.check_reachable(address, 92, Access::ReadWrite)), CUDA_SUCCESS);
+    }
+    memory.unregister(driver, host).unwrap();
+    assert_eq!(code(memory.check_reachable(on_device, 1, Access::Read)), CUDA_ERROR_INVALID_VALUE);
+}

@@ -114,7 +114,8 @@ impl Code {
             let lowered = self.driver.tally.watch(self.program.lower(kernel))?;
             let shared_bytes = lowered.shared_bytes;
             let local_bytes = lowered.functions.values().fold(0, |sum, f| f.frame_bytes.saturating_add(sum));
-            Ok(Loaded { kernel: self.driver.backend().load_kernel(device, lowered)?, shared_bytes, local_bytes })
+            let kernel = self.driver.tally.watch(self.driver.backend().load_kernel(device, lowered))?;
+            Ok(Loaded { kernel, shared_bytes, local_bytes })
         };
         self.entry(kernel).by_device[device.index()].get_or_init(load).as_ref().map_err(Error::clone)
     }

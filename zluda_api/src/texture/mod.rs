@@ -15,7 +15,7 @@ use understudy_backend::Address;
 use understudy_ir::texture::Descriptor;
 
 use crate::handle::{Kind, object};
-use crate::memory::GlobalBlock;
+use crate::memory::{GlobalBlock, needs};
 use crate::{Context, Driver, Error, Live, LiveCheck, Result, Stream};
 pub use describe::{Format, Resource};
 pub use reference::{Binding, Reference, Usage};
@@ -44,6 +44,7 @@ pub(crate) struct ImageObjects(Mutex<FxHashMap<Address, Live<ImageObject>>>);
 
 impl ImageObject {
     pub fn create(context: &'static Context, resource: Resource, sampling: Option<Sampling>) -> Result<Address> {
+        needs(context.capabilities().features.textures, "textures or surfaces")?;
         let (context, driver) = (context.home(), context.driver());
         let contents = match &sampling {
             Some(Sampling { how, view }) => describe::texture(context, &resource, how, view.as_ref())?,

@@ -57,6 +57,7 @@ impl Reference {
 
     /// Binds the reference, which takes on the resource's format.
     pub fn bind(&self, resource: Resource) -> Result {
+        crate::memory::needs(self.context.capabilities().features.textures, "textures or surfaces")?;
         describe::texture(self.context, &resource, &CUDA_TEXTURE_DESC::default(), None)?;
         self.change(|binding| (binding.format, binding.resource) = (resource.format(), Some(resource)))
     }

@@ -20,9 +20,6 @@ use super::scheduler::{Engine, General, Pause, Scheduler, Turns};
 use super::tiers::{SLICE_STEPS, Variant};
 use super::{Services, site};
 
-/// Our frames can be larger than those of NVIDIA's compiler, and a program must not overflow here when it would not
-/// there. A stack costs memory only as deep as it is used.
-const STACK_FACTOR: u32 = 8;
 /// A GPU gives out shared memory in these units and checks no finer. NVIDIA's compiler widens loads into the slack.
 const SHARED_GRANULE: u32 = 128;
 /// However large the kernel, a block that has been interpreted for this long is a long one.
@@ -100,8 +97,7 @@ impl Grid {
 
         let word = |bytes: &[u8]| u128::from_le_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
         let parameters: Vec<u128> = launch.params.chunks(size_of::<u128>()).map(word).collect();
-        let stack = if kernel.needs_stack { launch.stack_bytes.max(1024).saturating_mul(STACK_FACTOR) } else { 0 };
-        let local = kernel.entry().frame_bytes.checked_add(stack).filter(|&bytes| bytes < 1 << 26);
+        let local = kernel.local_bytes(launch.stack_bytes).filter(|&bytes| bytes < 1 << 26);
         let local = local.ok_or_else(|| executable.cannot_run("it needs too much local memory"))?;
         let context = Context {
             execute: site::execute_for_compiled as *const () as u64,
@@ -109,7 +105,7 @@ impl Grid {
             block_size: launch.block,
             shared_bytes: (kernel.shared_bytes + launch.dynamic_shared).next_multiple_of(SHARED_GRANULE),
             dynamic_shared_bytes: launch.dynamic_shared,
-            local_bytes: local.next_multiple_of(kernel.entry().frame_align.max(16)),
+            local_bytes: local,
             ..Context::default()
         };
         Ok(Grid {

@@ -93,14 +93,7 @@ impl Machine<'_> {
 
     #[cold]
     pub fn trap(&mut self, trap: Trap, mask: u32) -> Box<Fault> {
-        let (kind, what) = match trap {
-            Trap::Instruction => (FaultKind::LaunchFailed, "executed a trap"),
-            Trap::BadTarget => (FaultKind::InvalidProgramCounter, "called or jumped to something that is not its code"),
-            Trap::SurfaceRange => (FaultKind::IllegalAddress, "used coordinates outside a surface"),
-            Trap::StackOverflow => {
-                (FaultKind::StackOverflow, "overflowed its stack; cudaLimitStackSize sets the stack's size")
-            }
-        };
+        let (kind, what) = FaultKind::of_trap(trap);
         self.line = 0;
         self.fault(kind, super::row::lanes_of(mask).next(), what)
     }

@@ -4,5 +4,4 @@ pub mod machine;
 pub mod pages;
 pub mod profiler;
 pub mod shared_file;
-pub mod stdio;
 pub mod threads;

@@ -44,8 +44,18 @@ pub enum Compound {
 }
 
 pub fn run(kernel: &mut Kernel) {
-    let cpu_flushes = subnormals::suits_flushing_cpu(kernel.entry());
-    kernel.flushes = cpu_flushes;
+    kernel.flushes = subnormals::suits_flushing_cpu(kernel.entry());
+    expand_all(kernel);
+}
+
+/// The same for a processor whose mode stays as it is.
+pub fn run_without_flushing(kernel: &mut Kernel) {
+    kernel.flushes = false;
+    expand_all(kernel);
+}
+
+fn expand_all(kernel: &mut Kernel) {
+    let cpu_flushes = kernel.flushes;
     let function = kernel.entry_mut();
     // Rewriting hides where values came from, so what depends on that is settled first.
     let plan = |inst: &Instruction| Some((*inst.results.first()?, Plan::new(function, inst, cpu_flushes)?));

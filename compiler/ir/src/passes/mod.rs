@@ -19,6 +19,24 @@ use crate::{Function, Kernel, Malformed, abi, expand, verify};
 enum Pass {
     Each(fn(&mut Function)),
     Whole(fn(&mut Kernel)),
+    /// One for the CPU, and one for a GPU.
+    Either(&'static [Pass; 2]),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Device {
+    Cpu,
+    Gpu,
+}
+
+impl Pass {
+    fn run(&self, kernel: &mut Kernel, device: Device) {
+        match self {
+            Pass::Each(pass) => kernel.functions.values_mut().for_each(pass),
+            Pass::Whole(pass) => pass(kernel),
+            Pass::Either(passes) => passes[device as usize].run(kernel, device),
+        }
+    }
 }
 
 const PIPELINE: &[(&str, Pass)] = &[
@@ -29,8 +47,8 @@ const PIPELINE: &[(&str, Pass)] = &[
     ("simplify", Pass::Each(simplify::run)),
     ("fuse", Pass::Each(fuse::run)),
     ("settle NaNs", Pass::Each(nan::run)),
-    ("expand", Pass::Whole(expand::run)),
-    ("interleave locals", Pass::Each(interleave_locals::run)),
+    ("expand", Pass::Either(&[Pass::Whole(expand::run), Pass::Whole(expand::run_without_flushing)])),
+    ("interleave locals", Pass::Either(&[Pass::Each(interleave_locals::run), Pass::Whole(|_| ())])),
     ("simplify", Pass::Each(simplify::run)),
     ("flatten", Pass::Each(flatten::run)),
     ("repeats", Pass::Each(repeats::run)),
@@ -42,12 +60,13 @@ const PIPELINE: &[(&str, Pass)] = &[
 ///
 /// The kernel is verified before and after, since engines trust it; debug builds verify after every pass.
 pub fn prepare(kernel: &mut Kernel) -> Result<(), Malformed> {
+    prepare_for(kernel, Device::Cpu)
+}
+
+pub(crate) fn prepare_for(kernel: &mut Kernel, device: Device) -> Result<(), Malformed> {
     verify(kernel)?;
     for (index, (name, pass)) in PIPELINE.iter().enumerate() {
-        match pass {
-            Pass::Each(pass) => kernel.functions.values_mut().for_each(pass),
-            Pass::Whole(pass) => pass(kernel),
-        }
+        pass.run(kernel, device);
         if cfg!(debug_assertions) || index + 1 == PIPELINE.len() {
             verify(kernel)
                 .map_err(|error| Malformed { problem: format!("after {name}: {}", error.problem), ..error })?;

@@ -41,6 +41,7 @@ pub struct Shape {
 
 impl Shape {
     pub fn check(device: &Device, descriptor: CUDA_ARRAY3D_DESCRIPTOR, levels: Levels) -> Result<Self> {
+        crate::memory::needs(device.capabilities().features.textures, "CUDA arrays")?;
         let CUDA_ARRAY3D_DESCRIPTOR { Width: width, Height: height, Depth: depth, Flags: flags, .. } = descriptor;
         let element = Element::of(descriptor.Format, descriptor.NumChannels)?;
         require(flags & !(PLAIN_FLAGS | UNSUPPORTED_FLAGS) == 0, "unknown flags for an array")?;

@@ -60,6 +60,7 @@ pub(super) fn call(routine: Routine, call: &mut Call) -> Outcome {
         Routine::GridWorkspace => same_in_every_lane(call, call.machine.services.workspace.as_ptr() as u64),
         Routine::LaunchNumber => same_in_every_lane(call, call.machine.services.number),
         Routine::LoadTiles(load) => tensor::load_tiles(call, load),
+        Routine::Wave(_) => unreachable!("only code for AMD's GPUs has waves"),
         Routine::Multiply(product) => {
             tensor::multiply(call, product);
             Ok(())

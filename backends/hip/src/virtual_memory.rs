@@ -1,0 +1,147 @@
+//! Addresses and device memory, managed apart.
+//!
+//! HIP cannot make such memory on the host. Nor is it shared between processes here: an imported handle has no size, and
+//! releases disagree on how a descriptor is passed.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hip_runtime_sys::*;
+use parking_lot::Mutex;
+use understudy_backend::{Access, Address, DeviceId, Error, Physical, Result, SharedHandle, Sharing, VirtualMemory};
+
+use crate::device::Device;
+use crate::memory::report;
+use crate::runtime::{Runtime, ask, call};
+
+/// NVIDIA's, which programs tend to assume.
+const GRANULARITY: u64 = 2 << 20;
+const SHARING: Error = Error::Unsupported("sharing memory from cuMemCreate");
+
+pub struct HipVirtualMemory {
+    runtime: &'static Runtime,
+    granularity: u64,
+    /// What was really reserved for each range. HIP 6 ignores the alignment, so it may be more.
+    reservations: Mutex<BTreeMap<Address, (Address, u64)>>,
+}
+
+fn location(device: usize) -> hipMemLocation {
+    hipMemLocation { type_: hipMemLocationTypeDevice, id: device as i32 }
+}
+
+fn properties(device: usize) -> hipMemAllocationProp {
+    hipMemAllocationProp { type_: hipMemAllocationTypePinned, location: location(device), ..Default::default() }
+}
+
+impl HipVirtualMemory {
+    pub fn new(runtime: &'static Runtime, devices: &[Device]) -> Result<Option<Self>> {
+        if !devices.iter().all(|device| device.has_virtual_memory) {
+            return Ok(None);
+        }
+        let mut granularity = GRANULARITY;
+        for properties in (0..devices.len()).map(properties) {
+            // SAFETY: it reads the properties, and writes one size.
+            let own = unsafe {
+                ask!(runtime, hipMemGetAllocationGranularity(&properties, hipMemAllocationGranularityMinimum))
+            };
+            granularity = granularity.max(own? as u64);
+        }
+        Ok(Some(Self { runtime, granularity, reservations: Mutex::default() }))
+    }
+}
+
+impl VirtualMemory for HipVirtualMemory {
+    fn granularity(&self) -> u64 {
+        self.granularity
+    }
+
+    fn reserve(&self, bytes: u64, alignment: u64, hint: Address) -> Result<Address> {
+        let (runtime, alignment) = (self.runtime, alignment.max(self.granularity));
+        // SAFETY: each writes at most one pointer, and only what was just reserved is freed.
+        let (start, taken) = unsafe {
+            let reserve =
+                |bytes: u64, hint| ask!(runtime, hipMemAddressReserve(bytes as usize, alignment as usize, hint, 0));
+            let first: Address = reserve(bytes, hint)?;
+            if first.is_multiple_of(alignment) {
+                (first, bytes)
+            } else {
+                call!(runtime, hipMemAddressFree(first, bytes as usize))?;
+                let padded = bytes.checked_add(alignment).ok_or(Error::OutOfMemory)?;
+                (reserve(padded, 0)?, padded)
+            }
+        };
+        let address = start.next_multiple_of(alignment);
+        self.reservations.lock().insert(address, (start, taken));
+        Ok(address)
+    }
+
+    unsafe fn release(&self, address: Address, bytes: u64) {
+        let (start, bytes) = self.reservations.lock().remove(&address).unwrap_or((address, bytes));
+        // SAFETY: the caller's promise.
+        report(unsafe { call!(self.runtime, hipMemAddressFree(start, bytes as usize)) });
+    }
+
+    fn create(&self, device: Option<DeviceId>, bytes: u64, sharing: Sharing) -> Result<Arc<dyn Physical>> {
+        let device = device.ok_or(Error::Unsupported("host memory from cuMemCreate"))?;
+        if sharing == Sharing::Exportable {
+            return Err(SHARING);
+        }
+        // SAFETY: it reads the properties, and writes one handle.
+        let handle = unsafe { ask!(self.runtime, hipMemCreate(bytes as usize, &properties(device.index()), 0)) }?;
+        Ok(Arc::new(HipPhysical { runtime: self.runtime, handle, bytes }))
+    }
+
+    fn import(&self, _: SharedHandle) -> Result<Arc<dyn Physical>> {
+        Err(SHARING)
+    }
+
+    unsafe fn map(&self, address: Address, bytes: u64, memory: &dyn Physical, offset: u64) -> Result<()> {
+        let memory: &HipPhysical = (memory as &dyn Any).downcast_ref().expect("memory comes back to its own back end");
+        if offset != 0 {
+            return Err(Error::Unsupported("mapping memory from an offset"));
+        }
+        // SAFETY: the caller's promise.
+        unsafe { call!(self.runtime, hipMemMap(address, bytes as usize, 0, memory.handle, 0)) }
+    }
+
+    unsafe fn unmap(&self, address: Address, bytes: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { call!(self.runtime, hipMemUnmap(address, bytes as usize)) }
+    }
+
+    unsafe fn set_access(&self, address: Address, bytes: u64, access: &[Access]) -> Result<()> {
+        let flags = |access: &Access| match access {
+            Access::None => hipMemAccessFlagsProtNone,
+            Access::Read => hipMemAccessFlagsProtRead,
+            Access::ReadWrite => hipMemAccessFlagsProtReadWrite,
+        };
+        let describe = |(device, access)| hipMemAccessDesc { location: location(device), flags: flags(access) };
+        let list: Vec<_> = access[..access.len() - 1].iter().enumerate().map(describe).collect();
+        // SAFETY: the caller's promise, and the list has that length.
+        unsafe { call!(self.runtime, hipMemSetAccess(address, bytes as usize, list.as_ptr(), list.len())) }
+    }
+}
+
+struct HipPhysical {
+    runtime: &'static Runtime,
+    handle: Opaque,
+    bytes: u64,
+}
+
+impl Physical for HipPhysical {
+    fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    fn export(&self) -> Result<SharedHandle> {
+        Err(SHARING)
+    }
+}
+
+impl Drop for HipPhysical {
+    fn drop(&mut self) {
+        // SAFETY: this is the handle's one owner, and the driver keeps it while it is mapped.
+        report(unsafe { call!(self.runtime, hipMemRelease(self.handle)) });
+    }
+}
