@@ -17,7 +17,7 @@ const MAX_TEXT: u64 = 1 << 16;
 
 /// Replaces the routines by calls of functions, which the inliner then treats like any other.
 pub fn provide_routines(kernel: &mut Kernel, extras: &mut Extras) {
-    let bodies: [(_, fn(&mut Extras) -> Function); 2] = [(Routine::Print, print), (Routine::AssertFail, assert_fail)];
+    let bodies = [(Routine::Print, print as fn(&mut Extras) -> Function), (Routine::AssertFail, assert_fail)];
     for (routine, body) in bodies {
         let op = Op::Routine(routine);
         if kernel.functions.values().flat_map(Function::all_instructions).any(|inst| inst.op == op) {
