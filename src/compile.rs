@@ -86,8 +86,9 @@ impl Compile {
         let kernel = module.prepare(index)?;
         // A named target need not be this machine's: the cache may be meant for another.
         let target = match self.selection.settings.options.cpu_features {
-            None => Target::host(),
             Some(CpuFeatures::Baseline) => None,
+            None => Target::host(),
+            _ if cfg!(target_arch = "aarch64") => Target::host(),
             Some(CpuFeatures::Avx2) => Some(Target::Avx2),
             Some(CpuFeatures::Avx512) => Some(Target::Avx512),
         };

@@ -10,7 +10,6 @@ use std::env;
 use std::process::Command;
 use std::ptr::null_mut;
 
-use cuda_types::*;
 use hip_runtime_sys::Hip;
 use understudy_testkit::{Driver, Nvcc, hip, with_test_settings};
 

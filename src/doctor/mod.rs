@@ -69,6 +69,7 @@ impl Doctor {
         let library = library::folder(options)?.join(library::DRIVER.name);
         let vectors = match Target::host() {
             Some(Target::Avx512) => "AVX-512",
+            Some(Target::Neon) => "NEON",
             Some(_) => "AVX2",
             None => "no AVX2, which the JIT needs",
         };

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use understudy_testkit::{ENGINES, Nvcc, Outcome, Run, files_in, repository, understudy};
+use understudy_testkit::{ENGINES, Nvcc, Outcome, Run, arm, files_in, repository, understudy};
 
 pub struct Sample {
     source: PathBuf,
@@ -78,6 +78,15 @@ fn every_sample_has_a_test() {
     let mut names: Vec<_> = files.iter().map(|file| file.file_stem().unwrap().to_str().unwrap()).collect();
     names.retain(|name| !NAMES.contains(name));
     assert!(names.is_empty(), "{names:?}");
+}
+
+#[test]
+fn samples_pass_on_arm() {
+    const SLICE: &str = "vector_add atomics block_chain matrix_product null_store printf textures warp_shuffles";
+    for sample in SLICE.split(' ').map(Sample::named) {
+        let program = arm::cross(sample.nvcc()).program();
+        ENGINES.iter().for_each(|engine| sample.judge(arm::emulated(&program, engine).run()));
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use understudy_testkit::{Tool, lock, tools_dir};
+use understudy_testkit::{Tool, arm, lock, tools_dir};
 
 use crate::shell;
 
@@ -126,6 +126,22 @@ pub fn older_runtimes() -> Result<()> {
     once(Tool::Cudart11, "the CUDA runtime 11.8 from NVIDIA's wheels", |dir| {
         pip(dir, &["nvidia-cuda-runtime-cu11==11.8.*"])
     })?;
+    Ok(())
+}
+
+/// What builds for Arm and runs the result.
+pub fn arm() -> Result<()> {
+    once(Tool::ArmCudart, "the CUDA runtime for Arm from NVIDIA's wheels", |dir| {
+        pip(dir, &["--platform=manylinux2014_aarch64", "nvidia-cuda-runtime==13.0.*"])
+    })?;
+    let rustc = shell::output(Command::new("rustc").arg("--version")).context("rustc does not run")?;
+    let source = format!("rust-src={}", rustc.split(' ').nth(1).context("rustc gives no version")?);
+    let dir = Tool::RustSource.dir();
+    once_in(&dir, &source, "Rust's sources from conda-forge", |dir| conda(dir, &["--no-deps", &source]))?;
+    let _alone = lock(&tools_dir().join("apt"))?;
+    if [arm::GXX, arm::QEMU].iter().any(|program| shell::find(&[program]).is_none()) {
+        apt(&["g++-aarch64-linux-gnu", "qemu-user"]).context("the tests need qemu-user and a GCC for aarch64")?;
+    }
     Ok(())
 }
 

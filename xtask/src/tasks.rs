@@ -17,6 +17,7 @@ const OPTIMISED: [&str; 5] = ["--locked", "--profile=release", "--no-default-fea
 pub fn setup() -> Result<Llvm> {
     install::nvcc()?;
     install::older_runtimes()?;
+    install::arm()?;
     install::nvml()?;
     install::cmake()?;
     install::hip()?;

@@ -149,6 +149,18 @@ pub fn convert(op: Convert, from: Type, to: Type, a: u64) -> u64 {
     result & to.ones()
 }
 
+/// The `f64` that a GPU gives for an invalid operation on numbers.
+pub const FRESH_NAN: u64 = 0xfff8 << 48;
+
+/// The `result` of arithmetic on `operands`, with a GPU's bits if it is NaN. x86 gives those by itself.
+#[inline(always)]
+pub fn with_gpus_nan(result: f64, operands: &[f64]) -> f64 {
+    if cfg!(target_arch = "x86_64") || !result.is_nan() {
+        return result;
+    }
+    f64::from_bits(operands.iter().find(|operand| operand.is_nan()).map_or(FRESH_NAN, |nan| nan.to_bits() | 1 << 51))
+}
+
 /// What an atomic leaves in memory. Only [`Atomic::CompareSwap`] reads `b`.
 #[inline(always)]
 pub fn atomic(op: Atomic, ty: Type, old: u64, a: u64, b: u64) -> u64 {
@@ -177,12 +189,15 @@ pub fn atomic(op: Atomic, ty: Type, old: u64, a: u64, b: u64) -> u64 {
         Atomic::AddFloatFlush if ty == Type::B64 => match (f64::from_bits(old), f64::from_bits(a)) {
             (_, added) if added.is_nan() => a,
             (there, _) if there.is_nan() => old,
-            (there, added) => (there + added).to_bits(),
+            (there, added) => with_gpus_nan(there + added, &[]).to_bits(),
         },
         Atomic::AddFloatFlush => flush(add_f32(flush(old), flush(a))),
         Atomic::AddFloat if ty == Type::B32 => add_f32(old, a),
         Atomic::AddFloat if ty == Type::B64 && f64::from_bits(old).is_nan() => old | 1 << 51,
-        Atomic::AddFloat if ty == Type::B64 => float(Float::Add, ty, old, a, 0),
+        Atomic::AddFloat if ty == Type::B64 => {
+            let [old, a] = [old, a].map(f64::from_bits);
+            with_gpus_nan(old + a, &[a]).to_bits()
+        }
         Atomic::AddFloat => {
             // An f32 has more than twice the precision of a half, so rounding twice gives the same result.
             let widen = |bits: u64| convert(Convert::FloatToFloat, Type::B16, Type::B32, bits);

@@ -31,6 +31,8 @@ pub enum Target {
     Avx2,
     /// x86-64-v4.
     Avx512,
+    /// Armv8.0.
+    Neon,
     /// The kernel is as [`amd::lower`] left it.
     Amd(amd::Gpu),
 }
@@ -48,7 +50,7 @@ impl Target {
                 return Some(if wide { Target::Avx512 } else { Target::Avx2 });
             }
         }
-        None
+        cfg!(target_arch = "aarch64").then_some(Target::Neon)
     }
 }
 

@@ -5,7 +5,7 @@
 
 use inkwell::values::InstructionOpcode as Opcode;
 use inkwell::{FloatPredicate, IntPredicate};
-use understudy_ir::{Binary, Compare, Convert, Float, FloatCompare, Op, Type, Unary};
+use understudy_ir::{Binary, Compare, Convert, Float, FloatCompare, Op, Target, Type, Unary};
 
 use crate::code::{Code, Val, built, length};
 
@@ -131,6 +131,13 @@ impl<'c> Code<'c> {
             Convert::UnsignedToFloat => to_float(Opcode::UIToFP, a),
             Convert::FloatToFloat => {
                 to_float(if to > from { Opcode::FPExt } else { Opcode::FPTrunc }, self.to_float(a, from))
+            }
+            // Arm's conversions saturate as PTX's do.
+            Convert::FloatToSigned | Convert::FloatToUnsigned if self.target == Target::Neon => {
+                let name = if op == Convert::FloatToSigned { "llvm.fptosi.sat" } else { "llvm.fptoui.sat" };
+                let value = self.to_float(a, from);
+                let result = length(a).map_or(self.int_type(to), |length| self.vector_type(to, length));
+                self.intrinsic(name, &[result, value.get_type()], &[value]).expect("it has a result")
             }
             // x86 gives the least integer for all that is out of range, which takes little mending.
             Convert::FloatToSigned if [from, to] == [Type::B32; 2] && length(a).is_some_and(|length| length >= 8) => {

@@ -98,6 +98,11 @@ fn for_cpu<'c>(context: &'c Context, request: &Request, describe: impl FnOnce(&C
 fn target_machine(target: Target) -> Result<TargetMachine, Error> {
     const X86: &str = "x86_64-unknown-linux-gnu";
     let (initialize, triple, cpu): (fn(&InitializationConfig), _, _) = match target {
+        // A release for x86-64 is the smaller without it. Tests compile there for an emulated Arm.
+        Target::Neon if cfg!(any(target_arch = "aarch64", debug_assertions)) => {
+            (LlvmTarget::initialize_aarch64, "aarch64-unknown-linux-gnu", "generic")
+        }
+        Target::Neon => return Err(Error::BadRequest("it is for another processor".to_owned())),
         Target::Avx2 => (LlvmTarget::initialize_x86, X86, "x86-64-v3"),
         Target::Avx512 => (LlvmTarget::initialize_x86, X86, "x86-64-v4"),
         Target::Amd(gpu) => (LlvmTarget::initialize_amd_gpu, "amdgcn-amd-amdhsa", gpu.name()),

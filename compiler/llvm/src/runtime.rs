@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use inkwell::IntPredicate;
 use inkwell::module::Linkage;
 use inkwell::values::{BasicMetadataValueEnum, FunctionValue, InstructionOpcode};
-use understudy_ir::{Trap, Type, abi};
+use understudy_ir::{Target, Trap, Type, abi};
 
 use crate::code::{Code, Label, Ty, Val, built};
 
@@ -162,7 +162,9 @@ pub fn row_type<'c>(code: &Code<'c>, ty: Type) -> Ty<'c> {
 
 fn cold_call<'c>(code: &Code<'c>) -> FunctionValue<'c> {
     code.helper("execute", &EXECUTE, |args| {
-        code.intrinsic("llvm.x86.avx.vzeroupper", &[], &[]);
+        if code.target != Target::Neon {
+            code.intrinsic("llvm.x86.avx.vzeroupper", &[], &[]);
+        }
         call_execute(code, args);
     })
 }

@@ -4,6 +4,7 @@
 //! Everything here panics with a plain message when something is missing, because a missing tool must fail a test
 //! and never skip it.
 
+pub mod arm;
 pub mod conformance;
 mod driver;
 pub mod hip;

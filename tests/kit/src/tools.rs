@@ -41,6 +41,10 @@ pub enum Tool {
     Headers,
     /// NVML's header, in `nvidia/cu13/include`, and its binding for Python.
     Nvml,
+    /// The runtime 13.0 for Arm.
+    ArmCudart,
+    /// The sources of this Rust's standard library.
+    RustSource,
     /// AMD's HIP runtime 6.3, with comgr and the headers of HSA.
     Hip,
     /// The headers of HIP 6 and 7, in `6` and `7`.
@@ -65,6 +69,8 @@ impl Tool {
             Self::Cudart11 => "cudart-11.8",
             Self::Headers => "headers-13.4",
             Self::Nvml => "nvml-13.4",
+            Self::ArmCudart => "cudart-13.0-aarch64",
+            Self::RustSource => "rust-src",
             Self::Hip => "hip-6.3.3",
             Self::HipHeaders => "hip-headers-6.2-7.1",
             Self::Llvm => "llvm-22",
@@ -81,7 +87,8 @@ impl Tool {
     /// Where `bin`, `include` and `lib` are, or will be once the tool is installed.
     pub fn expected_prefix(self) -> PathBuf {
         match self {
-            Self::Cuda13 | Self::Headers => self.dir().join("nvidia/cu13"),
+            Self::Cuda13 | Self::Headers | Self::ArmCudart => self.dir().join("nvidia/cu13"),
+            Self::RustSource => self.dir(),
             Self::Cudart12 | Self::Cudart11 => self.dir().join("nvidia/cuda_runtime"),
             Self::Nvml | Self::Hip | Self::HipHeaders | Self::Llvm | Self::Pocl | Self::IntelOpenCl => self.dir(),
         }

@@ -14,7 +14,7 @@ use std::{env, fs, ptr};
 
 use cuda_types::*;
 use sha2::{Digest, Sha256};
-use understudy_testkit::{Driver, ENGINES, check, hip, isolated_with, repository};
+use understudy_testkit::{Driver, ENGINES, arm, check, hip, isolated_with, repository};
 
 use generate::{BLOCKS, INPUT_WORDS, OUTPUT_BYTES_PER_THREAD, Random};
 
@@ -77,6 +77,16 @@ fn they_give_those_answers_after_amds_lowering() {
     }
 }
 
+#[test]
+fn they_give_those_answers_on_arm() {
+    for (seed, expected) in (0..if hip::is_thorough() { 200 } else { 12 }).zip(recorded()) {
+        let (kernel, mut buffers, small) = prepared(seed);
+        let (ptx, grid, block) = (&kernel.ptx, [BLOCKS[0], BLOCKS[1], 1], kernel.block);
+        arm::Launch { ptx, kernel: "generated", grid, block, buffers: &mut buffers, words: &[small] }.run("jit");
+        assert_eq!(digest(seed, &buffers[1]), expected);
+    }
+}
+
 fn recorded() -> Vec<String> {
     let text = fs::read_to_string(answers_file()).unwrap();
     let mut recorded: Vec<&str> = text.lines().filter(|line| !line.starts_with('#')).collect();
@@ -113,13 +123,22 @@ fn record(driver: &Driver) {
     fs::write(answers_file(), text).unwrap();
 }
 
+/// A kernel with its parameters: the input, the output and a small number.
+fn prepared(seed: u64) -> (generate::Kernel, [Vec<u8>; 2], u32) {
+    let (kernel, mut random) = (kernel(seed), Random(!seed));
+    let input = (0..INPUT_WORDS).flat_map(|_| (random.next() as u32).to_le_bytes()).collect();
+    let output = vec![0; (kernel.block.iter().chain(&BLOCKS).product::<u32>() * OUTPUT_BYTES_PER_THREAD) as usize];
+    (kernel, [input, output], random.below(40))
+}
+
 /// The seed, and a digest of all that its kernel wrote.
+fn digest(seed: u64, output: &[u8]) -> String {
+    format!("{seed}\t{:08x}", u32::from_le_bytes(Sha256::digest(output)[..4].try_into().unwrap()))
+}
+
 fn answer(driver: &Driver, seed: u64) -> String {
-    let kernel = kernel(seed);
+    let (kernel, [input, mut output], mut small) = prepared(seed);
     let ([x, y, z], [columns, rows]) = (kernel.block, BLOCKS);
-    let mut random = Random(!seed);
-    let input: Vec<u32> = (0..INPUT_WORDS).map(|_| random.next() as u32).collect();
-    let mut output = vec![0u8; (x * y * z * columns * rows * OUTPUT_BYTES_PER_THREAD) as usize];
     let ptx = CString::new(kernel.ptx).unwrap();
     let (mut module, mut function, mut buffers) = (CUmodule::NULL, CUfunction::NULL, [0; 2]);
     // SAFETY: the pointers are to live locals, the buffers have the sizes given, and they are the kernel's parameters.
@@ -131,7 +150,6 @@ fn answer(driver: &Driver, seed: u64) -> String {
             check(driver.cuMemAlloc_v2(buffer, size));
             check(driver.cuMemcpyHtoD_v2(*buffer, bytes, size));
         }
-        let mut small = random.below(40);
         let mut params = [(&raw mut buffers[0]).cast(), (&raw mut buffers[1]).cast(), (&raw mut small).cast()];
         let (params, extra) = (params.as_mut_ptr(), ptr::null_mut());
         let launched = driver.cuLaunchKernel(function, columns, rows, 1, x, y, z, 0, CUstream::NULL, params, extra);
@@ -140,5 +158,5 @@ fn answer(driver: &Driver, seed: u64) -> String {
         buffers.into_iter().for_each(|buffer| check(driver.cuMemFree_v2(buffer)));
         check(driver.cuModuleUnload(module));
     }
-    format!("{seed}\t{:08x}", u32::from_le_bytes(Sha256::digest(output)[..4].try_into().unwrap()))
+    digest(seed, &output)
 }

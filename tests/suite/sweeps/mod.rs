@@ -13,10 +13,10 @@ use std::ffi::{CString, c_int};
 use std::fmt::Write;
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
-use std::{env, fs, ptr};
+use std::{env, fs, ptr, slice};
 
 use cuda_types::*;
-use understudy_testkit::{Driver, ENGINES, check, hip, isolated, isolated_with, repository};
+use understudy_testkit::{Driver, ENGINES, arm, check, hip, isolated, isolated_with, repository};
 
 use answers::Results;
 use forms::Role;
@@ -34,8 +34,18 @@ macro_rules! sweeps {
         fn $name() {
             sweep(stringify!($name));
         }
-    )*};
+    )*
+        mod on_arm {
+            $(#[test]
+            fn $name() {
+                super::sweep_on_arm(stringify!($name));
+            })*
+        }
+    };
 }
+
+/// On an emulated Arm: one batch of forms in so many, or with `EVERY_TARGET=1` all of them in both engines.
+const ARM_STRIDE: usize = 4;
 
 sweeps!(integer bits compare float half convert video approximate expression flush tensor newer);
 
@@ -59,20 +69,35 @@ fn sweep(name: &str) {
     }
 }
 
+fn sweep_on_arm(name: &str) {
+    let (engines, stride) = if hip::is_thorough() { (&ENGINES[..], 1) } else { (&["jit"][..], ARM_STRIDE) };
+    for engine in engines {
+        hold_to_answers(name, stride, |ptx, memory| {
+            let (grid, block) = ([CASES as u32 / BLOCK, 1, 1], [BLOCK, 1, 1]);
+            arm::Launch { ptx, kernel: "sweep", grid, block, buffers: slice::from_mut(memory), words: &[] }.run(engine);
+        });
+    }
+}
+
 fn record(name: &str, driver: &Driver) {
     driver.enter();
     let mut text = format!("# {}\n", driver.hardware());
-    run_forms(name, driver, |results| writeln!(text, "{}\t{}", results.form.name, results.answer()).unwrap());
+    let launch = |ptx: &str, memory: &mut Vec<u8>| launch(driver, ptx, memory);
+    run_forms(name, 1, launch, |results| writeln!(text, "{}\t{}", results.form.name, results.answer()).unwrap());
     fs::write(path(name, "answers"), text).unwrap();
 }
 
-/// Prints the digests of approximate forms, which every engine must share.
 fn replay(name: &str) {
+    Driver::ours().enter();
+    hold_to_answers(name, 1, |ptx, memory| launch(Driver::ours(), ptx, memory));
+}
+
+/// Prints the digests of approximate forms, which every engine must share.
+fn hold_to_answers(name: &str, stride: usize, launch: impl Fn(&str, &mut Vec<u8>)) {
     let text = fs::read_to_string(path(name, "answers")).unwrap();
     let mut answers: HashMap<&str, &str> = text.lines().filter_map(|line| line.split_once('\t')).collect();
     let mut failures = Vec::new();
-    Driver::ours().enter();
-    run_forms(name, Driver::ours(), |results| {
+    run_forms(name, stride, launch, |results| {
         let form = results.form.name.as_str();
         let difference = answers.remove(form).map_or(Some("no answer".to_owned()), |answer| results.difference(answer));
         failures.extend(difference.map(|difference| format!("{form}: {difference}")));
@@ -80,20 +105,22 @@ fn replay(name: &str) {
             println!("{form}\t{}", results.digest());
         }
     });
-    failures.extend(answers.keys().map(|form| format!("{form}: an answer without a form")));
+    failures.extend(answers.keys().filter(|_| stride == 1).map(|form| format!("{form}: an answer without a form")));
     assert!(failures.is_empty(), "{} forms failed:\n{}", failures.len(), failures.join("\n"));
 }
 
-fn run_forms(name: &str, driver: &Driver, mut report: impl FnMut(&Results)) {
+/// Runs one batch in `stride`. `launch` is given its PTX and its buffer.
+fn run_forms(name: &str, stride: usize, launch: impl Fn(&str, &mut Vec<u8>), mut report: impl FnMut(&Results)) {
     let mut forms = forms::parse(&fs::read_to_string(path(name, "forms")).unwrap());
     if env::var_os(RECORD_WITH).is_some() {
         forms = forms.into_iter().map(|mut form| form.stand_in.take().map_or(form, |stand_in| *stand_in)).collect();
     }
     let shown = env::var(SHOW_FORM).ok();
     let mut operands: HashMap<Vec<Kind>, Vec<Vec<u64>>> = HashMap::new();
-    for batch in kernels::batches(&forms) {
+    for batch in kernels::batches(&forms).into_iter().step_by(stride) {
         let inputs = operands.entry(batch.inputs.clone()).or_insert_with(|| operands::columns(&batch.inputs));
-        let memory = rounding_upwards(|| launch(driver, &batch, inputs));
+        let mut memory = buffer(&batch, inputs);
+        launch(&batch.ptx(), &mut memory);
         let mut columns = memory.chunks(COLUMN_BYTES).skip(inputs.len());
         for form in batch.forms {
             let outputs =
@@ -124,17 +151,20 @@ fn rounding_upwards<T>(body: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Gives the kernel's buffer, as it leaves it.
-fn launch(driver: &Driver, batch: &Batch, inputs: &[Vec<u64>]) -> Vec<u8> {
+fn buffer(batch: &Batch, inputs: &[Vec<u64>]) -> Vec<u8> {
     let outputs: usize = batch.forms.iter().map(|form| form.kinds(Role::Output).len()).sum();
     let mut memory = vec![0; (inputs.len() + outputs) * COLUMN_BYTES];
     for ((kind, column), bytes) in batch.inputs.iter().zip(inputs).zip(memory.chunks_mut(COLUMN_BYTES)) {
         kind.encode(column, bytes);
     }
-    let ptx = CString::new(batch.ptx()).unwrap();
+    memory
+}
+
+fn launch(driver: &Driver, ptx: &str, memory: &mut [u8]) {
+    let ptx = CString::new(ptx).unwrap();
     let (mut module, mut kernel, mut buffer) = (CUmodule::NULL, CUfunction::NULL, 0);
     // SAFETY: the pointers are to live locals, the buffer is as long as `memory`, and it is the kernel's one parameter.
-    unsafe {
+    rounding_upwards(|| unsafe {
         check(driver.cuModuleLoadData(&mut module, ptx.as_ptr().cast()));
         check(driver.cuModuleGetFunction(&mut kernel, module, c"sweep".as_ptr()));
         check(driver.cuMemAlloc_v2(&mut buffer, memory.len()));
@@ -145,6 +175,5 @@ fn launch(driver: &Driver, batch: &Batch, inputs: &[Vec<u64>]) -> Vec<u8> {
         check(driver.cuMemcpyDtoH_v2(memory.as_mut_ptr().cast(), buffer, memory.len()));
         check(driver.cuMemFree_v2(buffer));
         check(driver.cuModuleUnload(module));
-    }
-    memory
+    });
 }

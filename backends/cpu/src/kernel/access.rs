@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering, fence};
 use understudy_backend::{Fault, FaultKind};
 use understudy_ir::{Access, Atomic, LANES, Op, Order, Space, Type, eval};
 
-use super::guard::Pair;
+use super::guard::{Pair, load_pair, store_pair};
 use super::machine::{Machine, Outcome};
 use super::row::{Lane, Row, with_lane};
 use super::site::{Handler, Site};
@@ -167,7 +167,7 @@ unsafe fn store<A: Lane, T: Lane>(machine: &Machine, site: &Site, mask: u32, row
     })
 }
 
-/// Moves 16 bytes in one instruction. CUB's look-back reads a status and a value that another block wrote together.
+/// Moves 16 bytes in one piece. CUB's look-back reads a status and a value that another block wrote together.
 unsafe fn undivided_pair(machine: &Machine, site: &Site, mask: u32, rows: &[Row]) -> Outcome {
     order(site);
     // SAFETY: as for `load`.
@@ -176,9 +176,9 @@ unsafe fn undivided_pair(machine: &Machine, site: &Site, mask: u32, rows: &[Row]
         for_lanes!(lane in mask, {
             let at = addresses.of::<Pair>(lane)?;
             if site.results.is_empty() {
-                at.write_volatile(std::mem::transmute::<[u64; 2], Pair>([1, 2].map(|row| rows[row].lanes()[lane])));
+                store_pair(at, [1, 2].map(|row| rows[row].lanes()[lane]));
             } else {
-                let [low, high] = std::mem::transmute::<Pair, [u64; 2]>(at.read_volatile());
+                let [low, high] = load_pair(at);
                 (rows[1].lanes_mut()[lane], rows[2].lanes_mut()[lane]) = (low, high);
             }
         });

@@ -89,7 +89,7 @@ struct Backlog {
 fn capped(host: Option<Target>, cap: Option<CpuFeatures>) -> Option<Target> {
     match cap {
         None | Some(CpuFeatures::Avx512) => host,
-        Some(CpuFeatures::Avx2) => host.and(Some(Target::Avx2)),
+        Some(CpuFeatures::Avx2) => host.map(|host| if host == Target::Avx512 { Target::Avx2 } else { host }),
         Some(CpuFeatures::Baseline) => None,
     }
 }
@@ -109,7 +109,7 @@ impl Engines {
 
     fn request(&self, variant: &Variant) -> Result<Vec<u8>, String> {
         let why = || match Target::host() {
-            Some(_) => "compiled code needs AVX2, which --cpu-features (UNDERSTUDY_CPU_FEATURES) rules out",
+            Some(_) => "--cpu-features (UNDERSTUDY_CPU_FEATURES) rules out compiled code",
             None => "compiled code needs a CPU with AVX2",
         };
         let target = self.target.ok_or_else(why)?;
@@ -184,6 +184,7 @@ mod tests {
         let under = |cap| hosts.map(|host| capped(host, cap));
         assert_eq!([under(None), under(Some(CpuFeatures::Avx512))], [hosts; 2]);
         assert_eq!(under(Some(CpuFeatures::Avx2)), [None, Some(Target::Avx2), Some(Target::Avx2)]);
+        assert_eq!(capped(Some(Target::Neon), Some(CpuFeatures::Avx2)), Some(Target::Neon));
         assert_eq!(under(Some(CpuFeatures::Baseline)), [None; 3]);
     }
 }

@@ -4,6 +4,9 @@
 //! An object becomes one mapping, code first and data after. No page is ever writable and executable at once. An object
 //! may call `memcpy`, `memmove` and `memset`, which LLVM introduces by itself, and nothing else.
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod processor;
 mod relocate;
 
 use std::ops::Range;
@@ -17,7 +20,8 @@ use understudy_options::message::{Escaped, say_once};
 
 use crate::sys::pages::{self, Protection};
 use crate::sys::profiler;
-use relocate::{ARCHITECTURE, Linker};
+use processor::ARCHITECTURE;
+use relocate::Linker;
 
 type Elf<'data> = ElfFile64<'data, object::LittleEndian>;
 
@@ -70,6 +74,7 @@ impl LoadedObject {
         }
         // SAFETY: the mapping is ours and `image` is no longer used.
         unsafe {
+            pages::publish_code(base..object.code_end);
             pages::protect(base..object.code_end, Protection::ReadExecute)?;
             pages::protect(object.code_end..object.mapping.end, layout.data_protection)?;
         }

@@ -96,6 +96,20 @@ pub unsafe fn protect(range: Range<u64>, protection: Protection) -> io::Result<(
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
+/// Has the processor fetch instructions that were written as data. x86 does so by itself.
+///
+/// # Safety
+/// The range is readable.
+pub unsafe fn publish_code(range: Range<u64>) {
+    unsafe extern "C" {
+        fn __clear_cache(start: u64, end: u64);
+    }
+    if cfg!(target_arch = "aarch64") {
+        // SAFETY: the caller's promise.
+        unsafe { __clear_cache(range.start, range.end) };
+    }
+}
+
 /// Gives the pages back to the system and keeps the addresses.
 ///
 /// # Safety

@@ -48,6 +48,7 @@ const PIPELINE: &[(&str, Pass)] = &[
     ("fuse", Pass::Each(fuse::run)),
     ("settle NaNs", Pass::Each(nan::run)),
     ("expand", Pass::Either(&[Pass::Whole(expand::run), Pass::Whole(expand::run_without_flushing)])),
+    ("Arm's NaNs", Pass::Either(&[Pass::Each(nan::run_for_arm), Pass::Whole(|_| ())])),
     ("interleave locals", Pass::Either(&[Pass::Each(interleave_locals::run), Pass::Whole(|_| ())])),
     ("simplify", Pass::Each(simplify::run)),
     ("flatten", Pass::Each(flatten::run)),

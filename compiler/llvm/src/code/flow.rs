@@ -5,7 +5,7 @@ use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::Linkage;
 use inkwell::types::BasicMetadataTypeEnum;
 use inkwell::values::{CallSiteValue, FunctionValue, InstructionValue};
-use understudy_ir::Type;
+use understudy_ir::{Target, Type};
 
 use super::{Code, Label, Ty, Val, built, constant_bits};
 
@@ -54,7 +54,9 @@ impl<'c> Code<'c> {
             let function = self.begin(name, &params.collect::<Vec<_>>(), Linkage::Internal, &["noinline"]);
             function.set_call_conventions(PRESERVE_ALL);
             // Left to itself, LLVM clears the upper halves of the vector registers just after restoring them.
-            self.set_attribute(function, "target-features", "-vzeroupper");
+            if self.target != Target::Neon {
+                self.set_attribute(function, "target-features", "-vzeroupper");
+            }
             body(&function.get_params());
             self.leave();
             caller.into_iter().for_each(|caller| self.at(caller));

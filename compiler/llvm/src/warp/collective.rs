@@ -4,7 +4,7 @@ use inkwell::IntPredicate;
 use understudy_ir::{Instruction, LANES, Target, Type, WarpOp};
 
 use super::Warp;
-use crate::code::{Val, length};
+use crate::code::{Val, built, length};
 use crate::runtime::Heat;
 
 /// The lanes that one `vpermd` chooses among.
@@ -46,6 +46,9 @@ impl<'c> Warp<'_, 'c> {
             let pick = |sources| code.intrinsic("llvm.x86.avx512.vpermi2var.d.512", &[], &[low, sources, high]);
             return code.by_pieces(sources, 16, |sources| pick(sources).expect("it has a result"));
         }
+        if code.target == Target::Neon {
+            return self.look_up(values, sources);
+        }
         let parts =
             |whole: Val<'c>| (0..LANES as u32).step_by(PART as usize).map(move |at| code.shuffle(whole, at..at + PART));
         let pick = |sources: Val<'c>| {
@@ -56,5 +59,22 @@ impl<'c> Warp<'_, 'c> {
             })
         };
         code.by_pieces(sources, PART, pick)
+    }
+
+    /// The same by Arm's look-ups of bytes in four registers, which give zero for an index beyond them.
+    fn look_up(&self, values: Val<'c>, sources: Val<'c>) -> Val<'c> {
+        let code = self.code;
+        let (bytes, words) = (code.vector_type(Type::B8, 16), code.vector_type(Type::B32, 4));
+        let as_bytes = |words: Val<'c>| built(code.builder.build_bit_cast(words, bytes, ""));
+        code.by_pieces(sources, 4, |sources| {
+            let indices = code.add(code.mul(sources, code.like(sources, 0x0404_0404)), code.like(sources, 0x0302_0100));
+            let [low, high] = [0, 16].map(|first: u32| {
+                let table = (first..first + 16).step_by(4).map(|at| code.shuffle(values, at..at + 4));
+                let indices = code.xor(indices, code.like(indices, i64::from(first) * 0x0404_0404));
+                let args: Vec<_> = table.chain([indices]).map(as_bytes).collect();
+                code.intrinsic("llvm.aarch64.neon.tbl4", &[bytes], &args).expect("it has a result")
+            });
+            built(code.builder.build_bit_cast(code.or(low, high), words, ""))
+        })
     }
 }

@@ -44,7 +44,7 @@ fn copier<'c>(code: &Code<'c>, bytes: u32) -> FunctionValue<'c> {
     code.helper(&format!("copy_lanes_{bytes}"), &[Type::B64, Type::B64, Type::B32], |args| {
         let (to, from, done) = (args[0], args[1], code.label());
         code.go_on_if(code.is(args[2], IntPredicate::NE, 0), done);
-        match Type::with_bits(8 * bytes).filter(|&ty| ty >= Type::B32) {
+        match Type::with_bits(8 * bytes).filter(|&ty| ty >= Type::B32 && code.target == Target::Avx2) {
             Some(ty) => copy_registers(code, ty, to, from, args[2]),
             None => code.each_lane(args[2], |lane| {
                 let offset = code.mul(code.zero_extend(lane, Type::B64), code.i64(bytes.into()));

@@ -4,6 +4,9 @@
 //! compiled code, or while an access routine says that it is touching a kernel's address, and resumes at the
 //! trampoline's exit. Nothing unwinds, so the frames in between must own nothing that matters.
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod processor;
 mod sys;
 
 use std::cell::Cell;
@@ -12,7 +15,10 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{Ordering, compiler_fence};
 
-pub use sys::{FloatMode, Pair};
+pub use processor::{FloatMode, can_swap_pairs, compare_and_swap_pair, load_pair, store_pair};
+
+/// Sixteen bytes that move in one piece: the low half, then the high one.
+pub type Pair = [u64; 2];
 
 thread_local! {
     /// The innermost guard that is running on this thread.
@@ -51,7 +57,7 @@ impl Guard {
         let mut once: &mut dyn FnMut() = &mut || outcome = body.take().map(|body| catch_unwind(AssertUnwindSafe(body)));
         let outer = CURRENT.replace(self);
         // SAFETY: `call` does not unwind, and `self` outlives the call.
-        unsafe { sys::enter(self, call, (&raw mut once).cast()) };
+        unsafe { processor::enter(self, call, (&raw mut once).cast()) };
         CURRENT.set(outer);
         self.touching.set(false);
         let outcome = outcome.ok_or(Abandoned { address: self.address.get() })?;
@@ -75,7 +81,7 @@ impl Guard {
     /// It must be running, innermost, on this thread.
     pub unsafe fn escape(&self) -> ! {
         // SAFETY: the caller's promise means that `stack` is current.
-        unsafe { sys::escape(self) }
+        unsafe { processor::escape(self) }
     }
 }
 

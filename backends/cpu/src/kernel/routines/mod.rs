@@ -3,10 +3,11 @@
 mod heap;
 mod pair;
 mod print;
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod random;
 mod tensor;
 mod texture;
+#[cfg(target_arch = "x86_64")]
 mod vector;
 
 use std::sync::atomic::{AtomicU64, Ordering};

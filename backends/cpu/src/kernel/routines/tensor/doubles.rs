@@ -1,17 +1,18 @@
 //! Products of `f64`, which are plain chains of fused multiply-adds in the order of depth.
 
-use understudy_ir::LANES;
 use understudy_ir::matrix::Product;
+use understudy_ir::{LANES, eval};
 
 use crate::kernel::call::Call;
-use crate::kernel::routines::vector;
 
 pub fn multiply(call: &mut Call, product: Product) {
+    #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,fma,f16c")]
     fn wide(call: &mut Call, product: Product) {
         compute(call, product);
     }
-    if vector::is_available() {
+    #[cfg(target_arch = "x86_64")]
+    if crate::kernel::routines::vector::is_available() {
         // SAFETY: the CPU has just been found to have these instructions.
         return unsafe { wide(call, product) };
     }
@@ -33,7 +34,8 @@ fn compute(call: &mut Call, product: Product) {
                 for depth in 0..4 {
                     for place in 0..4 {
                         let (a, b) = (f64::from_bits(row[depth]), f64::from_bits(b[place * 8 + depth]));
-                        sums[place] = a.mul_add(b, f64::from_bits(sums[place])).to_bits();
+                        let sum = f64::from_bits(sums[place]);
+                        sums[place] = eval::with_gpus_nan(a.mul_add(b, sum), &[a, b, sum]).to_bits();
                     }
                 }
             }

@@ -4,8 +4,9 @@ mod dot;
 mod doubles;
 mod load;
 mod matrices;
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
+#[cfg(target_arch = "x86_64")]
 mod tiles;
 
 use std::cell::RefCell;
@@ -16,6 +17,7 @@ use understudy_ir::matrix::{Element, Product};
 use super::Call;
 pub(super) use load::load_tiles;
 use matrices::Layout;
+#[cfg(target_arch = "x86_64")]
 use tiles::Tiles;
 
 /// A warp's registers of A, B and C, and those of D.
@@ -38,6 +40,7 @@ impl Registers for Call<'_> {
 
 struct Plan {
     product: Product,
+    #[cfg(target_arch = "x86_64")]
     tiles: Option<Tiles>,
     layouts: [Layout; 4],
 }
@@ -53,12 +56,18 @@ pub(super) fn multiply(call: &mut Call, product: Product) {
     }
     PLANS.with_borrow_mut(|plans| {
         let at = plans.iter().position(|plan| plan.product == product).unwrap_or_else(|| {
-            plans.push(Plan { product, tiles: Tiles::new(product), layouts: matrices::layouts(product) });
+            plans.push(Plan {
+                product,
+                #[cfg(target_arch = "x86_64")]
+                tiles: Tiles::new(product),
+                layouts: matrices::layouts(product),
+            });
             plans.len() - 1
         });
-        let Plan { tiles, layouts, .. } = &mut plans[at];
-        if !tiles.as_mut().is_some_and(|tiles| tiles.multiply(call)) {
-            matrices::multiply(call, product, layouts);
+        #[cfg(target_arch = "x86_64")]
+        if plans[at].tiles.as_mut().is_some_and(|tiles| tiles.multiply(call)) {
+            return;
         }
+        matrices::multiply(call, product, &plans[at].layouts);
     });
 }

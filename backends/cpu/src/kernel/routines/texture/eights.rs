@@ -9,7 +9,25 @@ use understudy_ir::texture::{Addressing, Channel, Filter, Level, Method, Reading
 use super::blend::{HALF, Precision, SINGLE, power_of_two};
 use super::position::{self, ONE};
 use super::{Image, load};
+use crate::kernel::call::Call;
 use crate::kernel::routines::vector::{self, Doubles, Floats, Words};
+
+/// A layer, and three each of coordinates, offsets and the two gradients.
+const MAX_ARGUMENTS: usize = 13;
+
+/// Makes what reads it can as vectors, if the warp agrees on the texture. Gives the lanes that are left.
+pub(super) fn sample_together(call: &mut Call, image: &Image, sample: Sample) -> u32 {
+    let handles = call.row::<u64>(0);
+    let is_shared = handles.iter().fold(0, |any, handle| any | (handle ^ image.handle)) == 0
+        || call.lanes().all(|lane| handles[lane] == image.handle);
+    let Some(reader) = Reader::new(image, sample).filter(|_| is_shared) else { return call.mask() };
+    let (mut arguments, mut results) = ([call.row(1); MAX_ARGUMENTS], [[0; LANES]; 4]);
+    let arguments = &mut arguments[..call.args() - 1];
+    arguments.iter_mut().enumerate().for_each(|(index, row)| *row = call.row(1 + index));
+    let rest = reader.read(call.mask(), arguments, &mut results);
+    results.iter().enumerate().for_each(|(index, row)| *call.result_row(index) = *row);
+    rest
+}
 
 /// How far from the origin a read may be, in texels. Positions then fit a word, and their quotients an `f32`.
 const REACH: u32 = 1 << 19;

@@ -5,13 +5,13 @@
 
 mod blend;
 mod cube;
+#[cfg(target_arch = "x86_64")]
 mod eights;
 mod position;
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 
 use understudy_backend::FaultKind;
-use understudy_ir::LANES;
 use understudy_ir::texture::{Descriptor, Filter, Level, Method, Sample, Sampler, Shape, field, nearest_half};
 
 use crate::kernel::call::Call;
@@ -19,11 +19,9 @@ use crate::kernel::guard::Guard;
 use crate::kernel::machine::Outcome;
 use crate::kernel::row::lanes_of;
 use blend::Blend;
-use eights::Reader;
+#[cfg(target_arch = "x86_64")]
+use eights::sample_together;
 use position::{Axis, ONE, corner_weights, split};
-
-/// A layer, and three each of coordinates, offsets and the two gradients.
-const MAX_ARGUMENTS: usize = 13;
 
 /// The stored bits of each channel.
 type Texel = [u32; 4];
@@ -213,18 +211,9 @@ impl<'a> Image<'a> {
     }
 }
 
-/// Makes what reads it can as vectors, if the warp agrees on the texture. Gives the lanes that are left.
-fn sample_together(call: &mut Call, image: &Image, sample: Sample) -> u32 {
-    let handles = call.row::<u64>(0);
-    let is_shared = handles.iter().fold(0, |any, handle| any | (handle ^ image.handle)) == 0
-        || call.lanes().all(|lane| handles[lane] == image.handle);
-    let Some(reader) = Reader::new(image, sample).filter(|_| is_shared) else { return call.mask() };
-    let (mut arguments, mut results) = ([call.row(1); MAX_ARGUMENTS], [[0; LANES]; 4]);
-    let arguments = &mut arguments[..call.args() - 1];
-    arguments.iter_mut().enumerate().for_each(|(index, row)| *row = call.row(1 + index));
-    let rest = reader.read(call.mask(), arguments, &mut results);
-    results.iter().enumerate().for_each(|(index, row)| *call.result_row(index) = *row);
-    rest
+#[cfg(not(target_arch = "x86_64"))]
+fn sample_together(call: &mut Call, _: &Image, _: Sample) -> u32 {
+    call.mask()
 }
 
 pub(super) fn sample(call: &mut Call, sample: Sample) -> Outcome {

@@ -1,7 +1,9 @@
+use understudy_ir::LANES;
 use understudy_ir::texture::Channel::*;
 use understudy_ir::texture::Reading::*;
 use understudy_ir::texture::{Addressing, Channel, Reading};
 
+use super::eights::Reader;
 use super::*;
 use crate::kernel::routines::random::Random;
 

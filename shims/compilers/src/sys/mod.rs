@@ -5,7 +5,10 @@
 //! it learns from the return address. So every export is a few instructions that choose a function and jump to it,
 //! leaving the caller's return address in place.
 
-use std::arch::naked_asm;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod processor;
+
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -15,34 +18,12 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use understudy_options::message::say_once;
 
 use crate::{Intercepted, route};
-
-/// Calls the function in `rax` with the name in `r11` and the return address, then jumps to the function that it gives,
-/// with the five arguments that we were called with. The sixth is the return address.
-#[unsafe(naked)]
-unsafe extern "C" fn choose_and_jump() {
-    naked_asm!(
-        ".cfi_startproc",
-        ".irp register, rdi, rsi, rdx, rcx, r8",
-        "push \\register",
-        ".cfi_adjust_cfa_offset 8",
-        ".endr",
-        "mov rdi, r11",
-        "mov rsi, [rsp + 40]",
-        "call rax",
-        ".irp register, r8, rcx, rdx, rsi, rdi",
-        "pop \\register",
-        ".cfi_adjust_cfa_offset -8",
-        ".endr",
-        "mov r9, [rsp]",
-        "jmp rax",
-        ".cfi_endproc",
-    )
-}
+use processor::jump_to_choice;
 
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlsym() {
-    naked_asm!("mov r11, rsi", "lea rax, [rip + {}]", "jmp {}", sym choose_lookup, sym choose_and_jump)
+    jump_to_choice!(choose_lookup)
 }
 
 macro_rules! export {
@@ -51,14 +32,7 @@ macro_rules! export {
             #[unsafe(naked)]
             #[unsafe(export_name = $name)]
             unsafe extern "C" fn export() {
-                naked_asm!(
-                    "lea r11, [rip + 2f]",
-                    "lea rax, [rip + {}]",
-                    "jmp {}",
-                    concat!("2: .asciz \"", $name, "\""),
-                    sym choose_linked,
-                    sym choose_and_jump,
-                )
+                jump_to_choice!(choose_linked, $name)
             }
         };
     };
@@ -129,7 +103,7 @@ fn system_dlsym() -> Dlsym {
     // SAFETY: every glibc for this processor has `dlsym` in this version, and with this type.
     unsafe {
         if found.is_null() {
-            found = libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr());
+            found = libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), processor::FIRST_GLIBC.as_ptr());
             FOUND.store(found, Ordering::Relaxed);
         }
         std::mem::transmute::<*mut c_void, Dlsym>(found)
