@@ -5,6 +5,7 @@
 
 mod cache;
 mod compile;
+mod completions;
 mod doctor;
 mod gpu_use;
 mod inspect;
@@ -21,7 +22,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, io};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use understudy_options::message::say;
 
 use settings::Settings;
@@ -47,6 +48,8 @@ enum Command {
     Cache(cache::Arguments),
     /// Say what works on this machine
     Doctor(Settings),
+    /// Print the script with which a shell completes this command
+    Completions { shell: clap_complete::Shell },
     #[command(name = understudy_client::SUBCOMMAND, hide = true)]
     CompilerProcess,
     #[command(name = doctor::SELF_TEST, hide = true)]
@@ -68,6 +71,7 @@ fn main() -> ExitCode {
         Command::Compile(compile) => compile.run(out),
         Command::Cache(arguments) => arguments.run(out),
         Command::Doctor(settings) => doctor::run(&settings, out),
+        Command::Completions { shell } => completions::print(shell, &Command::command(), out),
         Command::SelfTest { library } => doctor::self_test(&library),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
