@@ -18,7 +18,9 @@ fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(embedded)");
     let variable = |name| env::var(name).unwrap_or_else(|error| panic!("{name}: {error}"));
-    if variable("PROFILE") != "release" || env::var_os("CARGO_FEATURE_EMBED").is_none() {
+    let has = |feature: &str| env::var_os(format!("CARGO_FEATURE_{feature}")).is_some();
+    // `cargo install --no-default-features` is how one does without LLVM, and must still give a whole product.
+    if variable("PROFILE") != "release" || (has("JIT") && !has("EMBED")) {
         return;
     }
     for source in ["Cargo.lock", "backends", "compiler", "cuda_types", "options", "shims", "zluda_api", "zluda_dylib"] {
