@@ -14,17 +14,12 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
-      - name: Select Rust
-        run: rustup toolchain install 1.95.0 --profile minimal --component clippy,rustfmt && rustup default 1.95.0
-      - name: Add LLVM's package source
-        run: |
-          curl -fsSL https://apt.llvm.org/llvm-snapshot.gpg.key | sudo tee /etc/apt/trusted.gpg.d/llvm.asc > /dev/null
-          echo 'deb https://apt.llvm.org/noble/ llvm-toolchain-noble-22 main' | sudo tee /etc/apt/sources.list.d/llvm.list
+      - uses: ./.github/actions/prepare
       - uses: actions/cache@v4
         with:
           path: |
             ~/.cache/understudy-tools
             ~/.cargo/registry
             target
-          key: linux-${{ hashFiles('Cargo.lock', 'xtask/src/install.rs') }}
+          key: linux-${{ hashFiles('Cargo.lock', 'xtask/src/install.rs', 'action/toolkit.sh') }}
       - run: cargo xtask test

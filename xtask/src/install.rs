@@ -3,13 +3,12 @@
 //! All but Debian's packages go into the kit's tools folder, which needs no privileges. Each installation holds a
 //! lock and ends by writing a stamp, so tasks may run at once and an interrupted one leaves nothing half usable.
 
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use understudy_testkit::{Tool, lock, tools_dir};
+use understudy_testkit::{Tool, lock, repository, tools_dir};
 
 use crate::shell;
 
@@ -72,9 +71,15 @@ pub fn pip(dir: &Path, requirements: &[&str]) -> Result<()> {
 }
 
 fn conda(dir: &Path, packages: &[&str]) -> Result<()> {
+    shell::run(conda_create(dir)?.args(packages))
+}
+
+fn conda_create(dir: &Path) -> Result<Command> {
     let conda = shell::find(&["micromamba", "mamba", "conda"]).context("it needs micromamba, mamba or conda")?;
     let options = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
-    shell::run(Command::new(conda).args(options).arg(dir).args(packages))
+    let mut create = Command::new(conda);
+    create.args(options).arg(dir);
+    Ok(create)
 }
 
 /// Installs Debian packages, as root or through a sudo that asks for no password.
@@ -99,18 +104,8 @@ fn apt(packages: &[&str]) -> Result<()> {
 /// nvcc 13.0 from NVIDIA's wheels, and the C++ compiler that it drives. Returns the toolkit's prefix.
 pub fn nvcc() -> Result<PathBuf> {
     once(Tool::Cuda13, "nvcc 13.0 from NVIDIA's wheels", |dir| {
-        pip(dir, &["cuda-toolkit[nvcc,cudart,cccl,nvrtc,nvjitlink,crt,nvvm]==13.0.*"])?;
-        // nvcc and the linker look for names that the wheels lack.
-        let prefix = Tool::Cuda13.expected_prefix();
-        symlink("lib", prefix.join("lib64"))?;
-        Ok(symlink("libcudart.so.13", prefix.join("lib/libcudart.so"))?)
+        shell::run(Command::new("bash").arg(repository().join("action/toolkit.sh")).arg("13.0").arg(dir))
     })?;
-    // nvlink looks here for its optimiser. An installation that is already stamped may lack the link too.
-    let optimiser = Tool::Cuda13.prefix().join("nvvm/lib64/libnvvm.so");
-    if !optimiser.exists() {
-        fs::create_dir_all(optimiser.with_file_name(""))?;
-        symlink("../../lib/libnvvm.so.4", &optimiser).or_else(|error| optimiser.exists().then_some(()).ok_or(error))?;
-    }
     if shell::find(&["g++"]).is_none() {
         let _alone = lock(&tools_dir().join("apt"))?;
         apt(&["g++"]).context("nvcc needs g++: install it and try again")?;
@@ -151,6 +146,32 @@ pub fn headers(wheels: &[&str]) -> Result<PathBuf> {
     Ok(once(Tool::Headers, "the driver API's headers from NVIDIA's wheels", |dir| pip(dir, wheels))?.join("include"))
 }
 
+/// What releases are built with. Returns its prefix.
+pub fn portable_toolchain() -> Result<PathBuf> {
+    once(Tool::Portable, "LLVM 22 and a GCC for glibc 2.17 from conda-forge", |dir| {
+        let packages = ["llvmdev=22", "gxx_linux-64=14", "sysroot_linux-64=2.17", "zlib", "zstd-static"];
+        // The licences are only in the unpacked packages, so those stay where no cleaning of conda's cache reaches.
+        let mut create = conda_create(&Tool::Portable.expected_prefix())?;
+        shell::run(create.env("CONDA_PKGS_DIRS", dir.join("packages")).args(packages))
+    })
+}
+
+/// Returns the folder for `PYTHONPATH`.
+pub fn auditwheel() -> Result<PathBuf> {
+    once(Tool::Auditwheel, "auditwheel from PyPI", |dir| pip(dir, &["auditwheel==6.*"]))
+}
+
+/// Returns `actionlint` and `shellcheck`: the system's, or else conda-forge's.
+pub fn workflow_linters() -> Result<[PathBuf; 2]> {
+    const NAMES: [&str; 2] = ["actionlint", "shellcheck"];
+    if let [Some(actionlint), Some(shellcheck)] = NAMES.map(|name| shell::find(&[name])) {
+        return Ok([actionlint, shellcheck]);
+    }
+    let what = "actionlint and shellcheck from conda-forge";
+    let prefix = once(Tool::Actionlint, what, |dir| conda(dir, &["actionlint=1", "shellcheck"]))?;
+    Ok(NAMES.map(|name| prefix.join("bin").join(name)))
+}
+
 /// The peers in the kernel benchmark.
 pub fn peers() -> Result<()> {
     once(Tool::Pocl, "PoCL 7.1 from conda-forge", |dir| conda(dir, &["pocl-cpu=7.1"]))?;
@@ -174,7 +195,7 @@ pub enum Llvm {
     Private(PathBuf),
 }
 
-const LLVM_PREFIX: &str = "LLVM_SYS_221_PREFIX";
+pub const LLVM_PREFIX: &str = "LLVM_SYS_221_PREFIX";
 
 impl Llvm {
     /// Finds LLVM 22, or installs Debian's, or else conda-forge's.
@@ -199,7 +220,7 @@ impl Llvm {
     /// A cargo command, in the repository, that builds against this LLVM.
     pub fn cargo(&self) -> Command {
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-        cargo.current_dir(understudy_testkit::repository());
+        cargo.current_dir(repository());
         if let Self::Private(prefix) = self {
             let flags = env::var("RUSTFLAGS").unwrap_or_default();
             let run_path = format!("-Clink-arg=-Wl,-rpath,{}", prefix.join("lib").display());

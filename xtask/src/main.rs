@@ -2,6 +2,7 @@
 
 mod clients;
 mod conformance;
+mod dist;
 mod generate;
 mod install;
 mod shell;
@@ -14,7 +15,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Task {
-    /// Install LLVM and NVIDIA's compiler and runtimes, where they are missing
+    /// Install LLVM, NVIDIA's compiler and runtimes, and the Python clients, where they are missing
     Setup,
     /// Build a ray tracer with NVIDIA's nvcc, run it on the CPU and write its picture
     Demo,
@@ -23,6 +24,12 @@ enum Task {
         /// For `cargo install`, such as --root DIR
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
+    },
+    /// Build the tarball and the Python wheel of a release, in target/dist
+    Dist {
+        /// Then try them, the GitHub action and `cargo install --git` as a user would
+        #[arg(long)]
+        check: bool,
     },
     /// Run every check: formatting, lints and all tests
     Test,
@@ -47,6 +54,7 @@ fn main() -> ExitCode {
         Task::Demo => tasks::demo(),
         Task::Bench { name, arguments } => tasks::bench(name.as_deref(), &arguments),
         Task::Install { arguments } => tasks::install(&arguments),
+        Task::Dist { check } => dist::run(check),
         Task::Test => tasks::test(),
         Task::Conformance(arguments) => conformance::run(arguments),
         Task::Generate => install::headers(&generate::WHEELS)

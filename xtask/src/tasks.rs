@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::Result;
-use understudy_testkit::{Nvcc, repository};
+use understudy_testkit::{Nvcc, files_in, repository};
 
 use crate::install::{self, Llvm};
 use crate::{clients, shell};
@@ -19,6 +19,7 @@ pub fn setup() -> Result<Llvm> {
     install::older_runtimes()?;
     install::nvml()?;
     install::cmake()?;
+    clients::install_wheels()?;
     Llvm::ensure()
 }
 
@@ -34,7 +35,17 @@ pub fn test() -> Result<()> {
         shell::run(llvm.cargo().args(check.split(' ')))?;
     }
     clients::lint()?;
+    lint_workflows()?;
     clients::slices(&installed(&understudy_testkit::command())?)
+}
+
+/// Checks the workflows, their use of the action, and the action's scripts.
+fn lint_workflows() -> Result<()> {
+    let [actionlint, shellcheck] = install::workflow_linters()?;
+    eprintln!("Running actionlint and shellcheck");
+    let mut check = Command::new(actionlint);
+    shell::run(check.arg("-shellcheck").arg(&shellcheck).args(files_in(".github/workflows", "yml")))?;
+    shell::run(Command::new(shellcheck).args(["action", "xtask/dist"].into_iter().flat_map(|dir| files_in(dir, "sh"))))
 }
 
 /// Builds Understudy for a client's tests, and returns its library.

@@ -5,6 +5,7 @@
 //! and never skip it.
 
 pub mod conformance;
+pub mod distribution;
 mod driver;
 mod isolate;
 mod nvcc;
@@ -18,4 +19,4 @@ pub use isolate::isolated;
 pub use nvcc::{Nvcc, Product};
 pub use process::{Outcome, Run, TIME_LIMIT};
 pub use product::{ENGINES, command, files_in, library, library_dir, repository, understudy, with_test_settings};
-pub use tools::{Tool, lock, tools_dir};
+pub use tools::{Tool, client_environment, lock, tools_dir};

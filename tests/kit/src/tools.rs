@@ -28,6 +28,11 @@ pub fn lock(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
+/// The virtual environment that holds the pins of `tests/clients/NAME`, once it is installed.
+pub fn client_environment(name: &str) -> PathBuf {
+    tools_dir().join("clients").join(name)
+}
+
 /// Something that `cargo xtask` installs in [`tools_dir`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
@@ -43,6 +48,12 @@ pub enum Tool {
     Nvml,
     /// LLVM 22, where the system has none.
     Llvm,
+    /// What releases are built with: LLVM 22, and a GCC that links against glibc 2.17.
+    Portable,
+    /// `auditwheel`, as a Python module.
+    Auditwheel,
+    /// `actionlint` and `shellcheck`, where the system has none.
+    Actionlint,
     /// PoCL, the peer in benchmarks. `etc/OpenCL/vendors` and `lib/libOpenCL.so.1` lie under its prefix.
     Pocl,
     /// Intel's OpenCL runtime for CPUs, the faster peer. `vendors` and `lib/libintelocl.so` lie under its prefix.
@@ -62,6 +73,9 @@ impl Tool {
             Self::Headers => "headers-13.4",
             Self::Nvml => "nvml-13.4",
             Self::Llvm => "llvm-22",
+            Self::Portable => "llvm-22-gcc-14-glibc-2.17",
+            Self::Auditwheel => "auditwheel-6",
+            Self::Actionlint => "actionlint-1",
             Self::Pocl => "pocl-7.1",
             Self::IntelOpenCl => "intel-opencl-2026.2",
         })
@@ -77,7 +91,10 @@ impl Tool {
         match self {
             Self::Cuda13 | Self::Headers => self.dir().join("nvidia/cu13"),
             Self::Cudart12 | Self::Cudart11 => self.dir().join("nvidia/cuda_runtime"),
-            Self::Nvml | Self::Llvm | Self::Pocl | Self::IntelOpenCl => self.dir(),
+            Self::Portable => self.dir().join("prefix"),
+            Self::Nvml | Self::Llvm | Self::Auditwheel | Self::Actionlint | Self::Pocl | Self::IntelOpenCl => {
+                self.dir()
+            }
         }
     }
 

@@ -18,7 +18,7 @@ use clap::ValueEnum;
 use understudy_testkit::{repository, with_test_settings};
 
 use outcomes::{Expected, Outcomes};
-pub use python::lint;
+pub use python::{install_wheels, lint};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Client {

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use understudy_testkit::{repository, tools_dir};
+use understudy_testkit::{client_environment, repository};
 
 use super::{Extent, Session};
 use crate::{install, shell};
@@ -164,6 +164,10 @@ impl Suite {
             pip.envs(["CFLAGS", "CXXFLAGS"].map(|flags| (flags, "-O0 -g0 -w")));
             shell::run(pip.args(["--no-build-isolation", "--no-deps", release]))?;
         }
+        self.fetch_tests(environment)
+    }
+
+    fn fetch_tests(&self, environment: &Environment) -> Result<()> {
         if let Tests::Archived { release, parts } = self.tests {
             // pip cannot fetch an archive without running the build script in it.
             let source = environment.0.join("source");
@@ -180,6 +184,14 @@ impl Suite {
         }
         Ok(())
     }
+}
+
+/// Installs the clients that need no build, on which the suite tries our Python package.
+pub fn install_wheels() -> Result<()> {
+    for suite in [NUMBA_CUDA, CUPY, TRITON] {
+        Environment::ensure(suite.environment, |environment| suite.fetch_tests(environment))?;
+    }
+    Ok(())
 }
 
 /// Checks the form of every Python file, and the types of those that are not tests.
@@ -203,7 +215,7 @@ impl Environment {
     /// Made again whenever its pins change.
     fn ensure(name: &str, complete: impl FnOnce(&Self) -> Result<()>) -> Result<Self> {
         let requirements = repository().join("tests/clients").join(name).join("requirements.txt");
-        let environment = Self(tools_dir().join("clients").join(name));
+        let environment = Self(client_environment(name));
         let fill = |dir: &Path| {
             install::python_for_clients()?;
             shell::run(Command::new(install::python()?).args(["-m", "venv", "--without-pip"]).arg(dir))?;
