@@ -5,6 +5,7 @@
 
 mod cache;
 mod compile;
+mod completions;
 mod doctor;
 mod gpu_use;
 mod inspect;
@@ -21,7 +22,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, io};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use understudy_options::message::say;
 
 #[derive(Parser)]
@@ -45,6 +46,8 @@ enum Command {
     Cache(cache::Arguments),
     /// Say what works on this machine
     Doctor(doctor::Doctor),
+    /// Print the script with which a shell completes this command
+    Completions { shell: clap_complete::Shell },
     #[command(name = understudy_client::SUBCOMMAND, hide = true)]
     CompilerProcess,
     #[command(name = doctor::TRIAL, hide = true)]
@@ -67,6 +70,7 @@ fn main() -> ExitCode {
         Command::Cache(arguments) => arguments.run(out),
         Command::Doctor(doctor) => doctor.run(out),
         Command::Trial(trial) => trial.run(out),
+        Command::Completions { shell } => completions::print(shell, &Command::command(), out),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // A reader that has seen enough, such as `head`, needs no message.
