@@ -5,6 +5,7 @@
 //! - A handle is a transparent `usize`, since nobody may follow it: `CUstream(pub usize)`.
 //! - A record's `Default` is all zeroes. An anonymous member is called `inner`; a nested record is `Outer_field`.
 //! - A name that is a Rust keyword gains an underscore: `type_`.
+//! - Every type has a [`shape`], for code that shows values of any of them.
 //!
 //! [`entry_points!`] passes the table to a macro of the caller's, which needs `use cuda_types::*` in scope:
 //!
@@ -22,6 +23,8 @@
 
 #![no_std]
 #![allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
+
+pub mod shape;
 
 pub use core::ffi::{c_char, c_void};
 
@@ -41,6 +44,11 @@ macro_rules! enumeration {
             pub fn name(self) -> Option<&'static str> {
                 Self::ALL.iter().find(|(_, value)| *value == self).map(|(name, _)| name.trim_end_matches('\0'))
             }
+        }
+
+        impl shape::Shaped for $name {
+            const SHAPE: &'static shape::Shape =
+                &shape::Shape::Enumeration(&[$((stringify!($constant), $constant.0 as _)),*]);
         }
 
         impl core::fmt::Debug for $name {
@@ -68,6 +76,10 @@ macro_rules! handle {
             pub const NULL: Self = Self(0);
         }
 
+        impl shape::Shaped for $name {
+            const SHAPE: &'static shape::Shape = &shape::Shape::Handle;
+        }
+
         impl From<usize> for $name {
             fn from(value: usize) -> Self {
                 Self(value)
@@ -88,6 +100,14 @@ macro_rules! record {
         $(#[$attribute])?
         #[derive(Clone, Copy)]
         pub $keyword $name { $(pub $field: $ty),* }
+
+        impl shape::Shaped for $name {
+            const SHAPE: &'static shape::Shape = &shape::Shape::Record {
+                is_union: matches!(stringify!($keyword).as_bytes(), b"union"),
+                bytes: size_of::<$name>(),
+                fields: &[$(field!($field: $ty, core::mem::offset_of!($name, $field))),*],
+            };
+        }
 
         impl Default for $name {
             fn default() -> Self {
