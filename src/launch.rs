@@ -124,13 +124,18 @@ fn variables(settings: &Settings) -> Result<Vec<(&'static str, OsString)>> {
     // A folder that was copied by hand may have only the driver.
     let mut preloaded = vec![library::COMPILERS.name, library::DRIVER.name];
     preloaded.retain(|name| dir.join(name).exists());
+    let mut variables = sys::loader_variables(&dir, &preloaded)?;
     // Only a back end that needs PTX, and has no NVIDIA card behind it, may come between a program and NVIDIA's tools.
-    let for_backend = match options.backend {
-        Backend::Cpu | Backend::Hip | Backend::Nvidia => [
-            sys::loader_variables(&dir, &preloaded)?,
-            sys::build_variables(&dir).into(),
-            clients::variables(&dir, library::cache_root(options).as_deref(), |name| env::var_os(name)),
-        ],
-    };
-    Ok([for_backend.concat(), settings.variables.clone()].concat())
+    if options.backend != Backend::Nvidia {
+        variables.extend(sys::build_variables(&dir));
+        variables.extend(clients::variables(&dir, library::cache_root(options).as_deref(), |name| env::var_os(name)));
+    }
+    // A trace that only the environment names belongs to whoever set the variable, and is added to.
+    let is_given = |variable| settings.variables.iter().any(|(name, _)| *name == variable);
+    if let Some(trace) = options.layers.trace.as_ref().filter(|_| is_given(understudy_options::layers::TRACE)) {
+        understudy_layers::start_afresh(trace).map_err(anyhow::Error::msg)?;
+    }
+    let paths = options.layers.paths();
+    variables.extend(settings.variables.iter().filter(|(name, _)| paths.iter().all(|path| path.0 != *name)).cloned());
+    Ok([variables, paths].concat())
 }

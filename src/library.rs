@@ -4,14 +4,15 @@
 //! command. Files are replaced by rename: programs may be running from the old ones, and several commands may write at
 //! once.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use understudy_client::Cache;
-use understudy_options::Options;
 use understudy_options::message::say;
+use understudy_options::{Backend, Options};
 
 use crate::sys;
 
@@ -95,9 +96,39 @@ pub fn cache_root(options: &Options) -> Option<PathBuf> {
     Some(Cache::new(options)?.dir().parent()?.to_owned())
 }
 
-/// A folder that holds every library under each of its names.
+/// A folder that holds what the back end needs. In front of NVIDIA's driver that is our driver alone, since all else
+/// would hide something of NVIDIA's.
 pub fn folder(options: &Options) -> Result<PathBuf> {
-    let writing = |dir: &Path| format!("cannot write the driver library to {}", dir.display());
+    let whole = whole_folder(options)?;
+    if options.backend != Backend::Nvidia {
+        return Ok(whole);
+    }
+    let mut digest = DefaultHasher::new();
+    whole.hash(&mut digest);
+    lasting_folder(options, &format!("alone-{:016x}", digest.finish()), |dir| {
+        fs::create_dir_all(dir)?;
+        let mut names = [DRIVER.name].into_iter().chain(DRIVER.link_name);
+        names.try_for_each(|name| link(&dir.join(name), &whole.join(DRIVER.name)))
+    })
+}
+
+fn writing(dir: &Path) -> String {
+    format!("cannot write the driver library to {}", dir.display())
+}
+
+/// Has `write` fill the folder `name`, beside the cache if it can.
+fn lasting_folder(options: &Options, name: &str, write: impl Fn(&Path) -> io::Result<()>) -> Result<PathBuf> {
+    let under = |root: &Path| {
+        let dir = root.join("drivers").join(name);
+        write(&dir).with_context(|| writing(&dir)).map(|()| dir)
+    };
+    // Containers often run as a user who has no home, or one that is read-only.
+    let beside_cache = cache_root(options).and_then(|root| under(&root).ok());
+    beside_cache.map_or_else(|| under(&sys::private_temporary_dir()?), Ok)
+}
+
+/// A folder that holds every library under each of its names.
+fn whole_folder(options: &Options) -> Result<PathBuf> {
     let command = env::current_exe()?;
     match Source::find()? {
         Source::Installed(dir) => Ok(dir),
@@ -108,13 +139,7 @@ pub fn folder(options: &Options) -> Result<PathBuf> {
             Ok(dir)
         }
         source @ Source::Embedded { digest } => {
-            let extract = |root: &Path| {
-                let dir = root.join("drivers").join(digest);
-                source.copy_to(&dir, &command, &[]).with_context(|| writing(&dir)).map(|()| dir)
-            };
-            // Containers often run as a user who has no home, or one that is read-only.
-            let beside_cache = cache_root(options).and_then(|root| extract(&root).ok());
-            beside_cache.map_or_else(|| extract(&sys::private_temporary_dir()?), Ok)
+            lasting_folder(options, digest, |dir| source.copy_to(dir, &command, &[]))
         }
     }
 }

@@ -1,10 +1,11 @@
-//! Every exported symbol, made from the table of entry points.
+//! Every exported symbol, and our own driver's function for each, made from the table of entry points.
 
 use cuda_types::*;
+use understudy_layers::Api;
 use zluda_api::{Error, Result};
 
 use crate::call::guard;
-use crate::{Call, FromCuda};
+use crate::{Call, FromCuda, route};
 
 /// What an entry point's fallback returns.
 pub struct Missing;
@@ -75,8 +76,23 @@ macro_rules! exports {
             })*
         }
 
-        $(#[unsafe(no_mangle)]
-        #[allow(unused_unsafe, reason = "a safe method without parameters needs none")]
+        mod exported {
+            use super::*;
+
+            $(#[unsafe(no_mangle)]
+            pub unsafe extern "system" fn $symbol($($parameter: $ty),*) -> CUresult {
+                // SAFETY: the program's promise is passed on with its arguments.
+                unsafe { (route::api().$symbol)($($parameter),*) }
+            })*
+        }
+
+        /// What the program sees.
+        pub static EXPORTED: Api = Api { $($symbol: exported::$symbol),* };
+
+        /// Our own driver.
+        pub static OWN: Api = Api { $($symbol),* };
+
+        $(#[allow(unused_unsafe, reason = "a safe method without parameters needs none")]
         unsafe extern "system" fn $symbol($($parameter: $ty),*) -> CUresult {
             guard(stringify!($base), || {
                 let call = Call::new(DefaultStream::$stream);
@@ -100,12 +116,6 @@ macro_rules! exports {
             vec![$(gives_missing(|call, ($($parameter,)*): ($($ty,)*)| unsafe {
                 Ok(dispatch!(call.$plain($(FromCuda::<$ty>::from_cuda($parameter, call)?),*)))
             })),*]
-        }
-
-        /// The function in row `index` of [`ENTRY_POINTS`].
-        pub fn address(index: usize) -> *mut c_void {
-            const ADDRESSES: &[*mut c_void] = &[$($symbol as *mut c_void),*];
-            ADDRESSES[index]
         }
     };
 }

@@ -1,8 +1,9 @@
 //! The library that stands in for NVIDIA's driver: the C boundary in front of `zluda_api`.
 //!
-//! `exports` defines every symbol of the table of entry points. Each one converts its arguments with [`FromCuda`] and
-//! calls the method of [`Call`] that has its name, less any `_ptds` or `_ptsz`. So an area's file implements an entry
-//! point just by defining that method, with whichever parameter types suit it:
+//! `exports` defines every symbol of the table of entry points, and `route` says where they lead: through any layers,
+//! to NVIDIA's driver or to our own. Ours converts the arguments with [`FromCuda`] and calls the method of [`Call`]
+//! that has the symbol's name, less any `_ptds` or `_ptsz`. So an area's file implements an entry point just by
+//! defining that method, with whichever parameter types suit it:
 //!
 //! ```text
 //! impl Call {
@@ -27,6 +28,7 @@ mod device;
 mod error_text;
 mod event;
 mod exports;
+mod forward;
 mod from_cuda;
 mod graph;
 mod green;
@@ -37,6 +39,7 @@ mod module;
 mod proc_address;
 mod process;
 mod profiler;
+mod route;
 #[cfg(feature = "runtime-tables")]
 mod runtime;
 mod stream;

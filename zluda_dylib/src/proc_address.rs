@@ -1,6 +1,7 @@
 //! `cuGetProcAddress`: the form of an entry point that a given version of the headers meant.
 
 use std::ffi::CStr;
+use std::ops::Range;
 
 use cuda_types::*;
 use zluda_api::{DRIVER_VERSION, Error, Result, require};
@@ -8,8 +9,20 @@ use zluda_api::{DRIVER_VERSION, Error, Result, require};
 use crate::from_cuda::write_optional;
 use crate::{Call, Out, exports};
 
+const PER_THREAD: u64 = CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM.0 as u64;
+
+/// The rows of the table that have this base name.
+pub fn forms(name: &str) -> Range<usize> {
+    ENTRY_POINTS.partition_point(|entry| entry.base < name)..ENTRY_POINTS.partition_point(|entry| entry.base <= name)
+}
+
+/// The default stream that a look-up's flags ask for.
+pub fn stream_of(flags: u64) -> DefaultStream {
+    if flags & PER_THREAD != 0 { DefaultStream::PerThread } else { DefaultStream::Legacy }
+}
+
 /// The row of the table to use, or why there is none.
-fn resolve(
+pub fn resolve(
     name: &str,
     version: u32,
     stream: DefaultStream,
@@ -19,8 +32,7 @@ fn resolve(
         "cuGraphInstantiateWithParams_ptsz" => ("cuGraphInstantiateWithParams", DefaultStream::PerThread),
         _ => (name, stream),
     };
-    let forms = ENTRY_POINTS.partition_point(|entry| entry.base < name)
-        ..ENTRY_POINTS.partition_point(|entry| entry.base <= name);
+    let forms = forms(name);
     let newest =
         |stream| forms.clone().rfind(|&row| ENTRY_POINTS[row].stream == stream && ENTRY_POINTS[row].since <= version);
     let has_stream_form = forms.clone().any(|row| ENTRY_POINTS[row].stream == stream);
@@ -38,11 +50,9 @@ fn look_up(
     flags: u64,
 ) -> Result<CUdriverProcAddressQueryResult> {
     require(version <= DRIVER_VERSION, "the version asked for is newer than the driver")?;
-    let per_thread = u64::from(CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM.0);
-    require(flags < per_thread << 1, "unknown flags")?;
-    let stream = if flags & per_thread != 0 { DefaultStream::PerThread } else { DefaultStream::Legacy };
-    let row = resolve(&name.to_string_lossy(), version.try_into().unwrap_or(0), stream);
-    row.into_iter().for_each(|row| function.write(exports::address(row)));
+    require(flags < PER_THREAD << 1, "unknown flags")?;
+    let row = resolve(&name.to_string_lossy(), version.try_into().unwrap_or(0), stream_of(flags));
+    row.into_iter().for_each(|row| function.write(exports::EXPORTED.address(row)));
     Ok(row.err().unwrap_or(CU_GET_PROC_ADDRESS_SUCCESS))
 }
 

@@ -71,12 +71,16 @@ fn start() -> Result<&'static Driver> {
 
 /// Joins the count of each enclosing `run --require-gpu-use`.
 fn open_tally() -> Tally {
+    Tally::new(open_sheets())
+}
+
+pub fn open_sheets() -> Vec<Sheet> {
     let open = |path: PathBuf| {
         let complain = |error: &_| say(format_args!("cannot count kernels in {}: {error}", Escaped(path.display())));
         Some(Sheet { launches: sys::map_counter(&path).inspect_err(complain).ok()?, path })
     };
     let list = std::env::var_os(tally::VARIABLE).filter(|list| !list.is_empty());
-    Tally::new(list.iter().flat_map(std::env::split_paths).filter_map(open).collect())
+    list.iter().flat_map(std::env::split_paths).filter_map(open).collect()
 }
 
 fn open_backend(options: Options, visible: NonZeroU32) -> Result<Arc<dyn Backend>> {

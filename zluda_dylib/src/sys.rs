@@ -78,3 +78,40 @@ pub fn load_compiler_shim() {
         unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL) };
     }
 }
+
+/// A shared library, which is never closed.
+pub struct Library(*mut std::ffi::c_void);
+
+impl Library {
+    /// Its symbols stay out of the process's own, where they would compete with ours.
+    pub fn load(file: &std::path::Path) -> Result<Self, String> {
+        Self::open(file, libc::RTLD_LAZY | libc::RTLD_LOCAL)
+    }
+
+    /// The first library in the process that is this file or has this name.
+    pub fn already_loaded(file: &std::path::Path) -> Option<Self> {
+        Self::open(file, libc::RTLD_LAZY | libc::RTLD_NOLOAD).ok()
+    }
+
+    fn open(file: &std::path::Path, flags: i32) -> Result<Self, String> {
+        let name = std::ffi::CString::new(file.as_os_str().as_encoded_bytes()).map_err(|error| error.to_string())?;
+        // SAFETY: the name is a C string, and the user has asked for this library.
+        let handle = unsafe { libc::dlopen(name.as_ptr(), flags) };
+        if handle.is_null() { Err(loader_error().unwrap_or_default()) } else { Ok(Self(handle)) }
+    }
+
+    pub fn symbol(&self, name: &str) -> Option<*mut std::ffi::c_void> {
+        let name = std::ffi::CString::new(name).ok()?;
+        // SAFETY: the handle is open and the name is a C string.
+        let address = unsafe { libc::dlsym(self.0, name.as_ptr()) };
+        // The program must not find an error of ours when it next asks for its own.
+        loader_error();
+        (!address.is_null()).then_some(address)
+    }
+}
+
+/// Takes the loader's latest error.
+fn loader_error() -> Option<String> {
+    // SAFETY: the result is null or a C string, which lasts until this thread next calls the loader.
+    unsafe { libc::dlerror().as_ref().map(|text| std::ffi::CStr::from_ptr(text).to_string_lossy().into_owned()) }
+}

@@ -1,0 +1,154 @@
+//! `--summary`: where the time and the memory went, printed when the process exits.
+
+use std::cmp::Reverse;
+use std::fmt::Write;
+use std::sync::Mutex;
+
+use cuda_types::*;
+use rustc_hash::FxHashMap;
+use understudy_options::Bytes;
+use understudy_options::message::{Escaped, say};
+
+use crate::api::ROWS;
+use crate::memory::ledger::{self, Key};
+use crate::per_process::{PerProcess, lock};
+use crate::sys;
+use crate::watch::plan::{Plan, Role};
+use crate::watch::spans::Span;
+
+/// The rest of a table is added up in one row.
+const MOST_ROWS: usize = 20;
+const MOST_LEAKS: usize = 10;
+
+#[derive(Clone, Copy, Default)]
+struct Total {
+    count: u64,
+    /// Calls that gave an error, or work that did not finish.
+    failed: u64,
+    nanoseconds: u64,
+    bytes: u64,
+}
+
+impl Total {
+    fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.failed += other.failed;
+        self.nanoseconds += other.nanoseconds;
+        self.bytes = self.bytes.saturating_add(other.bytes);
+    }
+}
+
+type Totals = FxHashMap<&'static str, Total>;
+
+struct Summary {
+    began: u64,
+    /// A process that only asks for the driver's version has nothing to sum up.
+    has_started: bool,
+    calls: Vec<Total>,
+    kernels: Totals,
+    transfers: Totals,
+}
+
+static SUMMARY: PerProcess<Mutex<Summary>> = PerProcess::new(|| {
+    let (kernels, transfers) = Default::default();
+    Mutex::new(Summary {
+        began: sys::now(),
+        has_started: false,
+        calls: vec![Total::default(); ROWS],
+        kernels,
+        transfers,
+    })
+});
+
+#[inline]
+pub fn count_call(plan: &Plan, result: CUresult, nanoseconds: u64) {
+    if crate::wanted().summary {
+        // The runtime's own clean-up always comes too late for the driver.
+        let failed = u64::from(!matches!(result, CUDA_SUCCESS | CUDA_ERROR_NOT_READY | CUDA_ERROR_DEINITIALIZED));
+        let mut summary = lock(&SUMMARY);
+        summary.has_started |= plan.role == Role::Start && result == CUDA_SUCCESS;
+        summary.calls[plan.row].add(Total { count: 1, failed, nanoseconds, bytes: 0 });
+    }
+}
+
+pub fn count_spans(spans: &[Span]) {
+    let Some(mut summary) = crate::wanted().summary.then(|| lock(&SUMMARY)) else { return };
+    for Span { work, duration, .. } in spans {
+        let (failed, nanoseconds) = (duration.is_none().into(), duration.unwrap_or(0));
+        let table = if work.bytes().is_some() { &mut summary.transfers } else { &mut summary.kernels };
+        let total = Total { count: 1, failed, nanoseconds, bytes: work.bytes().unwrap_or(0) };
+        table.entry(work.name()).or_default().add(total);
+    }
+}
+
+pub fn print() {
+    let Some(summary) = SUMMARY.existing().map(lock).filter(|summary| summary.has_started) else { return };
+    let (name, elapsed) = (Escaped(sys::process_name()), time(sys::now() - summary.began));
+    let mut text = format!("summary of {name} (process {}), over {elapsed}\n", std::process::id());
+
+    let mut calls = Totals::default();
+    for (entry, total) in ENTRY_POINTS.iter().zip(&summary.calls).filter(|(_, total)| total.count > 0) {
+        calls.entry(entry.base).or_default().add(*total);
+    }
+    let failures = |total: &Total| if total.failed > 0 { total.failed.to_string() } else { String::new() };
+    table(&mut text, ["failed", "call"], &calls, failures);
+    table(&mut text, ["unfinished", "kernel"], &summary.kernels, failures);
+    table(&mut text, ["bytes", "copy"], &summary.transfers, |total| Bytes(total.bytes).to_string());
+    drop(summary);
+    memory(&mut text);
+    say(text);
+}
+
+fn time(nanoseconds: u64) -> String {
+    let units = [(1_000_000_000, "s"), (1_000_000, "ms"), (1_000, "us")];
+    match units.into_iter().find(|&(size, _)| nanoseconds >= size) {
+        Some((size, unit)) => format!("{:.2} {unit}", nanoseconds as f64 / size as f64),
+        None => format!("{nanoseconds} ns"),
+    }
+}
+
+/// The name comes last, since a kernel's may be very long.
+fn table(text: &mut String, titles: [&str; 2], rows: &Totals, extra: fn(&Total) -> String) {
+    let mut rows: Vec<(String, Total)> = rows.iter().map(|(name, total)| (name.to_string(), *total)).collect();
+    if rows.is_empty() {
+        return;
+    }
+    rows.sort_by_key(|(_, total)| Reverse(total.nanoseconds));
+    if rows.len() > MOST_ROWS {
+        let mut rest = (format!("{} others", rows.len() - MOST_ROWS + 1), Total::default());
+        rows.drain(MOST_ROWS - 1..).for_each(|(_, total)| rest.1.add(total));
+        rows.push(rest);
+    }
+    let mut row = |[time, count, each, extra, name]: [&str; 5]| {
+        _ = write!(text, "\n{time:>11} {count:>9} {each:>11} {extra:>11}  {name}");
+    };
+    row(["time", "count", "each", titles[0], titles[1]]);
+    for (name, total) in rows {
+        let each = time(total.nanoseconds / total.count);
+        row([&time(total.nanoseconds), &total.count.to_string(), &each, &extra(&total), &name]);
+    }
+    *text += "\n";
+}
+
+fn memory(text: &mut String) {
+    *text += "\n";
+    for (place, peak) in ledger::peaks() {
+        _ = writeln!(text, "  Peak of {place} memory: {}", Bytes(peak));
+    }
+    let mut leaks = ledger::never_freed();
+    let bytes = Bytes(leaks.iter().map(|leak| leak.bytes).sum());
+    *text += &match leaks.len() {
+        0 => "  Never freed: nothing\n".into(),
+        1 => format!("  Never freed: {bytes} in 1 allocation\n"),
+        count => format!("  Never freed: {bytes} in {count} allocations\n"),
+    };
+    leaks.sort_by_key(|leak| Reverse(leak.bytes));
+    for leak in leaks.iter().take(MOST_LEAKS) {
+        let (Key::Address(value) | Key::Array(value) | Key::Physical(value)) = leak.key;
+        let (bytes, place, call, serial) = (Bytes(leak.bytes), leak.place, leak.call, leak.serial);
+        _ = writeln!(text, "{bytes:>13}  {value:#x}, {place} memory from {call}, allocation {serial}");
+    }
+    if leaks.len() > MOST_LEAKS {
+        _ = writeln!(text, "{:>13}  and {} more, none larger", "", leaks.len() - MOST_LEAKS);
+    }
+}
