@@ -23,7 +23,7 @@ fn main() {
     if variable("PROFILE") != "release" || (has("JIT") && !has("EMBED")) {
         return;
     }
-    for source in ["Cargo.lock", "backends", "compiler", "cuda_types", "options", "shims", "zluda_api", "zluda_dylib"] {
+    for source in "Cargo.lock backends compiler cuda_types ext layers options shims zluda_api zluda_dylib".split(' ') {
         println!("cargo::rerun-if-changed={source}");
     }
 

@@ -67,18 +67,23 @@ fn start() -> Result<&'static Driver> {
 
 /// Joins the count of each enclosing `run --require-gpu-use`.
 fn open_tally() -> Tally {
+    Tally::new(open_sheets())
+}
+
+pub fn open_sheets() -> Vec<Sheet> {
     let open = |path: PathBuf| {
         let complain = |error: &_| say(format_args!("cannot count kernels in {}: {error}", Escaped(path.display())));
         Some(Sheet { launches: sys::map_counter(&path).inspect_err(complain).ok()?, path })
     };
     let list = std::env::var_os(tally::VARIABLE).filter(|list| !list.is_empty());
-    Tally::new(list.iter().flat_map(std::env::split_paths).filter_map(open).collect())
+    list.iter().flat_map(std::env::split_paths).filter_map(open).collect()
 }
 
 /// The back end, and where each of its devices sits.
 fn open_backend(options: Options) -> Result<(Arc<dyn Backend>, Vec<Slot>)> {
     match options.backend {
-        understudy_options::Backend::Cpu => {
+        // Only a copy of this library that stands in for NVIDIA's is started with that setting.
+        understudy_options::Backend::Cpu | understudy_options::Backend::Nvidia => {
             let slots = match std::env::var_os("CUDA_VISIBLE_DEVICES") {
                 Some(list) => Slot::visible(&list.to_string_lossy(), options.devices.get())?,
                 None => (0..options.devices.get()).map(Slot).collect(),
@@ -94,7 +99,6 @@ fn open_backend(options: Options) -> Result<(Arc<dyn Backend>, Vec<Slot>)> {
             let slots = (0..backend.devices().len() as u32).map(Slot).collect();
             Ok((Arc::new(backend), slots))
         }
-        other => Err(Error::unsupported(format_args!("the back end `{other}`"))),
     }
 }
 
