@@ -1,6 +1,7 @@
 //! A kernel with everything that it calls.
 
 use crate::Function;
+use crate::probes::{Notes, SourceLine};
 use cranelift_entity::{PrimaryMap, entity_impl};
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,41 @@ pub struct Kernel {
     pub needs_stack: bool,
     /// Whether it must run with the CPU treating subnormal operands and results as zero. Set by `prepare`.
     pub flushes: bool,
+    /// What its probes mean, if it was lowered to have any. The compiler does not need to know.
+    #[serde(skip)]
+    pub notes: Option<Box<Notes>>,
+    /// Asks the compiler for a line table.
+    pub lines: Option<Lines>,
+}
+
+/// The source of a prepared kernel, for a debugger.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Lines {
+    /// What the debugger calls the kernel.
+    pub name: String,
+    pub sources: Vec<SourceLine>,
+    /// For each instruction in the order of the flow, its place among the sources from 1, or else 0.
+    places: Vec<u32>,
+}
+
+impl Lines {
+    pub fn new(name: String, function: &Function, notes: &Notes) -> Lines {
+        let (mut sources, mut numbers) = (Vec::new(), std::collections::BTreeMap::new());
+        let mut place = |source| {
+            *numbers.entry(source).or_insert_with(|| {
+                sources.push(SourceLine::clone(source));
+                sources.len() as u32
+            })
+        };
+        let places = function.all_instructions().map(|inst| notes.own_sources(inst.line).first().map_or(0, &mut place));
+        Lines { name, places: places.collect(), sources }
+    }
+
+    /// Makes each instruction's line its place among the sources.
+    pub(crate) fn mark(&self, function: &mut Function) {
+        let insts: Vec<_> = function.order().into_iter().flat_map(|block| function[block].insts.clone()).collect();
+        insts.into_iter().zip(&self.places).for_each(|(inst, &place)| function[inst].line = place);
+    }
 }
 
 impl Kernel {
@@ -40,6 +76,8 @@ impl Kernel {
             shared_bytes: 0,
             needs_stack: false,
             flushes: false,
+            notes: None,
+            lines: None,
         }
     }
 

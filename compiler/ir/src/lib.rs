@@ -18,6 +18,7 @@ pub mod matrix;
 mod op;
 pub mod passes;
 mod print;
+pub mod probes;
 mod request;
 mod routine;
 #[cfg(test)]
@@ -29,7 +30,7 @@ pub use builder::Builder;
 pub use function::{
     Block, BlockData, Definition, Edge, Function, Inst, Instruction, Terminator, Value, Values, Variable,
 };
-pub use kernel::{FunctionId, Kernel};
+pub use kernel::{FunctionId, Kernel, Lines};
 pub use op::*;
 pub use passes::prepare;
 pub use request::{Request, Shape, Target};

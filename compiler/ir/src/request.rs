@@ -77,6 +77,7 @@ impl Request {
     pub fn from_bytes(bytes: &[u8]) -> Result<Request, postcard::Error> {
         let mut request: Request = postcard::from_bytes(bytes)?;
         for function in request.kernel.functions.values_mut() {
+            request.kernel.lines.iter().for_each(|lines| lines.mark(function));
             // Rebuilds the index of constants, which is not sent.
             *function = function.compacted(&function.blocks.keys().collect::<Vec<_>>());
         }

@@ -34,6 +34,8 @@ pub enum Routine {
     /// `(generic address, new low, new high) -> (low, high)`, all `b64`: exchanges 16 bytes atomically. With two more
     /// arguments, only if the bytes hold those.
     SwapPair,
+    /// Tells the checker what its [`Probe`](crate::probes::Probe) says. Only kernels that were lowered with notes have any.
+    Probe(u32),
 }
 
 impl Routine {

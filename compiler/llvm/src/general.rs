@@ -9,14 +9,16 @@ use inkwell::IntPredicate;
 use inkwell::module::Linkage;
 use understudy_ir::form::fast::classes_within_block;
 use understudy_ir::form::general::Plan;
-use understudy_ir::{Block, Edge, Terminator, Type, Value, abi};
+use understudy_ir::{Block, Edge, Lines, Terminator, Type, Value, abi};
 
 use crate::code::{Code, Label, Val};
 use crate::runtime::{Runtime, field};
 use crate::warp::{Held, Warp};
 
-pub fn emit(code: &Code, plan: &Plan) {
+pub fn emit(code: &Code, plan: &Plan, lines: Option<&Lines>) {
     let runtime = Runtime::begin(code, abi::GENERAL_ENTRY, Linkage::External, 3, false);
+    lines.into_iter().for_each(|lines| code.describe(runtime.function, lines));
+    code.set_line(0);
     let [pc, mask, limit] = [1, 2, 3].map(|index| runtime.arg(index));
     let frame = runtime.field(field!(frame), Type::B64);
     let place = [runtime.field(field!(warp), Type::B32), runtime.field(field!(block_index), Type::B32), mask];

@@ -63,7 +63,7 @@ pub fn emit(request: &Request, output: Output) -> Result<Vec<u8>, Error> {
 
     match plan {
         Some((shape, plan)) => fast::emit(&code, &plan, shape),
-        None => general::emit(&code, &form::general::Plan::new(function)),
+        None => general::emit(&code, &form::general::Plan::new(function), request.kernel.lines.as_ref()),
     }
     if request.kernel.flushes {
         code.assume_flushing();

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Body, ParseError, Prototype, Space, Type, parse};
+use crate::{Body, ParseError, Prototype, SourceLocation, Space, Type, parse};
 
 #[derive(Debug, Default)]
 pub struct Module {
@@ -38,6 +38,12 @@ impl Module {
     pub fn static_variables(&self, function: &Function) -> Vec<Variable> {
         let Some(text) = &function.body else { return Vec::new() };
         parse::static_variables(&self.text[text.range.clone()], text.line)
+    }
+
+    /// The line of each `.loc` in a function, with the place that it names and then the calls that it was inlined at.
+    pub fn locations(&self, function: &Function) -> Vec<(u32, Vec<SourceLocation>)> {
+        let Some(text) = &function.body else { return Vec::new() };
+        parse::locations(&self.text[text.range.clone()], text.line)
     }
 
     /// The name that a `.file` directive gave to `index`.

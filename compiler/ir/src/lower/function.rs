@@ -64,6 +64,7 @@ pub(super) fn lower(
         });
         error(line, place.and_then(|place| Some(format!("{}:{}", unit.module.file(place.file)?, place.line))), problem)
     })?;
+    context.note_sources();
     Ok(function)
 }
 
@@ -90,6 +91,7 @@ impl<'a> Context<'a, '_> {
     fn statements(&mut self, statements: &'a [Statement<'a>]) -> Result<()> {
         let mut labels = labels_by_scope(statements).into_iter();
         let mut placed: SecondaryMap<Block, Option<Block>> = SecondaryMap::new();
+        self.kernel.counted = None;
         self.scopes.open()?;
         self.bind_parameters()?;
         self.open_scope(statements, labels.next())?;
@@ -156,7 +158,8 @@ impl<'a> Context<'a, '_> {
             Space::Reg if declaration.elements != 1 => return Err(invalid("a register cannot be an array")),
             Space::Reg => return Ok(Binding::Register(Register::new(&mut self.builder, declaration))),
             Space::Param if !self.escaping.contains(name) => Storage::Pieces(self.new_pieces(declaration)?),
-            Space::Param | Space::Local => Storage::Frame(self.reserve(declaration.size(), declaration.align)?),
+            Space::Param => Storage::Frame(self.reserve(declaration.size(), declaration.align)?),
+            Space::Local => Storage::Local(self.reserve(declaration.size(), declaration.align)?, declaration),
             Space::Shared => Storage::Shared(self.kernel.new_shared_key(), declaration),
             space @ (Space::Global | Space::Const) => {
                 let index = self.program.statics.get(&(self.index, declaration.line, name.to_owned()));
@@ -179,6 +182,7 @@ impl<'a> Context<'a, '_> {
 
     fn instruction(&mut self, instruction: &'a Instruction<'a>) -> Result<()> {
         self.line = instruction.line;
+        self.count_line(instruction);
         let is_newer = self.unit.module.version > KNOWN_VERSION;
         let not_supported = || unsupported(format!("`{}`", instruction.spelling()));
         let row = match table::find(instruction) {

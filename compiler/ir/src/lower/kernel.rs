@@ -4,11 +4,12 @@
 //! start of the dynamic part is therefore known last, and is patched into the instructions that wanted it.
 
 use rustc_hash::FxHashMap;
-use understudy_ptx::Variable;
+use understudy_ptx::{SourceLocation, Variable};
 
 use super::link::FunctionIndex;
 use super::{KernelInfo, LowerError, Program, Result, function, invalid, unsupported};
-use crate::{Binary, Builder, FunctionId, Inst, Kernel, Op, Type, Value};
+use crate::probes::{Notes, Wanted};
+use crate::{Binary, Block, Builder, FunctionId, Inst, Kernel, Op, Type, Value};
 
 /// What a kernel may declare, on every architecture. More has to be dynamic.
 const MAX_STATIC_SHARED: u64 = 48 << 10;
@@ -29,6 +30,9 @@ pub(super) struct KernelState {
     reserved_bytes: u32,
     dynamic_align: u32,
     dynamic_uses: Vec<(FunctionId, Inst)>,
+    pub notes: Option<Box<Notes>>,
+    /// Where threads were last counted.
+    pub counted: Option<(Block, Option<SourceLocation>)>,
 }
 
 /// Tells shared variables apart.
@@ -39,7 +43,11 @@ pub(super) enum SharedKey {
     Inner(u32),
 }
 
-pub(super) fn lower(program: &Program, info: &KernelInfo) -> std::result::Result<Kernel, LowerError> {
+pub(super) fn lower(
+    program: &Program,
+    info: &KernelInfo,
+    probes: Option<Wanted>,
+) -> std::result::Result<Kernel, LowerError> {
     let mut state = KernelState {
         wanted: vec![info.function],
         ids: FxHashMap::default(),
@@ -50,6 +58,8 @@ pub(super) fn lower(program: &Program, info: &KernelInfo) -> std::result::Result
         reserved_bytes: 0,
         dynamic_align: 1,
         dynamic_uses: Vec::new(),
+        notes: probes.map(|wanted| Box::new(Notes { wanted, ..Notes::default() })),
+        counted: None,
     };
     if info.tuning.needs_cluster {
         let (line, problem) = (program.function(info.function).1.line, unsupported("a cluster of thread blocks"));
@@ -61,6 +71,7 @@ pub(super) fn lower(program: &Program, info: &KernelInfo) -> std::result::Result
         state.current = kernel.functions.next_key();
         kernel.functions.push(function::lower(program, info, &mut state, index)?);
     }
+    kernel.notes = state.notes;
     kernel.parameter_bytes = info.parameter_bytes;
     kernel.shared_bytes = (state.shared_bytes + state.reserved_bytes).next_multiple_of(state.dynamic_align);
     for (id, inst) in state.dynamic_uses {

@@ -13,6 +13,7 @@ mod function;
 mod kernel;
 mod link;
 mod memory;
+mod notes;
 mod operand;
 mod parameter;
 mod program;

@@ -126,7 +126,7 @@ impl<'a> Context<'a, '_> {
     /// The local address of a `.param` variable, or of a copy of it.
     fn in_frame(&mut self, storage: Storage<'a>, align: u32) -> Result<Value> {
         match storage {
-            Storage::Frame(start) => Ok(self.frame_address(start)),
+            Storage::Frame(start) | Storage::Local(start, _) => Ok(self.frame_address(start)),
             Storage::Variadic(address) => Ok(address),
             Storage::Pieces(pieces) => {
                 let start = self.reserve(8 * pieces.0.len() as u64, align.max(16))?;
@@ -144,7 +144,7 @@ impl<'a> Context<'a, '_> {
         let values: Values = match binding {
             Binding::Register(register) => register.parts.iter().map(|&part| self.get(part)).collect(),
             Binding::Variable(Storage::Pieces(pieces), _) => pieces.0.iter().map(|piece| self.get(piece.1)).collect(),
-            Binding::Variable(Storage::Frame(start), _) => {
+            Binding::Variable(Storage::Frame(start) | Storage::Local(start, _), _) => {
                 let units = frame_units(formal);
                 let offsets = (0..formal.size() as u32).step_by(units.bytes() as usize);
                 let load = |offset| {
@@ -173,7 +173,7 @@ impl<'a> Context<'a, '_> {
         let variables: Vec<Variable> = match self.binding(name)? {
             Binding::Register(register) => register.parts.to_vec(),
             Binding::Variable(Storage::Pieces(pieces), _) => pieces.0.iter().map(|piece| piece.1).collect(),
-            Binding::Variable(Storage::Frame(start), _) => {
+            Binding::Variable(Storage::Frame(start) | Storage::Local(start, _), _) => {
                 let units = frame_units(formal);
                 let parts: Vec<Value> = values.iter().flat_map(|&value| self.unpack(value, units)).collect();
                 for (part, offset) in parts.into_iter().zip((start..).step_by(units.bytes() as usize)) {

@@ -9,6 +9,7 @@ use understudy_ptx::{Function, Module, Space, Tuning};
 use super::link::{self, FunctionIndex, Symbol};
 use super::{LoadError, LowerError, Problem, call, kernel};
 use crate::Kernel;
+use crate::probes::Wanted;
 
 /// The most PTX that [`Program::validate`] lowers in full: a few milliseconds' worth.
 const VALIDATED_BYTES: usize = 128 << 10;
@@ -142,7 +143,12 @@ impl Program {
     /// Lowers the kernel at this place in [`Program::kernels`], with all that it calls. The passes are still to run.
     pub fn lower(&self, kernel: usize) -> Result<Kernel, LowerError> {
         let ready = self.validated.lock().ok().and_then(|mut validated| validated.remove(&kernel));
-        ready.map_or_else(|| kernel::lower(self, &self.kernels[kernel]), Ok)
+        ready.map_or_else(|| kernel::lower(self, &self.kernels[kernel], None), Ok)
+    }
+
+    /// The same with notes, so that the passes add these probes.
+    pub fn lower_with_notes(&self, kernel: usize, probes: Wanted) -> Result<Kernel, LowerError> {
+        kernel::lower(self, &self.kernels[kernel], Some(probes))
     }
 
     pub(super) fn function(&self, index: FunctionIndex) -> (&Unit, &Function) {

@@ -42,6 +42,8 @@ pub(super) enum Storage<'a> {
     Shared(SharedKey, &'a Declaration),
     /// An offset in the function's frame.
     Frame(u32),
+    /// The same, of a `.local` variable.
+    Local(u32, &'a Declaration),
     KernelParameter(Parameter),
     /// A function's last parameter, if it has no size: its local address, in the caller's frame.
     Variadic(Value),

@@ -7,8 +7,8 @@ use super::{Context, Result, Row, Ty, invalid};
 use crate::{Barrier, Binary, Compare, Op, Special, Type, Unary, Value, WarpOp};
 
 pub(super) const ROWS: &[Row] = &[
-    Row::effect("bar", barrier),
-    Row::effect("barrier", barrier),
+    Row::effect("bar", |cx| barrier(cx, true)),
+    Row::effect("barrier", |cx| barrier(cx, false)),
     Row::effect("bar.warp.sync", warp_sync),
     Row::effect("shfl", shfl),
     Row::effect("vote", vote),
@@ -25,11 +25,13 @@ enum Reduction {
     Any,
 }
 
-fn barrier(cx: &mut Context) -> Result<()> {
-    cx.ignore(&["cta", "aligned"]);
+fn barrier(cx: &mut Context, is_always_aligned: bool) -> Result<()> {
+    cx.ignore(&["cta"]);
+    let is_aligned = cx.flag("aligned") || is_always_aligned;
     let kind = cx.required(&[("sync", Barrier::Sync), ("arrive", Barrier::Arrive), ("red", Barrier::Count)])?;
     if kind != Barrier::Count {
         let args = number_and_count(cx, cx.operands)?;
+        cx.mark_barrier(is_aligned, kind == Barrier::Sync, args);
         cx.emit(Op::Barrier(kind), &args, &[]);
         return Ok(());
     }
@@ -38,6 +40,7 @@ fn barrier(cx: &mut Context) -> Result<()> {
     let [d, middle @ .., predicate] = cx.operands else { return Err(invalid("it needs operands")) };
     let ([number, threads], predicate) = (number_and_count(cx, middle)?, cx.read(predicate, Ty::Pred)?);
     let counted = if let Reduction::All = reduction { cx.not(predicate) } else { predicate };
+    cx.mark_barrier(is_aligned, true, [number, threads]);
     let count = cx.value(Op::Barrier(kind), &[number, threads, counted], Type::B32);
     let result = match reduction {
         Reduction::Count => count,

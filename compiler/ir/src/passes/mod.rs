@@ -14,7 +14,7 @@ pub(crate) mod simplify;
 pub(crate) mod variables;
 
 use crate::analysis::Flow;
-use crate::{Function, Kernel, Malformed, abi, expand, verify};
+use crate::{Function, Kernel, Malformed, abi, expand, probes, verify};
 
 enum Pass {
     Each(fn(&mut Function)),
@@ -30,6 +30,7 @@ const PIPELINE: &[(&str, Pass)] = &[
     ("fuse", Pass::Each(fuse::run)),
     ("settle NaNs", Pass::Each(nan::run)),
     ("expand", Pass::Whole(expand::run)),
+    ("probes", Pass::Whole(probes::run)),
     ("interleave locals", Pass::Each(interleave_locals::run)),
     ("simplify", Pass::Each(simplify::run)),
     ("flatten", Pass::Each(flatten::run)),

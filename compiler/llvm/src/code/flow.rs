@@ -51,6 +51,7 @@ impl<'c> Code<'c> {
     pub fn helper(&self, name: &str, params: &[Type], body: impl FnOnce(&[Val<'c>])) -> FunctionValue<'c> {
         self.module.get_function(name).unwrap_or_else(|| {
             let (caller, params) = (self.builder.get_insert_block(), params.iter().map(|&ty| self.int_type(ty)));
+            let location = self.locate(None);
             let function = self.begin(name, &params.collect::<Vec<_>>(), Linkage::Internal, &["noinline"]);
             function.set_call_conventions(PRESERVE_ALL);
             // Left to itself, LLVM clears the upper halves of the vector registers just after restoring them.
@@ -58,6 +59,7 @@ impl<'c> Code<'c> {
             body(&function.get_params());
             self.leave();
             caller.into_iter().for_each(|caller| self.at(caller));
+            self.locate(location);
             function
         })
     }
@@ -73,6 +75,7 @@ impl<'c> Code<'c> {
         self.builder.position_before(&jump.expect("`begin` made a prologue"));
         let result = emit();
         self.at(here);
+        self.locate(self.location.get());
         result
     }
 

@@ -4,15 +4,17 @@
 //! bugs: they panic, which ends the compiler process and not the user's program.
 
 mod flow;
+mod lines;
 mod quads;
 mod vectors;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use inkwell::basic_block::BasicBlock;
 use inkwell::builder::{Builder, BuilderError};
 use inkwell::context::Context;
+use inkwell::debug_info::DILocation;
 use inkwell::intrinsics::Intrinsic;
 use inkwell::module::Module;
 use inkwell::types::{BasicTypeEnum, IntType, VectorType};
@@ -35,6 +37,9 @@ pub struct Code<'c> {
     pub is_compact: bool,
     /// The addresses of the constant tables made so far.
     tables: RefCell<HashMap<Vec<u32>, Val<'c>>>,
+    /// For a debugger: where each line leads, and which of those holds now.
+    locations: RefCell<Vec<DILocation<'c>>>,
+    location: Cell<Option<DILocation<'c>>>,
 }
 
 pub fn built<T>(result: Result<T, BuilderError>) -> T {
@@ -74,7 +79,8 @@ macro_rules! binary_methods {
 impl<'c> Code<'c> {
     pub fn new(context: &'c Context, target: Target, lanes: u32, is_compact: bool) -> Code<'c> {
         let (module, builder) = (context.create_module("kernel"), context.create_builder());
-        Code { context, module, builder, target, lanes, is_compact, tables: RefCell::default() }
+        let (tables, locations, location) = Default::default();
+        Code { context, module, builder, target, lanes, is_compact, tables, locations, location }
     }
 
     pub fn bits_type(&self, bits: u32) -> IntType<'c> {

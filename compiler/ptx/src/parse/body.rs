@@ -1,11 +1,19 @@
 //! Statements and operands.
 
+use rustc_hash::FxHashMap;
+
 use super::expression::WARP_SIZE;
 use super::{Parser, Result, Token};
 use crate::{Body, Guard, Instruction, Operand, Prototype, SourceLocation, Space, Statement, Variable};
 
 /// The most labels that one `label<N>` in a list of branch targets may stand for.
 const MAX_TARGET_RANGE: u32 = 1 << 16;
+
+/// Bounds a chain of inlined calls, which a hostile module could make as long as itself.
+const MAX_INLINED: usize = 64;
+
+/// A file, a line and a column.
+type Point = [u32; 3];
 
 /// Parses the text between a function's braces, which the index has found to be balanced.
 pub(crate) fn body(text: &str, first_line: u32) -> Result<Body<'_>> {
@@ -20,7 +28,7 @@ pub(crate) fn body(text: &str, first_line: u32) -> Result<Body<'_>> {
             Token::OpenBrace | Token::CloseBrace => {
                 statements.push(if parser.advance() == "{" { Statement::Open } else { Statement::Close });
             }
-            Token::Word if parser.eat_word("loc") => source = Some(parser.location()?).filter(|at| at.line != 0),
+            Token::Word if parser.eat_word("loc") => source = source_of(parser.location()?.0),
             Token::Word if parser.eat_word("pragma") => parser.pragma()?,
             Token::Word if parser.eat_word("file") => drop(parser.file()?),
             Token::Word => {
@@ -31,6 +39,28 @@ pub(crate) fn body(text: &str, first_line: u32) -> Result<Body<'_>> {
             _ => statements.push(Statement::Instruction(parser.instruction(source)?)),
         }
     }
+}
+
+fn source_of([file, line, _]: Point) -> Option<SourceLocation> {
+    (line != 0).then_some(SourceLocation { file, line })
+}
+
+/// A `.loc` names only the call that it was inlined at. An earlier one for that call names the next.
+pub(crate) fn locations(text: &str, first_line: u32) -> Vec<(u32, Vec<SourceLocation>)> {
+    let (mut parser, mut found) = (Parser::new(text, first_line), Vec::new());
+    let mut chains: FxHashMap<Point, Vec<SourceLocation>> = FxHashMap::default();
+    while parser.token != Token::End {
+        let line = parser.line();
+        if !parser.eat_word("loc") {
+            parser.advance();
+        } else if let Ok((point, call)) = parser.location() {
+            let calls = call.map(|call| chains.get(&call).cloned().unwrap_or_else(|| Vec::from_iter(source_of(call))));
+            let chain = Vec::from_iter(source_of(point).into_iter().chain(calls.unwrap_or_default()).take(MAX_INLINED));
+            chains.insert(point, chain.clone());
+            found.push((line, chain));
+        }
+    }
+    found
 }
 
 /// A body that does not parse has no variables; its error comes when it is used.
@@ -51,18 +81,21 @@ pub(crate) fn static_variables(text: &str, first_line: u32) -> Vec<Variable> {
 
 impl<'a> Parser<'a> {
     /// `.loc file line column, function_name label+4, inlined_at file line column` from the first number.
-    pub(super) fn location(&mut self) -> Result<SourceLocation> {
-        let location = SourceLocation { file: self.count()?, line: self.count()? };
-        self.count()?;
+    pub(super) fn location(&mut self) -> Result<(Point, Option<Point>)> {
+        let (location, mut call) = (self.point()?, None);
         while self.eat(Token::Comma) {
             if self.name()? == "inlined_at" {
-                (0..3).try_for_each(|_| self.count().map(drop))?;
+                call = Some(self.point()?);
             } else {
                 self.advance();
                 self.displacement()?;
             }
         }
-        Ok(location)
+        Ok((location, call))
+    }
+
+    fn point(&mut self) -> Result<Point> {
+        Ok([self.count()?, self.count()?, self.count()?])
     }
 
     fn labelled(&mut self) -> Result<Statement<'a>> {

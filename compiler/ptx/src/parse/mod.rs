@@ -13,7 +13,7 @@ mod tests;
 
 use logos::Logos;
 
-pub(crate) use body::{body, static_variables};
+pub(crate) use body::{body, locations, static_variables};
 pub(crate) use index::module;
 use token::Token;
 

@@ -113,7 +113,12 @@ impl<'a> Context<'a, '_> {
                 (window, self.value(Op::GlobalAddress(index), &[], Type::B64))
             }
             Storage::Shared(key, variable) => {
-                (Window::Shared, self.kernel.shared_address(&mut self.builder, key, variable)?)
+                let start = self.kernel.shared_address(&mut self.builder, key, variable)?;
+                (Window::Shared, self.mark_variable(start, Space::Shared, variable))
+            }
+            Storage::Local(offset, variable) => {
+                let start = self.frame_address(offset);
+                (Window::Local, self.mark_variable(start, Space::Local, variable))
             }
             Storage::Frame(offset) => (Window::Local, self.frame_address(offset)),
             Storage::Variadic(address) => (Window::Local, address),
