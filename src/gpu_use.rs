@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::Path;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
@@ -16,6 +17,13 @@ use crate::counted;
 
 /// A test runner may have swallowed the driver's own messages, so this many are repeated.
 const REASONS_SHOWN: usize = 10;
+
+/// A variable that lists files, with one more.
+pub fn add_to_list(variable: &'static str, file: &Path) -> Result<(&'static str, OsString)> {
+    let outer = env::var_os(variable).filter(|list| !list.is_empty());
+    let files = outer.iter().flat_map(env::split_paths).chain([file.to_path_buf()]);
+    Ok((variable, env::join_paths(files).context("the temporary folder has an unusable name")?))
+}
 
 /// The file in which the program and its children count.
 pub struct Tally(TempPath);
@@ -29,9 +37,7 @@ impl Tally {
 
     /// The variable that has the driver count here, as well as for any enclosing `run`.
     pub fn variable(&self) -> Result<(&'static str, OsString)> {
-        let outer = env::var_os(tally::VARIABLE).filter(|list| !list.is_empty());
-        let files = outer.iter().flat_map(env::split_paths).chain([self.0.to_path_buf()]);
-        Ok((tally::VARIABLE, env::join_paths(files).context("the temporary folder has an unusable name")?))
+        add_to_list(tally::VARIABLE, &self.0)
     }
 
     /// Prints the counts, and says whether they are good.

@@ -1,7 +1,7 @@
 //! `run` and `env`: the variables that put a program on our driver.
 //!
 //! `run` replaces itself with the program, so arguments, streams, signals and the exit status need no forwarding. Only
-//! `--require-gpu-use` has to outlive it.
+//! `--require-gpu-use` and `--check` have to outlive it.
 
 use std::env;
 use std::ffi::OsString;
@@ -13,6 +13,7 @@ use anyhow::{Result, ensure};
 use understudy_options::message::{Escaped, say};
 use understudy_options::{Backend, clients};
 
+use crate::findings::{self, Journal};
 use crate::gpu_use::Tally;
 use crate::settings::Settings;
 use crate::{library, sys};
@@ -44,16 +45,22 @@ impl Run {
 
     fn start(&self) -> Result<ExitCode> {
         let mut program = Command::new(&self.command[0]);
-        program.args(&self.command[1..]).envs(variables(&self.settings)?);
-        if !self.require_gpu_use {
+        let checks = &self.settings.options.checks;
+        program.args(&self.command[1..]).envs(variables(&self.settings)?).envs(findings::start_files(checks)?);
+        let tally = self.require_gpu_use.then(Tally::new).transpose()?;
+        let journal = (!checks.kinds().is_empty()).then(Journal::new).transpose()?;
+        if tally.is_none() && journal.is_none() {
             return Ok(self.did_not_start(&sys::replace_process(&mut program)));
         }
-        let tally = Tally::new()?;
-        let status = match sys::supervise(program.envs([tally.variable()?])) {
+        program.envs(tally.as_ref().map(Tally::variable).transpose()?);
+        program.envs(journal.as_ref().map(Journal::variable).transpose()?);
+        let status = match sys::supervise(&mut program) {
             Ok(status) => status,
             Err(error) => return Ok(self.did_not_start(&error)),
         };
-        let verdict = tally.judge().inspect_err(|error| say(error));
+        let verdicts = [tally.map_or(Ok(true), Tally::judge), journal.map_or(Ok(true), Journal::judge)];
+        let verdict =
+            verdicts.into_iter().try_fold(true, |all, one| one.map(|one| all && one)).inspect_err(|error| say(error));
         Ok(match verdict {
             _ if !status.success() => sys::end_like(status),
             Ok(true) => ExitCode::SUCCESS,

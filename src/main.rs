@@ -6,6 +6,7 @@
 mod cache;
 mod compile;
 mod doctor;
+mod findings;
 mod gpu_use;
 mod inspect;
 mod jit;

@@ -14,7 +14,7 @@ use crate::graph::{Captures, Conditions};
 use crate::memory::Memory;
 use crate::tally::Tally;
 use crate::texture::ImageObjects;
-use crate::{Device, Error, Result, Stream, context};
+use crate::{Device, Error, Result, Stream, check, context};
 
 /// What `cuDriverGetVersion` reports: the release whose headers made `cuda_types`.
 pub const DRIVER_VERSION: i32 = CUDA_VERSION as i32;
@@ -53,6 +53,7 @@ impl Driver {
         let devices =
             (0..count).map(|index| Device::new(driver, DeviceId(index), slot_of(index))).collect::<Result<_>>()?;
         driver.devices.get_or_init(|| devices);
+        understudy_checker::get().into_iter().for_each(|checker| checker.finish_at_exit(|| driver.backend.is_idle()));
         Ok(driver)
     }
 
@@ -106,9 +107,15 @@ impl Driver {
         })
     }
 
+    /// Whether waits can be skipped, since no work is pending. Checks must see each one, however early the work ended.
+    #[inline]
+    pub(crate) fn is_settled(&self) -> bool {
+        self.backend.is_idle() && check::checking().is_none()
+    }
+
     /// Waits for all work of every context.
     pub fn synchronize(&self) -> Result {
-        if self.backend.is_idle() {
+        if self.is_settled() {
             return Ok(());
         }
         self.devices().iter().flat_map(Device::contexts).try_for_each(|context| context.drain())

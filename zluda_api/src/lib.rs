@@ -7,6 +7,7 @@
 //!
 //! No lock is held while the program's own code runs, or while a thread waits for the device.
 
+mod check;
 pub mod context;
 pub mod device;
 mod driver;
@@ -30,3 +31,4 @@ pub use error::{Error, Result, require};
 pub use event::Event;
 pub use handle::{Live, LiveCheck};
 pub use stream::{Stream, StreamRef};
+pub use understudy_checker::start as start_checker;

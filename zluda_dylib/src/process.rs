@@ -65,6 +65,7 @@ fn start() -> Result<&'static Driver> {
     };
     let hidden = || Error::new(CUDA_ERROR_NO_DEVICE, "CUDA_VISIBLE_DEVICES hides every device");
     let visible = NonZeroU32::new(slots.len() as u32).ok_or_else(hidden)?;
+    zluda_api::start_checker(&options).map_err(|why| Error::invalid_value(why).loud())?;
     sys::watch_process(forked, exiting);
     Driver::new(open_backend(options, visible)?, |index| slots[index as usize], open_tally())
 }

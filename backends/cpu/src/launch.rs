@@ -21,12 +21,18 @@ pub struct Launcher {
     /// One for each device.
     services: Vec<Arc<Services>>,
     multiprocessors: u32,
+    is_shuffled: bool,
 }
 
 impl Launcher {
     pub fn new(options: &Options, multiprocessors: u32) -> Self {
         let services = (0..options.devices.get()).map(|_| Arc::default()).collect();
-        Self { engines: Engines::new(options, multiprocessors), services, multiprocessors }
+        Self {
+            engines: Engines::new(options, multiprocessors),
+            services,
+            multiprocessors,
+            is_shuffled: options.checks.schedule.is_some(),
+        }
     }
 
     pub fn load(&self, kernel: understudy_ir::Kernel) -> Arc<dyn Kernel> {
@@ -39,11 +45,10 @@ impl Launcher {
         let grid = Grid::new(&executable, launch, &self.services[device.index()])?;
         // Occupancy also counts shared memory and whole warps, so it never reports more than this.
         let fitting = (MULTIPROCESSOR.threads / launch.block.iter().product::<u32>()).min(MULTIPROCESSOR.blocks);
-        let residency = Residency {
-            promised: (fitting * self.multiprocessors) as usize,
-            most: (fitting * self.multiprocessors.max(LARGEST_DEVICE)) as usize,
-            cooperative: launch.cooperative,
-        };
+        let most = (fitting * self.multiprocessors.max(LARGEST_DEVICE)) as usize;
+        // A block that has overtaken others may be waiting for them.
+        let promised = if self.is_shuffled { most } else { (fitting * self.multiprocessors) as usize };
+        let residency = Residency { promised, most, cooperative: launch.cooperative };
         Ok(Blocks { grid, residency })
     }
 }

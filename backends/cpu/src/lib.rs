@@ -8,6 +8,7 @@ pub mod loader;
 mod memory;
 mod pool;
 mod queue;
+mod shuffle;
 mod sys;
 mod transfer;
 
@@ -89,8 +90,14 @@ impl CpuBackend {
     pub fn new(options: &Options) -> Result<Self> {
         let device = describe(options);
         let (threads, count) = (device.multiprocessors, u64::from(options.devices.get()));
+        if understudy_checker::get().is_some_and(|checker| checker.has(understudy_checker::Kind::Host)) {
+            kernel::catch_faults();
+        }
         let machine = Arc::new(Machine {
-            pool: Pool::new(threads, sys::machine::cores()),
+            pool: match options.checks.schedule {
+                Some(seed) => Pool::shuffled(seed),
+                None => Pool::new(threads, sys::machine::cores()),
+            },
             memory: CpuMemory::new(device.memory_bytes * count),
             launcher: Launcher::new(options, threads),
         });

@@ -70,7 +70,8 @@ impl CpuQueue {
         if !is_small && let Some(range) = command.dense_range() {
             self.machine.memory.prepare_to_fill(range);
         }
-        if (is_small || (caller == Caller::Waits && command.piece(pool.threads()) >= bytes)) && self.is_idle()? {
+        let may_hurry = is_small && (caller == Caller::Waits || !pool.is_shuffled());
+        if (may_hurry || (caller == Caller::Waits && command.piece(pool.threads()) >= bytes)) && self.is_idle()? {
             // SAFETY: the caller vouches for the memory.
             unsafe { command.write(0..bytes) };
             return Ok(());
@@ -94,6 +95,19 @@ impl Queue for CpuQueue {
     unsafe fn run(&self, command: Command) -> Result<()> {
         // SAFETY: the caller's promise is the same.
         unsafe { self.accept(command, Caller::Waits) }
+    }
+
+    fn note(&self, function: Box<dyn FnOnce() + Send>) -> Result<()> {
+        if self.progress.is_idle() {
+            function();
+            return Ok(());
+        }
+        let function = std::cell::Cell::new(Some(function));
+        let run = move || {
+            function.take().into_iter().for_each(|function| function());
+            true
+        };
+        self.push(Step::Until(Box::new(run)), Caller::GoesOn)
     }
 
     fn record(&self, timing: Timing) -> Result<Arc<dyn Event>> {

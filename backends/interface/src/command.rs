@@ -119,6 +119,8 @@ pub struct Launch {
     pub heap: HeapSlot,
     /// All blocks must be resident together. The driver has checked that they fit.
     pub cooperative: bool,
+    /// What `--check` knows of this launch, if it is on.
+    pub operation: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 /// Where a back end keeps a context's heap for kernels, so that the heap ends with the context.

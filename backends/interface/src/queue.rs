@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::{Command, Result};
+use crate::{Command, Error, Result};
 
 /// Runs commands one after another, without the program's help and concurrently with every other queue. Dropping a
 /// queue does not wait: what was submitted still runs.
@@ -22,6 +22,11 @@ pub trait Queue: Send + Sync {
         // SAFETY: the caller's promise is the same.
         unsafe { self.submit(command) }?;
         self.synchronize()
+    }
+
+    /// Has a brief function of the checker's run when the queue gets here, on any thread. It must not call the driver.
+    fn note(&self, _function: Box<dyn FnOnce() + Send>) -> Result<()> {
+        Err(Error::Unsupported("checking for uninitialised memory"))
     }
 
     /// Marks the point after all that has been submitted so far.

@@ -255,7 +255,7 @@ impl Context {
 
     /// Waits for all of the context's work, without regard to captures.
     pub fn drain(&self) -> Result {
-        if self.driver.backend().is_idle() {
+        if self.driver.is_settled() {
             return Ok(());
         }
         self.all_streams().iter().try_for_each(|stream| stream.drain())

@@ -11,7 +11,7 @@ use understudy_backend::{self as backend, IpcHandle, Timing};
 
 use crate::graph::CapturedPoint;
 use crate::handle::{Kind, object};
-use crate::{Context, Error, Live, LiveCheck, Result, Stream, require};
+use crate::{Context, Error, Live, LiveCheck, Result, Stream, check, require};
 use shared::Shared;
 
 #[derive(Clone)]
@@ -46,6 +46,7 @@ impl Event {
         let event =
             LiveCheck::register(Self { context, flags, mark: Mutex::new(Mark::Never), shared: OnceLock::new() })?;
         context.adopt(&event);
+        check::created(&event);
         Ok(event)
     }
 

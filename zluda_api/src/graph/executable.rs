@@ -10,7 +10,7 @@ use understudy_backend::{self as backend, Timing};
 use super::plan::{Plan, Player, Refusal, Step};
 use super::{Allocation, Graph, Mismatch, Node, Operation, not_with_memory_nodes};
 use crate::handle::{Kind, object};
-use crate::{Context, Error, Live, LiveCheck, Result, Stream, require};
+use crate::{Context, Error, Live, LiveCheck, Result, Stream, check, require};
 
 pub struct Executable {
     id: u32,
@@ -75,6 +75,7 @@ impl Executable {
         let executable =
             LiveCheck::register(Self { id: graph.driver.new_id() as u32, flags, state: Mutex::new(Some(state)) })?;
         source.instance = Arc::downgrade(&executable);
+        check::created(&executable);
         Ok(executable)
     }
 

@@ -169,7 +169,8 @@ impl LiveCheck<Graph> {
 
     /// Checks that the graphs inside `operation` are free to become children. True if they manage memory.
     fn check_adoption(&self, operation: &Operation) -> Result<bool> {
-        let parent = |graph: &CUgraph| match Self::find(*graph).ok()?.state.lock().owner {
+        let parent = |graph: &CUgraph| match <Graph as crate::handle::Object>::table().get(graph.0)?.state.lock().owner
+        {
             Owner::Parent(parent) => Some(parent),
             _ => None,
         };

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use cuda_types::*;
 
-use crate::{Error, Result};
+use crate::{Error, Result, check};
 pub use table::Table;
 
 /// The cookie that each type's handles carry.
@@ -106,6 +106,7 @@ impl<T: Object> LiveCheck<T> {
     /// Ends the handle. Of several threads that try, exactly one succeeds.
     pub fn retire(&self) -> Result {
         T::table().remove(self.handle).ok_or_else(|| unknown(T::INVALID, T::KIND, self.handle))?;
+        check::destroyed(T::KIND, self.handle);
         T::retired(self);
         Ok(())
     }
@@ -113,6 +114,7 @@ impl<T: Object> LiveCheck<T> {
     /// Ends the handle because its owner is going, whether or not the program got there first.
     pub fn abandon(&self) {
         if T::table().remove(self.handle).is_some() {
+            check::checking().into_iter().for_each(|checker| checker.abandoned_handle(self.handle));
             T::retired(self);
         }
     }
@@ -134,6 +136,7 @@ impl<T> PartialEq for LiveCheck<T> {
 
 #[cold]
 pub(crate) fn unknown(code: CUresult, kind: Kind, handle: usize) -> Error {
+    check::refused(kind, handle);
     Error::new(code, format!("{handle:#x} is not the handle of a live {kind:?}"))
 }
 

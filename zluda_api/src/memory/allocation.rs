@@ -4,6 +4,7 @@ use std::sync::Weak;
 
 use cuda_types::*;
 use understudy_backend::{Access, Address, DeviceId, Placement};
+use understudy_checker::region::Sort;
 
 use super::block::Block;
 use super::host::Registration;
@@ -13,7 +14,7 @@ use super::pool::Pool;
 use super::virtual_memory::Mapping;
 use super::{GraphBlock, Memory, Table, unknown};
 use crate::context::ContextId;
-use crate::{Context, Live, Result, require};
+use crate::{Context, Error, Live, Result, check, require};
 
 /// No system maps its first page, so a pointer into it is a null one with an offset.
 const NULL_PAGE: Address = 4096;
@@ -111,6 +112,20 @@ impl Kind {
         }
     }
 
+    /// What `--check` takes it for. A module's variable says what it is later.
+    pub fn sort(&self) -> Sort {
+        match (self, self.residence()) {
+            (Self::Registered(_), _) => Sort::Registered,
+            (Self::Imported(_), _) => Sort::Imported,
+            (Self::Mapped(_), _) => Sort::Mapped,
+            (Self::Global(_), _) => Sort::Internal,
+            (Self::Graph(_), _) => Sort::Graph,
+            (_, Residence::Device) => Sort::Device,
+            (_, Residence::Managed) => Sort::Managed,
+            (_, Residence::Pinned | Residence::Pageable) => Sort::Pinned,
+        }
+    }
+
     #[inline]
     pub fn pool(&self) -> Option<&Live<Pool>> {
         match self {
@@ -136,6 +151,12 @@ pub enum Claim {
     Any,
 }
 
+#[cold]
+fn refused(address: Address, bytes: u64, error: Error) -> Error {
+    check::checking().into_iter().for_each(|checker| checker.refused_range(address, bytes));
+    error
+}
+
 impl Table {
     /// Checks that a command may use the `bytes` bytes at `address`. What starts in an allocation must end in it.
     #[inline]
@@ -143,12 +164,17 @@ impl Table {
         require(address.checked_add(bytes).is_some(), "the range wraps round the address space")?;
         let Some(allocation) = self.allocations.get(address) else {
             let is_pageable = claim == Claim::Any && address >= NULL_PAGE && self.reservation(address).is_none();
-            return if is_pageable { Ok(Residence::Pageable) } else { Err(unknown(address)) };
+            // Nothing lies at a disguised address, and a copy from there would crash.
+            if is_pageable && check::reveal(address) == address {
+                return Ok(Residence::Pageable);
+            }
+            return Err(refused(address, bytes, unknown(address)));
         };
         if let Kind::Mapped(_) = allocation.kind {
             self.reach_mapped(address..address + bytes, access)?;
         } else {
-            require(address + bytes <= allocation.end(), "the range runs past the end of its allocation")?;
+            require(address + bytes <= allocation.end(), "the range runs past the end of its allocation")
+                .map_err(|error| refused(address, bytes, error))?;
         }
         Ok(allocation.kind.residence())
     }

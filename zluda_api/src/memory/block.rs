@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use cuda_types::*;
 use understudy_backend::{Address, Backend, DeviceId, Placement};
 
-use crate::{Error, Result};
+use crate::{Error, Result, check};
 
 /// What a device's memory is counted in.
 pub const UNIT: u64 = 512;
@@ -45,7 +45,11 @@ impl Store {
     pub fn block(&'static self, placement: Placement, bytes: u64) -> Result<Block> {
         let payer = payer(placement);
         payer.map_or(Ok(()), |device| self.take(device, bytes))?;
-        let address = self.backend.memory().allocate(placement, bytes);
+        let address = match check::checking() {
+            None => self.backend.memory().allocate(placement, bytes),
+            Some(checker) => (self.backend.memory().allocate(placement, checker.padded(bytes)))
+                .inspect(|&address| checker.regions.add_block(address..address + checker.padded(bytes))),
+        };
         let address = address.inspect_err(|_| payer.into_iter().for_each(|device| self.refund(device, bytes)))?;
         Ok(Block { store: self, placement, address, bytes })
     }
@@ -98,6 +102,12 @@ impl Block {
         self.address
     }
 
+    /// The address by which the program is to know it.
+    #[inline]
+    pub fn public_address(&self) -> Address {
+        check::disguise(self.placement, self.address)
+    }
+
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
@@ -110,8 +120,15 @@ impl Block {
 impl Drop for Block {
     #[inline]
     fn drop(&mut self) {
+        let Self { store, placement, address, bytes } = *self;
         // SAFETY: this is the one owner of the allocation, and is dropped only when no work uses it.
-        unsafe { self.store.backend.memory().free(self.placement, self.address, self.bytes) };
+        let free = move |bytes| unsafe { store.backend.memory().free(placement, address, bytes) };
+        match check::checking().map(|checker| (checker, checker.padded(bytes))) {
+            None => free(bytes),
+            Some((checker, bytes)) => {
+                checker.regions.retire_block(address..address + bytes, Box::new(move || free(bytes)))
+            }
+        }
         if let Some(device) = payer(self.placement) {
             self.store.refund(device, self.bytes);
         }

@@ -8,9 +8,9 @@ use understudy_backend::{Address, Placement};
 
 use super::allocation::{Allocation, Kind, Owner, Residence};
 use super::block::Store;
-use super::{Memory, needs, starting_at};
+use super::{Memory, needs, refused_free, starting_at};
 use crate::context::Api;
-use crate::{Context, Driver, Error, Result, require};
+use crate::{Context, Driver, Error, Result, check, require};
 
 const ALLOCATION_FLAGS: u32 = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
 const REGISTRATION_FLAGS: u32 = CU_MEMHOSTREGISTER_PORTABLE
@@ -38,6 +38,7 @@ impl Memory {
         if bytes == 0 {
             return Ok(0);
         }
+        check::allocation()?;
         let placement = if context.api() == Api::V3010 { Placement::LowPinned } else { Placement::Pinned };
         let block = self.block(placement, bytes)?;
         Ok(self.table.write().insert(block.address(), bytes, Owner::of(context), Kind::Pinned { _block: block, flags }))
@@ -45,7 +46,8 @@ impl Memory {
 
     pub fn free_pinned(&self, driver: &Driver, address: Address) -> Result {
         if address != 0 {
-            self.remove_when_unused(driver, address, starting_at(address, |kind| matches!(kind, Kind::Pinned { .. })))?;
+            let may_go = starting_at(address, |kind| matches!(kind, Kind::Pinned { .. }));
+            self.remove_when_unused(driver, address, may_go).map_err(|error| refused_free(address, error))?;
         }
         Ok(())
     }

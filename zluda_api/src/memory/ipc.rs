@@ -7,7 +7,7 @@ use super::allocation::{Allocation, Kind, Owner};
 use super::block::{Block, Store};
 use super::pool::Pool;
 use super::{Memory, needs, starting_at};
-use crate::{Context, Driver, Error, Live, Result, require};
+use crate::{Context, Driver, Error, Live, Result, check, require};
 
 /// Another process's allocation, mapped here.
 pub struct Import {
@@ -59,6 +59,10 @@ impl Memory {
         let block = block(table.find(address)?).ok_or_else(refused)?;
         // SAFETY: the table keeps the block alive, and pending work has just been waited for.
         let handle = unsafe { self.store.backend.memory().export(block.address(), block.bytes()) }?;
+        check::checking()
+            .and_then(|checker| checker.regions.find(address))
+            .into_iter()
+            .for_each(|region| region.expose());
         table.exports.insert(handle);
         Ok(handle)
     }

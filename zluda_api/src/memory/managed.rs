@@ -114,6 +114,7 @@ impl Memory {
         needs(context.capabilities().features.managed_memory, "managed memory")?;
         require([CU_MEM_ATTACH_GLOBAL.0, CU_MEM_ATTACH_HOST.0].contains(&flags), "unknown flags for managed memory")?;
         require(bytes != 0, "an allocation cannot be empty")?;
+        crate::check::allocation()?;
         // Whole pages, so that advice about one allocation is never about another.
         let block = self.block(Placement::Managed, bytes.max(PAGE))?;
         let (address, kind) = (block.address(), Kind::Managed { _block: block, advice: Advice::default() });

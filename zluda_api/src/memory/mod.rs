@@ -32,7 +32,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use understudy_backend::{Address, Backend, DeviceId, IpcHandle, Placement};
 
 use crate::context::{Api, ContextId};
-use crate::{Context, Driver, Error, Result, require};
+use crate::{Context, Driver, Error, Result, check, require};
 use allocation::{Allocation, Kind, Owner};
 use block::{Block, Store};
 pub use lent::{GlobalBlock, GraphBlock};
@@ -64,6 +64,9 @@ impl Table {
     #[inline(always)]
     fn insert(&mut self, address: Address, bytes: u64, owner: Owner, kind: Kind) -> Address {
         self.last_id += 1;
+        if let Some(checker) = check::checking() {
+            checker.allocated(address..address + bytes, kind.sort());
+        }
         let allocation = Box::new(Allocation { address, bytes, id: self.last_id, owner, sync_memops: false, kind });
         self.allocations.insert(address..address + bytes, allocation);
         address
@@ -96,6 +99,15 @@ fn unknown(address: Address) -> Error {
     Error::invalid_value(format!("{address:#x} is not in memory that CUDA knows"))
 }
 
+/// Passes on why a free failed. If the pointer was at fault, that is a finding for `--check`.
+#[cold]
+fn refused_free(address: Address, error: Error) -> Error {
+    if let Some(checker) = check::checking().filter(|_| error.code() == CUDA_ERROR_INVALID_VALUE) {
+        checker.refused_free(address);
+    }
+    error
+}
+
 /// A check for [`Table::remove`]: the allocation starts at `address`, and is of a kind that the call frees.
 fn starting_at(address: Address, is_freed: fn(&Kind) -> bool) -> impl Fn(Option<&Allocation>) -> Result {
     move |allocation| {
@@ -114,8 +126,9 @@ impl Memory {
     #[inline]
     pub fn allocate(&'static self, context: &Context, bytes: u64) -> Result<Address> {
         require(bytes != 0, "an allocation cannot be empty")?;
+        check::allocation()?;
         let block = self.block(device_placement(context), bytes)?;
-        Ok(self.table.write().insert(block.address(), bytes, Owner::of(context), Kind::Device(block)))
+        Ok(self.table.write().insert(block.public_address(), bytes, Owner::of(context), Kind::Device(block)))
     }
 
     /// `cuMemAllocPitch`: the address and the pitch.
@@ -134,7 +147,7 @@ impl Memory {
             Ok(allocation) if allocation.kind.pool().is_none() => {}
             Ok(allocation) => self.recycle(*allocation, None),
             Err(error) => {
-                let block = self.freeable_graph_block(address).ok_or(error)?;
+                let block = self.freeable_graph_block(address).ok_or_else(|| refused_free(address, error))?;
                 driver.synchronize()?;
                 block.set_live(false);
             }
@@ -153,6 +166,9 @@ impl Memory {
         let is_its = |allocation: &&Allocation| allocation.owner.is(context) && !allocation.kind.is_lent();
         let owned = table.allocations.values().map(Box::as_ref).filter(is_its);
         let addresses: Vec<_> = owned.map(|allocation| allocation.address).collect();
+        if let Some(checker) = check::checking() {
+            addresses.iter().for_each(|&address| checker.abandoned(address));
+        }
         let removed: Vec<_> = addresses.into_iter().map(|address| table.remove(address, |_| Ok(()))).collect();
         drop(table);
         drop(removed);
@@ -175,11 +191,13 @@ impl Memory {
         address: Address,
         may_go: impl Fn(Option<&Allocation>) -> Result,
     ) -> Result<Box<Allocation>> {
-        if !driver.backend().is_idle() {
+        if !driver.is_settled() {
             may_go(self.table.read().find(address).ok())?;
             driver.synchronize()?;
         }
-        self.table.write().remove(address, may_go)
+        let allocation = self.table.write().remove(address, may_go)?;
+        check::checking().into_iter().for_each(|checker| checker.freed(address));
+        Ok(allocation)
     }
 }
 

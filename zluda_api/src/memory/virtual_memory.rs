@@ -15,7 +15,7 @@ use super::block::Charge;
 use super::location::{self, Permissions};
 use super::{Location, Memory, Table};
 use crate::handle::{self, object};
-use crate::{Driver, Error, Live, LiveCheck, Result, require};
+use crate::{Driver, Error, Live, LiveCheck, Result, check, require};
 
 pub struct Physical {
     memory: Arc<dyn backend::Physical>,
@@ -74,6 +74,7 @@ impl Physical {
         location::check_handle_types(handle_types)?;
         let sharing = if handle_types == CU_MEM_HANDLE_TYPE_NONE { Sharing::Private } else { Sharing::Exportable };
         require(location != Location::Host || sharing == Sharing::Private, "only a NUMA node's memory can be shared")?;
+        check::allocation()?;
         let charge = |device| driver.memory.under_pressure(|| driver.memory.store.charge(device, bytes));
         let charge = location.device().map(charge).transpose()?;
         let memory = backend_of(driver)?.create(location.device(), bytes, sharing)?;
@@ -281,6 +282,7 @@ impl Memory {
             // SAFETY: this is one mapping, and pending work has just been waited for.
             unsafe { backend_of(driver)?.unmap(mapping.start, mapping.end - mapping.start) }?;
             table.allocations.remove(mapping.start);
+            check::checking().into_iter().for_each(|checker| checker.freed(mapping.start));
         }
         Ok(())
     }

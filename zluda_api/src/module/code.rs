@@ -72,6 +72,7 @@ impl Code {
         if image.is_text() {
             driver.tally.watch(program.validate())?;
         }
+        understudy_checker::get().into_iter().for_each(|checker| checker.add_lines(|| program.source_lines()));
         let kernels = program.kernels().iter().map(|_| OnceLock::new()).collect();
         Ok(Arc::new(Self { driver, program, kernels }))
     }
@@ -111,7 +112,11 @@ impl Code {
 
     pub fn load(&self, kernel: usize, device: DeviceId) -> Result<&Loaded> {
         let load = || {
-            let lowered = self.driver.tally.watch(self.program.lower(kernel))?;
+            let lowered =
+                self.driver.tally.watch(match understudy_checker::get().and_then(|checker| checker.probes()) {
+                    Some(probes) => self.program.lower_with_notes(kernel, probes),
+                    None => self.program.lower(kernel),
+                })?;
             let shared_bytes = lowered.shared_bytes;
             let local_bytes = lowered.functions.values().fold(0, |sum, f| f.frame_bytes.saturating_add(sum));
             Ok(Loaded { kernel: self.driver.backend().load_kernel(device, lowered)?, shared_bytes, local_bytes })

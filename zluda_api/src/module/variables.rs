@@ -6,14 +6,15 @@
 use std::sync::Arc;
 
 use understudy_backend::{Address, Command, Extent, Fill, Pattern, Pitched};
+use understudy_checker::region::Sort;
 use understudy_ir::lower::Global;
 use understudy_ir::texture::Descriptor;
-use understudy_ptx::Type;
+use understudy_ptx::{Space, Type};
 
 use super::code::Code;
 use crate::memory::GlobalBlock;
 use crate::texture::Usage;
-use crate::{Context, Result, Stream};
+use crate::{Context, Result, Stream, check};
 
 pub(super) struct Variables {
     /// By the variable's index. Zero for one that this set does not hold.
@@ -38,8 +39,13 @@ impl Variables {
         let place = |(index, global): (usize, &Global)| match inherited(index) {
             None if global.managed || context.is_some() => {
                 let block =
-                    code.driver.memory.allocate_global(context, size(global), alignment(global), global.managed);
-                Ok(Some(Arc::new(block?)))
+                    code.driver.memory.allocate_global(context, size(global), alignment(global), global.managed)?;
+                if let (Some(checker), None) = (check::checking(), reference_usage(global)) {
+                    let (name, is_constant) = (global.name.clone(), global.space == Space::Const);
+                    let sort = Sort::Variable { name, is_constant, is_managed: global.managed };
+                    checker.allocated(block.address()..block.address() + global.size.max(1), sort);
+                }
+                Ok(Some(Arc::new(block)))
             }
             block => Ok(block),
         };

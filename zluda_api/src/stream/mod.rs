@@ -19,7 +19,7 @@ use understudy_backend::{self as backend, Address, Command, Extent, Pitched, Que
 use crate::graph::{CopyNode, Operation};
 use crate::handle::{Kind, object};
 use crate::launch::Attributes;
-use crate::{Context, Driver, Error, Live, LiveCheck, Result, context, require};
+use crate::{Context, Driver, Error, Live, LiveCheck, Result, check, context, require};
 use order::Progress;
 pub(crate) use order::Streams;
 pub use values::Values;
@@ -51,23 +51,30 @@ impl Stream {
     pub fn create(context: &'static Context, flags: u32, priority: i32) -> Result<Live<Self>> {
         require(flags & !CU_STREAM_NON_BLOCKING.0 == 0, "unknown stream flags")?;
         let mode = if flags == 0 { Mode::Blocking } else { Mode::NonBlocking };
-        let stream = LiveCheck::register(Self::new(context, mode, priority)?)?;
+        Self::with_handle(context, mode, priority).inspect(|stream| check::created(stream))
+    }
+
+    fn with_handle(context: &'static Context, mode: Mode, priority: i32) -> Result<Live<Self>> {
+        let stream = LiveCheck::register(Self::new(context, mode, priority, false)?)?;
         context.streams.add(&stream).map(|()| stream)
     }
 
     pub(crate) fn legacy(context: &'static Context) -> Result<Live<Self>> {
-        LiveCheck::register(Self::new(context, Mode::Legacy, 0)?)
+        LiveCheck::register(Self::new(context, Mode::Legacy, 0, false)?)
     }
 
     /// A stream for the driver's own work. It has no handle, and nothing waits for it or captures it.
     pub(crate) fn private(context: &'static Context) -> Result<Self> {
-        Self::new(context, Mode::NonBlocking, 0)
+        Self::new(context, Mode::NonBlocking, 0, true)
     }
 
-    fn new(context: &'static Context, mode: Mode, priority: i32) -> Result<Self> {
+    fn new(context: &'static Context, mode: Mode, priority: i32, is_private: bool) -> Result<Self> {
         let driver = context.driver();
         let attributes = Attributes::default().with_priority(priority, &context.capabilities().priorities);
-        let queue = driver.backend().create_queue(context.device_id(), attributes.priority())?;
+        let mut queue = driver.backend().create_queue(context.device_id(), attributes.priority())?;
+        if let Some(checker) = check::checking() {
+            queue = checker.watch_queue(queue, is_private);
+        }
         let attributes = Mutex::new(attributes);
         Ok(Self { context, id: driver.new_id(), mode, attributes, queue, progress: Progress::default() })
     }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use understudy_backend::{Command, Event, Timing};
 
 use super::{Mode, Stream};
-use crate::{Live, LiveCheck, Result};
+use crate::{Live, LiveCheck, Result, check};
 
 #[derive(Default)]
 pub(super) struct Progress {
@@ -37,7 +37,7 @@ impl Stream {
     #[inline]
     pub(super) fn order(&self) -> Result {
         self.driver().captures.forbid_on(self)?;
-        if self.mode == Mode::NonBlocking || self.driver().backend().is_idle() {
+        if self.mode == Mode::NonBlocking || self.driver().is_settled() {
             return Ok(());
         }
         if self.mode == Mode::Blocking {
@@ -54,7 +54,7 @@ impl Stream {
     fn follow(&self, leader: &Stream, followed: &AtomicU64) -> Result {
         let submitted = leader.progress.submitted.load(Ordering::Acquire);
         if submitted > followed.load(Ordering::Acquire) {
-            if !self.driver().observe(leader.queue.is_idle())? {
+            if check::checking().is_some() || !self.driver().observe(leader.queue.is_idle())? {
                 let point = self.driver().observe(leader.queue.record(Timing::Untimed))?;
                 // SAFETY: a wait names no memory.
                 self.driver().observe(unsafe { self.queue.submit(Command::Wait(point)) })?;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 
-use super::{Stream, StreamRef};
+use super::{Mode, Stream, StreamRef};
 use crate::context::ContextId;
 use crate::{Context, Live, Result};
 
@@ -33,7 +33,7 @@ pub(super) fn stream_of(context: &'static Context) -> Result<StreamRef> {
             return Ok(Cow::Owned(known.stream.clone()));
         }
         streams.retain(|known| known.stream.is_live());
-        let stream = Stream::create(context, 0, 0)?;
+        let stream = Stream::with_handle(context, Mode::Blocking, 0)?;
         streams.push(ThreadStream { context: context.own_id(), stream: stream.clone(), process: std::process::id() });
         Ok(Cow::Owned(stream))
     };

@@ -5,7 +5,7 @@ use understudy_backend::Address;
 use understudy_ir::texture::{Addressing, Channel, Descriptor, Filter, Level, Reading, Sampler};
 
 use crate::memory::array::{Array, Element, Geometry, MipmappedArray};
-use crate::{Context, Error, Live, LiveCheck, Result, require};
+use crate::{Context, Error, Live, LiveCheck, Result, check, require};
 
 pub const TEXTURE_FLAGS: u32 = CU_TRSF_READ_AS_INTEGER
     | CU_TRSF_NORMALIZED_COORDINATES
@@ -194,7 +194,12 @@ impl Resource {
         require(address.is_multiple_of(limit(CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT)?), "the texture is misaligned")?;
         // Like NVIDIA's driver, we leave it to kernels to find out whether there is memory there.
         Ok((
-            vec![Level { address, slice_pitch: 0, row_pitch: pitch as u32, sides: [width as u32, height as u32, 1] }],
+            vec![Level {
+                address: check::reveal(address),
+                slice_pitch: 0,
+                row_pitch: pitch as u32,
+                sides: [width as u32, height as u32, 1],
+            }],
             1,
         ))
     }

@@ -16,7 +16,7 @@ use understudy_ir::texture::Descriptor;
 
 use crate::handle::{Kind, object};
 use crate::memory::GlobalBlock;
-use crate::{Context, Driver, Error, Live, LiveCheck, Result, Stream};
+use crate::{Context, Driver, Error, Live, LiveCheck, Result, Stream, check};
 pub use describe::{Format, Resource};
 pub use reference::{Binding, Reference, Usage};
 
@@ -56,6 +56,7 @@ impl ImageObject {
         unsafe { Stream::private(context)?.write(address, &contents.encode()) }?;
         let object = LiveCheck::register(Self { context, descriptor, resource, sampling })?;
         context.adopt(&object);
+        check::created_as(&object, address);
         driver.image_objects.0.lock().insert(address, object);
         Ok(address)
     }

@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use understudy_backend::{Fault, FaultKind};
-use understudy_ir::{Kernel, Op, Request, Shape, Target, abi};
+use understudy_checker::{Checker, demangle};
+use understudy_ir::{Kernel, Lines, Op, Request, Routine, Shape, Target, abi};
 use understudy_options::message::Escaped;
 
 use super::interpreter::Program;
@@ -35,6 +36,8 @@ pub(super) struct Prepared {
     pub has_loops: bool,
     /// Whether the form depends on the block's shape: false if only the general form can do.
     pub specialises: bool,
+    /// Set if it was lowered with notes.
+    pub probed: Option<(&'static Checker, Arc<understudy_checker::Program>)>,
     target: Option<Target>,
     program: OnceLock<Option<Program>>,
 }
@@ -69,6 +72,9 @@ impl Executable {
     fn prepare(&self) -> Result<Prepared, Fault> {
         let mut kernel = self.lowered.lock().take().ok_or_else(|| self.cannot_run("preparing it failed before"))?;
         understudy_ir::prepare(&mut kernel).map_err(|error| self.cannot_run(Escaped(error)))?;
+        let checker = understudy_checker::get();
+        let probed = checker.and_then(|checker| Some((checker, hand_over_notes(&mut kernel, checker)?)));
+        let needs_general_form = kernel.lines.is_some() || checker.is_some_and(Checker::needs_general_form);
         let function = kernel.entry();
         let sites: Vec<Site> =
             abi::sites(function).into_iter().map(|inst| Site::new(function, &function[inst])).collect();
@@ -79,7 +85,8 @@ impl Executable {
             globals: function.all_instructions().map(|inst| global(inst.op)).max().unwrap_or(0),
             instructions: function.all_instructions().count() as u64,
             has_loops: function.blocks.keys().any(|block| function.successors(block).any(|next| next <= block)),
-            specialises: Request::shapes(&kernel, None) != [None],
+            specialises: !needs_general_form && Request::shapes(&kernel, None) != [None],
+            probed,
             target: self.engines.target,
             program: OnceLock::new(),
             kernel,
@@ -106,4 +113,18 @@ impl Executable {
             variant
         })
     }
+}
+
+/// Gives a prepared kernel's notes to the checker, and keeps its lines if a debugger wants them.
+fn hand_over_notes(kernel: &mut Kernel, checker: &Checker) -> Option<Arc<understudy_checker::Program>> {
+    let notes = kernel.notes.take()?;
+    let lines = checker.debugs_kernels.then(|| Lines::new(demangle(&kernel.name), kernel.entry(), &notes));
+    kernel.lines = lines.filter(|lines| !lines.sources.is_empty());
+    let mut probe_lines = vec![0; notes.probes.len()];
+    for inst in kernel.entry().all_instructions() {
+        if let Op::Routine(Routine::Probe(number)) = inst.op {
+            probe_lines[number as usize] = inst.line;
+        }
+    }
+    Some(checker.add_program(&kernel.name, *notes, probe_lines))
 }

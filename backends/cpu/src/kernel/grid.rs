@@ -1,5 +1,6 @@
 //! One launch, whose blocks any number of threads may run.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -8,6 +9,7 @@ use understudy_backend::{Fault, Launch};
 use understudy_ir::abi::{self, Context};
 use understudy_ir::{LANES, Shape};
 use understudy_options::Engine as Choice;
+use understudy_options::message::say_once;
 
 use super::code::{Code, Entry, FastEntry};
 use super::executable::{Executable, Prepared};
@@ -18,7 +20,9 @@ use super::routines::LaunchServices;
 use super::row::Buffer;
 use super::scheduler::{Engine, General, Pause, Scheduler, Turns};
 use super::tiers::{SLICE_STEPS, Variant};
+use super::watch::{Knowledge, Watched, Watching};
 use super::{Services, site};
+use crate::shuffle;
 
 /// Our frames can be larger than those of NVIDIA's compiler, and a program must not overflow here when it would not
 /// there. A stack costs memory only as deep as it is used.
@@ -41,6 +45,9 @@ pub struct Grid {
     /// What is the same for every block.
     context: Context,
     cancel: AtomicU32,
+    watched: Option<Box<Watched>>,
+    /// Under `--schedule`, what decides the order of this launch.
+    seed: Option<u64>,
 }
 
 /// What one thread needs to run blocks. It keeps its memory from one launch to the next.
@@ -66,6 +73,8 @@ struct Block {
     steps: u64,
     /// Which of the grid's variants it began by turns under, and so must go on with.
     by_turns: Option<Tier>,
+    /// Made for the first probed launch.
+    known: Option<Box<RefCell<Knowledge>>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,6 +96,11 @@ impl Grid {
         match engines.choice {
             Choice::Interpreter => {}
             Choice::Jit => _ = engines.compile(&variant).map_err(|why| executable.cannot_run(why))?,
+            Choice::Auto if kernel.lines.is_some() => {
+                if let Err(why) = engines.compile(&variant) {
+                    say_once(format_args!("gdb cannot stop in kernels, because {why}"));
+                }
+            }
             Choice::Auto if variant.stays_trifling(launch) => {}
             Choice::Auto => {
                 engines.look_up(&variant);
@@ -112,12 +126,17 @@ impl Grid {
             local_bytes: local.next_multiple_of(kernel.entry().frame_align.max(16)),
             ..Context::default()
         };
+        let services = services.for_launch(launch);
+        let watch =
+            |(checker, program): &(_, _)| Box::new(Watched::new(*checker, program, launch, kernel.shared_bytes));
         Ok(Grid {
+            watched: prepared.probed.as_ref().map(watch),
+            seed: engines.schedule.map(|seed| shuffle::mix(seed, services.number)),
             executable: Arc::clone(executable),
             prepared: Arc::clone(prepared),
             variant,
             stand_in,
-            services: services.for_launch(launch),
+            services,
             parameters,
             globals: Arc::clone(&launch.globals),
             context,
@@ -142,7 +161,12 @@ impl Grid {
                 blocks.start = blocks.end;
                 break;
             }
-            worker.block.index = blocks.start;
+            worker.block.index =
+                self.seed.map_or(blocks.start, |seed| shuffle::block(seed, blocks.start, self.blocks()));
+            if let Some(watched) = &self.watched {
+                let known = worker.block.known.get_or_insert_default().get_mut();
+                known.restart(watched, worker.block.index, self.threads(), self.context.shared_bytes);
+            }
             let best = self.best_code();
             if let Some((_, code @ &Code { entry: Entry::Fast { entry, frame_bytes }, .. })) = best {
                 let row = u64::from(self.context.grid_size[0]);
@@ -202,7 +226,15 @@ impl Grid {
     fn run_scheduled(&self, worker: &mut Worker, is_new: bool) -> Outcome<Pause> {
         let code = worker.block.by_turns.and_then(|tier| self.code(tier));
         let Some(&Code { entry: Entry::Turns { entry, frame_bytes }, .. }) = code else {
-            return self.run_general(worker, is_new);
+            let Some(watched) = &self.watched else { return self.run_general(worker, is_new) };
+            let (stalls, is_stuck) =
+                (&watched.checker.stalls, worker.block.known.as_ref().is_some_and(|it| it.borrow().is_stuck()));
+            let run = || self.run_general(worker, is_new);
+            let pause = if is_stuck { stalls.resumed(run) } else { stalls.busy(run) };
+            if pause == Ok(Pause::Finished) {
+                stalls.note_progress();
+            }
+            return pause;
         };
         self.charge_stand_in(1);
         self.schedule(worker, code, &mut Turns { entry, frame_bytes }, 0, is_new)
@@ -216,12 +248,20 @@ impl Grid {
         scratch_bytes: u32,
         is_new: bool,
     ) -> Outcome<Pause> {
+        let seed = self.seed.map(|seed| shuffle::mix(!seed, worker.block.index));
         self.enter(worker, code, engine.frame_bytes(), scratch_bytes, |machine, scheduler| {
+            let memory = machine.context.frame;
             if is_new {
-                scheduler.start(engine, self.threads(), machine.context.frame);
+                scheduler.start(engine, self.threads(), memory, seed);
             }
             // SAFETY: `enter` has set the machine up for this engine, with the block's own memory.
-            unsafe { scheduler.run(machine, engine) }
+            let pause = unsafe { scheduler.run(machine, engine) }?;
+            if let Some(mut watch) = machine.watch().filter(|_| pause == Pause::Polling) {
+                let bytes = machine.context.shared + u64::from(machine.context.shared_bytes) - memory;
+                // SAFETY: that is the block's memory, and nothing runs in it now.
+                watch.parked(unsafe { std::slice::from_raw_parts(memory as *const u8, bytes as usize) })?;
+            }
+            Ok(pause)
         })
     }
 
@@ -293,11 +333,14 @@ impl Grid {
             cancel: &self.cancel,
             services: &self.services,
             guard: &guard,
+            watching: self.watched.as_deref().zip(worker.block.known.as_deref()).map(|it| Watching(it.0, it.1)),
             line: 0,
             fault: None,
         };
         let outcome = guard.run(|| body(&mut machine, &mut worker.block.scheduler));
-        outcome.unwrap_or_else(|left| Err(machine.fault.take().unwrap_or_else(|| machine.bad_address(left.address))))
+        outcome
+            .unwrap_or_else(|left| Err(machine.fault.take().unwrap_or_else(|| machine.bad_address(left.address))))
+            .inspect_err(|fault| machine.watch().into_iter().for_each(|watch| watch.faulted(fault)))
     }
 }
 

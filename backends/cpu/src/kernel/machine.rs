@@ -5,12 +5,14 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use understudy_backend::{Fault, FaultKind};
 use understudy_ir::abi::Context;
+use understudy_ir::probes::ptx_line;
 use understudy_ir::{Axis, LANES, Op, Special, Trap};
 use understudy_options::message::Escaped;
 
 use super::guard::Guard;
 use super::routines::LaunchServices;
 use super::site::Site;
+use super::watch::Watching;
 
 /// Boxed, so that a result that is nearly always `Ok` fits in a register.
 pub type Outcome<T = ()> = Result<T, Box<Fault>>;
@@ -28,6 +30,7 @@ pub struct Machine<'a> {
     pub cancel: &'a AtomicU32,
     pub services: &'a LaunchServices,
     pub guard: &'a Guard,
+    pub watching: Option<Watching<'a>>,
     /// The PTX line of the instruction that the runtime is executing, or 0.
     pub line: u32,
     /// Why compiled code was abandoned, unless it was for a bad address.
@@ -81,7 +84,7 @@ impl Machine<'_> {
         let tuple = |[x, y, z]: [u32; 3]| format!("({x}, {y}, {z})");
         let mut place = vec![format!("block {}", tuple(self.context.block_index))];
         place.extend(lane.map(|lane| format!("thread {}", tuple(self.thread_index(lane)))));
-        place.extend((self.line != 0).then(|| format!("PTX line {}", self.line)));
+        place.extend((self.line != 0).then(|| format!("PTX line {}", ptx_line(self.line))));
         let message = format!("kernel `{}` {what}\n  --> {}", Escaped(self.kernel), place.join(", "));
         Box::new(Fault { kind, message })
     }

@@ -15,8 +15,10 @@ mod scheduler;
 mod site;
 mod tiers;
 mod warp;
+mod watch;
 
 pub use executable::Executable;
 pub use grid::{Grid, Parked, Worker};
+pub use guard::catch_faults;
 pub use routines::{Services, flush_output};
 pub use tiers::Engines;

@@ -18,7 +18,7 @@ pub struct Site {
     pub op: Op,
     pub args: SmallVec<[Type; 8]>,
     pub results: SmallVec<[Type; 8]>,
-    line: u32,
+    pub line: u32,
     handler: Handler,
 }
 

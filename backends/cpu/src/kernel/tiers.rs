@@ -74,6 +74,8 @@ pub struct Engines {
     /// The instructions that both engines use.
     pub(super) target: Option<Target>,
     names_code: bool,
+    /// The seed of `--schedule`.
+    pub(super) schedule: Option<u64>,
     compiler: Compiler,
     most_compilers: usize,
     backlog: Mutex<Backlog>,
@@ -101,6 +103,7 @@ impl Engines {
             choice: options.engine,
             target: capped(Target::host(), options.cpu_features),
             names_code: options.perf_map,
+            schedule: options.checks.schedule,
             compiler: Compiler::new(options),
             most_compilers: MOST_COMPILERS.min(threads as usize),
             backlog: Mutex::default(),
@@ -120,6 +123,9 @@ impl Engines {
         let mut code = Code::load(object)?;
         if self.names_code {
             code.object.name_for_perf(&variant.prepared.kernel.name);
+        }
+        if variant.prepared.kernel.lines.is_some() {
+            code.object.show_to_debugger(object).map_err(|error| error.to_string())?;
         }
         Ok(code)
     }

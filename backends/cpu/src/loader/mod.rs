@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use understudy_options::message::{Escaped, say_once};
 
 use crate::sys::pages::{self, Protection};
-use crate::sys::profiler;
+use crate::sys::{debugger, profiler};
 use relocate::{ARCHITECTURE, Linker};
 
 type Elf<'data> = ElfFile64<'data, object::LittleEndian>;
@@ -84,6 +84,21 @@ impl LoadedObject {
     /// Every address at which the object has an instruction.
     pub fn code(&self) -> Range<usize> {
         self.mapping.start as usize..self.code_end as usize
+    }
+
+    /// Shows gdb the object that this was loaded from. As with a name for perf, the addresses are never used again.
+    pub fn show_to_debugger(&mut self, bytes: &[u8]) -> Result<(), LoadError> {
+        use object::elf::SectionHeader64;
+        type Header = SectionHeader64<object::LittleEndian>;
+        let (elf, mut placed) = (Elf::parse(bytes).map_err(LoadError::malformed)?, bytes.to_vec());
+        let headers = elf.elf_header().e_shoff.get(object::LittleEndian) as usize;
+        for (SectionIndex(index), offset) in Layout::of(&elf)?.sections {
+            let field = headers + index * size_of::<Header>() + std::mem::offset_of!(Header, sh_addr);
+            placed[field..][..8].copy_from_slice(&(self.mapping.start + offset).to_le_bytes());
+        }
+        self.is_named = true;
+        debugger::register(placed);
+        Ok(())
     }
 
     /// Has profiles show the code under `name`. A name cannot be taken back, so the addresses are never used again.

@@ -105,6 +105,10 @@ impl Job {
         !self.fresh.is_empty() || self.polling.as_deref().is_some_and(has_polling_turn)
     }
 
+    pub fn is_polling(&self) -> bool {
+        self.polling.is_some()
+    }
+
     pub fn is_attended(&self) -> bool {
         self.running > 0
     }

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use understudy_backend::{Fault, HostFunction};
 
 use super::job::{Job, Report, Turn};
+use crate::shuffle;
 
 /// How far a queue has come. It is written under the pool's lock and may be read without it.
 pub struct Progress {
@@ -103,6 +104,8 @@ pub struct Lines {
     pub should_wake_waiters: bool,
     /// Counts the steps that have ended.
     pub ended: u64,
+    /// Under `--schedule`, what decides the next draw.
+    pub seed: Option<u64>,
 }
 
 impl Lines {
@@ -117,7 +120,8 @@ impl Lines {
             self.line(id).steps.push_back(step);
             return false;
         }
-        let line = Line { queue: Arc::clone(queue), steps: [step].into(), pass: self.now, wake_at: u64::MAX };
+        let pass = self.draw().unwrap_or(self.now);
+        let line = Line { queue: Arc::clone(queue), steps: [step].into(), pass, wake_at: u64::MAX };
         match self.lines.iter_mut().find(|place| place.is_none()) {
             Some(place) => *place = Some(line),
             None => self.lines.push(Some(line)),
@@ -154,9 +158,19 @@ impl Lines {
         // A line that was held up has no claim to the turns that it missed.
         self.now = self.now.max(self.line(id).pass);
         let now = self.now;
+        // How many turns a job takes depends on time, so under a seed it takes them all in a row unless it polls.
+        let drawn = self.seed.and_then(|_| if self.job(id).is_polling() { self.draw() } else { Some(now) });
         let line = self.line(id);
-        line.pass = now + line.queue.stride;
+        line.pass = drawn.unwrap_or(now + line.queue.stride);
         self.job(id).take_turn()
+    }
+
+    /// Under a seed, a pass that puts a line somewhere among the others.
+    #[inline]
+    fn draw(&mut self) -> Option<u64> {
+        let seed = self.seed.as_mut()?;
+        *seed = shuffle::mix(*seed, 0);
+        Some(self.now + 1 + (*seed >> 48))
     }
 
     pub fn report(&mut self, id: LineId, report: Report) {
@@ -219,7 +233,9 @@ impl Lines {
 
     fn end_step(&mut self, id: LineId) {
         self.ended += 1;
+        let drawn = self.draw();
         let line = self.line(id);
+        line.pass = drawn.unwrap_or(line.pass);
         line.steps.pop_front();
         let finished = line.queue.finished.load(Ordering::Relaxed) + 1;
         line.queue.finished.store(finished, Ordering::Release);

@@ -5,6 +5,9 @@
 //! tens of microseconds, so one with nothing to do spins briefly before it sleeps. Threads start at first need, and an
 //! idle pool uses no CPU.
 //!
+//! Under `--schedule` one thread runs everything, and work is held back until the program waits. The order then depends
+//! on the seed and not on timing, unless the program stays away for long or polls.
+//!
 //! There is one lock. It is never held while work or a host function runs.
 
 mod job;
@@ -36,12 +39,16 @@ const POLL: Duration = Duration::from_micros(100);
 /// The stack that a thread of the program must have left to be given work.
 const HELPER_STACK: usize = 1 << 20;
 
+/// Under `--schedule`, how long work is held back for a program that neither adds more nor waits.
+const HOLD: Duration = Duration::from_millis(200);
+
 /// The threads end when this is dropped and their work is done.
 pub struct Pool(Arc<Shared>);
 
 struct Shared {
     threads: u32,
     cores: u32,
+    is_shuffled: bool,
     state: Mutex<State>,
     for_workers: Condvar,
     for_waiters: Condvar,
@@ -82,16 +89,32 @@ struct State {
     polling: u32,
     has_host_thread: bool,
     closed: bool,
+    /// Under `--schedule`, workers leave the work alone until then.
+    held_until: Option<Instant>,
 }
 
 type Guard<'a> = MutexGuard<'a, State>;
 
 impl Pool {
     pub fn new(threads: u32, cores: u32) -> Self {
-        let state = State::default();
+        Self::with_seed(threads, cores, None)
+    }
+
+    pub fn shuffled(seed: u64) -> Self {
+        Self::with_seed(1, 1, Some(seed))
+    }
+
+    pub fn is_shuffled(&self) -> bool {
+        self.0.is_shuffled
+    }
+
+    fn with_seed(threads: u32, cores: u32, seed: Option<u64>) -> Self {
+        let mut state = State::default();
+        state.lines.seed = seed;
         Self(Arc::new(Shared {
             threads,
             cores,
+            is_shuffled: seed.is_some(),
             fault: Arc::clone(&state.lines.fault),
             state: Mutex::new(state),
             for_workers: Condvar::new(),
@@ -132,6 +155,7 @@ impl Pool {
             threads::spawn("understudy-host", move || shared.call_host_functions()).map_err(no_thread)?;
             state.has_host_thread = true;
         }
+        shared.hold(&mut state);
         if state.lines.push(queue, step) {
             shared.announce(&mut state);
         }
@@ -161,11 +185,17 @@ impl Shared {
         let mut state = self.state.lock();
         let mut may_spin = true;
         while !mark.is_reached() {
-            if let Some(line) = state.lines.needed_for(mark, self.crowd(&state)).filter(|_| can_help) {
+            let line = match self.is_shuffled {
+                true => state.lines.next(Crowd::Full).filter(|_| state.running == 0),
+                false => state.lines.needed_for(mark, self.crowd(&state)),
+            };
+            if let Some(line) = line.filter(|_| can_help) {
                 self.take_turn(&mut state, line);
+                self.hold(&mut state);
                 may_spin = true;
                 continue;
             }
+            state.held_until = None;
             self.announce(&mut state);
             if may_spin && state.running < self.cores {
                 let seen = self.signal();
@@ -179,11 +209,22 @@ impl Shared {
         self.announce(&mut state);
     }
 
+    #[inline]
+    fn hold(&self, state: &mut State) {
+        if self.is_shuffled {
+            state.held_until = Some(Instant::now() + HOLD);
+        }
+    }
+
     fn work(self: &Arc<Self>) {
         let mut state = self.state.lock();
         state.looking -= 1;
         let mut may_spin = true;
         while !state.is_over() {
+            if self.is_shuffled && (state.running > 0 || state.held_until.is_some_and(|end| Instant::now() < end)) {
+                MutexGuard::unlocked(&mut state, || std::thread::sleep(10 * POLL));
+                continue;
+            }
             if let Some(line) = state.lines.next(self.crowd(&state)) {
                 self.take_turn(&mut state, line);
                 may_spin = true;

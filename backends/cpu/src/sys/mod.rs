@@ -1,5 +1,6 @@
 //! What this crate needs from the operating system.
 
+pub mod debugger;
 pub mod machine;
 pub mod pages;
 pub mod profiler;

@@ -11,11 +11,12 @@ use std::sync::Arc;
 
 use cuda_types::*;
 use understudy_backend::{Address, Extent, Placement};
+use understudy_checker::region::Sort;
 
 use super::block::{Block, UNIT};
 use crate::context::Api;
 use crate::handle::{Kind, object};
-use crate::{Context, Error, Live, LiveCheck, Result, require};
+use crate::{Context, Error, Live, LiveCheck, Result, check, require};
 use deferred::Deferred;
 pub use deferred::map_arrays;
 pub use format::Element;
@@ -38,6 +39,7 @@ enum Storage {
 impl Storage {
     /// The storage of each of the levels that make up one array.
     fn of(context: &'static Context, levels: &[Shape]) -> Result<Vec<Self>> {
+        check::allocation()?;
         let sizes = levels.iter().map(|level| level.extent().bytes().next_multiple_of(UNIT));
         if levels[0].descriptor.Flags & CUDA_ARRAY3D_DEFERRED_MAPPING == 0 {
             let placement = Placement::Device(context.device_id());
@@ -68,11 +70,15 @@ impl Array {
     pub fn create(context: &'static Context, descriptor: CUDA_ARRAY3D_DESCRIPTOR) -> Result<Live<Self>> {
         let shape = Shape::check(context.device(), descriptor, Levels::One)?;
         Self::new(context, shape, Storage::of(context, &[shape])?.remove(0), Levels::One)
+            .inspect(|array| check::created(array))
     }
 
     fn new(context: &'static Context, shape: Shape, storage: Storage, levels: Levels) -> Result<Live<Self>> {
         let array = LiveCheck::register(Self { context, shape, storage, levels })?;
         context.adopt(&array);
+        if let Some(checker) = check::checking() {
+            checker.allocated(array.address()..array.address() + array.extent().bytes(), Sort::Array);
+        }
         Ok(array)
     }
 
@@ -140,6 +146,7 @@ impl MipmappedArray {
         }
         let whole = LiveCheck::register(whole)?;
         context.adopt(&whole);
+        check::created(&whole);
         Ok(whole)
     }
 

@@ -76,7 +76,7 @@ impl Plan {
             _ if stream.is_capturing() => true,
             (_, to, from) if to == Residence::Pageable || (is_on_host(to) && is_on_host(from)) => false,
             (_, _, Residence::Pageable) => {
-                let is_staged = self.transfer.extent.bytes() <= MAX_STAGED && may_leave_running(stream);
+                let is_staged = self.transfer.extent.bytes() <= MAX_STAGED && !stream.driver().is_settled();
                 if is_staged {
                     // SAFETY: the source is pageable, and the caller vouches for it.
                     unsafe { self.stage() };

@@ -19,7 +19,7 @@ use super::location::{self, Permissions};
 use super::virtual_memory::{backend_of, open};
 use super::{Location, Memory};
 use crate::handle::{Kind, object};
-use crate::{Driver, Error, Live, LiveCheck, Result, require};
+use crate::{Driver, Error, Live, LiveCheck, Result, check, require};
 pub(super) use shelf::FreePoint;
 use shelf::Shelf;
 
@@ -151,6 +151,7 @@ impl Pool {
             if is_shared { Origin::Exportable } else { Origin::Created },
             properties.maxSize as u64,
         )
+        .inspect(|pool| check::created(pool))
     }
 
     /// Each pointer's own handle says where its memory is, so the pool's has only to be one that was exported.

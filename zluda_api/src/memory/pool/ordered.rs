@@ -14,8 +14,8 @@ use super::{Class, Pool};
 use crate::memory::allocation::{Allocation, Kind, Owner};
 use crate::memory::block::{Block, UNIT, out_of_memory};
 use crate::memory::managed::Advice;
-use crate::memory::{Memory, starting_at};
-use crate::{Error, Live, Result, Stream, require};
+use crate::memory::{Memory, refused_free, starting_at};
+use crate::{Error, Live, Result, Stream, check, require};
 
 /// Fewer shelved blocks than this are not worth a look between synchronisations.
 const MIN_TIDY: usize = 8;
@@ -29,20 +29,24 @@ impl Memory {
         if bytes == 0 {
             return Ok(0);
         }
+        check::allocation()?;
         if stream.is_capturing() {
             return stream.capture_allocation(&stream.driver().devices()[pool.device().index()], bytes);
         }
         let block =
             self.pooled_block(stream, &pool, bytes.checked_next_multiple_of(UNIT).ok_or_else(out_of_memory)?)?;
         pool.state.lock().used.raise(bytes);
-        let (address, owner) = (block.address(), Owner::device(pool.device()));
+        let (address, owner) = (block.public_address(), Owner::device(pool.device()));
         Ok(self.table.write().insert(address, bytes, owner, Kind::Pooled { block, pool, advice: Advice::default() }))
     }
 
     fn pooled_block(&'static self, stream: &Stream, pool: &Pool, bytes: u64) -> Result<Block> {
         let mut state = pool.state.lock();
-        let reuse = state.reuse;
-        let is_ours = |point: &Option<FreePoint>| point.as_ref().is_none_or(|point| point.stream == stream.id());
+        // Checks know one allocation at each address, so under them a block waits until its last one is out of use.
+        let (reuse, is_eager) = (state.reuse, check::checking().is_none());
+        let is_ours = |point: &Option<FreePoint>| {
+            point.as_ref().is_none_or(|it| it.stream == stream.id() && (is_eager || has_happened(point)))
+        };
         if let Some((block, _)) =
             state.shelf.take(bytes, |point| is_ours(point) || (reuse.when_complete && has_happened(point)))
         {
@@ -59,7 +63,7 @@ impl Memory {
         if let Ok(block) = self.grow(pool, bytes) {
             return Ok(block);
         }
-        let awaited = reuse.by_waiting.then(|| pool.state.lock().shelf.take(bytes, |_| true)).flatten();
+        let awaited = (reuse.by_waiting && is_eager).then(|| pool.state.lock().shelf.take(bytes, |_| true)).flatten();
         let Some((block, point)) = awaited else { return self.under_pressure(|| self.grow(pool, bytes)) };
         match point.as_ref().map_or(Ok(()), |point| stream.wait_for(Arc::clone(&point.event))) {
             Ok(()) => Ok(block),
@@ -89,12 +93,17 @@ impl Memory {
             return stream.capture_free(address);
         }
         let record = || stream.record(Timing::Untimed).map(|event| FreePoint { stream: stream.id(), event });
-        let point = (!stream.driver().backend().is_idle()).then(record).transpose()?;
+        let point = (!stream.driver().is_settled()).then(record).transpose()?;
         let removed = self.table.write().remove(address, starting_at(address, Kind::is_freeable));
         match removed {
-            Ok(allocation) => self.recycle(*allocation, point),
+            Ok(allocation) => {
+                if let (Some(checker), Some(point)) = (check::checking(), &point) {
+                    checker.freed_after(address, understudy_checker::point_of(&*point.event));
+                }
+                self.recycle(*allocation, point);
+            }
             Err(error) => {
-                let block = self.freeable_graph_block(address).ok_or(error)?;
+                let block = self.freeable_graph_block(address).ok_or_else(|| refused_free(address, error))?;
                 block.set_live(false);
                 // The graph may be gone, so the stream keeps the memory until it has got here.
                 stream.call(move || _ = &block)?;

@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{Ordering, compiler_fence};
 
-pub use sys::{FloatMode, Pair};
+pub use sys::{FloatMode, Pair, install as catch_faults};
 
 thread_local! {
     /// The innermost guard that is running on this thread.
@@ -87,6 +87,13 @@ fn claim(pc: usize, address: u64) -> Option<*const Guard> {
         guard.address.set(address);
         std::ptr::from_ref(guard)
     })
+}
+
+/// Tells `--check` of a fault that is the program's own, if it is at an address that only kernels can use.
+fn unclaimed(address: u64) {
+    if let Some(checker) = understudy_checker::get().filter(|_| understudy_checker::disguise::is_hidden(address)) {
+        checker.host_touched(address);
+    }
 }
 
 #[cfg(test)]

@@ -72,6 +72,9 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
         registers[libc::REG_RDI as usize] = guard as i64;
         return;
     }
+    if !was_sent {
+        super::unclaimed(address);
+    }
     let Some(previous) = PREVIOUS[usize::from(signal == SIGNALS[1])].get() else { return };
     // SAFETY: the program installed that handler with those flags, and these are the arguments it would have had.
     unsafe {

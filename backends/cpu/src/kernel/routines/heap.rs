@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use parking_lot::Mutex;
 use understudy_backend::FaultKind;
+use understudy_checker::checking;
 
 use super::{Call, LaunchServices, Outcome};
 use crate::memory::FreeRanges;
@@ -29,19 +30,23 @@ struct Mapped {
     free: FreeRanges,
     /// The size of each live block, by its address.
     live: HashMap<u64, u64>,
+    /// Under checks the heap and its blocks are twice their size, so that an overrun meets no other block.
+    spread: u64,
 }
 
 impl Mapped {
     fn new(bytes: u64) -> Option<Mapped> {
-        let bytes = bytes.checked_next_multiple_of(pages::size())?;
+        let spread = 1 + u64::from(checking().is_some());
+        let bytes = bytes.checked_next_multiple_of(pages::size())?.checked_mul(spread)?;
         let start = pages::map(bytes, pages::size(), Protection::ReadWrite).ok()?;
         let mut free = FreeRanges::default();
         free.add(start..start + bytes);
-        Some(Mapped { range: start..start + bytes, free, live: HashMap::new() })
+        checking().into_iter().for_each(|checker| checker.regions.add_block(start..start + bytes));
+        Some(Mapped { range: start..start + bytes, free, live: HashMap::new(), spread })
     }
 
     fn take(&mut self, bytes: u64) -> Option<u64> {
-        let bytes = bytes.max(1).checked_next_multiple_of(ALIGNMENT)?;
+        let bytes = bytes.max(1).checked_next_multiple_of(ALIGNMENT)?.checked_mul(self.spread)?;
         let address = self.free.take(bytes)?;
         self.live.insert(address, bytes);
         Some(address)
@@ -54,6 +59,7 @@ impl Mapped {
 
 impl Drop for Mapped {
     fn drop(&mut self) {
+        checking().into_iter().for_each(|checker| checker.regions.forget_block(self.range.clone()));
         // SAFETY: the mapping is ours, and every launch that could use it holds the heap.
         unsafe { pages::unmap(self.range.clone()) };
     }
@@ -67,6 +73,9 @@ pub(super) fn allocate(call: &mut Call) -> Outcome {
     }
     for lane in call.lanes() {
         let address = heap.as_mut().and_then(|heap| heap.take(call.arg(0, lane)));
+        if let Some((watch, address)) = call.machine.watch().zip(address) {
+            watch.allocated(lane, address, call.arg(0, lane));
+        }
         call.set_result(0, lane, address.unwrap_or(0));
     }
     Ok(())
@@ -75,8 +84,11 @@ pub(super) fn allocate(call: &mut Call) -> Outcome {
 pub(super) fn free(call: &mut Call) -> Outcome {
     let mut heap = heap(call.machine.services).lock();
     for lane in call.lanes() {
-        let address = call.arg(0, lane);
-        if address != 0 && heap.as_mut().and_then(|heap| heap.give_back(address)).is_none() {
+        let (address, watch) = (call.arg(0, lane), call.machine.watch());
+        if heap.as_mut().and_then(|heap| heap.give_back(address)).is_some() {
+            watch.into_iter().for_each(|watch| watch.freed(lane, address));
+        } else if address != 0 {
+            watch.into_iter().for_each(|watch| watch.refused_free(lane, address));
             let what = format!("freed {address:#x}, which is not a live block from `malloc` in a kernel");
             return Err(call.machine.fault(FaultKind::LaunchFailed, Some(lane), what));
         }

@@ -30,7 +30,7 @@ pub struct Services {
 pub struct LaunchServices {
     heap: HeapSlot,
     heap_bytes: u64,
-    number: u64,
+    pub number: u64,
     /// See [`Routine::GridWorkspace`]. It does not move while blocks run, since they borrow it.
     workspace: AtomicU64,
 }
@@ -47,6 +47,12 @@ impl Services {
     }
 }
 
+impl LaunchServices {
+    pub(super) fn workspace_address(&self) -> u64 {
+        self.workspace.as_ptr() as u64
+    }
+}
+
 pub(super) fn call(routine: Routine, call: &mut Call) -> Outcome {
     match routine {
         Routine::Print => print::print(call),
@@ -56,8 +62,9 @@ pub(super) fn call(routine: Routine, call: &mut Call) -> Outcome {
         Routine::Free => heap::free(call),
         Routine::Sample(sample) => texture::sample(call, sample),
         Routine::StoreTexel => texture::store_texel(call),
+        Routine::Probe(number) => super::watch::probe(call, number),
         Routine::SwapPair => pair::swap(call),
-        Routine::GridWorkspace => same_in_every_lane(call, call.machine.services.workspace.as_ptr() as u64),
+        Routine::GridWorkspace => same_in_every_lane(call, call.machine.services.workspace_address()),
         Routine::LaunchNumber => same_in_every_lane(call, call.machine.services.number),
         Routine::LoadTiles(load) => tensor::load_tiles(call, load),
         Routine::Multiply(product) => {

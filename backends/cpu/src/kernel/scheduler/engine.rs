@@ -40,6 +40,11 @@ pub trait Engine {
     /// The row of an argument of the wait at `pc`.
     fn argument(&self, machine: &Machine, pc: u32, index: usize) -> Row;
 
+    /// The line of the warp operation at `pc`, if it is known.
+    fn line(&self, _pc: u32) -> u32 {
+        0
+    }
+
     /// Where lanes go after the wait at `pc`.
     fn after(&self, pc: u32) -> u32;
 

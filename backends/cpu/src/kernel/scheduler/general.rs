@@ -64,6 +64,10 @@ impl Engine for General<'_> {
         self.program.argument(machine, self.wait(pc).operands[index])
     }
 
+    fn line(&self, pc: u32) -> u32 {
+        if let WaitKind::Lanes(site) | WaitKind::Warp(site) = &self.wait(pc).kind { site.line } else { 0 }
+    }
+
     #[inline(always)]
     fn after(&self, pc: u32) -> u32 {
         self.wait(pc).next

@@ -13,6 +13,7 @@ use understudy_backend::FaultKind;
 use understudy_ir::{Barrier, LANES};
 
 use super::machine::{Machine, Outcome};
+use crate::shuffle;
 use engine::Awaited;
 pub use engine::Engine;
 pub use general::General;
@@ -61,16 +62,18 @@ pub struct Scheduler {
     any_rested: bool,
     /// The address of the first warp's frame.
     frames: u64,
+    /// Under `--schedule`, what decides the next turn, and the set of warps that have had theirs in this round.
+    shuffled: Option<(u64, u32)>,
 }
 
 impl Scheduler {
-    pub fn start(&mut self, engine: &impl Engine, threads: u32, frames: u64) {
+    pub fn start(&mut self, engine: &impl Engine, threads: u32, frames: u64, seed: Option<u64>) {
         let warps = threads.div_ceil(LANES as u32);
         let lanes = |warp: u32| u32::MAX >> (LANES as u32).saturating_sub(threads - warp * LANES as u32);
         self.warps.resize_with(warps as usize, Warp::default);
         (0..).zip(&mut self.warps).for_each(|(number, warp)| warp.restart(engine.start(), lanes(number)));
         (self.barriers, self.any_rested) = Default::default();
-        self.patience = IDLE_ROUNDS + GRACE_ROUNDS;
+        (self.patience, self.shuffled) = (IDLE_ROUNDS + GRACE_ROUNDS, seed.map(|seed| (seed, 0)));
         (self.live, self.waiting, self.turn, self.frames) = (u32::MAX >> (32 - warps), 0, 0, frames);
     }
 
@@ -81,12 +84,13 @@ impl Scheduler {
         while self.live != 0 && !machine.is_cancelled() {
             let runnable = self.live & !self.waiting;
             if runnable == 0 {
+                machine.watch().into_iter().for_each(|watch| watch.deadlocked());
                 let what = "is deadlocked: its threads wait at barriers that can never be complete";
                 return Err(machine.fault(FaultKind::LaunchFailed, None, what));
             }
-            let later = runnable & u32::MAX.checked_shl(self.turn).unwrap_or(0);
+            let later = runnable & self.shuffled.map_or(u32::MAX.checked_shl(self.turn).unwrap_or(0), |(_, had)| !had);
             if later == 0 {
-                self.turn = 0;
+                (self.turn, self.shuffled) = (0, self.shuffled.map(|(seed, _)| (seed, 0)));
                 self.patience -= u32::from(std::mem::take(&mut self.any_rested));
                 if self.patience == 0 {
                     self.patience = IDLE_ROUNDS;
@@ -94,7 +98,7 @@ impl Scheduler {
                 }
                 continue;
             }
-            self.turn = later.trailing_zeros();
+            self.turn = self.shuffled.map_or(later.trailing_zeros(), |(seed, _)| shuffle::pick(seed, later));
             self.select(machine, engine, self.turn);
             let warp = &mut self.warps[self.turn as usize];
             let before = warp.live;
@@ -117,6 +121,7 @@ impl Scheduler {
                     self.arrive(machine, engine)?;
                 }
             }
+            self.shuffled = self.shuffled.map(|(seed, had)| (shuffle::mix(seed, 0), had | 1 << self.turn));
             self.turn += 1;
         }
         Ok(Pause::Finished)
@@ -177,6 +182,9 @@ impl Scheduler {
         }
         self.barriers[id] = BarrierState::default();
         self.waiting &= !barrier.waiting;
+        if let Some(mut watch) = machine.watch() {
+            watch.release(barrier.waiting, barrier.waiting == self.live);
+        }
         for warp in super::row::lanes_of(barrier.waiting) {
             self.select(machine, engine, warp as u32);
             // SAFETY: the caller's promise, and the machine points at this warp.

@@ -1,0 +1,166 @@
+//! Stands in front of a back end's queues and events, to follow the order of the program's work.
+//!
+//! It also takes the disguises off the addresses in commands.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use understudy_backend::{Command, Event, Queue, Result, Timing};
+
+use crate::Checker;
+use crate::disguise::reveal;
+use crate::order::Clock;
+
+struct WatchedQueue {
+    checker: &'static Checker,
+    inner: Arc<dyn Queue>,
+    id: u64,
+    /// The driver's own work is ordered in ways that do not show here.
+    is_private: bool,
+    clock: Mutex<Clock>,
+}
+
+struct WatchedEvent {
+    checker: &'static Checker,
+    inner: Arc<dyn Event>,
+    clock: Clock,
+}
+
+fn watched(event: &dyn Event) -> &WatchedEvent {
+    (event as &dyn Any).downcast_ref().expect("under checks every queue is watched")
+}
+
+/// The work that comes before an event of a watched queue.
+pub fn point_of(event: &dyn Event) -> Clock {
+    watched(event).clock.clone()
+}
+
+impl Checker {
+    pub fn watch_queue(&'static self, inner: Arc<dyn Queue>, is_private: bool) -> Arc<dyn Queue> {
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        let id = LAST_ID.fetch_add(1, Ordering::Relaxed);
+        Arc::new(WatchedQueue { checker: self, inner, id, is_private, clock: Mutex::default() })
+    }
+
+    /// Passes on whether some work is over, and notes that the host knows it.
+    fn observe(&self, clock: &Clock, is_over: Result<bool>) -> Result<bool> {
+        match is_over {
+            Ok(true) => {
+                self.check_sources(clock);
+                self.streams.learn(clock);
+            }
+            Ok(false) => {}
+            Err(_) => self.note_fault(),
+        }
+        is_over
+    }
+
+    fn wait(&self, clock: &Clock, wait: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.observe(clock, self.stalls.waiting(wait).map(|()| true)).map(drop)
+    }
+}
+
+impl WatchedQueue {
+    /// Checks a command, and gives what the back end should do.
+    fn accept(&self, command: Command) -> Result<Command> {
+        let (checker, mut clock) = (self.checker, self.clock.lock());
+        checker.stalls.note_submission(self.is_private);
+        // Once the host has waited for all that a queue follows, what that may have followed is over too.
+        clock.is_blind = self.is_private || (clock.is_blind && !checker.streams.host_covers(&clock));
+        let mut begin = |blocks| checker.streams.begin(self.id, &mut clock, blocks);
+        Ok(match command {
+            Command::Launch(mut launch) => {
+                launch.operation = Some(begin(launch.grid.into_iter().map(u64::from).product()));
+                Command::Launch(launch)
+            }
+            Command::Copy(mut copy) => {
+                checker.copy(begin(0), &copy, &*self.inner)?;
+                (copy.to.address, copy.from.address) = (reveal(copy.to.address), reveal(copy.from.address));
+                Command::Copy(copy)
+            }
+            Command::Fill(mut fill) => {
+                checker.fill(begin(0), &fill, &*self.inner)?;
+                fill.to.address = reveal(fill.to.address);
+                Command::Fill(fill)
+            }
+            Command::Wait(event) => {
+                let WatchedEvent { inner, clock: theirs, .. } = watched(&*event);
+                clock.join(theirs);
+                clock.is_blind |= theirs.is_blind;
+                Command::Wait(Arc::clone(inner))
+            }
+            Command::Host(function) => {
+                begin(0);
+                let before = clock.clone();
+                clock.is_blind = true;
+                checker.sources.forget_all();
+                // The function may tell the program's other threads how far the queue has come.
+                Command::Host(Arc::new(move || {
+                    checker.sources.forget_all();
+                    checker.streams.learn(&before);
+                    checker.stalls.busy(|| function());
+                }))
+            }
+            Command::WaitValue { address, value, comparison } => {
+                begin(0);
+                clock.is_blind = true;
+                Command::WaitValue { address: reveal(address), value, comparison }
+            }
+            Command::WriteValue { address, value } => {
+                // Anyone may be waiting for the value.
+                checker.sources.forget_all();
+                checker.streams.learn(&clock);
+                checker.write_word(address, value);
+                Command::WriteValue { address: reveal(address), value }
+            }
+        })
+    }
+
+    fn snapshot(&self) -> Clock {
+        let mut clock = self.clock.lock();
+        self.checker.streams.catch_up(&mut clock);
+        clock.clone()
+    }
+}
+
+impl Queue for WatchedQueue {
+    unsafe fn submit(&self, command: Command) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.inner.submit(self.accept(command)?) }
+    }
+
+    unsafe fn run(&self, command: Command) -> Result<()> {
+        let command = self.accept(command)?;
+        // SAFETY: the caller's promise is the same.
+        self.checker.wait(&self.snapshot(), || unsafe { self.inner.run(command) })
+    }
+
+    fn record(&self, timing: Timing) -> Result<Arc<dyn Event>> {
+        let clock = self.snapshot();
+        Ok(Arc::new(WatchedEvent { checker: self.checker, inner: self.inner.record(timing)?, clock }))
+    }
+
+    fn is_idle(&self) -> Result<bool> {
+        self.checker.observe(&self.snapshot(), self.inner.is_idle())
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.checker.wait(&self.snapshot(), || self.inner.synchronize())
+    }
+}
+
+impl Event for WatchedEvent {
+    fn has_happened(&self) -> Result<bool> {
+        self.checker.observe(&self.clock, self.inner.has_happened())
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.checker.wait(&self.clock, || self.inner.synchronize())
+    }
+
+    fn milliseconds_since(&self, earlier: &dyn Event) -> Result<f32> {
+        self.inner.milliseconds_since(&*watched(earlier).inner)
+    }
+}

@@ -1,0 +1,89 @@
+//! What the checker needs from Linux and its C library.
+
+use std::ffi::{c_int, c_void};
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, Write};
+use std::ops::Range;
+use std::path::Path;
+
+unsafe extern "C" {
+    fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+/// Takes the exit status, and says whether the process should fail instead.
+type Verdict = Box<dyn FnOnce(c_int) -> bool>;
+
+/// Has `verdict` run when this process exits. The child of a `fork` does not run it.
+pub fn at_exit(verdict: Verdict) {
+    extern "C" fn exiting(status: c_int, argument: *mut c_void) {
+        // SAFETY: this is the box from below, and a handler runs once.
+        let (process, verdict) = *unsafe { Box::from_raw(argument.cast::<(u32, Verdict)>()) };
+        if process != std::process::id() {
+            return std::mem::forget(verdict);
+        }
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| verdict(status))).unwrap_or(true) {
+            // SAFETY: glibc lets a handler call this. It runs the remaining handlers, and the last status counts.
+            unsafe { libc::exit(libc::EXIT_FAILURE) }
+        }
+    }
+    // SAFETY: the function is in a library that is never unloaded.
+    unsafe { on_exit(exiting, Box::into_raw(Box::new((std::process::id(), verdict))).cast()) };
+}
+
+pub fn is_under_gdb() -> bool {
+    let tracer = || {
+        let status = fs::read_to_string("/proc/self/status").ok()?;
+        let tracer = status.lines().find_map(|line| line.strip_prefix("TracerPid:"))?.trim();
+        (tracer != "0").then(|| fs::read_to_string(format!("/proc/{tracer}/comm")).ok())?
+    };
+    tracer().is_some_and(|name| name.contains("gdb"))
+}
+
+pub fn hosts_python() -> bool {
+    // SAFETY: the name is a C string, and the result is only tested.
+    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"Py_IsInitialized".as_ptr()) }.is_null()
+}
+
+pub fn is_mapped(range: Range<u64>) -> bool {
+    // SAFETY: `sysconf` has no preconditions, and this form of `msync` does nothing but check the range.
+    unsafe {
+        let start = range.start & !(libc::sysconf(libc::_SC_PAGESIZE) as u64 - 1);
+        libc::msync(start as _, (range.end - start) as usize, libc::MS_ASYNC) == 0
+    }
+}
+
+/// Calls `visit` with each word of the variables of the program and its libraries.
+pub fn each_global_word(mut visit: impl FnMut(u64)) {
+    unsafe extern "C" fn object(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: the loader describes an object that stays loaded meanwhile, and `visit` is the one from below.
+        unsafe {
+            let (info, visit) = (&*info, &mut *visit.cast::<&mut dyn FnMut(u64)>());
+            for segment in std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) {
+                if segment.p_type == libc::PT_LOAD && segment.p_flags & libc::PF_W != 0 {
+                    let start = info.dlpi_addr + segment.p_vaddr;
+                    let words = (start.next_multiple_of(8)..(start + segment.p_memsz) & !7).step_by(8);
+                    words.for_each(|word| visit((word as *const u64).read_volatile()));
+                }
+            }
+        }
+        0
+    }
+    let mut visit: &mut dyn FnMut(u64) = &mut visit;
+    // SAFETY: the callback takes the argument for what it is.
+    unsafe { libc::dl_iterate_phdr(Some(object), (&raw mut visit).cast()) };
+}
+
+/// Replaces a file's text by what `change` makes of it, while other processes that would do the same wait.
+pub fn update_file(path: &Path, change: impl FnOnce(&str) -> String) -> io::Result<()> {
+    let mut file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    if !file.metadata()?.is_file() {
+        return file.write_all(change("").as_bytes());
+    }
+    file.lock()?;
+    let mut old = Vec::new();
+    file.read_to_end(&mut old)?;
+    let new = change(&String::from_utf8_lossy(&old));
+    file.rewind()?;
+    file.write_all(new.as_bytes())?;
+    file.set_len(new.len() as u64)
+}

@@ -1,0 +1,172 @@
+//! Reads of memory that nothing has set, and the uses that make such a read a bug.
+//!
+//! A read only hands out a taint. It is reported when the value is written to global memory, chooses an address, or
+//! decides a branch. CUB computes on whatever is in the unused part of a tile of shared memory and then drops the result,
+//! so a value from there is let off with the last two unless global memory is at stake.
+
+use smallvec::SmallVec;
+use understudy_checker::{Rule, count, demangle};
+use understudy_ir::Space;
+use understudy_ir::probes::{Group, MOST_MEMBERS, Member, Probe, Use};
+use understudy_options::message::Escaped;
+
+use super::{Accesses, Watch};
+use crate::kernel::call::Call;
+
+/// How many a block remembers. Further ones count as reads of set memory.
+const MOST_READS: usize = 1 << 16;
+
+/// A thread's run of a probe in which some members were unset.
+struct Read {
+    probe: u32,
+    thread: u32,
+    root: u64,
+    is_shared: bool,
+    /// The members that may be the padding of a structure.
+    padding: u32,
+    /// The members that found a tainted value in shared memory, each with that taint.
+    inherited: SmallVec<[(u8, u32); 2]>,
+}
+
+#[derive(Default)]
+pub struct Reads(Vec<Read>);
+
+impl Reads {
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// Gives the taint of the first member.
+    fn add(&mut self, read: Read) -> Option<u32> {
+        (self.0.len() < MOST_READS).then(|| self.0.push(read)).map(|()| (self.0.len() * MOST_MEMBERS) as u32)
+    }
+
+    fn parts(taint: u32) -> (usize, usize) {
+        (taint as usize / MOST_MEMBERS - 1, taint as usize % MOST_MEMBERS)
+    }
+
+    /// The taint of the read that first met unset memory.
+    fn origin(&self, taint: u32) -> u32 {
+        let (read, index) = Reads::parts(taint);
+        self.0[read].inherited.iter().find(|it| usize::from(it.0) == index).map_or(taint, |it| it.1)
+    }
+
+    /// The taint that a value leaves in shared memory.
+    pub fn pass_on(&mut self, taint: u32, is_computed: bool) -> u32 {
+        let origin = self.origin(taint);
+        let (read, index) = Reads::parts(origin);
+        self.0[read].padding &= !(u32::from(is_computed) << index);
+        origin
+    }
+}
+
+/// Padding follows a field, and is shorter than the strictest alignment. `set` is for the sixteen bytes round `offset`.
+pub fn may_be_padding(offset: u64, set: u64) -> bool {
+    set & ((1 << (offset % 16)) - 1) != 0
+}
+
+pub fn locate_shared(group: &Group, offset: u32) -> String {
+    match &group.variable {
+        Some((variable, start)) => format!(
+            "the address is at offset {} of `{}`",
+            offset.wrapping_sub(*start),
+            Escaped(demangle(&variable.name))
+        ),
+        None => format!("the address is at offset {offset} of the block's shared memory"),
+    }
+}
+
+impl Watch<'_> {
+    /// Taints a member's value in one lane. `shared` is its offset, if it is in shared memory.
+    #[cold]
+    pub(super) fn read_unset(
+        &mut self,
+        accesses: &mut Accesses,
+        lane: usize,
+        index: usize,
+        shared: Option<u32>,
+        is_padding: bool,
+        earlier: Option<u32>,
+    ) {
+        let mut first = accesses.call.result_row::<u32>(1)[lane];
+        if first == 0 {
+            let root = shared.map_or(accesses.call.arg(0, lane), |at| {
+                u64::from(at).wrapping_sub(accesses.group.members[index].offset as u64)
+            });
+            let Some(taint) = self.add_read(accesses.probe, lane, root, shared.is_some()) else { return };
+            (first, accesses.call.result_row::<u32>(1)[lane]) = (taint, taint);
+        }
+        accesses.call.result_row::<u32>(0)[lane] |= 1 << index;
+        let read = &mut self.known.unset.0[Reads::parts(first).0];
+        read.padding |= u32::from(is_padding) << index;
+        read.inherited.extend(earlier.map(|taint| (index as u8, taint)));
+    }
+
+    fn add_read(&mut self, probe: u32, lane: usize, root: u64, is_shared: bool) -> Option<u32> {
+        let read = Read { probe, thread: self.thread(lane), root, is_shared, padding: 0, inherited: SmallVec::new() };
+        self.known.unset.add(read)
+    }
+
+    /// The taint that an atomic leaves in a word of shared memory which was unset.
+    #[cold]
+    pub(super) fn accumulate_unset(&mut self, accesses: &Accesses, lane: usize, offset: u32) -> u32 {
+        let root = u64::from(offset).wrapping_sub(accesses.group.members[0].offset as u64);
+        self.add_read(accesses.probe, lane, root, true).unwrap_or(0)
+    }
+
+    #[cold]
+    pub(super) fn update_unset(&self, member: &Member, lane: usize, place: &dyn Fn() -> String) {
+        self.report(Rule::UninitialisedRead, [member.line, 0], || {
+            let summary =
+                format!("atomic update of {} of global memory that was never set", count(member.bytes.into(), "byte"));
+            self.actor(Some(self.thread(lane)), member.line).finding(Rule::UninitialisedRead, summary).note(place())
+        });
+    }
+
+    /// A tainted value is written to global memory.
+    #[cold]
+    pub(super) fn keep_taint(&self, taint: u32, group: &Group, member: &Member, lane: usize) {
+        let (read, index) = Reads::parts(self.known.unset.origin(taint));
+        if group.is_computed || self.known.unset.0[read].padding >> index & 1 == 0 {
+            self.report_unset(taint, "is written to global memory", member.line, lane);
+        }
+    }
+
+    pub(super) fn use_taints(&self, call: &Call, how: Use) {
+        let taints = call.row::<u32>(0);
+        if self.known.unset.0.is_empty() {
+            return;
+        }
+        let (what, risks_global) = match how {
+            Use::Address(space) => ("chooses an address", space == Space::Global),
+            Use::Branch { guards_write } => ("decides a branch", guards_write),
+        };
+        for lane in call.lanes().filter(|&lane| taints[lane] != 0) {
+            if risks_global || !self.known.unset.0[Reads::parts(self.known.unset.origin(taints[lane])).0].is_shared {
+                self.report_unset(taints[lane], what, self.machine.line, lane);
+            }
+        }
+    }
+
+    fn report_unset(&self, taint: u32, what: &str, line: u32, lane: usize) {
+        let (read, index) = Reads::parts(self.known.unset.origin(taint));
+        let read = &self.known.unset.0[read];
+        let Probe::Access(group) = &self.watched.program.notes.probes[read.probe as usize] else {
+            unreachable!("it read")
+        };
+        let (member, space) = (&group.members[index], if read.is_shared { "shared" } else { "global" });
+        self.report(Rule::UninitialisedRead, [member.line, 0], || {
+            let address = read.root.wrapping_add_signed(member.offset);
+            let place = match read.is_shared {
+                true => Some(locate_shared(group, address as u32)),
+                false => self.checker.regions.find(address).map(|region| region.locate(address)),
+            };
+            let summary =
+                format!("read of {} of {space} memory that was never set", count(member.bytes.into(), "byte"));
+            let finding = self.actor(Some(read.thread), member.line).finding(Rule::UninitialisedRead, summary);
+            let finding = finding
+                .note(format!("what comes of it {what} at {}", self.actor(Some(self.thread(lane)), line).describe()));
+            place.into_iter().fold(finding, |finding, place| finding.note(place))
+        });
+    }
+}
