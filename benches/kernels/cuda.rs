@@ -27,6 +27,13 @@ impl Cuda {
     }
 }
 
+impl Drop for Cuda {
+    fn drop(&mut self) {
+        // SAFETY: each is a live allocation.
+        self.buffers.drain(..).for_each(|buffer| check(unsafe { self.driver.cuMemFree_v2(buffer) }));
+    }
+}
+
 impl Device for Cuda {
     fn prepare(&mut self, name: &str, problem: &Problem) -> Vec<Launcher> {
         let (driver, mut function, name) = (self.driver, CUfunction::NULL, CString::new(name).expect("no NUL"));

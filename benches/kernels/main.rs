@@ -4,6 +4,7 @@
 
 mod cases;
 mod chart;
+mod checks;
 mod contest;
 mod cub;
 mod cuda;
@@ -23,10 +24,13 @@ struct Arguments {
     /// Only the kernels whose names contain one of these
     names: Vec<String>,
     /// Time only these, briefly: jit, interpreter, pocl, intel or plain
-    #[arg(long, value_delimiter = ',')]
+    #[arg(long, value_delimiter = ',', group = "brief")]
     only: Vec<String>,
-    /// The cores that `--only` uses
-    #[arg(long, default_value_t = 1, requires = "only")]
+    /// Time Understudy with and without --check instead
+    #[arg(long, group = "brief")]
+    checks: bool,
+    /// The cores that `--only` or `--checks` uses
+    #[arg(long, default_value_t = 1, requires = "brief")]
     cores: usize,
     /// The turns that each contestant gets at a kernel [default: 11, or 3 with --only]
     #[arg(long)]
@@ -42,11 +46,13 @@ fn main() {
     {
         return worker::serve(Contestant::named(contestant), cores.parse().expect("a number of cores"));
     }
-    let Arguments { names, only, cores, rounds, .. } = Arguments::parse();
+    let Arguments { names, only, checks, cores, rounds, .. } = Arguments::parse();
     let is_chosen = |name: &str| names.is_empty() || names.iter().any(|part| name.contains(part));
     let cases: Vec<&Case> = CASES.iter().filter(|case| is_chosen(case.name)).collect();
     let algorithms: Vec<&str> = cub::NAMES.into_iter().filter(|name| is_chosen(name)).collect();
-    if only.is_empty() {
+    if checks {
+        checks::run(&cases, cores, rounds.unwrap_or(11));
+    } else if only.is_empty() {
         report::heading("Kernels");
         let results = contest::run(&cases, rounds.unwrap_or(11));
         let algorithms = cub::compare(&algorithms, Contestant::Jit);

@@ -72,6 +72,15 @@ pub struct Worker {
 
 impl Worker {
     pub fn start(contestant: Contestant, cores: usize, features: Features) -> Worker {
+        Worker::spawn(contestant, cores, features, "off")
+    }
+
+    /// The JIT with these kinds of `--check`.
+    pub fn checking(kinds: &str, cores: usize) -> Worker {
+        Worker::spawn(Contestant::Jit, cores, Features::All, kinds)
+    }
+
+    fn spawn(contestant: Contestant, cores: usize, features: Features, checks: &str) -> Worker {
         let mut command = Command::new(std::env::current_exe().expect("the running program has a path"));
         let (count, name) = (cores.to_string(), format!("{contestant:?}"));
         with_test_settings(&mut command).args([FLAG, &name, &count]).stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -83,6 +92,9 @@ impl Worker {
             Contestant::Intel => command.envs(vendors(Tool::IntelOpenCl.prefix().join("vendors"))),
             _ => command.env("UNDERSTUDY_ENGINE", name).env("UNDERSTUDY_THREADS", count),
         };
+        if checks != "off" {
+            command.env("UNDERSTUDY_CHECK", checks);
+        }
         if features == Features::Avx2 {
             command.envs(AVX2_ONLY);
         }
@@ -90,6 +102,14 @@ impl Worker {
         command.envs(std::env::vars_os().filter(|(name, _)| name == "UNDERSTUDY_PERF_MAP"));
         let mut child = command.spawn().expect("the benchmark can start itself");
         Worker { contestant, answers: BufReader::new(child.stdout.take().expect("it is piped")), child }
+    }
+
+    /// The memory that it has in use, without files.
+    pub fn private_bytes(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).expect("the worker is alive");
+        let field =
+            status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB")?.trim().parse().ok());
+        field.map(|kilobytes: f64| kilobytes * 1024.0).expect("Linux gives this field")
     }
 
     /// The best time of one round, in seconds.

@@ -1,0 +1,77 @@
+//! `--schedule`, `--fail-allocation`, `--coverage` and gdb.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+
+use understudy_testkit::{ENGINES, Run, command, with_test_settings};
+
+use super::{line_of, program, run};
+use crate::samples::Sample;
+
+#[test]
+fn a_seed_reorders_streams_blocks_and_warps_the_same_way_each_time() {
+    let order = |seed: &str, engine: &str| -> Vec<u32> {
+        let outcome = run(&["--schedule", seed, "--engine", engine], &program("order"), &[]).expect_success();
+        outcome.stdout.split_whitespace().map(|turn| turn.parse().unwrap()).collect()
+    };
+    let orders = ["1", "2", "3"].map(|seed| order(seed, ENGINES[0]));
+    assert_eq!([order("1", ENGINES[0]), order("1", ENGINES[1])], [orders[0].clone(), orders[0].clone()]);
+    assert!(orders.iter().all(|order| BTreeSet::from_iter(order).len() == 64));
+    // A turn is 16 times the stream, and twice the block, and the warp.
+    for (unit, whole) in [(16, 64), (2, 16), (1, 2)] {
+        let overtakes = |pair: &[u32]| pair[0] / whole == pair[1] / whole && pair[0] / unit > pair[1] / unit;
+        assert!(orders.iter().any(|order| order.windows(2).any(overtakes)), "{unit}: {orders:?}");
+    }
+}
+
+#[test]
+fn programs_whose_parts_wait_for_each_other_pass_under_a_seed() {
+    for sample in ["block_chain", "host_handshake", "streams", "cooperative_groups", "graph_loop"].map(Sample::named) {
+        sample.passes(&sample.nvcc().program(), &["--schedule", "5"]);
+    }
+}
+
+#[test]
+fn the_nth_allocation_fails_and_no_other() {
+    for (nth, codes) in
+        [("1", "2 0 0 0\n"), ("2", "0 2 0 0\n"), ("3", "0 0 2 0\n"), ("4", "0 0 0 2\n"), ("5", "0 0 0 0\n")]
+    {
+        let outcome = run(&["--fail-allocation", nth], &program("order"), &["allocate"]).expect_success();
+        assert!(outcome.stdout == codes && outcome.stderr.contains("fails, as") == (nth != "5"), "{outcome}");
+    }
+}
+
+#[test]
+fn coverage_counts_threads_across_processes_and_genhtml_renders_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let file = dir.path().join("kernels.info");
+    let script = r#""$0" && UNDERSTUDY_ENGINE=jit "$0""#;
+    run(&["--coverage", file.to_str().unwrap()], "sh".as_ref(), &["-c", script, program("order").to_str().unwrap()])
+        .expect_success();
+    let text = fs::read_to_string(&file).unwrap();
+    for (comment, count) in [("each warp", 128), ("inlined", 128), ("never", 0), ("never launched", 0)] {
+        assert!(text.contains(&format!("\nDA:{},{count}\n", line_of("order", comment))), "{comment}: {text}");
+    }
+    // The program may have been built in another checkout.
+    let named = text.lines().filter_map(|line| line.strip_prefix("SF:")).collect::<Vec<_>>();
+    assert!(named.len() == 1 && named[0].ends_with("/tests/checks/order.cu"), "{text}");
+    let here = understudy_testkit::repository().join("tests/checks/order.cu");
+    fs::write(&file, text.replace(named[0], here.to_str().unwrap())).unwrap();
+    Command::new("genhtml").current_dir(&dir).args(["-o", "html", "kernels.info"]).run().expect_success();
+    assert!(dir.path().join("html/index.html").exists());
+}
+
+#[test]
+fn gdb_stops_at_a_line_of_a_kernel() {
+    let line = line_of("order", "each warp");
+    let mut gdb = Command::new("gdb");
+    with_test_settings(&mut gdb).args(["-nx", "-batch"]);
+    for step in ["set breakpoint pending on", &format!("break order.cu:{line}"), "run", "bt 1", "delete", "continue"] {
+        gdb.args(["-ex", step]);
+    }
+    let outcome = gdb.arg("--args").arg(command()).arg("run").arg(program("order")).run().expect_success();
+    let frame = outcome.stdout.lines().find(|line| line.starts_with("#0 ")).unwrap_or_default();
+    assert!(frame.contains("take_turns") && frame.ends_with(&format!("order.cu:{line}")), "{outcome}");
+    assert!(outcome.stdout.contains("exited normally"), "{outcome}");
+}
