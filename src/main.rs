@@ -7,6 +7,7 @@ mod cache;
 mod compile;
 mod completions;
 mod doctor;
+mod findings;
 mod gpu_use;
 mod inspect;
 mod jit;

@@ -59,6 +59,7 @@ fn start() -> Result<&'static Driver> {
     }
 
     let options = Options::from_env().map_err(|error| Error::invalid_value(error.to_string()).loud())?;
+    zluda_api::start_checker(&options).map_err(|why| Error::invalid_value(why).loud())?;
     let (backend, slots) = open_backend(options)?;
     sys::load_compiler_shim();
     sys::watch_process(forked, exiting);

@@ -37,6 +37,8 @@ pub enum Routine {
     SwapPair,
     /// Made only for AMD's GPUs.
     Wave(Wave),
+    /// Tells the checker what its [`Probe`](crate::probes::Probe) says. Only kernels that were lowered with notes have any.
+    Probe(u32),
 }
 
 impl Routine {

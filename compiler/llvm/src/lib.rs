@@ -87,7 +87,7 @@ fn for_cpu<'c>(context: &'c Context, request: &Request, describe: impl FnOnce(&C
     describe(&code);
     match plan {
         Some((shape, plan)) => fast::emit(&code, &plan, shape),
-        None => general::emit(&code, &form::general::Plan::new(function)),
+        None => general::emit(&code, &form::general::Plan::new(function), request.kernel.lines.as_ref()),
     }
     if request.kernel.flushes {
         code.assume_flushing();

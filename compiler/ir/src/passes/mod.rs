@@ -14,7 +14,7 @@ pub(crate) mod simplify;
 pub(crate) mod variables;
 
 use crate::analysis::Flow;
-use crate::{Function, Kernel, Malformed, abi, expand, verify};
+use crate::{Function, Kernel, Malformed, abi, expand, probes, verify};
 
 enum Pass {
     Each(fn(&mut Function)),
@@ -49,6 +49,7 @@ const PIPELINE: &[(&str, Pass)] = &[
     ("settle NaNs", Pass::Each(nan::run)),
     ("expand", Pass::Either(&[Pass::Whole(expand::run), Pass::Whole(expand::run_without_flushing)])),
     ("Arm's NaNs", Pass::Either(&[Pass::Each(nan::run_for_arm), Pass::Whole(|_| ())])),
+    ("probes", Pass::Whole(probes::run)),
     ("interleave locals", Pass::Either(&[Pass::Each(interleave_locals::run), Pass::Whole(|_| ())])),
     ("simplify", Pass::Each(simplify::run)),
     ("flatten", Pass::Each(flatten::run)),

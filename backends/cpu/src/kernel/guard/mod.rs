@@ -16,6 +16,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{Ordering, compiler_fence};
 
 pub use processor::{FloatMode, can_swap_pairs, compare_and_swap_pair, load_pair, store_pair};
+pub use sys::install as catch_faults;
 
 /// Sixteen bytes that move in one piece: the low half, then the high one.
 pub type Pair = [u64; 2];
@@ -93,6 +94,13 @@ fn claim(pc: usize, address: u64) -> Option<*const Guard> {
         guard.address.set(address);
         std::ptr::from_ref(guard)
     })
+}
+
+/// Tells `--check` of a fault that is the program's own, if it is at an address that only kernels can use.
+fn unclaimed(address: u64) {
+    if let Some(checker) = understudy_checker::get().filter(|_| understudy_checker::disguise::is_hidden(address)) {
+        checker.host_touched(address);
+    }
 }
 
 #[cfg(test)]

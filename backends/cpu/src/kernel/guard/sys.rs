@@ -35,6 +35,9 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
     if !was_sent && let Some(guard) = super::claim(processor::faulting_instruction(registers), address) {
         return processor::resume_at_escape(registers, guard);
     }
+    if !was_sent {
+        super::unclaimed(address);
+    }
     let Some(previous) = PREVIOUS[usize::from(signal == SIGNALS[1])].get() else { return };
     // SAFETY: the program installed that handler with those flags, and these are the arguments it would have had.
     unsafe {
