@@ -73,6 +73,7 @@ impl Line {
             heap_bytes: 0,
             heap: Arc::default(),
             cooperative: false,
+            operation: None,
         };
         // SAFETY: the caller's promise.
         unsafe { kernel.launch(self, &launch) }

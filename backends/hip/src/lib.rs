@@ -5,6 +5,7 @@
 mod builtin;
 mod device;
 mod event;
+mod exit;
 mod kernel;
 mod mailbox;
 mod memory;
@@ -43,6 +44,7 @@ struct Machine {
     compiler: Compiler,
     builtins: builtin::Builtins,
     staging: transfer::Staging,
+    lines: Mutex<Vec<Arc<Line>>>,
     /// The streams of queues that were dropped. Destroying one would wait for its work, so they are used again.
     spare: Mutex<Vec<Arc<Line>>>,
     launches: AtomicU64,
@@ -55,17 +57,19 @@ impl HipBackend {
         device::connect_peers(runtime, &devices)?;
         let virtual_memory = HipVirtualMemory::new(runtime, &devices)?;
         let capabilities = devices.iter().map(|device| device.capabilities.clone()).collect();
-        let machine = Box::leak(Box::new(Machine {
+        let machine = &*Box::leak(Box::new(Machine {
             runtime,
             memory: HipMemory::new(runtime),
             compiler: Compiler::new(options),
             builtins: builtin::Builtins::new(devices.len()),
             devices,
             staging: Default::default(),
+            lines: Mutex::default(),
             spare: Mutex::default(),
             launches: AtomicU64::new(0),
             reports: Default::default(),
         }));
+        exit::wait_for(machine);
         Ok(Self { capabilities, machine, virtual_memory })
     }
 }

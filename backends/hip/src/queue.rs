@@ -74,7 +74,9 @@ impl HipQueue {
         // SAFETY: it writes one handle.
         let stream = unsafe { ask!(machine.runtime, hipStreamCreateWithPriority(hipStreamNonBlocking, priority)) }?;
         let (mailbox, workspace, state) = Default::default();
-        Ok(Arc::new(Line { machine, device, priority, stream, mailbox, workspace, state }))
+        let line = Arc::new(Line { machine, device, priority, stream, mailbox, workspace, state });
+        machine.lines.lock().push(line.clone());
+        Ok(line)
     }
 }
 
@@ -177,7 +179,7 @@ impl Line {
         self.machine.reports.look_for_fault();
     }
 
-    fn is_idle(&self) -> Result<bool> {
+    pub fn is_idle(&self) -> Result<bool> {
         let runtime = self.machine.runtime;
         // SAFETY: the stream is live.
         self.settle(|| runtime.is_ready("hipStreamQuery", unsafe { (runtime.hip.hipStreamQuery)(self.stream) }))

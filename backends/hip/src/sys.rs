@@ -17,6 +17,11 @@ pub fn file_at(address: *const c_void) -> Option<PathBuf> {
     }
 }
 
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the function is in a library that is never unloaded.
+    unsafe { libc::atexit(handler) };
+}
+
 /// Why HIP may see no GPU, if the kernel's driver is to blame.
 pub fn driver_trouble() -> Option<String> {
     const DEVICE: &str = "/dev/kfd";

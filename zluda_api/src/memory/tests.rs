@@ -292,7 +292,7 @@ fn advice_holds_for_a_range_only_if_it_holds_for_every_page() {
 
 #[test]
 fn registered_memory_may_have_another_address_on_the_device() {
-    let (_, context) = mock::start();
+    let (context, _) = mock::start();
     let (driver, host) = (context.driver(), 0x7000_0000);
     let memory = &driver.memory;
     memory.register(context, host, 100, 0).unwrap();

@@ -96,6 +96,7 @@ unsafe extern "C" fn stand_in_dispatch(
             heap_bytes: 0,
             heap: Arc::default(),
             cooperative: false,
+            operation: None,
         };
         CPU.create_queue(DeviceId(0), 0).and_then(|queue| queue.run(Command::Launch(launch)))
     };
