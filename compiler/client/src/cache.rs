@@ -1,11 +1,11 @@
 //! Compiled kernels on disk, one file each, named by the request's digest.
 //!
-//! There is no lock to be left held by a killed process. An entry appears whole, by rename, and is checksummed together
+//! There is no lock to be left held by a killed process. An entry appears whole, and is checksummed together
 //! with its key, so one that is torn, damaged or misnamed is a miss. Entries are code, so one that another user could
 //! have written is a miss too. The least recently used go when the cache outgrows its bound.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -93,10 +93,14 @@ impl Cache {
 
     pub(crate) fn store(&self, key: &Key, label: &str, object: &[u8]) -> io::Result<()> {
         sys::create_private_dir(&self.dir)?;
-        let mut partial = tempfile::Builder::new().suffix(PARTIAL_SUFFIX).tempfile_in(&self.dir)?;
         let body = [&key.0[..], &(label.len() as u64).to_le_bytes(), label.as_bytes(), object].concat();
-        protocol::write_frame(&mut partial, KIND, &body)?;
-        partial.persist(self.dir.join(key.file_name()))?;
+        let (path, mut entry) = (self.dir.join(key.file_name()), Vec::new());
+        protocol::write_frame(&mut entry, KIND, &body)?;
+        if sys::write_unnamed_first(&path, &entry).is_err() {
+            let mut partial = tempfile::Builder::new().suffix(PARTIAL_SUFFIX).tempfile_in(&self.dir)?;
+            partial.write_all(&entry)?;
+            partial.persist(path)?;
+        }
         // Measuring the cache means listing it, so that is done about once for every MiB written. Keys are random.
         if u64::from(key.0[0]) << 12 <= body.len() as u64 {
             self.trim(Self::MAX_BYTES)?;

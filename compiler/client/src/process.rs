@@ -23,7 +23,8 @@ pub fn compile(path: &Path, request: &[u8], label: &str, limit: Duration) -> Res
     let (mut child, channel) = sys::spawn(command, TICK)
         .map_err(|error| CompileError::NotStarted { path: path.to_owned(), cause: error.to_string() })?;
 
-    let mut watched = Watched { channel, started: Instant::now(), limit, unannounced: Some(label) };
+    let started = Instant::now();
+    let mut watched = Watched { channel, started, limit, unannounced: Some(label) };
     let answer = protocol::write_request(&mut watched, request).and_then(|()| protocol::read_answer(&mut watched));
     // Only a process that is known to be alive is signalled: the host may have reaped a dead one and freed its number.
     if answer.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::InvalidData))
@@ -31,9 +32,13 @@ pub fn compile(path: &Path, request: &[u8], label: &str, limit: Duration) -> Res
     {
         let _ = child.kill();
     }
+    let is_lost = watched.channel.is_lost();
     drop(watched);
     let status = child.wait();
     match answer {
+        Err(_) if is_lost && started.elapsed() < limit => {
+            compile(path, request, label, limit - started.elapsed().min(limit))
+        }
         Ok(answer) => answer.map_err(CompileError::Refused),
         Err(error) if error.kind() == ErrorKind::TimedOut => Err(CompileError::TimedOut(limit.as_secs())),
         Err(error) => Err(CompileError::NoAnswer(status.map_or(error.to_string(), |status| status.to_string()))),

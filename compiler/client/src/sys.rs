@@ -1,11 +1,12 @@
 //! What this crate needs from the operating system.
 
-use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, Metadata};
-use std::io::{self, Read};
+use std::ffi::{CString, OsStr};
+use std::fs::{self, DirBuilder, File, Metadata};
+use std::io::{self, Read, Write};
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
@@ -33,6 +34,22 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
+/// Gives `path` the content of `bytes` in one step, and leaves nothing behind if the process is killed meanwhile. Not
+/// every file system can do this.
+pub fn write_unnamed_first(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let dir = path.parent().unwrap_or(path);
+    let mut file = File::options().write(true).mode(0o600).custom_flags(libc::O_TMPFILE).open(dir)?;
+    file.write_all(bytes)?;
+    let (from, to) =
+        (CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?, CString::new(path.as_os_str().as_bytes())?);
+    // What is there was of no use, or it would not be written again.
+    let _ = fs::remove_file(path);
+    // SAFETY: both paths are C strings.
+    let status =
+        unsafe { libc::linkat(libc::AT_FDCWD, from.as_ptr(), libc::AT_FDCWD, to.as_ptr(), libc::AT_SYMLINK_FOLLOW) };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
 /// Whether only this user, or root, can have written the file.
 pub fn is_trusted(file: &Metadata) -> bool {
     // SAFETY: `geteuid` has no preconditions.
@@ -48,7 +65,20 @@ pub fn exit_now() -> ! {
 
 /// Our end of a child's standard input and output. It is a socket because a write to a broken pipe would raise
 /// `SIGPIPE` in the host.
-pub struct Channel(UnixStream);
+///
+/// A host may close every descriptor and use the numbers again, so each use first checks that this one is still ours.
+pub struct Channel {
+    stream: ManuallyDrop<UnixStream>,
+    identity: Option<[u64; 2]>,
+}
+
+fn identity(stream: &UnixStream) -> Option<[u64; 2]> {
+    // SAFETY: zeros are a valid `stat`, and `fstat` takes any number.
+    unsafe {
+        let mut status: libc::stat = std::mem::zeroed();
+        (libc::fstat(stream.as_raw_fd(), &mut status) == 0).then_some([status.st_dev, status.st_ino])
+    }
+}
 
 /// Starts `command` without the host's preloaded libraries. The channel's calls give up after `patience`.
 pub fn spawn(mut command: Command, patience: Duration) -> io::Result<(Child, Channel)> {
@@ -57,23 +87,42 @@ pub fn spawn(mut command: Command, patience: Duration) -> io::Result<(Child, Cha
     ours.set_write_timeout(Some(patience))?;
     command.env_remove("LD_PRELOAD").env_remove("LD_AUDIT");
     let child = command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs)).spawn()?;
-    Ok((child, Channel(ours)))
+    Ok((child, Channel { identity: identity(&ours), stream: ManuallyDrop::new(ours) }))
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        if !self.is_lost() {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.stream) };
+        }
+    }
 }
 
 impl Channel {
+    /// Whether the host has closed it.
+    pub fn is_lost(&self) -> bool {
+        identity(&self.stream) != self.identity
+    }
+
+    fn stream(&self) -> io::Result<&UnixStream> {
+        if self.is_lost() { Err(io::ErrorKind::NotConnected.into()) } else { Ok(&self.stream) }
+    }
+
     pub fn send(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // SAFETY: the descriptor is open and `bytes` is readable for its length.
-        let sent = unsafe { libc::send(self.0.as_raw_fd(), bytes.as_ptr().cast(), bytes.len(), libc::MSG_NOSIGNAL) };
+        let sent =
+            unsafe { libc::send(self.stream()?.as_raw_fd(), bytes.as_ptr().cast(), bytes.len(), libc::MSG_NOSIGNAL) };
         usize::try_from(sent).map_err(|_| io::Error::last_os_error())
     }
 
     pub fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer)
+        self.stream()?.read(buffer)
     }
 
     /// Whether the child still holds its end.
     pub fn is_open(&self) -> bool {
-        let mut watched = libc::pollfd { fd: self.0.as_raw_fd(), events: 0, revents: 0 };
+        let mut watched = libc::pollfd { fd: self.stream.as_raw_fd(), events: 0, revents: 0 };
         // SAFETY: `watched` is one valid entry.
         unsafe { libc::poll(&mut watched, 1, 0) == 0 }
     }
