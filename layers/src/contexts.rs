@@ -112,6 +112,7 @@ impl Known {
             kernels::forget();
             cache::forget_context(self.context);
             ledger::forget_context(self.context);
+            crate::leaks::forget_context(self.context);
         }
     }
 }

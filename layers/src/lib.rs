@@ -6,6 +6,7 @@
 //! | Layer | Sees | For |
 //! |---|---|---|
 //! | `watch` | Every call | The trace, the summary, the times of kernels and copies, and the cache's upkeep |
+//! | `leaks` | Streams, events and executable graphs | `--check`, which `memory` tells of allocations |
 //! | `memory` | Allocation | The record of live allocations, and the budget |
 //! | `memory::cache` | `cuMemAlloc` and `cuMemFree` | Reusing freed blocks |
 //! | `contexts` | The birth and death of contexts | Telling the others what a context took with it |
@@ -19,6 +20,7 @@
 
 mod api;
 mod contexts;
+mod leaks;
 mod memory;
 mod per_process;
 mod summary;
@@ -32,7 +34,6 @@ use std::sync::atomic::AtomicU64;
 use understudy_options::layers::Trace;
 
 pub use api::Api;
-pub use memory::ledger::{Allocation, Key, Place, never_freed};
 pub use trace::start_afresh;
 
 /// Which layers are on.
@@ -45,6 +46,8 @@ pub struct Wanted {
     pub cache: bool,
     /// Each of these counts the launches.
     pub launch_counters: Vec<&'static AtomicU64>,
+    /// What is told of all that could leak.
+    pub checker: Option<&'static understudy_checker::Checker>,
 }
 
 impl Wanted {
@@ -67,7 +70,7 @@ fn wanted() -> &'static Wanted {
 /// Puts the wanted layers in front of the driver in `api`. A process does this once.
 pub fn install(api: &mut Api, wanted: Wanted) {
     let wanted = WANTED.get_or_init(|| wanted);
-    let keeps_ledger = wanted.times() || wanted.budget.is_some();
+    let keeps_ledger = wanted.times() || wanted.budget.is_some() || wanted.checker.is_some();
     let watches = wanted.times() || wanted.cache || !wanted.launch_counters.is_empty();
     if !keeps_ledger && !watches {
         return;
@@ -80,6 +83,9 @@ pub fn install(api: &mut Api, wanted: Wanted) {
     }
     if keeps_ledger {
         memory::install(api);
+    }
+    if wanted.checker.is_some() {
+        leaks::install(api);
     }
     if watches {
         watch::install(api);

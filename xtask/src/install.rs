@@ -177,6 +177,15 @@ pub fn cmake() -> Result<()> {
     Ok(())
 }
 
+/// What reads the checker's output in the tests.
+pub fn gdb_and_lcov() -> Result<()> {
+    let _alone = lock(&tools_dir().join("apt"))?;
+    if ["gdb", "genhtml"].iter().any(|program| shell::find(&[program]).is_none()) {
+        apt(&["gdb", "lcov"]).context("the tests need gdb and lcov: install them")?;
+    }
+    Ok(())
+}
+
 /// The headers that `cuda_types` is generated from. Returns their folder.
 pub fn headers(wheels: &[&str]) -> Result<PathBuf> {
     Ok(once(Tool::Headers, "the driver API's headers from NVIDIA's wheels", |dir| pip(dir, wheels))?.join("include"))

@@ -20,6 +20,7 @@ pub fn setup() -> Result<Llvm> {
     install::arm()?;
     install::nvml()?;
     install::cmake()?;
+    install::gdb_and_lcov()?;
     install::hip()?;
     clients::install_wheels()?;
     Llvm::ensure()

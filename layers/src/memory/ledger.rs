@@ -150,6 +150,9 @@ impl Drop for Reservation {
 
 /// Makes a call that frees `key`. The entry goes first, as another thread may be given the key at once.
 pub fn freeing(key: Key, call: impl FnOnce() -> CUresult) -> CUresult {
+    if let Key::Address(value) | Key::Array(value) = key {
+        crate::leaks::given_back(value);
+    }
     let before = lock(&LEDGER).let_go(key);
     let result = call();
     // A static destructor that comes too late for the driver has still done its duty.

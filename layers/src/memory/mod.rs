@@ -11,10 +11,11 @@ use std::sync::Mutex;
 
 use cuda_types::*;
 use rustc_hash::FxHashMap;
+use understudy_checker::{Checker, count};
 
 use crate::api::{Api, Below, ask, call, replace};
-use crate::contexts;
 use crate::per_process::{PerProcess, lock};
+use crate::{contexts, leaks};
 use ledger::{Key, Place, Reservation, freeing};
 
 static BELOW: Below = Below::new();
@@ -39,7 +40,7 @@ pub fn install(api: &mut Api) {
 }
 
 /// A number, address or handle in the width that some form of an entry point has for it.
-trait Word: Copy {
+pub trait Word: Copy {
     fn widen(self) -> u64;
 }
 
@@ -59,12 +60,15 @@ words! {
     u64 => |value| value;
     usize => |value| value as u64;
     *mut c_void => |value| value as u64;
+    CUstream => |value| value.0 as u64;
+    CUevent => |value| value.0 as u64;
+    CUgraphExec => |value| value.0 as u64;
     CUarray => |value| value.0 as u64;
     CUmipmappedArray => |value| value.0 as u64;
 }
 
 /// The result of a call that has succeeded, or zero if the program declined it.
-fn written(out: *mut impl Word) -> u64 {
+pub fn written(out: *mut impl Word) -> u64 {
     // SAFETY: the driver has just written through the program's pointer, unless that is null.
     unsafe { out.as_ref() }.map_or(0, |word| word.widen())
 }
@@ -97,6 +101,9 @@ impl Request {
     /// Calls `allocate` if the budget allows, and enters the key and the size that `made` then gives.
     fn serve_sized(self, allocate: impl FnOnce() -> CUresult, made: impl FnOnce() -> (Key, u64)) -> CUresult {
         let Some(place) = self.place else { return allocate() };
+        if leaks::checker().is_some_and(Checker::fails_allocation) {
+            return CUDA_ERROR_OUT_OF_MEMORY;
+        }
         let Some(reservation) = Reservation::new(place, self.bytes) else {
             // The driver refuses what exceeds the real card too, and knows best whether that is for lack of memory.
             let real = if let Place::Device(device) = place { ask!(cuDeviceTotalMem_v2(_, device)) } else { None };
@@ -106,6 +113,13 @@ impl Request {
         let result = allocate();
         if let Some((key, bytes @ 1..)) = (result == CUDA_SUCCESS).then(made) {
             reservation.fill(key, bytes, self.call, self.context);
+            if let (Some(_), Key::Address(value) | Key::Array(value)) = (leaks::checker(), key) {
+                leaks::made(
+                    value,
+                    &format!("an allocation of {} in {place} memory", count(bytes, "byte")),
+                    self.context,
+                );
+            }
         }
         result
     }

@@ -62,6 +62,13 @@ fn bugs_in_kernels_are_found_in_compiled_code() {
 }
 
 #[test]
+fn leaks_are_found_in_front_of_another_driver() {
+    let driver = crate::layers::stand_in();
+    let options = ["--check=leak", "--backend", "nvidia", "--nvidia-driver", driver.to_str().unwrap()];
+    try_cases("host", &options, |case| case.rule == "leak");
+}
+
+#[test]
 fn memory_checks_alone_work_in_the_fast_form() {
     let rules = ["out-of-bounds", "use-after-free", "invalid-address", "misaligned"];
     try_cases("kernels", &["--check=memory", "--engine", "jit"], |case| rules.contains(&&*case.rule));

@@ -33,7 +33,7 @@ fn stand_in_dir() -> &'static Path {
     &DIR
 }
 
-fn stand_in() -> PathBuf {
+pub fn stand_in() -> PathBuf {
     stand_in_dir().join("libcuda.so.1")
 }
 
