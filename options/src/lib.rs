@@ -9,6 +9,7 @@ pub mod checks;
 pub mod clients;
 pub mod layers;
 pub mod message;
+pub mod nvidia;
 mod settings;
 pub mod tally;
 mod values;
@@ -16,6 +17,7 @@ mod values;
 use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
 
 pub use settings::{BadValue, Setting, settings};
 pub use values::{Backend, Bytes, ComputeCapability, CpuFeatures, Engine};
@@ -42,6 +44,10 @@ pub struct Options {
     pub perf_map: bool,
     /// AMD's `libamdhip64`.
     pub hip_library: Option<PathBuf>,
+    /// How long one launch may run.
+    pub timeout: Option<Duration>,
+    /// Only the driver reads these.
+    pub nvidia: nvidia::Variables,
     pub layers: layers::Layers,
     pub checks: checks::Checks,
 }
@@ -60,6 +66,8 @@ impl Default for Options {
             cpu_features: None,
             perf_map: false,
             hip_library: None,
+            timeout: None,
+            nvidia: nvidia::Variables::default(),
             layers: layers::Layers::default(),
             checks: checks::Checks::default(),
         }

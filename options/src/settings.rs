@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use crate::message::Escaped;
-use crate::values::alternatives;
+use crate::values::{alternatives, duration};
 use crate::{Bytes, ComputeCapability, Options, checks, layers};
 
 const MAX_THREADS: u32 = 1024;
@@ -110,6 +110,17 @@ const DEVICE: &[Setting] = &[
         store: |options, value| {
             let known = ComputeCapability::parse(&word(value));
             options.compute_capability = known.ok_or_else(|| alternatives(ComputeCapability::KNOWN))?;
+            Ok(())
+        },
+    },
+    Setting {
+        flag: "timeout",
+        variable: "UNDERSTUDY_TIMEOUT",
+        value_name: "TIME",
+        alone: None,
+        help: "End a kernel that runs longer than this on the CPU, such as 30s or 5m [default: no limit]",
+        store: |options, value| {
+            options.timeout = Some(duration(&word(value)).ok_or("a time such as 500ms, 30s, 5m or 1h")?);
             Ok(())
         },
     },

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
+use std::time::Duration;
 
 /// What runs the kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +107,25 @@ impl Display for ComputeCapability {
     }
 }
 
+/// A number and its unit.
+fn quantity(text: &str) -> Option<(f64, &str)> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    Some((number.parse().ok()?, unit.trim_start()))
+}
+
+/// From a millisecond to a year.
+pub(crate) fn duration(text: &str) -> Option<Duration> {
+    let (number, unit) = quantity(text)?;
+    let seconds = match unit {
+        "ms" => number / 1e3,
+        "" | "s" | "sec" => number,
+        "m" | "min" => number * 60.0,
+        "h" => number * 3600.0,
+        _ => return None,
+    };
+    (1e-3..3.2e7).contains(&seconds).then(|| Duration::from_secs_f64(seconds))
+}
+
 /// A size. Every unit is a power of 1024 however it is spelt, as on a graphics card's box.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Bytes(pub u64);
@@ -115,8 +135,8 @@ impl Bytes {
     const LIMIT: f64 = (1u64 << 47) as f64;
 
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-        let power = match unit.trim_start() {
+        let (number, unit) = quantity(text)?;
+        let power = match unit {
             "" | "b" => 0,
             "k" | "kb" | "ki" | "kib" => 1,
             "m" | "mb" | "mi" | "mib" => 2,
@@ -124,7 +144,7 @@ impl Bytes {
             "t" | "tb" | "ti" | "tib" => 4,
             _ => return None,
         };
-        let bytes = number.parse::<f64>().ok()? * 1024f64.powi(power);
+        let bytes = number * 1024f64.powi(power);
         (bytes <= Self::LIMIT).then_some(Self(bytes as u64))
     }
 }
@@ -142,6 +162,16 @@ impl Display for Bytes {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn times_take_the_usual_units() {
+        let milliseconds = |text| duration(text).map(|time| time.as_millis());
+        assert_eq!(
+            ["250ms", "2", "1.5 s", "2m", "1h"].map(milliseconds),
+            [250, 2000, 1500, 120_000, 3_600_000].map(Some)
+        );
+        assert_eq!(["0", "-1", "s", "3 days", "99999h"].map(milliseconds), [None; 5]);
+    }
 
     #[test]
     fn sizes_print_in_their_largest_unit() {

@@ -9,6 +9,7 @@ mod conformance;
 mod differential;
 mod distribution;
 mod gpu_use;
+mod guest;
 mod hip;
 mod kernels;
 mod layers;

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use cuda_types::*;
 use understudy_backend::{self as backend, Backend, DeviceId};
+use understudy_options::nvidia::Variables;
 
 use crate::device::Slot;
 use crate::graph::{Captures, Conditions};
@@ -25,6 +26,7 @@ pub struct Driver {
     pub memory: Memory,
     pub captures: Captures,
     pub tally: Tally,
+    pub variables: Variables,
     pub(crate) conditions: Conditions,
     pub(crate) image_objects: ImageObjects,
     /// On NVIDIA's driver a kernel's fault poisons every context of the process, for good.
@@ -34,7 +36,12 @@ pub struct Driver {
 
 impl Driver {
     /// `slot_of` says where each of the back end's devices sits.
-    pub fn new(backend: Arc<dyn Backend>, slot_of: impl Fn(u32) -> Slot, tally: Tally) -> Result<&'static Self> {
+    pub fn new(
+        backend: Arc<dyn Backend>,
+        slot_of: impl Fn(u32) -> Slot,
+        tally: Tally,
+        variables: Variables,
+    ) -> Result<&'static Self> {
         let count = backend.devices().len() as u32;
         if count == 0 {
             return Err(Error::new(CUDA_ERROR_NO_DEVICE, "the back end has no device"));
@@ -45,6 +52,7 @@ impl Driver {
             devices: OnceLock::new(),
             captures: Captures::default(),
             tally,
+            variables,
             conditions: Conditions::default(),
             image_objects: ImageObjects::default(),
             fault: OnceLock::new(),

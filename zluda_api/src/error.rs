@@ -83,6 +83,7 @@ impl From<backend::Error> for Error {
                 FaultKind::IllegalInstruction => CUDA_ERROR_ILLEGAL_INSTRUCTION,
                 FaultKind::InvalidProgramCounter => CUDA_ERROR_INVALID_PC,
                 FaultKind::StackOverflow => CUDA_ERROR_ILLEGAL_ADDRESS,
+                FaultKind::Timeout => CUDA_ERROR_LAUNCH_TIMEOUT,
                 FaultKind::Assert => CUDA_ERROR_ASSERT,
                 FaultKind::LaunchFailed => CUDA_ERROR_LAUNCH_FAILED,
             },

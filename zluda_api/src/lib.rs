@@ -31,4 +31,3 @@ pub use error::{Error, Result, require};
 pub use event::Event;
 pub use handle::{Live, LiveCheck};
 pub use stream::{Stream, StreamRef};
-pub use understudy_checker::start as start_checker;

@@ -24,7 +24,7 @@ pub const MEMORY_BYTES: u64 = 64 << 20;
 /// A fresh driver with two mock devices, and a context on the first that is current on this thread.
 pub fn start() -> (&'static Context, Arc<Mock>) {
     let mock = Arc::new(Mock::new());
-    let driver = Driver::new(mock.clone(), crate::device::Slot, Default::default()).unwrap();
+    let driver = Driver::new(mock.clone(), crate::device::Slot, Default::default(), Default::default()).unwrap();
     (Context::create(&driver.devices()[0], 0, Api::V3020).unwrap(), mock)
 }
 

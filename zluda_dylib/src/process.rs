@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use cuda_types::*;
 use understudy_backend::Backend;
 use understudy_options::message::{Escaped, say};
-use understudy_options::{Bytes, Options, tally};
+use understudy_options::{Bytes, Options, nvidia, tally};
 use zluda_api::device::Slot;
 use zluda_api::tally::{Sheet, Tally};
 use zluda_api::{DRIVER_VERSION, Driver, Error, Result, require};
@@ -59,11 +59,13 @@ fn start() -> Result<&'static Driver> {
     }
 
     let options = Options::from_env().map_err(|error| Error::invalid_value(error.to_string()).loud())?;
-    zluda_api::start_checker(&options).map_err(|why| Error::invalid_value(why).loud())?;
+    let nvidia = nvidia::Variables::from_env();
+    let options = Options { nvidia, ..options };
+    understudy_checker::start(&options).map_err(|why| Error::invalid_value(why).loud())?;
     let (backend, slots) = open_backend(options)?;
     sys::load_compiler_shim();
     sys::watch_process(forked, exiting);
-    Driver::new(backend, |index| slots[index as usize], open_tally())
+    Driver::new(backend, |index| slots[index as usize], open_tally(), nvidia)
 }
 
 /// Joins the count of each enclosing `run --require-gpu-use`.

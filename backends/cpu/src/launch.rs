@@ -11,6 +11,7 @@ use understudy_options::Options;
 use crate::MULTIPROCESSOR;
 use crate::kernel::{self, Engines, Executable, Grid, Services, Worker};
 use crate::pool::{Cost, Outcome, Parked, Residency, Shape, Work};
+use crate::watchdog::{Timed, Watchdog};
 
 /// Those of the largest GPU of compute capability 8.6. Programs count on more blocks being resident than they ask
 /// about, and would hang on a device of two multiprocessors; a launch that is stuck gets as many as fit there.
@@ -22,17 +23,19 @@ pub struct Launcher {
     services: Vec<Arc<Services>>,
     multiprocessors: u32,
     is_shuffled: bool,
+    watchdog: Option<&'static Watchdog>,
 }
 
 impl Launcher {
-    pub fn new(options: &Options, multiprocessors: u32) -> Self {
+    pub fn new(options: &Options, multiprocessors: u32) -> Result<Self> {
         let services = (0..options.devices.get()).map(|_| Arc::default()).collect();
-        Self {
+        Ok(Self {
             engines: Engines::new(options, multiprocessors),
             services,
             multiprocessors,
             is_shuffled: options.checks.schedule.is_some(),
-        }
+            watchdog: options.timeout.map(Watchdog::start).transpose()?,
+        })
     }
 
     pub fn load(&self, kernel: understudy_ir::Kernel) -> Arc<dyn Kernel> {
@@ -49,31 +52,31 @@ impl Launcher {
         // A block that has overtaken others may be waiting for them.
         let promised = if self.is_shuffled { most } else { (fitting * self.multiprocessors) as usize };
         let residency = Residency { promised, most, cooperative: launch.cooperative };
-        Ok(Blocks { grid, residency })
+        Ok(Blocks { launch: Timed::new(grid, self.watchdog), residency })
     }
 }
 
 struct Blocks {
-    grid: Grid,
+    launch: Arc<Timed>,
     residency: Residency,
 }
 
 impl Work for Blocks {
     fn shape(&self) -> Shape {
-        Shape { units: self.grid.blocks(), cost: Cost::Unknown, residency: self.residency }
+        Shape { units: self.launch.grid.blocks(), cost: Cost::Unknown, residency: self.residency }
     }
 
     fn run(&self, units: &mut Range<u64>) -> Outcome {
-        with_worker(|worker| self.grid.run(worker, units))
+        self.launch.run(|grid| with_worker(|worker| grid.run(worker, units)))
     }
 
     fn resume(&self, parked: Parked) -> Outcome {
         let block = parked.downcast().expect("a launch parks only its own blocks");
-        with_worker(|worker| self.grid.resume(worker, *block))
+        self.launch.run(|grid| with_worker(|worker| grid.resume(worker, *block)))
     }
 
     fn cancel(&self) {
-        self.grid.cancel();
+        self.launch.grid.cancel();
     }
 }
 

@@ -11,6 +11,7 @@ mod queue;
 mod shuffle;
 mod sys;
 mod transfer;
+mod watchdog;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -104,7 +105,7 @@ impl CpuBackend {
                 None => Pool::new(threads, sys::machine::cores()),
             },
             memory: CpuMemory::new(device.memory_bytes * count),
-            launcher: Launcher::new(options, threads),
+            launcher: Launcher::new(options, threads)?,
         });
         Ok(Self { devices: vec![device; count as usize], machine, virtual_memory: CpuVirtualMemory::default() })
     }

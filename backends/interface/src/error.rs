@@ -53,6 +53,8 @@ pub enum FaultKind {
     InvalidProgramCounter,
     StackOverflow,
     Assert,
+    /// It ran for longer than the user allows.
+    Timeout,
     /// A `trap`, or a failure of the back end itself.
     LaunchFailed,
 }

@@ -51,7 +51,11 @@ pub struct Compiler {
 
 impl Compiler {
     pub fn new(options: &Options) -> Self {
-        Self { chosen: options.compiler.clone(), executable: OnceLock::new(), cache: Cache::new(options) }
+        Self {
+            chosen: options.compiler.clone(),
+            executable: OnceLock::new(),
+            cache: Cache::new(options).filter(|_| !options.nvidia.cache_disabled),
+        }
     }
 
     /// The executable that compiles, or why there is none.

@@ -114,7 +114,8 @@ impl Executable {
             let end = stream.record(Timing::Untimed)?;
             state.last = Some(LastLaunch { stream: stream.id(), context: stream.context(), end });
             Ok(())
-        })
+        })?;
+        stream.launched()
     }
 
     /// Takes over the parameters of `graph`, or changes nothing.

@@ -98,7 +98,8 @@ impl KernelLaunch {
         }
         let events: Vec<Live<Event>> = self.attributes.events().map(LiveCheck::find).collect::<Result<_>>()?;
         stream.submit(Operation::Kernel(self))?;
-        events.iter().try_for_each(|event| event.record(stream))
+        events.iter().try_for_each(|event| event.record(stream))?;
+        stream.launched()
     }
 
     pub(crate) fn command(&self) -> Result<Command> {

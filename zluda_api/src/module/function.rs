@@ -130,8 +130,10 @@ impl<'a> KernelView<'a> {
         self.info().parameters.get(index).copied().ok_or_else(|| Error::invalid_value("there is no such parameter"))
     }
 
+    /// Eager loading is put off until someone could tell.
     pub fn is_loaded(&self) -> bool {
         self.code.is_loaded(self.index, self.device.id())
+            || (self.device.driver().variables.eager_loading && self.load().is_ok())
     }
 
     pub fn load(&self) -> Result {

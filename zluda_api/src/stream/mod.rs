@@ -249,6 +249,12 @@ impl Stream {
         self.drain().map(|()| self.driver().memory.synchronized())
     }
 
+    /// Follows the launch of a kernel or a graph.
+    #[inline]
+    pub(crate) fn launched(&self) -> Result {
+        if self.driver().variables.launch_blocking && !self.is_capturing() { self.drain() } else { Ok(()) }
+    }
+
     /// Waits for the stream's own queue, without regard to other streams or captures.
     pub(crate) fn drain(&self) -> Result {
         self.driver().observe(self.queue.synchronize())

@@ -82,9 +82,9 @@ impl Call {
         module.unload()
     }
 
-    /// Always lazy. In eager mode the runtime loads every image at start-up, and one without PTX would stop it.
     pub fn cuModuleGetLoadingMode(self, mode: Out<CUmoduleLoadingMode>) -> Result {
-        mode.put(CU_MODULE_LAZY_LOADING)
+        let is_eager = understudy_options::nvidia::Variables::from_env().eager_loading;
+        mode.put(if is_eager { CU_MODULE_EAGER_LOADING } else { CU_MODULE_LAZY_LOADING })
     }
 
     pub fn cuModuleGetFunction(self, function: Out<CUfunction>, module: Live<Module>, name: &CStr) -> Result {

@@ -16,7 +16,7 @@ use super::tiers::{Engines, Variant};
 const EXACT_SHAPES: usize = 4;
 
 pub struct Executable {
-    name: String,
+    pub(super) name: String,
     pub(super) engines: Arc<Engines>,
     lowered: Mutex<Option<Kernel>>,
     prepared: OnceLock<Result<Arc<Prepared>, Fault>>,

@@ -123,10 +123,9 @@ impl Grid {
             ..Context::default()
         };
         let services = services.for_launch(launch);
-        let watch =
-            |(checker, program): &(_, _)| Box::new(Watched::new(*checker, program, launch, kernel.shared_bytes));
         Ok(Grid {
-            watched: prepared.probed.as_ref().map(watch),
+            watched: (prepared.probed.as_ref())
+                .map(|(checker, program)| Box::new(Watched::new(checker, program, launch, kernel.shared_bytes))),
             seed: engines.schedule.map(|seed| shuffle::mix(seed, services.number)),
             executable: Arc::clone(executable),
             prepared: Arc::clone(prepared),
@@ -138,6 +137,10 @@ impl Grid {
             context,
             cancel: AtomicU32::new(0),
         })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.executable.name
     }
 
     pub fn blocks(&self) -> u64 {

@@ -19,9 +19,9 @@ use rustc_hash::FxHashMap;
 use understudy_options::message::{Escaped, say_once};
 
 use crate::sys::pages::{self, Protection};
+use crate::sys::{debugger, profiler};
 use processor::ARCHITECTURE;
 use relocate::Linker;
-use crate::sys::{debugger, profiler};
 
 type Elf<'data> = ElfFile64<'data, object::LittleEndian>;
 

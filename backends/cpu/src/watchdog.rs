@@ -1,0 +1,86 @@
+//! `--timeout`: a thread that stops each launch which has run for too long.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Once, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+use understudy_backend::{Error, Fault, FaultKind, Result};
+use understudy_options::message::Escaped;
+
+use crate::kernel::Grid;
+use crate::sys::threads;
+
+pub struct Watchdog {
+    limit: Duration,
+    /// The launches that have started, with their deadlines, the earliest first.
+    running: Mutex<Vec<(Instant, Weak<Timed>)>>,
+    has_work: Condvar,
+}
+
+/// A launch, whose time runs from its first block.
+pub struct Timed {
+    pub grid: Grid,
+    watchdog: Option<&'static Watchdog>,
+    started: Once,
+    has_expired: AtomicBool,
+}
+
+impl Watchdog {
+    pub fn start(limit: Duration) -> Result<&'static Watchdog> {
+        let watchdog = &*Box::leak(Box::new(Watchdog { limit, running: Mutex::default(), has_work: Condvar::new() }));
+        threads::spawn("understudy-dog", || watchdog.watch())
+            .map_err(|error| Error::System(format!("a thread could not be started: {error}")))?;
+        Ok(watchdog)
+    }
+
+    fn watch(&self) {
+        let mut running = self.running.lock();
+        loop {
+            match running.first() {
+                None => self.has_work.wait(&mut running),
+                Some(&(deadline, _)) if Instant::now() < deadline => {
+                    _ = self.has_work.wait_until(&mut running, deadline)
+                }
+                Some(_) => {
+                    if let Some(launch) = running.remove(0).1.upgrade() {
+                        launch.has_expired.store(true, Ordering::SeqCst);
+                        launch.grid.cancel();
+                    }
+                }
+            }
+        }
+    }
+
+    fn add(&self, launch: Weak<Timed>) {
+        let mut running = self.running.lock();
+        if running.is_empty() {
+            self.has_work.notify_one();
+        }
+        running.retain(|(_, other)| other.strong_count() > 0);
+        running.push((Instant::now() + self.limit, launch));
+    }
+}
+
+impl Timed {
+    pub fn new(grid: Grid, watchdog: Option<&'static Watchdog>) -> Arc<Timed> {
+        Arc::new(Timed { grid, watchdog, started: Once::new(), has_expired: AtomicBool::new(false) })
+    }
+
+    /// Runs some of the grid's blocks. Those that are cancelled end as if they had finished, so the fault is made here.
+    #[inline]
+    pub fn run<T>(
+        self: &Arc<Self>,
+        blocks: impl FnOnce(&Grid) -> std::result::Result<T, Fault>,
+    ) -> std::result::Result<T, Fault> {
+        let Some(watchdog) = self.watchdog else { return blocks(&self.grid) };
+        self.started.call_once(|| watchdog.add(Arc::downgrade(self)));
+        let outcome = blocks(&self.grid)?;
+        if !self.has_expired.load(Ordering::SeqCst) {
+            return Ok(outcome);
+        }
+        let (name, limit) = (Escaped(self.grid.name()), watchdog.limit);
+        let message = format!("kernel `{name}` was stopped after {limit:?}, as --timeout (UNDERSTUDY_TIMEOUT) asks");
+        Err(Fault { kind: FaultKind::Timeout, message })
+    }
+}

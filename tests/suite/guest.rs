@@ -1,0 +1,157 @@
+//! The driver as a guest in other people's processes, and short of what it needs. The scenarios are in `guest.cu`.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::Command;
+use std::thread;
+
+use tempfile::TempDir;
+use understudy_testkit::{Nvcc, Outcome, Run, command, understudy};
+
+use crate::samples::Sample;
+
+/// A folder that is the working one, the temporary one and the cache.
+struct Home(TempDir);
+
+impl Home {
+    fn new() -> Self {
+        Self(tempfile::Builder::new().prefix("a höme ").tempdir().unwrap())
+    }
+
+    fn guest(&self, scenario: &str, options: &[&str]) -> Command {
+        let program = Nvcc::new("tests/programs/guest.cu").flags(["-Xlinker=--export-dynamic"]).program();
+        let mut run = understudy();
+        run.current_dir(&self.0).env("TMPDIR", self.0.path()).args(["run", "--engine", "jit", "--cache-dir", "."]);
+        run.args(options).arg(program).arg(scenario);
+        run
+    }
+
+    fn entries(&self) -> Vec<std::path::PathBuf> {
+        fs::read_dir(self.0.path().join("kernels")).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
+    }
+
+    /// Writes a script to be run in the compiler's place. `$REAL` is the compiler.
+    fn compiler(&self, script: &str) -> [&str; 2] {
+        // A file that this process had open for writing could be held by another test's child when it is run.
+        let text = format!("#!/bin/sh\nREAL='{}'\n{script}\n", command().display());
+        let mut write = Command::new("sh");
+        write.current_dir(&self.0).args(["-c", r#"printf %s "$0" > compiler && chmod +x compiler"#, &text]);
+        write.run().expect_success();
+        ["--compiler", "compiler"]
+    }
+}
+
+#[track_caller]
+fn is_ok_saying(outcome: Outcome, message: &str) {
+    let is_said = if message.is_empty() { outcome.stderr.is_empty() } else { outcome.stderr.contains(message) };
+    assert!(outcome.status.success() && outcome.stdout == "ok\n" && is_said, "{outcome}");
+}
+
+#[track_caller]
+fn fails_saying(outcome: Outcome, message: &str) {
+    assert!(outcome.status.code() == Some(1) && outcome.stderr.contains(message), "{outcome}");
+}
+
+#[test]
+fn a_host_may_fork_exec_exit_unload_us_and_reap_our_children() {
+    for scenario in ["fork_before", "fork_after", "exec", "exit", "dlclose", "reap_all"] {
+        for engine in ["jit", "auto"] {
+            is_ok_saying(Home::new().guest(scenario, &["--engine", engine]).run(), "");
+        }
+    }
+}
+
+#[test]
+fn a_host_may_close_all_descriptors_in_mid_compile() {
+    let home = Home::new();
+    let compiler = home.compiler(
+        r#"mkdir once 2>/dev/null && touch waiting; while [ -e waiting ]; do sleep 0.02; done; exec "$REAL" "$@""#,
+    );
+    is_ok_saying(home.guest("close_all", &compiler).run(), "");
+}
+
+#[test]
+fn an_interrupt_ends_an_endless_kernel() {
+    let outcome = Home::new().guest("interrupt", &[]).run();
+    assert_eq!(outcome.status.signal(), Some(libc::SIGINT), "{outcome}");
+}
+
+#[test]
+fn the_hosts_handler_gets_its_own_faults_and_no_kernels() {
+    for engine in ["jit", "interpreter"] {
+        is_ok_saying(Home::new().guest("own_handler", &["--engine", engine]).run(), "illegal address");
+    }
+}
+
+#[test]
+fn a_timeout_ends_a_kernel_that_loops_or_waits_for_ever() {
+    for (scenario, kernel) in [("runaway", "endless"), ("starved", "waits_in_vain")] {
+        for engine in ["jit", "interpreter"] {
+            let outcome = Home::new().guest(scenario, &["--engine", engine, "--timeout", "300ms"]).run();
+            assert!(outcome.stderr.contains(kernel), "{outcome}");
+            is_ok_saying(outcome, "was stopped after 300ms, as --timeout");
+        }
+    }
+    is_ok_saying(Home::new().guest("plain", &["--timeout", "1h"]).run(), "");
+}
+
+#[test]
+fn limits_end_in_the_right_answer_or_a_clear_error() {
+    let run = |scenario, engine| Home::new().guest(scenario, &["--engine", engine]).run();
+    is_ok_saying(run("small_address_space", "jit"), "");
+    is_ok_saying(run("out_of_address_space", "jit"), "");
+    is_ok_saying(run("no_descriptors", "auto"), "");
+    fails_saying(run("no_descriptors", "jit"), "Too many open files");
+    fails_saying(run("no_threads", "auto"), "a thread could not be started");
+}
+
+#[test]
+fn a_killed_compiler_is_an_error_that_says_so() {
+    let home = Home::new();
+    fails_saying(home.guest("plain", &home.compiler("kill -9 $$")).run(), "SIGKILL");
+}
+
+#[test]
+fn a_write_that_fails_or_is_killed_leaves_nothing_in_the_cache() {
+    let home = Home::new();
+    is_ok_saying(home.guest("full_disk", &[]).run(), "compiled kernels cannot be kept");
+    assert_eq!(home.guest("killed_in_mid_write", &[]).run().status.signal(), Some(libc::SIGXFSZ));
+    assert_eq!(home.entries(), [] as [&Path; 0]);
+}
+
+#[test]
+fn an_entry_that_is_damaged_or_open_to_others_is_replaced() {
+    let home = Home::new();
+    is_ok_saying(home.guest("plain", &[]).run(), "");
+    let [entry] = &home.entries()[..] else { panic!("{:?}", home.entries()) };
+    let sound = fs::read(entry).unwrap();
+    for (bytes, mode) in [(&sound[..sound.len() / 2], 0o600), (&sound[..], 0o666)] {
+        fs::write(entry, bytes).unwrap();
+        fs::set_permissions(entry, Permissions::from_mode(mode)).unwrap();
+        is_ok_saying(home.guest("plain", &[]).run(), "");
+        assert!(fs::read(entry).unwrap() == sound && fs::metadata(entry).unwrap().permissions().mode() & 0o077 == 0);
+    }
+}
+
+#[test]
+fn many_processes_share_one_cache() {
+    let home = Home::new();
+    thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(|| is_ok_saying(home.guest("plain", &[]).run(), ""))));
+    assert_eq!(home.entries().len(), 1);
+}
+
+#[test]
+fn nvidias_variables_are_obeyed() {
+    let home = Home::new();
+    is_ok_saying(home.guest("plain", &[]).env("CUDA_CACHE_DISABLE", "1").run(), "");
+    assert_eq!(home.entries().len(), 0);
+    is_ok_saying(home.guest("eager", &[]).env("CUDA_MODULE_LOADING", "eager").run(), "");
+    is_ok_saying(home.guest("blocking", &[]).env("CUDA_LAUNCH_BLOCKING", "1").run(), "illegal address");
+    for sample in ["graph_capture", "textures"].map(Sample::named) {
+        let mut run = understudy();
+        run.envs([("CUDA_LAUNCH_BLOCKING", "1"), ("CUDA_MODULE_LOADING", "EAGER")]);
+        sample.judge(run.arg("run").arg(sample.nvcc().program()).run());
+    }
+}
