@@ -146,13 +146,6 @@ static const std::map<std::string, void (*)()> scenarios = {
     {"no_threads", [] { no_threads = true, compute<3>(); }},
     {"full_disk", [] { signal(SIGXFSZ, SIG_IGN), limit(RLIMIT_FSIZE, 400), compute<3>(); }},
     {"killed_in_mid_write", [] { limit(RLIMIT_CORE, 0), limit(RLIMIT_FSIZE, 400), compute<3>(); }},
-    {"eager",
-     [] {
-         compute<3>();
-         CUmoduleLoadingMode mode;
-         CHECK(((decltype(&cuModuleGetLoadingMode))dlsym(RTLD_DEFAULT, "cuModuleGetLoadingMode"))(&mode));
-         REQUIRE(mode == CU_MODULE_EAGER_LOADING);
-     }},
     {"blocking",
      [] {
          scale<3><<<1, 1>>>(nullptr);

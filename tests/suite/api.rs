@@ -68,6 +68,21 @@ fn hiding_every_device_fails_initialisation_quietly() {
 }
 
 #[test]
+fn eager_loading_is_reported_and_has_kernels_loaded() {
+    isolated(&[("CUDA_MODULE_LOADING", "eager")], || {
+        let (cu, text) = (Driver::ours(), c".version 7.0\n.target sm_75\n.address_size 64\n.entry k() { ret; }");
+        cu.enter();
+        // SAFETY: the text ends in a NUL, and each result has its place.
+        unsafe {
+            let module = made(|module| cu.cuModuleLoadData(module, text.as_ptr().cast()));
+            let function = made(|function| cu.cuModuleEnumerateFunctions(function, 1, module));
+            assert_eq!(made(|mode| cu.cuModuleGetLoadingMode(mode)), CU_MODULE_EAGER_LOADING);
+            assert_eq!(made(|state| cu.cuFuncIsLoaded(state, function)), CU_FUNCTION_LOADING_STATE_LOADED);
+        }
+    });
+}
+
+#[test]
 fn the_log_gives_the_cause_of_a_failure() {
     static HEARD: AtomicU32 = AtomicU32::new(0);
     extern "system" fn hear(_: *mut c_void, _: CUlogLevel, _: *mut c_char, _: usize) {

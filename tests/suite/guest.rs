@@ -143,11 +143,19 @@ fn many_processes_share_one_cache() {
 }
 
 #[test]
+fn eager_loading_does_not_stumble_over_unused_machine_code() {
+    let machine_code =
+        Nvcc::new("tests/programs/missing_ptx.cu").flags(["-c", "-gencode=arch=compute_80,code=sm_80"]).program();
+    let sample = Sample::named("vector_add");
+    let program = sample.nvcc().flags([format!("-Xlinker={}", machine_code.display())]).program();
+    sample.judge(understudy().env("CUDA_MODULE_LOADING", "EAGER").arg("run").arg(program).run());
+}
+
+#[test]
 fn nvidias_variables_are_obeyed() {
     let home = Home::new();
     is_ok_saying(home.guest("plain", &[]).env("CUDA_CACHE_DISABLE", "1").run(), "");
     assert_eq!(home.entries().len(), 0);
-    is_ok_saying(home.guest("eager", &[]).env("CUDA_MODULE_LOADING", "eager").run(), "");
     is_ok_saying(home.guest("blocking", &[]).env("CUDA_LAUNCH_BLOCKING", "1").run(), "illegal address");
     for sample in ["graph_capture", "textures"].map(Sample::named) {
         let mut run = understudy();

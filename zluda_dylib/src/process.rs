@@ -22,6 +22,8 @@ use crate::{Call, Out, sys};
 /// A failure to start is final.
 static DRIVER: OnceLock<Result<&'static Driver>> = OnceLock::new();
 
+/// Whether NVIDIA's runtime has started on us.
+pub static HAS_RUNTIME: AtomicBool = AtomicBool::new(false);
 static FORKED: AtomicBool = AtomicBool::new(false);
 static EXITING: AtomicBool = AtomicBool::new(false);
 

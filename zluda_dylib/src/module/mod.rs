@@ -7,14 +7,17 @@ mod library;
 mod link;
 
 use std::ffi::CStr;
+use std::sync::atomic::Ordering;
 
 use cuda_types::*;
+use understudy_options::nvidia::Variables;
 use zluda_api::context::Api;
 use zluda_api::handle::Object;
 use zluda_api::module::{Image, Module};
 use zluda_api::{Error, Live, Result, require};
 
 use crate::from_cuda::{from_handle, write_array, write_optional};
+use crate::process::HAS_RUNTIME;
 use crate::{Call, Out};
 pub use image::image_at;
 use jit_options::Report;
@@ -82,8 +85,9 @@ impl Call {
         module.unload()
     }
 
+    /// The runtime is never told `eager`: it would load every image at start-up, and one without PTX would stop it.
     pub fn cuModuleGetLoadingMode(self, mode: Out<CUmoduleLoadingMode>) -> Result {
-        let is_eager = understudy_options::nvidia::Variables::from_env().eager_loading;
+        let is_eager = Variables::from_env().eager_loading && !HAS_RUNTIME.load(Ordering::Relaxed);
         mode.put(if is_eager { CU_MODULE_EAGER_LOADING } else { CU_MODULE_LAZY_LOADING })
     }
 

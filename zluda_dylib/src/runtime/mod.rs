@@ -5,7 +5,7 @@
 
 mod handshake;
 
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use cuda_types::*;
 use zluda_api::context::Destructor;
@@ -52,7 +52,10 @@ impl Call {
     pub fn cuGetExportTable(self, out: Out<*const c_void>, id: &CUuuid) -> Result {
         out.write(std::ptr::null());
         let table: &[Slot] = match u128::from_be_bytes(id.bytes.map(|byte| byte as u8)) {
-            0x6bd5fb6c_5bf4_e74a_8987_d93912fd9df9 => &RUNTIME,
+            0x6bd5fb6c_5bf4_e74a_8987_d93912fd9df9 => {
+                crate::process::HAS_RUNTIME.store(true, Ordering::Relaxed);
+                &RUNTIME
+            }
             0xa094798c_2e74_2e74_93f2_0800200c0a66 => &HOOKS,
             0x42d85a81_23f6_cb47_8298_f6e78a3aecdc => &THREAD_LOCAL,
             0x21318c60_9714_3248_8ca6_41ff7324c8f2 => &TOOLS,
