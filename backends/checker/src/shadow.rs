@@ -117,10 +117,13 @@ pub fn pieces(range: Range<u64>, unit: u64) -> impl Iterator<Item = (u64, Range<
     units.map(move |it| (it, start.saturating_sub(it * unit)..(end - it * unit).min(unit)))
 }
 
+/// Pages that are made together, when the first of them is needed.
+type Chunk = OnceLock<Box<[Mutex<Page>]>>;
+
 /// Its methods take offsets within the allocation.
 pub struct Shadow {
     bytes: u64,
-    chunks: Box<[OnceLock<Box<[Mutex<Page>]>>]>,
+    chunks: Box<[Chunk]>,
 }
 
 impl Shadow {

@@ -36,6 +36,21 @@ fn a_race_names_both_sides_by_their_ptx_lines_if_there_are_no_others() {
 }
 
 #[test]
+fn a_read_that_comes_too_early_is_a_race_and_nothing_more() {
+    let outcome = run(&["--check"], &program("kernels"), &["missing_barrier", "bug"]);
+    assert!(matches!(findings(&outcome)[..], [finding] if finding.starts_with("data-race")), "{outcome}");
+}
+
+#[test]
+fn a_debug_build_blames_the_call_of_an_intrinsic() {
+    let debug =
+        Nvcc::new("tests/checks/kernels.cu").flags(["-G", "-gencode=arch=compute_80,code=compute_80"]).program();
+    let place = format!("kernels.cu:{} in", line_of("kernels", "atomic_past_end: out-of-bounds"));
+    let outcome = run(&["--check"], &debug, &["atomic_past_end", "bug"]);
+    assert!(outcome.stderr.contains(&place), "{outcome}");
+}
+
+#[test]
 fn only_the_chosen_kinds_are_reported() {
     let status = |kinds, case| run(&[kinds], &program("kernels"), &[case, "bug"]).status.code();
     assert_eq!([status("--check=race", "shift_in_place"), status("--check=init", "unset_counter")], [Some(1); 2]);

@@ -127,10 +127,9 @@ impl Grid {
             ..Context::default()
         };
         let services = services.for_launch(launch);
-        let watch =
-            |(checker, program): &(_, _)| Box::new(Watched::new(*checker, program, launch, kernel.shared_bytes));
         Ok(Grid {
-            watched: prepared.probed.as_ref().map(watch),
+            watched: (prepared.probed.as_ref())
+                .map(|(checker, program)| Box::new(Watched::new(checker, program, launch, kernel.shared_bytes))),
             seed: engines.schedule.map(|seed| shuffle::mix(seed, services.number)),
             executable: Arc::clone(executable),
             prepared: Arc::clone(prepared),
@@ -256,7 +255,9 @@ impl Grid {
             }
             // SAFETY: `enter` has set the machine up for this engine, with the block's own memory.
             let pause = unsafe { scheduler.run(machine, engine) }?;
-            if let Some(mut watch) = machine.watch().filter(|_| pause == Pause::Polling) {
+            let Some(mut watch) = machine.watch().filter(|_| pause != Pause::OutOfFuel) else { return Ok(pause) };
+            watch.conclude();
+            if pause == Pause::Polling {
                 let bytes = machine.context.shared + u64::from(machine.context.shared_bytes) - memory;
                 // SAFETY: that is the block's memory, and nothing runs in it now.
                 watch.parked(unsafe { std::slice::from_raw_parts(memory as *const u8, bytes as usize) })?;
@@ -340,7 +341,7 @@ impl Grid {
         let outcome = guard.run(|| body(&mut machine, &mut worker.block.scheduler));
         outcome
             .unwrap_or_else(|left| Err(machine.fault.take().unwrap_or_else(|| machine.bad_address(left.address))))
-            .inspect_err(|fault| machine.watch().into_iter().for_each(|watch| watch.faulted(fault)))
+            .inspect_err(|fault| machine.watch().into_iter().for_each(|mut watch| watch.faulted(fault)))
     }
 }
 

@@ -46,7 +46,10 @@ fn inline_into(kernel: &mut Kernel, id: FunctionId, wanted: &SecondaryMap<Functi
     let mut caller = std::mem::replace(&mut kernel.functions[id], Function::new("", &[], &[]));
     let own_frame = caller.frame_bytes;
     caller.rewrite(|builder, inst| match inst.op {
-        Op::Call(callee) if wanted[callee] => Some(inline_call(builder, inst, &kernel.functions[callee], own_frame)),
+        Op::Call(callee) if wanted[callee] => {
+            let renamed = kernel.notes.as_ref().map(|notes| notes.as_called_from(&kernel.functions[callee], inst.line));
+            Some(inline_call(builder, inst, renamed.as_ref().unwrap_or(&kernel.functions[callee]), own_frame))
+        }
         _ => None,
     });
     simplify::run(&mut caller);

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 pub(crate) use insert::run;
 
-use crate::{Atomic, Builder, Op, Order, Routine, Scope, Space, Type, Value, Values};
+use crate::{Atomic, Builder, Function, Inst, Op, Order, Routine, Scope, Space, Type, Value, Values};
 
 /// In a kernel with notes, an instruction's line has the number of its module above this many bits.
 pub const LINE_BITS: u32 = 24;
@@ -105,6 +105,21 @@ impl Notes {
     pub fn own_sources(&self, line: u32) -> &[SourceLine] {
         let all = self.sources(line);
         &all[all.iter().position(|source| !source.is_in_library()).unwrap_or(0)..]
+    }
+
+    /// A function that is about to be inlined, with the line of the call in place of those that are not the program's
+    /// own. Under `-G` even `atomicAdd` is a call.
+    pub(crate) fn as_called_from(&self, callee: &Function, line: u32) -> Function {
+        let mut copy = callee.clone();
+        if !self.sources(line).is_empty() {
+            let is_foreign = |&inst: &Inst| {
+                self.sources(callee[inst].line).iter().all(SourceLine::is_in_library)
+                    && !matches!(self.probe(callee[inst].op), Some(Probe::Count))
+            };
+            let insts = callee.blocks.values().flat_map(|block| &block.insts).copied();
+            insts.filter(is_foreign).for_each(|inst| copy[inst].line = line);
+        }
+        copy
     }
 
     pub(crate) fn emit(&mut self, builder: &mut Builder, probe: Probe, args: &[Value], results: &[Type]) -> Values {

@@ -132,7 +132,7 @@ impl Watch<'_> {
         for (index, member) in group.members.iter().enumerate() {
             let address = root.wrapping_add_signed(member.offset);
             if address.wrapping_sub(self.machine.services.workspace_address()) < 8
-                || !self.is_aligned(group, member, lane, root)
+                || !self.is_aligned(group, member, lane, root, None)
             {
                 continue;
             }
@@ -187,7 +187,7 @@ impl Watch<'_> {
     }
 
     /// The engine faults on one that is not.
-    fn is_aligned(&mut self, group: &Group, member: &Member, lane: usize, root: u64) -> bool {
+    fn is_aligned(&mut self, group: &Group, member: &Member, lane: usize, root: u64, window: Option<&str>) -> bool {
         let (address, alignment) = (root.wrapping_add_signed(member.whole.0), member.whole.1);
         if address.is_multiple_of(alignment.into()) {
             return true;
@@ -195,11 +195,7 @@ impl Watch<'_> {
         self.known.has_strayed = true;
         self.report(Rule::Misaligned, [member.line, 0], || {
             let region = self.checker.regions.find(address);
-            let space = match group.space {
-                Space::Shared => "shared",
-                Space::Local => "local",
-                _ => region.as_ref().map_or("generic", |region| region.space()),
-            };
+            let space = window.or(region.as_ref().map(|region| region.space())).unwrap_or("global");
             let finding = self.finding(Rule::Misaligned, group, member, lane, space);
             let finding = finding.note(format!("{address:#x} is not a multiple of {alignment}"));
             region.into_iter().fold(finding, |finding, region| finding.note(region.locate(address)))
@@ -239,7 +235,7 @@ impl Watch<'_> {
             let [first, end] = group.needs(member);
             let offset = i64::from(root.wrapping_add(first as u32).wrapping_sub(start) as i32);
             if offset >= 0 && offset + (end - first) <= bytes.into() {
-                is_good &= self.is_aligned(group, member, lane, root.into());
+                is_good &= self.is_aligned(group, member, lane, root.into(), Some(space));
                 continue;
             }
             (is_good, self.known.has_strayed) = (false, true);

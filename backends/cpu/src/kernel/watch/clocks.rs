@@ -291,6 +291,9 @@ impl Watch<'_> {
         };
         let (rule, whose) = if is_own_launch { (Rule::DataRace, "thread") } else { (Rule::StreamRace, "stream") };
         let Some(other) = launch.actor(clash.stamp) else { return };
+        if !clash.writes {
+            self.known.unset.postponed.retain(|&(line, _)| line != other.line);
+        }
         self.report(rule, [member.line.min(other.line), member.line.max(other.line)], || {
             let ((space, place), bytes) = (place(), count(member.bytes.into(), "byte"));
             let summary = format!(

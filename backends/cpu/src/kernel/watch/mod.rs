@@ -197,14 +197,17 @@ impl<'a> Watch<'a> {
     /// `key` tells findings of one rule apart.
     #[cold]
     fn report(&self, rule: Rule, key: [u32; 2], finding: impl FnOnce() -> Finding) {
-        if self.checker.has(rule.kind()) && self.watched.reported.lock().insert((rule, key[0], key[1])) {
-            self.checker.report(finding());
-        }
+        self.if_new(rule, key, finding).into_iter().for_each(|finding| self.checker.report(finding));
+    }
+
+    fn if_new(&self, rule: Rule, key: [u32; 2], finding: impl FnOnce() -> Finding) -> Option<Finding> {
+        (self.checker.has(rule.kind()) && self.watched.reported.lock().insert((rule, key[0], key[1]))).then(finding)
     }
 
     /// Reports a bad address that an engine met first, such as one in a texture.
     #[cold]
-    pub fn faulted(&self, fault: &Fault) {
+    pub fn faulted(&mut self, fault: &Fault) {
+        self.conclude();
         self.checker.note_fault();
         let rule = match fault.kind {
             FaultKind::IllegalAddress => Rule::InvalidAddress,

@@ -5,7 +5,7 @@
 //! so a value from there is let off with the last two unless global memory is at stake.
 
 use smallvec::SmallVec;
-use understudy_checker::{Rule, count, demangle};
+use understudy_checker::{Finding, Rule, count, demangle};
 use understudy_ir::Space;
 use understudy_ir::probes::{Group, MOST_MEMBERS, Member, Probe, Use};
 use understudy_options::message::Escaped;
@@ -29,16 +29,20 @@ struct Read {
 }
 
 #[derive(Default)]
-pub struct Reads(Vec<Read>);
+pub struct Reads {
+    all: Vec<Read>,
+    /// Findings in shared memory, each with its line. The write that was missed may yet come, and make it a race.
+    pub postponed: Vec<(u32, Finding)>,
+}
 
 impl Reads {
     pub fn clear(&mut self) {
-        self.0.clear();
+        self.all.clear();
     }
 
     /// Gives the taint of the first member.
     fn add(&mut self, read: Read) -> Option<u32> {
-        (self.0.len() < MOST_READS).then(|| self.0.push(read)).map(|()| (self.0.len() * MOST_MEMBERS) as u32)
+        (self.all.len() < MOST_READS).then(|| self.all.push(read)).map(|()| (self.all.len() * MOST_MEMBERS) as u32)
     }
 
     fn parts(taint: u32) -> (usize, usize) {
@@ -48,14 +52,14 @@ impl Reads {
     /// The taint of the read that first met unset memory.
     fn origin(&self, taint: u32) -> u32 {
         let (read, index) = Reads::parts(taint);
-        self.0[read].inherited.iter().find(|it| usize::from(it.0) == index).map_or(taint, |it| it.1)
+        self.all[read].inherited.iter().find(|it| usize::from(it.0) == index).map_or(taint, |it| it.1)
     }
 
     /// The taint that a value leaves in shared memory.
     pub fn pass_on(&mut self, taint: u32, is_computed: bool) -> u32 {
         let origin = self.origin(taint);
         let (read, index) = Reads::parts(origin);
-        self.0[read].padding &= !(u32::from(is_computed) << index);
+        self.all[read].padding &= !(u32::from(is_computed) << index);
         origin
     }
 }
@@ -97,7 +101,7 @@ impl Watch<'_> {
             (first, accesses.call.result_row::<u32>(1)[lane]) = (taint, taint);
         }
         accesses.call.result_row::<u32>(0)[lane] |= 1 << index;
-        let read = &mut self.known.unset.0[Reads::parts(first).0];
+        let read = &mut self.known.unset.all[Reads::parts(first).0];
         read.padding |= u32::from(is_padding) << index;
         read.inherited.extend(earlier.map(|taint| (index as u8, taint)));
     }
@@ -125,16 +129,16 @@ impl Watch<'_> {
 
     /// A tainted value is written to global memory.
     #[cold]
-    pub(super) fn keep_taint(&self, taint: u32, group: &Group, member: &Member, lane: usize) {
+    pub(super) fn keep_taint(&mut self, taint: u32, group: &Group, member: &Member, lane: usize) {
         let (read, index) = Reads::parts(self.known.unset.origin(taint));
-        if group.is_computed || self.known.unset.0[read].padding >> index & 1 == 0 {
+        if group.is_computed || self.known.unset.all[read].padding >> index & 1 == 0 {
             self.report_unset(taint, "is written to global memory", member.line, lane);
         }
     }
 
-    pub(super) fn use_taints(&self, call: &Call, how: Use) {
+    pub(super) fn use_taints(&mut self, call: &Call, how: Use) {
         let taints = call.row::<u32>(0);
-        if self.known.unset.0.is_empty() {
+        if self.known.unset.all.is_empty() {
             return;
         }
         let (what, risks_global) = match how {
@@ -142,20 +146,20 @@ impl Watch<'_> {
             Use::Branch { guards_write } => ("decides a branch", guards_write),
         };
         for lane in call.lanes().filter(|&lane| taints[lane] != 0) {
-            if risks_global || !self.known.unset.0[Reads::parts(self.known.unset.origin(taints[lane])).0].is_shared {
+            if risks_global || !self.known.unset.all[Reads::parts(self.known.unset.origin(taints[lane])).0].is_shared {
                 self.report_unset(taints[lane], what, self.machine.line, lane);
             }
         }
     }
 
-    fn report_unset(&self, taint: u32, what: &str, line: u32, lane: usize) {
+    fn report_unset(&mut self, taint: u32, what: &str, line: u32, lane: usize) {
         let (read, index) = Reads::parts(self.known.unset.origin(taint));
-        let read = &self.known.unset.0[read];
+        let read = &self.known.unset.all[read];
         let Probe::Access(group) = &self.watched.program.notes.probes[read.probe as usize] else {
             unreachable!("it read")
         };
         let (member, space) = (&group.members[index], if read.is_shared { "shared" } else { "global" });
-        self.report(Rule::UninitialisedRead, [member.line, 0], || {
+        let finding = self.if_new(Rule::UninitialisedRead, [member.line, 0], || {
             let address = read.root.wrapping_add_signed(member.offset);
             let place = match read.is_shared {
                 true => Some(locate_shared(group, address as u32)),
@@ -168,5 +172,14 @@ impl Watch<'_> {
                 .note(format!("what comes of it {what} at {}", self.actor(Some(self.thread(lane)), line).describe()));
             place.into_iter().fold(finding, |finding, place| finding.note(place))
         });
+        match finding {
+            Some(finding) if read.is_shared => self.known.unset.postponed.push((member.line, finding)),
+            finding => finding.into_iter().for_each(|finding| self.checker.report(finding)),
+        }
+    }
+
+    /// Reports what has been postponed, as the block stops.
+    pub fn conclude(&mut self) {
+        self.known.unset.postponed.drain(..).for_each(|(_, finding)| self.checker.report(finding));
     }
 }
