@@ -152,6 +152,17 @@ CASE(stream_fills_its_own_source) {
     REQUIRE(other.at(31) == 32);
 }
 
+__global__ void broadcast_k(int *values) {
+    if (threadIdx.x == 0) values[0] = 42;
+    __syncwarp();
+    values[threadIdx.x] = values[0];
+}
+CASE(value_is_written_over_itself) {
+    Device values(32);
+    broadcast_k<<<1, 32>>>(values);
+    REQUIRE(values.at(31) == 42);
+}
+
 struct Cache {
     void *block = nullptr;
     ~Cache() { cudaFree(block); }

@@ -82,6 +82,22 @@ pub struct Cell {
     pub read: Stamp,
 }
 
+impl Cell {
+    /// Records a write if it only repeats one that its block made before synchronising, which no reader can notice.
+    #[inline(always)]
+    pub fn absorb(&mut self, own: Stamp, value: u32) -> bool {
+        let is_repeat = (self.write.block, self.write.bytes(), self.value) == (own.block, own.bytes(), value)
+            && self.write.time != own.time
+            && own.strength() == Strength::Plain
+            && matches!(self.write.strength(), Strength::Plain | Strength::Agreed);
+        if is_repeat {
+            self.write = own;
+            self.write.agree();
+        }
+        is_repeat
+    }
+}
+
 /// Its methods take offsets within the page.
 #[derive(Default)]
 pub struct Page {

@@ -111,7 +111,11 @@ impl Watch<'_> {
             }
             for (word, bytes, value) in words(offset % PAGE, member.bytes, value).filter(|_| finds_races) {
                 let own = self.stamp(group.first_member + index as u32, lane, strength, bytes);
-                if let Some(clash) = page.cells.get_mut(word).and_then(|cell| self.write_cell(cell, own, value, calm)) {
+                // Not in shared memory, where a tile that is refilled too early often gets a test's constant again.
+                if let Some(cell) = page.cells.get_mut(word)
+                    && !cell.absorb(own, value)
+                    && let Some(clash) = self.write_cell(cell, own, value, calm)
+                {
                     self.report_race(group, member, lane, clash, &|| ("global", region.locate(address)));
                 }
             }
