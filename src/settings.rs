@@ -5,7 +5,7 @@ use std::ffi::OsString;
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, value_parser};
-use understudy_options::{Options, settings};
+use understudy_options::{Options, checks, settings};
 
 pub struct Settings {
     /// What the flags and the environment say together.
@@ -47,9 +47,15 @@ impl FromArgMatches for Settings {
             .map_err(|error| clap::Error::raw(ErrorKind::InvalidValue, error))?;
 
         // A program may change its working folder before the library reads the variable.
-        if let Some(dir) = &options.cache_dir {
-            variables.retain(|(variable, _)| *variable != "UNDERSTUDY_CACHE_DIR");
-            variables.push(("UNDERSTUDY_CACHE_DIR", dir.into()));
+        for (name, path) in [
+            ("UNDERSTUDY_CACHE_DIR", &options.cache_dir),
+            ("UNDERSTUDY_HIP_LIBRARY", &options.hip_library),
+            (checks::COVERAGE, &options.checks.coverage),
+            (checks::REPORT, &options.checks.report),
+            (checks::SUPPRESSIONS, &options.checks.suppressions),
+        ] {
+            variables.retain(|(variable, _)| path.is_none() || *variable != name);
+            variables.extend(path.iter().map(|path| (name, path.into())));
         }
         variables.retain(|(variable, _)| *variable != "UNDERSTUDY_COMPILER");
         let compiler = options.compiler.clone().map_or_else(env::current_exe, Ok)?;
