@@ -8,6 +8,7 @@ mod inline;
 mod interleave_locals;
 pub(crate) mod loops;
 pub mod nan;
+mod narrow;
 mod peephole;
 mod repeats;
 pub(crate) mod simplify;
@@ -51,6 +52,7 @@ const PIPELINE: &[(&str, Pass)] = &[
     ("Arm's NaNs", Pass::Either(&[Pass::Each(nan::run_for_arm), Pass::Whole(|_| ())])),
     ("probes", Pass::Whole(probes::run)),
     ("interleave locals", Pass::Either(&[Pass::Each(interleave_locals::run), Pass::Whole(|_| ())])),
+    ("narrow", Pass::Either(&[Pass::Each(narrow::run), Pass::Whole(|_| ())])),
     ("simplify", Pass::Each(simplify::run)),
     ("flatten", Pass::Each(flatten::run)),
     ("repeats", Pass::Each(repeats::run)),
