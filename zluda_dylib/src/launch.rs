@@ -37,7 +37,7 @@ pub unsafe fn read_arguments(
             require(pointers.is_null(), "the arguments are given in both ways")?;
             return packed_parameters(function, buffer);
         }
-        let info = function.view().info();
+        let info = function.info();
         let mut packed: Arc<[u8]> = std::iter::repeat_n(0, info.parameter_bytes as usize).collect();
         let bytes = Arc::make_mut(&mut packed);
         for (parameter, pointer) in info.parameters.iter().zip(slice(pointers, info.parameters.len())?) {

@@ -1,6 +1,7 @@
 //! A kernel on one GPU: compiled at its first launch with each shape of block, and launched with one packed argument.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::ffi::{CString, c_void};
 use std::fmt::Display;
 use std::sync::atomic::Ordering;
@@ -32,6 +33,8 @@ pub struct HipKernel {
     may_need_stack: bool,
     number: OnceLock<u32>,
     variants: Mutex<Vec<Arc<Variant>>>,
+    /// The first of them, which most launches want, and can have without the lock.
+    first: OnceLock<Arc<Variant>>,
 }
 
 impl Kernel for HipKernel {}
@@ -67,8 +70,15 @@ impl HipKernel {
     pub fn new(machine: &'static Machine, device: DeviceId, lowered: understudy_ir::Kernel) -> Result<Arc<Self>> {
         let moves_stack = lowered.entry().all_instructions().any(|inst| inst.op == understudy_ir::Op::SetStackTop);
         let may_need_stack = moves_stack || lowered.functions.len() > 1;
-        let kernel =
-            Self { machine, device, lowered, may_need_stack, number: OnceLock::new(), variants: Mutex::default() };
+        let kernel = Self {
+            machine,
+            device,
+            lowered,
+            may_need_stack,
+            number: OnceLock::new(),
+            variants: Mutex::default(),
+            first: OnceLock::new(),
+        };
         amd::check(&kernel.lowered).map_err(|why| kernel.cannot_run(why))?;
         Ok(Arc::new(kernel))
     }
@@ -82,9 +92,14 @@ impl HipKernel {
     }
 
     /// A cooperative launch gets code for the largest block, whose registers leave room for the promised residents.
-    fn variant(&self, launch: &Launch) -> Arc<Variant> {
+    fn variant(&self, launch: &Launch) -> Cow<'_, Arc<Variant>> {
         let (exact, stack_bytes) =
             (Shape::Exact(launch.block), if self.may_need_stack { launch.stack_bytes } else { 0 });
+        let suits =
+            |first: &&Arc<Variant>| !launch.cooperative && (first.shape, first.stack_bytes) == (exact, stack_bytes);
+        if let Some(first) = self.first.get().filter(suits) {
+            return Cow::Borrowed(first);
+        }
         let mut variants = self.variants.lock();
         let is_welcome = || {
             let others = variants.iter().filter(|variant| matches!(variant.shape, Shape::Exact(_)));
@@ -92,11 +107,12 @@ impl HipKernel {
         };
         let shape = if !launch.cooperative && is_welcome() { exact } else { Shape::loose(launch.block) };
         let known = variants.iter().find(|variant| (variant.shape, variant.stack_bytes) == (shape, stack_bytes));
-        known.cloned().unwrap_or_else(|| {
+        Cow::Owned(known.cloned().unwrap_or_else(|| {
             let variant = Arc::new(Variant { shape, stack_bytes, code: OnceLock::new() });
             variants.push(variant.clone());
+            self.first.get_or_init(|| variant.clone());
             variant
-        })
+        }))
     }
 
     /// Prefers the cache's code for a looser shape, which `understudy compile` leaves, to waiting for the compiler.
@@ -141,7 +157,7 @@ impl HipKernel {
         }
 
         let mut shared = (self.lowered.shared_bytes + launch.dynamic_shared).next_multiple_of(SHARED_GRANULE);
-        let (number, mut workspace) = (machine.launches.fetch_add(1, Ordering::Relaxed) + 1, None);
+        let mut workspace = None;
         let mut argument: SmallVec<[u8; 256]> = smallvec![0; (code.extras_start + 8 * code.extras.len()).max(8)];
         argument[..launch.params.len()].copy_from_slice(&launch.params);
         for (bytes, extra) in argument[code.extras_start..].chunks_exact_mut(8).zip(&code.extras) {
@@ -165,7 +181,7 @@ impl HipKernel {
                     unsafe { call!(runtime, hipMemsetD32Async(*place.insert(address), 0, 2, line.stream)) }?;
                     address
                 }
-                Extra::LaunchNumber => number,
+                Extra::LaunchNumber => machine.launches.fetch_add(1, Ordering::Relaxed) + 1,
                 Extra::TickLength => machine.devices[self.device.index()].tick_length,
             };
             bytes.copy_from_slice(&value.to_le_bytes());

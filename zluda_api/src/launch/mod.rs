@@ -105,7 +105,7 @@ impl KernelLaunch {
     pub(crate) fn command(&self) -> Result<Command> {
         let settings = self.function.context().settings();
         Ok(Command::Launch(Launch {
-            kernel: self.function.view().loaded()?.kernel.clone(),
+            kernel: self.function.loaded()?.kernel.clone(),
             grid: self.shape.grid,
             block: self.shape.block,
             dynamic_shared: self.shape.dynamic_shared,
@@ -122,7 +122,7 @@ impl KernelLaunch {
 
 /// Parameters that the program has packed itself. NVIDIA's driver refuses too many, even padding, but not too few.
 pub fn packed_parameters(function: &Function, bytes: &[u8]) -> Result<Arc<[u8]>> {
-    let needed = function.view().info().parameter_bytes as usize;
+    let needed = function.info().parameter_bytes as usize;
     let reason = || format!("the kernel takes {needed} bytes of parameters, not {}", bytes.len());
     let missing =
         needed.checked_sub(bytes.len()).ok_or_else(|| Error::new(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, reason()))?;

@@ -94,6 +94,14 @@ impl Function {
         &self.variables.addresses
     }
 
+    pub fn info(&self) -> &KernelInfo {
+        self.code.info(self.index)
+    }
+
+    pub(crate) fn loaded(&self) -> Result<&Loaded> {
+        self.code.load(self.index, self.context.device().id())
+    }
+
     pub fn view(&self) -> KernelView<'_> {
         let device = self.context.device();
         let inherited = self.library.as_ref().and_then(|all| all.lock().get(&(self.index, device.id())).copied());
