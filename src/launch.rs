@@ -16,7 +16,7 @@ use understudy_options::{Backend, clients};
 use crate::findings::{self, Journal};
 use crate::gpu_use::Tally;
 use crate::settings::Settings;
-use crate::{library, sys};
+use crate::{library, pytorch, sys};
 
 /// The statuses that `env` and `timeout` use, which programs seldom do.
 const OWN_FAILURE: u8 = 125;
@@ -136,6 +136,10 @@ fn variables(settings: &Settings) -> Result<Vec<(&'static str, OsString)>> {
     if options.backend != Backend::Nvidia {
         variables.extend(sys::build_variables(&dir));
         variables.extend(clients::variables(&dir, library::cache_root(options).as_deref(), |name| env::var_os(name)));
+    }
+    // Only there is device memory the host's.
+    if options.backend == Backend::Cpu {
+        variables.extend(pytorch::variable(&dir));
     }
     // A trace that only the environment names belongs to whoever set the variable, and is added to.
     let is_given = |variable| settings.variables.iter().any(|(name, _)| *name == variable);

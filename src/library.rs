@@ -14,7 +14,7 @@ use understudy_client::Cache;
 use understudy_options::message::say;
 use understudy_options::{Backend, Options};
 
-use crate::sys;
+use crate::{pytorch, sys};
 
 const COMMAND: &str = "understudy";
 pub const SMI: &str = "nvidia-smi";
@@ -170,7 +170,7 @@ fn is_ours(file: &[u8]) -> bool {
     memchr::memmem::find(file, b"UNDERSTUDY_ENGINE").is_some()
 }
 
-/// Has `place` put each library into `dir`, and adds the links, but for the names that are left out.
+/// Has `place` put each library into `dir`, and adds the Python files and the links, but for the names left out.
 fn fill(
     dir: &Path,
     command: &Path,
@@ -184,6 +184,10 @@ fn fill(
             .link_name
             .filter(|name| !left_out.contains(name))
             .map_or(Ok(()), |name| link(&dir.join(name), Path::new(library.name)))?;
+    }
+    for (path, text) in pytorch::files(dir) {
+        fs::create_dir_all(path.parent().unwrap_or(dir))?;
+        write_executable(&path, text.as_bytes())?;
     }
     if left_out.contains(&SMI) { Ok(()) } else { link(&dir.join(SMI), command) }
 }

@@ -16,6 +16,7 @@ mod launch;
 mod library;
 mod package;
 mod parallel;
+mod pytorch;
 mod settings;
 mod sys;
 

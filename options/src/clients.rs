@@ -37,6 +37,9 @@ const CLIENTS: &[Client] = &[
         // With line information its cubins keep their PTX.
         variables: &[("PYCUDA_DEFAULT_NVCC_FLAGS", Value::Text("-lineinfo")), ("PYCUDA_CACHE_DIR", Value::Cache)],
     },
+    // Extensions that it builds as it runs get their PTX from nvcc's shim.
+    Client { name: "torch", variables: &[("TORCH_EXTENSIONS_DIR", Value::Cache)] },
+    Client { name: "torch-inductor", variables: &[("TORCHINDUCTOR_CACHE_DIR", Value::Cache)] },
     Client {
         name: "triton",
         // It links a stub against the driver. Its cubins have line information unless the user turns that off.

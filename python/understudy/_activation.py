@@ -13,7 +13,7 @@ import sys
 import threading
 from pathlib import Path
 
-from . import _command, _loader
+from . import _command, _loader, torch
 from ._errors import ActivationError, TooLateError
 
 DRIVER = "libcuda.so.1"
@@ -49,6 +49,7 @@ def activate(**settings: object) -> None:
         else:
             _refuse_if_started(changes)
         os.environ.update(changes)
+        torch.enable()
 
 
 def _running_command() -> Path | None:

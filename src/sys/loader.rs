@@ -49,6 +49,11 @@ pub fn build_variables(dir: &Path) -> [Variable; 2] {
     [joined("PATH", &programs), joined("LIBRARY_PATH", &led_by("LIBRARY_PATH", bytes(dir)))]
 }
 
+/// The variable that makes Python look in `dir` first.
+pub fn python_variable(dir: &Path) -> Variable {
+    joined("PYTHONPATH", &led_by("PYTHONPATH", bytes(dir)))
+}
+
 fn bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
 }

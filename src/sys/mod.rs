@@ -10,7 +10,7 @@ use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
 
-pub use loader::{build_variables, loader_variables};
+pub use loader::{build_variables, loader_variables, python_variable};
 pub use process::{end_like, replace_process, supervise};
 pub use std::os::unix::fs::symlink;
 

@@ -80,7 +80,7 @@ fn an_installed_folder_can_be_moved_and_runs_programs_itself() {
     install(&first);
     install(&first);
     fs::rename(first, &moved).unwrap();
-    assert_eq!(fs::read_dir(&moved).unwrap().count(), 7);
+    assert_eq!(fs::read_dir(&moved).unwrap().count(), 8);
     assert_eq!(fs::read(moved.join("libcuda.so")).unwrap(), fs::read(library()).unwrap());
 
     let sample = Sample::named("vector_add");

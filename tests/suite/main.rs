@@ -18,6 +18,7 @@ mod memory;
 mod messages;
 mod packages;
 mod probes;
+mod pytorch;
 mod samples;
 mod sweeps;
 mod targets;

@@ -26,6 +26,8 @@ pub enum Client {
     NumbaCuda,
     Cupy,
     Triton,
+    Torch,
+    TorchNewest,
     CudaPython,
     Cudarc,
     Nncombinator,
@@ -116,6 +118,8 @@ impl Client {
             Self::NumbaCuda => python::NUMBA_CUDA.run(&session),
             Self::Cupy => python::CUPY.run(&session),
             Self::Triton => python::TRITON.run(&session),
+            Self::Torch => python::TORCH.run(&session),
+            Self::TorchNewest => python::TORCH_NEWEST.run(&session),
             Self::CudaPython => python::CUDA_PYTHON.run(&session),
             Self::Cudarc => rust::CUDARC.run(&session),
             Self::Nncombinator => rust::NNCOMBINATOR.run(&session),
@@ -138,7 +142,9 @@ pub fn cores() -> usize {
 pub fn slices(library: &Path) -> Result<()> {
     let plan = Plan { library, extent: Extent::Slice, resume: false, jobs: 1 };
     // singe-npp takes minutes to build. The sample `image_workspace` makes the same calls.
-    let sliced = Client::value_variants().iter().filter(|client| !matches!(client, Client::SingeNpp));
+    // PyTorch is gigabytes to install.
+    let is_left_out = |client: &Client| matches!(client, Client::SingeNpp | Client::Torch | Client::TorchNewest);
+    let sliced = Client::value_variants().iter().filter(|client| !is_left_out(client));
     let waiting = std::sync::Mutex::new(sliced);
     let next = || waiting.lock().expect("no holder panics").next();
     let work = || std::iter::from_fn(next).map(|client| client.run(plan)).collect::<Vec<_>>();

@@ -44,6 +44,8 @@ enum Toolkit {
 enum Tests {
     /// In the client's folder of `tests/clients`.
     Ours,
+    /// In that of another client.
+    Borrowed(&'static str),
     /// In this folder of the installed package.
     Installed(&'static str),
     /// These parts of the package's source archive.
@@ -98,6 +100,10 @@ pub const PYCUDA: Suite = Suite {
 
 pub const TRITON: Suite = Suite { environment: "triton", ..CUDA_PYTHON };
 
+pub const TORCH: Suite = Suite { environment: "torch", ..CUDA_PYTHON };
+
+pub const TORCH_NEWEST: Suite = Suite { environment: "torch-newest", tests: Tests::Borrowed("torch"), ..TORCH };
+
 pub const CUDA_PYTHON: Suite = Suite {
     environment: "numba-cuda",
     toolkit: Toolkit::Own,
@@ -113,6 +119,7 @@ impl Suite {
         let environment = Environment::ensure(self.environment, |environment| self.complete(environment, session))?;
         let root = match self.tests {
             Tests::Ours => session.sources.clone(),
+            Tests::Borrowed(client) => session.sources.with_file_name(client),
             Tests::Installed(folder) => environment.packages()?.join(folder),
             Tests::Archived { .. } => environment.0.join("source"),
         };

@@ -1,0 +1,160 @@
+"""Shows CUDA tensors to CPU code, for the length of one operator, and brings its results to the device.
+
+Device memory is host memory, so a CPU tensor can simply lie on a CUDA tensor's bytes. Under `--check` it cannot: the
+host is then barred from device addresses, and the checker must see every write to know what is set. So there the bytes
+travel through the driver's copies.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import threading
+
+import torch
+from torch import Tensor
+
+CPU = torch.device("cpu")
+# From here on a copy is worth spreading over PyTorch's threads.
+PARALLEL_BYTES = 1 << 20
+BOUNCE_BYTES = 4 << 20
+CU_MEM_ATTACH_GLOBAL = 1
+
+_storage_at = torch._C._construct_storage_from_data_pointer
+_streams: dict[tuple[int, int], torch.cuda.Stream] = {}
+_bounce_lock = threading.Lock()
+
+
+def is_checked() -> bool:
+    """Whether the driver runs with `--check`, which `--report` implies."""
+    kinds = os.environ.get("UNDERSTUDY_CHECK", "").strip().lower()
+    return kinds not in ("off", "0") if kinds else bool(os.environ.get("UNDERSTUDY_REPORT"))
+
+
+def wait_for_stream(device: int) -> None:
+    key = device, torch._C._cuda_getCurrentRawStream(device)
+    if key not in _streams:
+        _streams[key] = torch.cuda.current_stream(device)
+    _streams[key].synchronize()
+
+
+def _reach(tensor: Tensor) -> int:
+    """How many bytes lie from its first element to the end of its last."""
+    if tensor.is_contiguous() or tensor.numel() == 0:
+        return int(tensor.nbytes)
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+    return int((last + 1) * tensor.element_size())
+
+
+class InPlace:
+    """Tensors that share a storage on the device share one on the host, so that PyTorch sees their overlaps."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.storages: dict[int, torch.UntypedStorage] = {}
+        # By the identity of the CUDA tensor: it, and what stands for it.
+        self.shown: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def show(self, tensor: Tensor) -> Tensor:
+        if pair := self.shown.get(id(tensor)):
+            return pair[1]
+        if tensor.layout is not torch.strided:
+            host = tensor.cpu()
+        elif tensor.numel() == 0:
+            # It has memory of its own, into which an operator can let it grow.
+            host = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=CPU)
+        else:
+            host = torch.empty(0, dtype=tensor.dtype, device=CPU)
+            host.set_(self.storage_for(tensor), tensor.storage_offset(), tensor.shape, tensor.stride())
+        if tensor.is_conj():
+            torch._C._set_conj(host, True)
+        if tensor.is_neg():
+            torch._C._set_neg(host, True)
+        self.shown[id(tensor)] = tensor, host
+        return host
+
+    def storage_for(self, tensor: Tensor) -> torch.UntypedStorage:
+        storage = tensor.untyped_storage()
+        address = storage.data_ptr()
+        if address not in self.storages:
+            self.storages[address] = _storage_at(address, CPU, storage.nbytes())
+        return self.storages[address]
+
+    def finish(self, written: list[Tensor]) -> None:
+        """Gives each written tensor the shape and the values that the operator has left in its stand-in."""
+        for tensor in written:
+            host = self.shown[id(tensor)][1]
+            if host.layout is not torch.strided:
+                values = self.adopt(host)
+                tensor.zero_().resize_as_sparse_(values).copy_(values)
+                continue
+            if host.shape != tensor.shape or host.stride() != tensor.stride():
+                tensor.resize_(_reach(host) // host.element_size()).as_strided_(host.shape, host.stride())
+            if host.data_ptr() != tensor.data_ptr():
+                self.upload(tensor.data_ptr(), host.data_ptr(), _reach(host))
+
+    def adopt(self, host: Tensor) -> Tensor:
+        """A new CUDA tensor with the layout and the values of a result."""
+        if host.layout is not torch.strided:
+            return host.to(self.device)
+        if host.is_conj() or host.is_neg():
+            host = host.resolve_conj().resolve_neg()
+        tensor = torch.empty_strided(host.shape, host.stride(), dtype=host.dtype, device=self.device)
+        self.upload(tensor.data_ptr(), host.data_ptr(), _reach(host))
+        return tensor
+
+    def upload(self, to: int, source: int, count: int) -> None:
+        if count < PARALLEL_BYTES:
+            ctypes.memmove(to, source, count)
+        else:
+            _storage_at(to, CPU, count).copy_(_storage_at(source, CPU, count))
+
+
+class Copied(InPlace):
+    """Only the bytes within each tensor's reach are copied: another stream may be using the rest of its storage."""
+
+    def storage_for(self, tensor: Tensor) -> torch.UntypedStorage:
+        storage = tensor.untyped_storage()
+        address = storage.data_ptr()
+        if address not in self.storages:
+            self.storages[address] = torch.UntypedStorage(storage.nbytes(), device=CPU)
+        start, count = tensor.data_ptr(), _reach(tensor)
+        self.download(self.storages[address].data_ptr() + start - address, start, count)
+        return self.storages[address]
+
+    def upload(self, to: int, source: int, count: int) -> None:
+        if count:
+            with torch.cuda.device(self.device):
+                self.copy(to, source, count)
+
+    def download(self, to: int, source: int, count: int) -> None:
+        """By way of managed memory. A copy to the host of unset bytes is a finding, and outputs start out unset."""
+        with _bounce_lock, torch.cuda.device(self.device):
+            wait_for_stream(self.device.index)
+            for done in range(0, count, BOUNCE_BYTES):
+                part = min(BOUNCE_BYTES, count - done)
+                self.copy(_bounce(), source + done, part)
+                ctypes.memmove(to + done, _bounce(), part)
+
+    def copy(self, to: int, source: int, count: int) -> None:
+        stream = torch._C._cuda_getCurrentRawStream(self.device.index)
+        _call("cuMemcpyAsync", *map(ctypes.c_void_p, (to, source, count, stream)))
+        wait_for_stream(self.device.index)
+
+
+@functools.cache
+def _bounce() -> int:
+    address = ctypes.c_size_t()
+    _call("cuMemAllocManaged", ctypes.byref(address), ctypes.c_size_t(BOUNCE_BYTES), CU_MEM_ATTACH_GLOBAL)
+    return address.value
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def _call(name: str, *arguments: object) -> None:
+    if code := getattr(_driver(), name)(*arguments):
+        raise RuntimeError(f"understudy: {name} gave CUDA error {code} for the memory of a tensor")

@@ -1,0 +1,52 @@
+"""Computes in single precision what the CPU lacks, or is slow at, in a narrower type. A GPU sums in it too."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+WIDER = {
+    torch.float16: torch.float32,
+    torch.bfloat16: torch.float32,
+    torch.float8_e4m3fn: torch.float32,
+    torch.float8_e5m2: torch.float32,
+    torch.complex32: torch.complex64,
+}
+# How PyTorch says that a type has no code on the CPU.
+LACK = re.compile(r"(not implemented for '|Unsupported dtype |tensors of type: )(Half|BFloat16|ComplexHalf|Float8)")
+# Without the newest instructions, these take tens of times as long in a narrow type.
+PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "convolution", "convolution_backward"}
+
+
+def map_tensors(change: Callable[[Tensor], object], value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return change(value)
+    if type(value) in (list, tuple):
+        return type(value)([map_tensors(change, item) for item in value])
+    return value
+
+
+def call_widened(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any], written: list[Tensor]) -> Any:
+    wide: dict[int, Tensor] = {}
+    narrower: dict[torch.dtype, torch.dtype] = {}
+
+    def widen(tensor: Tensor) -> Tensor:
+        if tensor.dtype not in WIDER:
+            return tensor
+        if id(tensor) not in wide:
+            narrower.setdefault(WIDER[tensor.dtype], tensor.dtype)
+            wide[id(tensor)] = tensor.to(WIDER[tensor.dtype])
+        return wide[id(tensor)]
+
+    result = function(*map_tensors(widen, args), **{name: map_tensors(widen, it) for name, it in kwargs.items()})
+    for tensor in written:
+        if (values := wide.get(id(tensor))) is not None:
+            (tensor if tensor.shape == values.shape else tensor.resize_(values.shape)).copy_(values)
+    if torch.float32 in narrower or torch.complex64 in narrower:
+        # A transform goes from real to complex, or back.
+        narrower = {torch.float32: torch.float16, torch.complex64: torch.complex32} | narrower
+    return map_tensors(lambda tensor: tensor.to(narrower.get(tensor.dtype, tensor.dtype)), result)
