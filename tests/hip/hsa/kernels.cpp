@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <map>
+#include <unistd.h>
 
 namespace {
 
@@ -88,8 +89,10 @@ void dispatch(const hsa_kernel_dispatch_packet_t &packet) {
     static auto run = reinterpret_cast<Run *>(dlsym(dlopen(library, RTLD_NOW), "stand_in_dispatch"));
     Sides block = {packet.workgroup_size_x, packet.workgroup_size_y, packet.workgroup_size_z};
     Sides grid = {packet.grid_size_x / block[0], packet.grid_size_y / block[1], packet.grid_size_z / block[2]};
-    // After a fault, so does AMD's runtime.
-    if (!run(symbol.c_str(), grid, block, packet.group_segment_size, packet.kernarg_address)) abort();
+    if (run(symbol.c_str(), grid, block, packet.group_segment_size, packet.kernarg_address)) return;
+    // AMD's runtime aborts after a fault. The delay lets the launch return first, so that tests see one outcome.
+    sleep(2);
+    abort();
 }
 
 hsa_status_t hsa_code_object_reader_create_from_memory(const void *start, size_t size, hsa_code_object_reader_t *reader) {
