@@ -237,6 +237,16 @@ impl<'f> Builder<'f> {
         }
     }
 
+    /// Has `body` run only if `condition` holds, and goes on in a new block.
+    pub fn when(&mut self, condition: Value, body: impl FnOnce(&mut Self)) {
+        let (inside, after) = (self.new_block(), self.new_block());
+        self.branch(condition, inside, after);
+        self.block = inside;
+        body(self);
+        self.jump(after);
+        self.block = after;
+    }
+
     /// Traps if `condition` holds, and otherwise goes on in a new block.
     pub fn trap_if(&mut self, condition: Value, trap: Trap) {
         let (bad, good) = (self.new_block(), self.new_block());

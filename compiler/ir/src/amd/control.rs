@@ -34,15 +34,6 @@ impl Builder<'_> {
         self.set(variable, new);
     }
 
-    pub(super) fn when(&mut self, condition: Value, body: impl FnOnce(&mut Self)) {
-        let (inside, after) = (self.new_block(), self.new_block());
-        self.branch(condition, inside, after);
-        self.block = inside;
-        body(self);
-        self.jump(after);
-        self.block = after;
-    }
-
     pub(super) fn unless(&mut self, condition: Value, body: impl FnOnce(&mut Self)) {
         let opposite = self.not(condition);
         self.when(opposite, body);

@@ -131,7 +131,7 @@ impl Prober<'_> {
             group.add(Member { offset: 0, bytes: TILE_LINE, whole: (0, load.alignment.into()), line: inst.line });
             let lane = builder.special(Special::Lane);
             let gives_line = builder.compare_imm(Compare::LtU, lane, 8 * (inst.results.len() - first) as u64);
-            only_if(builder, gives_line, |builder| self.access(builder, Gathered { group, root, values: Vec::new() }));
+            builder.when(gives_line, |builder| self.access(builder, Gathered { group, root, values: Vec::new() }));
         }
         if self.notes.wanted.events {
             let all = builder.constant(Type::B32, u64::MAX);
@@ -147,7 +147,7 @@ impl Prober<'_> {
         if group.space == Space::Local || (group.space == Space::Shared && !wanted.events) {
             // Only the bounds are of interest, and those are cheap to test here.
             if let Some(strays) = wanted.bounds.then(|| may_stray(builder, &group, root)).flatten() {
-                only_if(builder, strays, |builder| self.emit(builder, Probe::Access(group), &[root]));
+                builder.when(strays, |builder| self.emit(builder, Probe::Access(group), &[root]));
             }
             return;
         }
@@ -182,15 +182,6 @@ fn may_stray(builder: &mut Builder, group: &Group, root: Value) -> Option<Value>
     let starts = builder.binary_imm(Binary::MaxS, room, 0);
     let first = builder.add_imm(root, (least - i64::from(*start)) as u64);
     Some(builder.compare(Compare::GeU, first, starts))
-}
-
-fn only_if(builder: &mut Builder, condition: Value, body: impl FnOnce(&mut Builder)) {
-    let (inside, after) = (builder.new_block(), builder.new_block());
-    builder.branch(condition, inside, after);
-    builder.block = inside;
-    body(builder);
-    builder.jump(after);
-    builder.block = after;
 }
 
 /// How many of the first arguments are addresses that may be disguised.
