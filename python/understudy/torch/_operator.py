@@ -43,7 +43,7 @@ class Operator:
         self.operator = find(name)
         self.function = twin or self.operator._op
         self.may_mix = self.base in MIXING or self.base.startswith(MIXING_FAMILIES)
-        self.is_product = self.base in _precision.PRODUCTS and not twin
+        self.widens = self.base in _precision.PRODUCTS | _precision.ACCUMULATIONS and not twin
 
         schema = self.operator._schema
         self.names = [argument.name for argument in schema.arguments]
@@ -99,7 +99,7 @@ class Operator:
         shown = [map_tensors(show, value) for value in given.values()]
         args, kwargs = shown[:positional], dict(zip(list(given)[positional:], shown[positional:]))
         written = _tensors_in([given.get(name) for name in self.written])
-        if self.is_product and args[0].dtype in _precision.WIDER and _have_one_type(_tensors_in(shown)):
+        if self.widens and args[0].dtype in _precision.WIDER and not given.get("dtype") and _have_one_type(shown):
             result = _precision.call_widened(self.function, args, kwargs, map_tensors(show, written))
         else:
             try:
@@ -134,8 +134,9 @@ def _tensors_in(values: Any) -> list[Tensor]:
     return tensors
 
 
-def _have_one_type(tensors: list[Tensor]) -> bool:
-    return len({tensor.dtype for tensor in tensors}) == 1
+def _have_one_type(values: list[Any]) -> bool:
+    """Indices do not count."""
+    return len({tensor.dtype for tensor in _tensors_in(values)} - {torch.int32, torch.int64}) == 1
 
 
 def _stray(tensors: list[Tensor], device: torch.device) -> torch.device | None:

@@ -1,4 +1,4 @@
-"""Computes in single precision what the CPU lacks, or is slow at, in a narrower type. A GPU sums in it too."""
+"""Computes in single precision what the CPU lacks, or does slowly or coarsely, in a narrower type, as a GPU does."""
 
 from __future__ import annotations
 
@@ -20,6 +20,16 @@ WIDER = {
 LACK = re.compile(r"(not implemented for '|Unsupported dtype |tensors of type: )(Half|BFloat16|ComplexHalf|Float8)")
 # Without the newest instructions, these take tens of times as long in a narrow type.
 PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "convolution", "convolution_backward"}
+# The CPU rounds each partial result of these to the narrow type.
+ACCUMULATIONS = {
+    "prod",
+    "col2im",
+    "avg_pool2d_backward",
+    "avg_pool3d_backward",
+    "embedding_dense_backward",
+    "_embedding_bag_backward",
+    "_embedding_bag_dense_backward",
+}
 
 
 def map_tensors(change: Callable[[Tensor], object], value: Any) -> Any:

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from . import _attention
 from ._operator import find
+from ._precision import WIDER
 
 aten = torch.ops.aten
 
@@ -38,7 +39,26 @@ def _histc(self: Tensor, *args: float) -> Tensor:
     return torch.histc(self, *args) if self.is_floating_point() else torch.histc(self.double(), *args).to(self.dtype)
 
 
+def _widened(*tensors: Tensor | None) -> list[Any]:
+    return [it if it is None else it.to(WIDER.get(it.dtype, it.dtype)) for it in tensors]
+
+
+def _layer_norm(input: Tensor, shape: list[int], weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
+    """A GPU keeps the statistics in single precision."""
+    wide, *parameters = _widened(input, weight, bias)
+    output, mean, rstd = aten.native_layer_norm(wide, shape, *parameters, eps)
+    return output.to(input.dtype), mean, rstd
+
+
+def _layer_norm_backward(grad_out: Tensor, input: Tensor, shape: list[int], *rest: Any) -> Any:
+    mean, rstd, weight, bias, mask = rest
+    grads = aten.native_layer_norm_backward(*_widened(grad_out, input), shape, *_widened(mean, rstd, weight, bias), mask)
+    return tuple(grad if grad is None else grad.to(of.dtype) for grad, of in zip(grads, (input, weight, bias)))
+
+
 ON_HOST: dict[str, Callable[..., Any]] = {
+    "native_layer_norm": _layer_norm,
+    "native_layer_norm_backward": _layer_norm_backward,
     "histc": _histc,
     **{name: functools.partial(_softmax, name) for name in ("_softmax", "_log_softmax")},
     **{

@@ -129,3 +129,34 @@ print(x, (x.to("cuda:0", torch.float32) + 1).sum())"""
     variables = os.environ | {"UNDERSTUDY_DEVICES": "2"}
     run = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True)
     assert (run.stdout, run.stderr) == ("tensor([0, 2, 4, 6], device='cuda:1') tensor(16., device='cuda:0')\n", "")
+
+
+def narrow_sums():
+    functional = torch.nn.functional
+
+    def indices(like):
+        return torch.arange(2048, device=like.device) % 4
+
+    return {
+        "layer_norm": (lambda x, w, b: functional.layer_norm(x, (64,), w, b), [(2048, 64), (64,), (64,)]),
+        "embedding": (lambda w: functional.embedding(indices(w), w), [(4, 64)]),
+        "embedding_bag": (lambda w: functional.embedding_bag(indices(w).view(4, -1), w, mode="sum"), [(4, 64)]),
+        "prod": (lambda x: (x.float() * 0.01 + 1).bfloat16().to(x.dtype).prod(0), [(256, 64)]),
+        "avg_pool": (lambda x: functional.avg_pool2d(x, 16, 1), [(2, 4, 32, 32)]),
+        "fold": (lambda x: functional.fold(x, (24, 24), 12), [(1, 144, 169)]),
+    }
+
+
+@pytest.mark.parametrize("name", narrow_sums())
+def test_long_sums_in_a_narrow_type_are_rounded_once(name):
+    function, shapes = narrow_sums()[name]
+    torch.manual_seed(0)
+    inputs, results = [torch.randn(shape).bfloat16() for shape in shapes], []
+    for device, dtype in [("cuda", torch.bfloat16), ("cpu", torch.float64)]:
+        leaves = [it.to(device, dtype).requires_grad_() for it in inputs]
+        output = function(*leaves)
+        torch.manual_seed(1)
+        output.backward(torch.randn(output.shape).bfloat16().to(device, dtype))
+        results.append([it.cpu().double() for it in (output, *(leaf.grad for leaf in leaves))])
+    for narrow, exact in zip(*results):
+        assert_close(narrow, exact, rtol=0, atol=exact.abs().max().item() / 64)
