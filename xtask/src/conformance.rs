@@ -33,12 +33,16 @@ pub struct Arguments {
     /// Keep a client's caches and outcomes from the last run, and run only what failed or was not reached
     #[arg(long)]
     resume: bool,
+    /// Run a client's tests under --check, and list the findings in findings.sarif beside their log
+    #[arg(long)]
+    check: bool,
 }
 
-pub fn run(Arguments { areas, library, record, slice, sample, resume }: Arguments) -> Result<()> {
+pub fn run(Arguments { areas, library, record, slice, sample, resume, check }: Arguments) -> Result<()> {
     let clients: Vec<_> = areas.iter().filter_map(|name| Client::from_str(name, false).ok()).collect();
     if clients.is_empty() {
-        ensure!(!slice && sample.is_none() && !resume, "--slice, --sample and --resume need the name of a client");
+        let is_for_clients = slice || sample.is_some() || resume || check;
+        ensure!(!is_for_clients, "--slice, --sample, --resume and --check need the name of a client");
         return run_areas(areas, library, record);
     }
     ensure!(clients.len() == areas.len() && !record, "clients do not go with areas, or with --record");
@@ -48,7 +52,7 @@ pub fn run(Arguments { areas, library, record, slice, sample, resume }: Argument
     };
     ensure!(library.is_file(), "{} is not a file", library.display());
     let extent = if slice { Extent::Slice } else { sample.map_or(Extent::Whole, Extent::Sample) };
-    let plan = Plan { library: &library, extent, resume, jobs: clients::cores() };
+    let plan = Plan { library: &library, extent, resume, check, jobs: clients::cores() };
     clients.into_iter().try_for_each(|client| client.run(plan))
 }
 

@@ -51,6 +51,8 @@ pub struct Plan<'a> {
     pub extent: Extent,
     /// Keep the last run's caches, and run only what it did not settle.
     pub resume: bool,
+    /// Run under `--check`. Findings fail no test, since suites have bugs of their own.
+    pub check: bool,
     /// How many tests run at once.
     pub jobs: usize,
 }
@@ -84,6 +86,9 @@ impl Session<'_> {
         let understudy = self.plan.library.with_file_name("understudy");
         let mut command = Command::new(if understudy.exists() { understudy.as_os_str() } else { program.as_ref() });
         with_test_settings(&mut command).env("UNDERSTUDY_CACHE_DIR", self.dir.join("cache"));
+        if self.plan.check {
+            command.env("UNDERSTUDY_REPORT", self.dir.join("findings.sarif"));
+        }
         if understudy.exists() {
             command.args(["run", "--"]).arg(program);
         } else {
@@ -140,7 +145,7 @@ pub fn cores() -> usize {
 
 /// Runs a slice of every client, one to a core: installing and collecting take as long as testing, on one core each.
 pub fn slices(library: &Path) -> Result<()> {
-    let plan = Plan { library, extent: Extent::Slice, resume: false, jobs: 1 };
+    let plan = Plan { library, extent: Extent::Slice, resume: false, check: false, jobs: 1 };
     // singe-npp takes minutes to build. The sample `image_workspace` makes the same calls.
     // PyTorch is gigabytes to install.
     let is_left_out = |client: &Client| matches!(client, Client::SingeNpp | Client::Torch | Client::TorchNewest);
