@@ -163,6 +163,20 @@ CASE(value_is_written_over_itself) {
     REQUIRE(values.at(31) == 42);
 }
 
+__global__ void any_k(int *values) {
+    __shared__ int found;
+    if (threadIdx.x == 0) found = 0;
+    __syncthreads();
+    if (values[threadIdx.x] % 32 == 0) found = 7;
+    __syncthreads();
+    values[threadIdx.x] = found;
+}
+CASE(warps_raise_one_flag) {
+    Device values(128);
+    any_k<<<1, 128>>>(values);
+    REQUIRE(values.at(0) == 7);
+}
+
 struct Cache {
     void *block = nullptr;
     ~Cache() { cudaFree(block); }

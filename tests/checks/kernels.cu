@@ -27,6 +27,16 @@ CASE(read_before_start) {
     REQUIRE(out.at(63) == 1);
 }
 
+__global__ void rows_k(int *values, int rows) {
+#pragma unroll 1
+    for (int row = 0; row < rows; row++) values[row * 32 + T] = row; // last_trip_past_end: out-of-bounds
+}
+CASE(last_trip_past_end) {
+    Device values(8 * 32 - bug);
+    rows_k<<<1, 32>>>(values, 8);
+    REQUIRE(values.at(255) == 7);
+}
+
 KERNEL terminate_k(char *text, int length) {
     text[BUG ? length : length - 1] = 0; // one_byte_over: out-of-bounds
 }
@@ -286,6 +296,18 @@ CASE(unset_shared_halo) {
     REQUIRE(out.at(0) == 2);
 }
 
+KERNEL late_block_k(int *out) {
+    __shared__ int tile[64];
+    if (!BUG || blockIdx.x < 63) tile[T] = T;
+    __syncthreads();
+    out[I] = tile[63 - T]; // unset_in_last_block: uninitialised-read
+}
+CASE(unset_in_last_block) {
+    Device out(64 * 64);
+    LAUNCH(late_block_k, 64, 64)(out);
+    REQUIRE(out.at(63 * 64) == 63);
+}
+
 // Races
 
 KERNEL reverse_k(int *values) {
@@ -385,6 +407,16 @@ CASE(shift_in_place) {
     Device in(129), out(128);
     shift_k<<<2, 64>>>(in, bug ? in : out);
     REQUIRE(out.at(0) == 2);
+}
+
+KERNEL many_readers_k(int *table, int *out) {
+    out[I] = table[T];
+    if (BUG && blockIdx.x == gridDim.x - 1) table[T] = 0; // write_after_many_readers: data-race
+}
+CASE(write_after_many_readers) {
+    Device table(64), out(64 * 64);
+    LAUNCH(many_readers_k, 64, 64)(table, out);
+    REQUIRE(out.at(64 * 64 - 1) == 64);
 }
 
 KERNEL index_k(int *out) {

@@ -123,9 +123,9 @@ impl Checker {
         Some(wanted).filter(|&wanted| self.sees_kernels && (wanted != Wanted::default() || self.debugs_kernels))
     }
 
-    /// Whether kernels must run under the lane scheduler.
+    /// Whether blocks and warps are to run in an order that compiled code does not choose.
     pub fn needs_general_form(&self) -> bool {
-        self.schedule.is_some() || self.probes().is_some_and(|wanted| wanted.events)
+        self.schedule.is_some()
     }
 
     /// Counts an allocation, and says whether it is the one that is to fail.

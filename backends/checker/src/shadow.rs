@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -114,15 +115,30 @@ impl Page {
         self.set.get((offset / 64) as usize).map_or(0, |bits| bits >> (offset % 64))
     }
 
+    /// Marks the bytes of an aligned access.
     #[inline(always)]
+    pub fn mark_access(&mut self, offset: u64, bytes: u32) {
+        match self.set.get_mut((offset / 64) as usize) {
+            Some(bits) => *bits |= ((1 << bytes) - 1) << (offset % 64),
+            None => self.mark(offset..offset + u64::from(bytes)),
+        }
+    }
+
+    #[inline(never)]
     pub fn mark(&mut self, range: Range<u64>) {
         if self.set.is_empty() {
             self.set = vec![0; (PAGE / 64) as usize].into();
         }
         for (word, bits) in pieces(range, 64) {
-            self.set[word as usize] |= u64::MAX >> (64 - (bits.end - bits.start)) << bits.start;
+            self.set[word as usize] |= bits_of(bits);
         }
     }
+}
+
+/// A word that has the bits of a range which is not empty.
+#[inline(always)]
+fn bits_of(range: Range<u64>) -> u64 {
+    u64::MAX >> (64 - (range.end - range.start)) << range.start
 }
 
 /// Cuts a range at the multiples of `unit`. Gives the number of each unit, and the part of it.
@@ -133,8 +149,48 @@ pub fn pieces(range: Range<u64>, unit: u64) -> impl Iterator<Item = (u64, Range<
     units.map(move |it| (it, start.saturating_sub(it * unit)..(end - it * unit).min(unit)))
 }
 
+/// The words of a page at which further plain reads by one launch can show nothing, and need leave no stamp.
+///
+/// It is changed under the page's lock and read without. A stale answer can only hide a race.
+#[derive(Default)]
+pub struct Settled {
+    /// Its number, which is never 0.
+    launch: AtomicU64,
+    words: [AtomicU64; (PAGE / WORD / 64) as usize],
+}
+
+impl Settled {
+    #[inline(always)]
+    pub fn add(&self, launch: u64, word: usize) {
+        if self.launch.load(Ordering::Relaxed) != launch {
+            self.words.iter().for_each(|bits| bits.store(0, Ordering::Relaxed));
+            self.launch.store(launch, Ordering::Release);
+        }
+        let bits = &self.words[word / 64];
+        bits.store(bits.load(Ordering::Relaxed) | 1 << (word % 64), Ordering::Relaxed);
+    }
+
+    /// Whether no launch has ever settled a word.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.launch.load(Ordering::Relaxed) == 0
+    }
+
+    #[inline(always)]
+    pub fn remove(&self, word: usize) {
+        let bits = &self.words[word / 64];
+        bits.store(bits.load(Ordering::Relaxed) & !(1 << (word % 64)), Ordering::Relaxed);
+    }
+}
+
+#[derive(Default)]
+struct Slot {
+    page: Mutex<Page>,
+    settled: Settled,
+}
+
 /// Pages that are made together, when the first of them is needed.
-type Chunk = OnceLock<Box<[Mutex<Page>]>>;
+type Chunk = OnceLock<Box<[Slot]>>;
 
 /// Its methods take offsets within the allocation.
 pub struct Shadow {
@@ -148,19 +204,36 @@ impl Shadow {
     }
 
     #[inline]
-    pub fn page(&self, number: u64) -> MutexGuard<'_, Page> {
-        let new = || (0..self.bytes.div_ceil(PAGE).min(PAGES_PER_CHUNK)).map(|_| Mutex::default()).collect();
-        self.chunks[(number / PAGES_PER_CHUNK) as usize].get_or_init(new)[(number % PAGES_PER_CHUNK) as usize].lock()
+    fn slot(&self, number: u64) -> &Slot {
+        let new = || (0..self.bytes.div_ceil(PAGE).min(PAGES_PER_CHUNK)).map(|_| Slot::default()).collect();
+        &self.chunks[(number / PAGES_PER_CHUNK) as usize].get_or_init(new)[(number % PAGES_PER_CHUNK) as usize]
     }
 
-    /// A page that has its cells.
     #[inline]
-    pub fn page_with_cells(&self, number: u64) -> MutexGuard<'_, Page> {
-        let mut page = self.page(number);
-        if page.cells.is_empty() {
+    pub fn page(&self, number: u64) -> MutexGuard<'_, Page> {
+        self.slot(number).page.lock()
+    }
+
+    /// Whether every word that has a byte in `range` is [`Settled`] for the launch with this number.
+    #[inline(always)]
+    pub fn is_settled(&self, launch: u64, range: Range<u64>) -> bool {
+        const PER_PAGE: u64 = PAGE / WORD / 64;
+        pieces(range.start / WORD..range.end.div_ceil(WORD), 64).all(|(unit, part)| {
+            let (settled, wanted) = (&self.slot(unit / PER_PAGE).settled, bits_of(part));
+            settled.launch.load(Ordering::Acquire) == launch
+                && settled.words[(unit % PER_PAGE) as usize].load(Ordering::Relaxed) & wanted == wanted
+        })
+    }
+
+    /// Locks a page for a kernel, whose accesses may need its cells.
+    #[inline]
+    pub fn open(&self, number: u64, with_cells: bool) -> (MutexGuard<'_, Page>, &Settled) {
+        let slot = self.slot(number);
+        let mut page = slot.page.lock();
+        if with_cells && page.cells.is_empty() {
             page.cells = vec![Cell::default(); (self.bytes - number * PAGE).min(PAGE).div_ceil(WORD) as usize].into();
         }
-        page
+        (page, &slot.settled)
     }
 
     pub fn mark(&self, range: Range<u64>) {
@@ -188,7 +261,7 @@ impl Shadow {
     }
 
     pub fn clear(&self) {
-        self.chunks.iter().filter_map(OnceLock::get).flatten().for_each(|page| *page.lock() = Page::default());
+        self.chunks.iter().filter_map(OnceLock::get).flatten().for_each(|slot| *slot.page.lock() = Page::default());
     }
 }
 
@@ -202,5 +275,17 @@ mod tests {
         [3..70, 128..192, PAGE - 1..2 * PAGE + 1, 9..9].into_iter().for_each(|range| shadow.mark(range));
         assert_eq!(shadow.unset(1..3 * PAGE + 5), [1..3, 70..128, 192..PAGE - 1, 2 * PAGE + 1..3 * PAGE + 5]);
         assert_eq!(shadow.unset(4..60), []);
+    }
+
+    #[test]
+    fn words_are_settled_for_one_launch_at_a_time() {
+        let shadow = Shadow::new(2 * PAGE);
+        (1020..1030).for_each(|word| shadow.slot(word / 1024).settled.add(7, word as usize % 1024));
+        let are_settled = |launch| [4080..4120, 4079..4084, 4117..4121].map(|range| shadow.is_settled(launch, range));
+        assert_eq!([are_settled(7), are_settled(8)], [[true, false, false], [false; 3]]);
+        shadow.slot(1).settled.remove(2);
+        assert_eq!([4080..4104, 4080..4105].map(|range| shadow.is_settled(7, range)), [true, false]);
+        shadow.slot(0).settled.add(8, 0);
+        assert!(!shadow.is_settled(7, 4080..4084) && !shadow.is_settled(8, 4080..4084));
     }
 }

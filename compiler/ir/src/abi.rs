@@ -54,6 +54,8 @@ pub struct Context {
     pub local: u64,
     /// Where values wait between blocks: the running warp's, but all warps' for [`FAST_ENTRY`].
     pub frame: u64,
+    /// For a kernel with probes, a [`Clearance`](crate::probes::Clearance) for each.
+    pub clearances: u64,
     pub grid_size: [u32; 3],
     pub block_size: [u32; 3],
     pub block_index: [u32; 3],

@@ -29,6 +29,8 @@ pub struct Kernel {
     pub needs_stack: bool,
     /// Whether it must run with the CPU treating subnormal operands and results as zero. Set by `prepare`.
     pub flushes: bool,
+    /// Whether its probes must see every wait, which only the scheduler can show them. Set by `prepare`.
+    pub is_watched: bool,
     /// What its probes mean, if it was lowered to have any. The compiler does not need to know.
     #[serde(skip)]
     pub notes: Option<Box<Notes>>,
@@ -80,6 +82,7 @@ impl Kernel {
             shared_bytes: 0,
             needs_stack: false,
             flushes: false,
+            is_watched: false,
             notes: None,
             lines: None,
         }

@@ -194,12 +194,14 @@ pub enum Special {
     LocalBase,
     /// The address of the kernel's parameters, in [`Space::Constant`].
     ParameterBase,
+    /// The address of a probed kernel's table of [`Clearance`](crate::probes::Clearance)s.
+    Clearances,
 }
 
 impl Special {
     pub fn ty(self) -> Type {
         match self {
-            Special::SharedBase | Special::LocalBase | Special::ParameterBase => Type::B64,
+            Special::SharedBase | Special::LocalBase | Special::ParameterBase | Special::Clearances => Type::B64,
             _ => Type::B32,
         }
     }

@@ -81,7 +81,8 @@ pub fn emit(request: &Request, output: Output) -> Result<Vec<u8>, Error> {
 /// `describe` tells a new module its target.
 fn for_cpu<'c>(context: &'c Context, request: &Request, describe: impl FnOnce(&Code)) -> Code<'c> {
     let function = request.kernel.entry();
-    let plan = request.shape.and_then(|shape| Some((shape, Plan::for_target(function, shape, request.target).ok()?)));
+    let plan_for = |shape| Some((shape, Plan::for_target(&request.kernel, shape, request.target).ok()?));
+    let plan = request.shape.and_then(plan_for);
     let lanes = plan.as_ref().map_or(LANES as u32, |(_, plan)| plan.width);
     let code = Code::new(context, request.target, lanes, function.all_instructions().count() > LARGE_KERNEL);
     describe(&code);

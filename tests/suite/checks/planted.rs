@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use understudy_testkit::{Outcome, repository};
+use understudy_testkit::{ENGINES, Outcome, Run, hip, repository, understudy};
 
 use super::{findings, program, run, source};
 
@@ -58,7 +58,7 @@ fn bugs_in_kernels_are_found_by_the_interpreter() {
 
 #[test]
 fn bugs_in_kernels_are_found_in_compiled_code() {
-    try_cases("kernels", &["--check", "--engine", "jit"], |case| case.rule != "deadlock");
+    try_cases("kernels", &["--check", "--engine", "jit"], |_| true);
 }
 
 #[test]
@@ -69,9 +69,28 @@ fn leaks_are_found_in_front_of_another_driver() {
 }
 
 #[test]
-fn memory_checks_alone_work_in_the_fast_form() {
+fn leaks_are_found_on_hip() {
+    let (program, variables) = (program("host"), hip::variables("gfx1100"));
+    for case in cases("host").iter().filter(|case| case.rule == "leak") {
+        let [bug, twin] = ["bug", "fixed"].map(|version| {
+            understudy()
+                .envs(variables.clone())
+                .args(["run", "--check=leak"])
+                .arg(&program)
+                .args([&case.name, version])
+                .run()
+        });
+        assert!(case.is_found("host", &bug), "{bug}");
+        assert_eq!(twin.expect_success().stderr, "");
+    }
+}
+
+#[test]
+fn memory_checks_alone_find_their_bugs() {
     let rules = ["out-of-bounds", "use-after-free", "invalid-address", "misaligned"];
-    try_cases("kernels", &["--check=memory", "--engine", "jit"], |case| rules.contains(&&*case.rule));
+    for engine in ENGINES {
+        try_cases("kernels", &["--check=memory", "--engine", engine], |case| rules.contains(&&*case.rule));
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Correct programs must raise nothing.
 
-use understudy_testkit::{Run, files_in, understudy};
+use understudy_testkit::{ENGINES, Run, files_in, understudy};
 
 use super::{findings, program, run, source};
 use crate::samples::Sample;
@@ -46,9 +46,21 @@ fn the_samples_raise_only_what_they_do_on_purpose() {
 }
 
 #[test]
+fn samples_that_synchronise_raise_nothing_in_compiled_code() {
+    const NAMES: &str = "async_barrier atomics bitonic_sort block_chain cooperative_groups cub_algorithms early_return \
+                         matrix_product scan tensor_cores warp_lock warp_shuffles";
+    for sample in NAMES.split(' ').map(Sample::named) {
+        sample.passes(&sample.nvcc().program(), &["--check", "--engine", "jit"]);
+    }
+}
+
+#[test]
 fn idioms_that_look_like_bugs_raise_nothing() {
     for case in source("idioms").split("\nCASE(").skip(1).filter_map(|rest| rest.split(')').next()) {
-        assert_eq!(run(&["--check"], &program("idioms"), &[case, "fixed"]).expect_success().stderr, "");
+        for engine in ENGINES {
+            let outcome = run(&["--check", "--engine", engine], &program("idioms"), &[case, "fixed"]);
+            assert_eq!(outcome.expect_success().stderr, "");
+        }
     }
 }
 

@@ -78,6 +78,16 @@ fn they_give_those_answers_after_amds_lowering() {
 }
 
 #[test]
+fn they_give_those_answers_under_checks_and_raise_nothing() {
+    let count = if hip::is_thorough() { 150 } else { 12 };
+    for (first, kinds) in (0..).step_by(count).zip(["memory,init,race,sync,host", "memory"]) {
+        let variables = [("UNDERSTUDY_ENGINE", "jit".to_owned()), ("UNDERSTUDY_CHECK", kinds.to_owned())];
+        let found = answers_of(&variables, first as u64..(first + count) as u64);
+        assert!(found.is_empty() || found == recorded()[first..][..count], "{kinds}: {found:?}");
+    }
+}
+
+#[test]
 fn they_give_those_answers_on_arm() {
     for (seed, expected) in (0..if hip::is_thorough() { 200 } else { 12 }).zip(recorded()) {
         let (kernel, mut buffers, small) = prepared(seed);

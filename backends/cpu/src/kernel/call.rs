@@ -5,7 +5,7 @@ use understudy_ir::probes::disguise;
 
 use super::guard::Guard;
 use super::machine::{Machine, Outcome};
-use super::row::{Lane, Row, lanes_of};
+use super::row::{Lane, Row, lanes_of, with_lane};
 use super::site::Site;
 
 pub struct Call<'a> {
@@ -54,10 +54,18 @@ impl<'a> Call<'a> {
 
     /// An argument in every lane. Idle lanes hold rubbish.
     #[inline(always)]
-    pub fn row<T: Lane>(&self, index: usize) -> &[T; LANES] {
+    pub fn row<T: Lane>(&self, index: usize) -> &'a [T; LANES] {
         assert_eq!(self.site.args[index], T::TYPE);
         // SAFETY: `new`'s promise, for the type just checked.
         unsafe { self.rows[index].lanes() }
+    }
+
+    /// The same of any type but a predicate, zero-extended.
+    #[inline(always)]
+    pub fn widened_row(&self, index: usize) -> [u64; LANES] {
+        let mut wide = [0; LANES];
+        with_lane!(self.site.args[index], T => wide.iter_mut().zip(self.row::<T>(index)).for_each(|(to, from)| *to = from.bits()));
+        wide
     }
 
     /// A result in every lane. A handler may write its results in idle lanes too.

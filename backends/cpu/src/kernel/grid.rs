@@ -223,17 +223,21 @@ impl Grid {
 
     /// Runs the worker's block until it finishes or polls.
     fn run_scheduled(&self, worker: &mut Worker, is_new: bool) -> Outcome<Pause> {
+        let Some(watched) = &self.watched else { return self.run_in_its_form(worker, is_new) };
+        let (stalls, is_stuck) =
+            (&watched.checker.stalls, worker.block.known.as_ref().is_some_and(|it| it.borrow().is_stuck()));
+        let run = || self.run_in_its_form(worker, is_new);
+        let pause = if is_stuck { stalls.resumed(run) } else { stalls.busy(run) };
+        if pause == Ok(Pause::Finished) {
+            stalls.note_progress();
+        }
+        pause
+    }
+
+    fn run_in_its_form(&self, worker: &mut Worker, is_new: bool) -> Outcome<Pause> {
         let code = worker.block.by_turns.and_then(|tier| self.code(tier));
         let Some(&Code { entry: Entry::Turns { entry, frame_bytes }, .. }) = code else {
-            let Some(watched) = &self.watched else { return self.run_general(worker, is_new) };
-            let (stalls, is_stuck) =
-                (&watched.checker.stalls, worker.block.known.as_ref().is_some_and(|it| it.borrow().is_stuck()));
-            let run = || self.run_general(worker, is_new);
-            let pause = if is_stuck { stalls.resumed(run) } else { stalls.busy(run) };
-            if pause == Ok(Pause::Finished) {
-                stalls.note_progress();
-            }
-            return pause;
+            return self.run_general(worker, is_new);
         };
         self.charge_stand_in(1);
         self.schedule(worker, code, &mut Turns { entry, frame_bytes }, 0, is_new)
@@ -325,6 +329,7 @@ impl Grid {
                 frame: memory as u64,
                 local: memory as u64 + local,
                 shared: memory as u64 + shared,
+                clearances: worker.block.known.as_ref().map_or(0, |known| known.borrow().clearances()),
                 block_index: [index % columns, index / columns % layers, index / columns / layers].map(|i| i as u32),
                 ..self.context.clone()
             },

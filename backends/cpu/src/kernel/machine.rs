@@ -74,6 +74,7 @@ impl Machine<'_> {
             Op::Special(Special::LocalBytes) => context.local_bytes.into(),
             Op::Special(Special::SharedBase) => context.shared,
             Op::Special(Special::ParameterBase) => context.parameters,
+            Op::Special(Special::Clearances) => context.clearances,
             _ => unreachable!("`{op}` is not uniform"),
         }
     }

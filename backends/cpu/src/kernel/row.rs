@@ -56,6 +56,16 @@ pub fn lanes_of(mut mask: u32) -> impl Iterator<Item = usize> {
     })
 }
 
+/// The same, highest first.
+#[inline(always)]
+pub fn lanes_downward(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = mask.checked_ilog2()?;
+        mask ^= 1 << lane;
+        Some(lane as usize)
+    })
+}
+
 /// The address of a row. For every method, it must be aligned and hold a row of the type that is named.
 #[derive(Clone, Copy)]
 #[repr(transparent)]

@@ -2,13 +2,15 @@
 //!
 //! It runs after everything that decides how floating-point operations round, so a checked kernel computes the same.
 
+use std::mem::offset_of;
+
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
 use super::accesses::{Gathered, gather};
 use super::definedness::{Taints, is_traced};
 use super::provenance::Provenance;
-use super::{Action, Group, Member, Notes, Probe, Use, barriers, disguise};
+use super::{Action, Clearance, Group, Member, Notes, Probe, Use, barriers, disguise};
 use crate::analysis::Flow;
 use crate::matrix::TileLoad;
 use crate::*;
@@ -21,6 +23,7 @@ pub fn run(kernel: &mut Kernel) {
     if notes.wanted.bounds || notes.wanted.events {
         insert(kernel.entry_mut(), &mut notes);
     }
+    kernel.is_watched = notes.wanted.events;
     kernel.notes = Some(notes);
 }
 
@@ -144,15 +147,19 @@ impl Prober<'_> {
         let wanted = self.notes.wanted;
         group.first_member = self.notes.member_lines.len() as u32;
         self.notes.member_lines.extend(group.members.iter().map(|member| member.line));
-        if group.space == Space::Local || (group.space == Space::Shared && !wanted.events) {
+        if group.space == Space::Local || !wanted.events {
             // Only the bounds are of interest, and those are cheap to test here.
-            if let Some(strays) = wanted.bounds.then(|| may_stray(builder, &group, root)).flatten() {
+            let strays = match group.space {
+                Space::Local | Space::Shared => may_stray(builder, &group, root),
+                _ => Some(lacks_clearance(builder, &group, root, self.notes.probes.len())),
+            };
+            if let Some(strays) = strays {
                 builder.when(strays, |builder| self.emit(builder, Probe::Access(group), &[root]));
             }
             return;
         }
         let mut args = vec![root];
-        if wanted.events && group.action != Action::Read {
+        if group.action != Action::Read {
             group.is_computed = values.iter().any(|&value| self.taints.is_computed(value));
             args.extend(&values);
             args.extend(values.iter().map(|&value| self.taints.or_none(builder, value)));
@@ -182,6 +189,22 @@ fn may_stray(builder: &mut Builder, group: &Group, root: Value) -> Option<Value>
     let starts = builder.binary_imm(Binary::MaxS, room, 0);
     let first = builder.add_imm(root, (least - i64::from(*start)) as u64);
     Some(builder.compare(Compare::GeU, first, starts))
+}
+
+/// Whether a root is misaligned, or outside the [`Clearance`] of the probe with this number.
+fn lacks_clearance(builder: &mut Builder, group: &Group, root: Value, probe: usize) -> Value {
+    let Some(alignment) = group.root_alignment else { return builder.constant(Type::B1, 1) };
+    let table = builder.special(Special::Clearances);
+    let [least, count] = [offset_of!(Clearance, least), offset_of!(Clearance, count)].map(|field| {
+        let address = builder.add_imm(table, (probe * size_of::<Clearance>() + field) as u64);
+        builder.load(Access::weak(Space::Global), address, Type::B64)
+    });
+    let distance = builder.sub(root, least);
+    let is_outside = builder.compare(Compare::GeU, distance, count);
+    let low = builder.resize(root, Type::B32);
+    let excess = builder.and_imm(low, u64::from(alignment) - 1);
+    let is_misaligned = builder.compare_imm(Compare::Ne, excess, 0);
+    builder.or(is_outside, is_misaligned)
 }
 
 /// How many of the first arguments are addresses that may be disguised.

@@ -161,6 +161,14 @@ pub enum Probe {
     Use(Use),
 }
 
+/// The roots for which a probe of bounds alone need not call the runtime, which fills this in when it is called.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Clearance {
+    pub least: u64,
+    pub count: u64,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct BarrierFacts {
     /// All of a warp must come to this very instruction.
@@ -194,6 +202,14 @@ pub enum Action {
     Read,
     Write,
     Update(Atomic),
+}
+
+impl Action {
+    /// Whether it writes something that depends on all of the old value. Flags are set and cleared bit by bit in words
+    /// that nobody has zeroed.
+    pub fn needs_value(self) -> bool {
+        matches!(self, Action::Update(op) if ![Atomic::Swap, Atomic::And, Atomic::Or].contains(&op))
+    }
 }
 
 /// Accesses whose addresses differ only by constants, with nothing between them that orders memory or changes it.

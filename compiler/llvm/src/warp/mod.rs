@@ -296,6 +296,7 @@ impl<'a, 'c> Warp<'a, 'c> {
             Op::Special(Special::LocalBytes) => runtime.field(field!(local_bytes), ty),
             Op::Special(Special::SharedBase) => runtime.field(field!(shared), ty),
             Op::Special(Special::ParameterBase) => runtime.field(field!(parameters), ty),
+            Op::Special(Special::Clearances) => runtime.field(field!(clearances), ty),
             _ => unreachable!("`{op}` is not left in a prepared kernel"),
         };
         Held::Linear(Linear::uniform(code, scalar))

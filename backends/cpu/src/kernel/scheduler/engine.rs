@@ -40,10 +40,8 @@ pub trait Engine {
     /// The row of an argument of the wait at `pc`.
     fn argument(&self, machine: &Machine, pc: u32, index: usize) -> Row;
 
-    /// The line of the warp operation at `pc`, if it is known.
-    fn line(&self, _pc: u32) -> u32 {
-        0
-    }
+    /// The line of the warp operation at `pc`.
+    fn line(&self, machine: &Machine, pc: u32) -> u32;
 
     /// Where lanes go after the wait at `pc`.
     fn after(&self, pc: u32) -> u32;

@@ -64,7 +64,7 @@ impl Engine for General<'_> {
         self.program.argument(machine, self.wait(pc).operands[index])
     }
 
-    fn line(&self, pc: u32) -> u32 {
+    fn line(&self, _: &Machine, pc: u32) -> u32 {
         if let WaitKind::Lanes(site) | WaitKind::Warp(site) = &self.wait(pc).kind { site.line } else { 0 }
     }
 

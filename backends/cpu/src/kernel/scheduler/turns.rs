@@ -48,6 +48,10 @@ impl Engine for Turns {
         operand(machine, index, if index == 2 { Type::B1 } else { Type::B32 })
     }
 
+    fn line(&self, machine: &Machine, pc: u32) -> u32 {
+        if let Some(Wait::Meeting(site)) = Turn(pc).wait() { machine.sites[site as usize].line } else { 0 }
+    }
+
     fn after(&self, pc: u32) -> u32 {
         Turn::new(Turn(pc).region(), None).0
     }

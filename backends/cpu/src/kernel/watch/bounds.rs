@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use understudy_backend::FaultKind;
-use understudy_checker::region::Region;
+use understudy_checker::region::{Region, Sort};
 use understudy_checker::{Finding, Kind, Rule, Touch, count, demangle};
-use understudy_ir::probes::{Group, Member};
+use understudy_ir::probes::{Clearance, Group, Member};
 use understudy_ir::{LANES, Space, abi};
 use understudy_options::message::Escaped;
 
@@ -76,7 +76,7 @@ impl Watch<'_> {
             let place = self.usable_region(roots[lane].wrapping_add_signed(group.span[0]));
             let mut inside = 0;
             if let (Some(place), Some(alignment)) = (place, group.root_alignment) {
-                let (Cached { start, bytes, .. }, stray) =
+                let (Cached { start, bytes, region, .. }, stray) =
                     (&self.known.regions.entries[place], u64::from(alignment) - 1);
                 let (least, most) = (*start as i64 - group.span[0], (start + bytes) as i64 - group.span[1]);
                 let fits = |&lane: &usize| (least..=most).contains(&(roots[lane] as i64)) && roots[lane] & stray == 0;
@@ -86,6 +86,10 @@ impl Watch<'_> {
                 };
                 if self.has_events() {
                     self.global(accesses, place, inside, 0..group.members.len());
+                } else if region.sort != Sort::Heap {
+                    // What is from the heap may be freed by this very launch.
+                    let count = (most - least + 1).max(0) as u64;
+                    self.known.clearances[accesses.probe as usize].set(Clearance { least: least as u64, count });
                 }
             }
             if inside >> lane & 1 == 0 {
@@ -203,27 +207,38 @@ impl Watch<'_> {
         false
     }
 
+    /// The start and the size of what a group may touch in shared or local memory, if that is limited.
+    #[inline(always)]
+    fn window(&self, group: &Group, space: Space) -> Option<[u32; 2]> {
+        let dynamic = self.machine.context.dynamic_shared_bytes;
+        match group.variable.as_ref().filter(|it| it.0.space == space) {
+            Some((variable, start)) => Some([*start, variable.bytes.unwrap_or(dynamic)]),
+            None if space == Space::Shared => Some([0, self.watched.static_shared_bytes + dynamic]),
+            // A thread may hand another a pointer to its own stack, though only by accident does that work on a GPU.
+            None => None,
+        }
+    }
+
+    /// Whether every byte of these lanes' accesses is in its window, and aligned.
+    #[inline]
+    pub(super) fn is_in_window(&self, group: &Group, space: Space, roots: &[u32; LANES], mask: u32) -> bool {
+        let Some([start, bytes]) = self.window(group, space) else { return true };
+        let (least, most) = (i64::from(start) - group.span[0], i64::from(start + bytes) - group.span[1]);
+        let (least, room) = (least as u32, (most - least) as i32);
+        group.root_alignment.filter(|_| room >= 0).is_some_and(|alignment| {
+            let strays = |root: u32| root.wrapping_sub(least) > room as u32 || root & (alignment - 1) != 0;
+            !roots.iter().fold(false, |any, &root| any | strays(root))
+                || !lanes_of(mask).any(|lane| strays(roots[lane]))
+        })
+    }
+
     /// Checks offsets in shared or local memory, and gives the lanes whose accesses are all good.
     #[inline]
     pub(super) fn inside_window(&mut self, group: &Group, space: Space, roots: &[u32; LANES], mask: u32) -> u32 {
-        let context = &self.machine.context;
-        let (start, bytes) = match group.variable.as_ref().filter(|it| it.0.space == space) {
-            Some((variable, start)) => (*start, variable.bytes.unwrap_or(context.dynamic_shared_bytes)),
-            None if space == Space::Shared => (0, self.watched.static_shared_bytes + context.dynamic_shared_bytes),
-            // A thread may hand another a pointer to its own stack, though only by accident does that work on a GPU.
-            None => return mask,
+        let Some(window) = self.window(group, space).filter(|_| !self.is_in_window(group, space, roots, mask)) else {
+            return mask;
         };
-        let (least, most) = (i64::from(start) - group.span[0], i64::from(start + bytes) - group.span[1]);
-        let (least, room) = (least as u32, (most - least) as i32);
-        if let Some(alignment) = group.root_alignment.filter(|_| room >= 0) {
-            let strays = |root: u32| root.wrapping_sub(least) > room as u32 || root & (alignment - 1) != 0;
-            if !roots.iter().fold(false, |any, &root| any | strays(root))
-                || !lanes_of(mask).any(|lane| strays(roots[lane]))
-            {
-                return mask;
-            }
-        }
-        let is_good = |&lane: &usize| self.lane_inside(group, space, lane, roots[lane], [start, bytes]);
+        let is_good = |&lane: &usize| self.lane_inside(group, space, lane, roots[lane], window);
         lanes_of(mask).filter(is_good).fold(0, |lanes, lane| lanes | 1 << lane)
     }
 

@@ -67,6 +67,35 @@ impl Clocks {
     }
 }
 
+/// When a warp's accesses happen. Loops over lanes keep it in registers, and it settles most words by itself.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    /// As in [`Clocks`].
+    pub serial: u32,
+    pub now: u32,
+    floor: u32,
+    /// Stamps of other blocks below this are of no concern.
+    pub calm: u32,
+    /// The serial number of the launch's first block.
+    pub first_block: u32,
+    pub first_thread: u32,
+}
+
+impl Moment {
+    /// The stamp of a member's access to some bytes of a word.
+    #[inline(always)]
+    pub fn stamp(self, member: u32, lane: usize, strength: Strength, bytes: u32) -> Stamp {
+        let bits = Stamp::pack(member, self.first_thread + lane as u32, strength, bytes);
+        Stamp { block: self.serial, time: self.now, bits }
+    }
+
+    /// Whether every thread of the block comes after an access.
+    #[inline(always)]
+    pub fn is_past(self, stamp: Stamp) -> bool {
+        if stamp.block == self.serial { stamp.time < self.floor } else { stamp.block < self.calm }
+    }
+}
+
 /// An earlier access that races with the one at hand.
 #[derive(Clone, Copy)]
 pub struct Clash {
@@ -107,6 +136,7 @@ impl Watch<'_> {
         let (now, clocks) = (self.tick(), &mut self.known.clocks);
         if is_everyone {
             clocks.floor = now;
+            self.known.journal.reopen();
         } else {
             crate::kernel::row::lanes_of(warps).for_each(|warp| clocks.gathered[warp] = now);
         }
@@ -156,20 +186,21 @@ impl Watch<'_> {
         self.known.waits.has_moved |= space != Space::Shared && call.lanes().any(|lane| call.row::<u32>(0)[lane] != 0);
     }
 
-    /// The stamp of a member's access to some bytes of a word.
     #[inline(always)]
-    pub(super) fn stamp(&self, member: u32, lane: usize, strength: Strength, bytes: u32) -> Stamp {
-        let clocks = &self.known.clocks;
-        Stamp { block: clocks.serial, time: clocks.now, bits: Stamp::pack(member, self.thread(lane), strength, bytes) }
+    pub(super) fn moment(&self, space: Space) -> Moment {
+        let Clocks { serial, now, floor, .. } = self.known.clocks;
+        let calm = if space == Space::Shared { u32::MAX } else { self.operation.calm };
+        Moment { serial, now, floor, calm, first_block: self.operation.blocks.start, first_thread: self.thread(0) }
     }
 
-    /// Whether an earlier access to some of the same bytes is not ordered before this one. Stamps of blocks below `calm`
-    /// are of no concern.
+    /// Whether an earlier access to some of the same bytes is not ordered before this one.
     #[inline(always)]
-    fn is_unordered(&mut self, earlier: Clash, own: Stamp, calm: u32) -> bool {
+    fn is_unordered(&mut self, earlier: Clash, own: Stamp, moment: Moment) -> bool {
         let stamp = earlier.stamp;
-        let is_past = if stamp.block == own.block { stamp.time < self.known.clocks.floor } else { stamp.block < calm };
-        !is_past && stamp.bytes() & own.bytes() != 0 && !self.is_ordered_somehow(earlier, own)
+        !moment.is_past(stamp)
+            && stamp.bytes() & own.bytes() != 0
+            && (stamp.block, stamp.thread()) != (own.block, own.thread())
+            && !self.is_ordered_somehow(earlier, own)
     }
 
     #[inline(never)]
@@ -182,8 +213,7 @@ impl Watch<'_> {
         if stamp.block == own.block {
             let threads = [stamp.thread(), own.thread()].map(|thread| thread as usize);
             let warps = threads.map(|thread| thread / LANES);
-            return threads[0] == threads[1]
-                || (warps[0] == warps[1] && threads.iter().all(|&thread| clocks.met[thread] > stamp.time))
+            return (warps[0] == warps[1] && threads.iter().all(|&thread| clocks.met[thread] > stamp.time))
                 || warps.iter().all(|&warp| clocks.gathered[warp] > stamp.time)
                 || is_released(clocks.acquired)
                 || may_be_unlocking(clocks.released);
@@ -217,37 +247,49 @@ impl Watch<'_> {
 
     /// Of two readers, the one that is further from later writers is kept.
     #[inline(always)]
-    pub(super) fn read_cell(&mut self, cell: &mut Cell, own: Stamp, calm: u32) -> Option<Clash> {
+    pub(super) fn read_cell(&mut self, cell: &mut Cell, own: Stamp, moment: Moment) -> Option<Clash> {
         let (write, read, is_plain) =
             (Clash { stamp: cell.write, writes: true }, cell.read, own.strength() == Strength::Plain);
-        let is_further = match read.block == own.block {
-            true => {
-                read.time >= self.known.clocks.floor
-                    && (read.time == own.time || (read.thread() ^ own.thread()) >= LANES as u32)
-            }
-            false => read.block >= calm.max(self.operation.blocks.start),
-        };
+        let is_further = !moment.is_past(read)
+            && match read.block == own.block {
+                true => read.time == own.time || (read.thread() ^ own.thread()) >= LANES as u32,
+                false => read.block >= moment.first_block,
+            };
         if is_plain && !(is_further && own.bytes() & !read.bytes() == 0) {
             cell.read = own;
+        }
+        if moment.is_past(write.stamp) {
+            return None;
         }
         let matters = match write.stamp.strength() {
             Strength::Plain => true,
             Strength::Counting => is_plain,
             Strength::Flag | Strength::Agreed => false,
         };
-        (matters && self.is_unordered(write, own, calm)).then_some(write)
+        (matters && self.is_unordered(write, own, moment)).then_some(write)
     }
 
     /// `value` has the bytes in their places in the word.
     #[inline(always)]
-    pub(super) fn write_cell(&mut self, cell: &mut Cell, own: Stamp, value: u32, calm: u32) -> Option<Clash> {
+    pub(super) fn write_cell(&mut self, cell: &mut Cell, own: Stamp, value: u32, moment: Moment) -> Option<Clash> {
+        let is_own = (cell.read.block, cell.read.thread()) == (own.block, own.thread());
+        if own.strength() == Strength::Plain && moment.is_past(cell.write) && (is_own || moment.is_past(cell.read)) {
+            (cell.write, cell.value) = (own, value);
+            return None;
+        }
+        self.contest_cell(cell, own, value, moment)
+    }
+
+    /// The same, where others may be at the word too.
+    #[inline(never)]
+    fn contest_cell(&mut self, cell: &mut Cell, own: Stamp, value: u32, moment: Moment) -> Option<Clash> {
         let (write, read) = (
             Clash { stamp: cell.write, writes: true },
             Clash { stamp: cell.read, writes: cell.read.is_displaced_write() },
         );
         let plain = [own, cell.write].map(|stamp| matches!(stamp.strength(), Strength::Plain | Strength::Agreed));
         let mut clash = None;
-        if plain != [false; 2] && self.is_unordered(write, own, calm) {
+        if plain != [false; 2] && self.is_unordered(write, own, moment) {
             let common = cell.write.bytes() & own.bytes();
             let differs = |byte: &u32| common >> byte & 1 != 0 && (cell.value ^ value) >> (8 * byte) & 0xff != 0;
             if plain == [true; 2] && !(0..4).any(|byte| differs(&byte)) {
@@ -260,12 +302,11 @@ impl Watch<'_> {
         let may_agree =
             plain == [true; 2] && cell.write.strength() == Strength::Agreed && cell.write.bytes() & own.bytes() == 0;
         let minds_read = if read.writes { !plain[0] } else { own.strength() != Strength::Flag && !may_agree };
-        if minds_read && self.is_unordered(read, own, calm) {
+        if minds_read && self.is_unordered(read, own, moment) {
             clash = clash.or(Some(read));
         }
         // A thread that zeroes a counter and then adds to it would otherwise hide the first from all that add later.
-        let is_of_concern =
-            cell.write.block >= calm || (cell.write.block == own.block && cell.write.time >= self.known.clocks.floor);
+        let is_of_concern = cell.write.block >= moment.calm || !moment.is_past(cell.write);
         if !plain[0] && cell.write.strength() == Strength::Plain && is_of_concern {
             cell.read = cell.write;
             cell.read.agree();

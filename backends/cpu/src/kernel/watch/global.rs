@@ -1,25 +1,30 @@
 //! What happens at an access to global memory that is known to be in bounds.
+//!
+//! A word that two blocks have read keeps the first one's stamp, whoever reads it next. It is then *settled*, and
+//! neighbouring lanes that read such words are passed over together.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use parking_lot::MutexGuard;
 use understudy_checker::region::{Region, Sort};
-use understudy_checker::shadow::{PAGE, Page, Strength, WORD};
+use understudy_checker::shadow::{PAGE, Strength, WORD};
 use understudy_checker::{Kind, Rule, Touch, count};
 use understudy_ir::probes::{Action, Member};
-use understudy_ir::{Atomic, Order};
+use understudy_ir::{LANES, Order, Space};
 
 use super::clocks::strength;
 use super::unset::may_be_padding;
 use super::{Accesses, Watch, verb};
-use crate::kernel::row::lanes_of;
+use crate::kernel::row::{lanes_downward, lanes_of};
+
+/// Lanes whose roots are no further apart than the widest access are taken for one run.
+const WIDEST: u32 = 16;
 
 /// Each word of an access, with a bit for each of its bytes there, and those bytes of `value` in their places.
 #[inline(always)]
 pub fn words(offset: u64, bytes: u32, value: u64) -> impl Iterator<Item = (usize, u32, u32)> {
-    let (first, skipped) = ((offset / WORD) as usize, (offset % WORD) as u32);
+    let (first, skipped) = ((offset / WORD) as usize, if bytes < WORD as u32 { (offset % WORD) as u32 } else { 0 });
     let part = ((1 << bytes.min(WORD as u32)) - 1) << skipped & 0xf;
     (0..bytes.div_ceil(WORD as u32))
         .map(move |at| (first + at as usize, part, (value.wrapping_shr(32 * at) as u32) << (8 * skipped)))
@@ -41,10 +46,16 @@ impl Watch<'_> {
         if region.sort == Sort::Internal {
             return;
         }
-        for index in members.clone() {
-            match group.action {
-                Action::Read => self.read_global(accesses, region, lanes, index),
-                _ => self.write_global(accesses, region, lanes, index),
+        if group.action != Action::Read {
+            members.clone().for_each(|index| self.word_by_word_in(region, accesses, lanes, index));
+        } else if group.order == Order::Weak {
+            // Volatile reads poll what may not have been written yet, and by plain writes too.
+            let starts = starts_of_runs(accesses.call.row(0), region, lanes);
+            for index in members.clone() {
+                let unsettled = self.unsettled(accesses, region, [lanes, starts], &group.members[index]);
+                if unsettled != 0 {
+                    self.word_by_word_in(region, accesses, unsettled, index);
+                }
             }
         }
         let copies = &mut self.known.regions.entries[place].copies;
@@ -56,67 +67,110 @@ impl Watch<'_> {
         }
     }
 
-    /// Volatile reads poll what may not have been written yet, and by plain writes too.
-    fn read_global(&mut self, accesses: &mut Accesses, region: &Region, lanes: u32, index: usize) {
-        let (group, calm) = (accesses.group, self.operation.calm);
-        let (member, finds_races) = (&group.members[index], self.known.clocks.serial != 0);
-        let is_traced = accesses.call.results() != 0 && region.is_traced();
-        if group.order != Order::Weak || !(finds_races || is_traced) {
+    /// The lanes of the runs in which a member reads a word that is not settled.
+    #[inline(always)]
+    fn unsettled(&self, accesses: &Accesses, region: &Region, [lanes, starts]: [u32; 2], member: &Member) -> u32 {
+        let (roots, shift) = (accesses.call.row::<u64>(0), (member.offset as u64).wrapping_sub(region.range.start));
+        lanes_of(starts).fold(0, |unsettled, first| {
+            let last = first + ((lanes & !starts) >> first >> 1).trailing_ones() as usize;
+            let [start, end] = [first, last].map(|lane| roots[lane % LANES].wrapping_add(shift));
+            match region.shadow.is_settled(self.operation.number, start..end + u64::from(member.bytes)) {
+                true => unsettled,
+                false => unsettled | (u32::MAX << first & u32::MAX >> (LANES - 1 - last)),
+            }
+        })
+    }
+
+    /// Twice the same, so that the commonest size is a constant in one of them.
+    #[inline(never)]
+    fn word_by_word_in(&mut self, region: &Region, accesses: &mut Accesses, lanes: u32, index: usize) {
+        const USUAL: u32 = WORD as u32;
+        match (accesses.group.action, accesses.group.members[index].bytes) {
+            (Action::Read, USUAL) => self.read_global(accesses, region, lanes, index, USUAL),
+            (Action::Read, size) => self.read_global(accesses, region, lanes, index, size),
+            (_, USUAL) => self.write_global(accesses, region, lanes, index, USUAL),
+            (_, size) => self.write_global(accesses, region, lanes, index, size),
+        }
+    }
+
+    #[inline(always)]
+    fn read_global(&mut self, accesses: &mut Accesses, region: &Region, lanes: u32, index: usize, size: u32) {
+        let (group, moment, launch) = (accesses.group, self.moment(Space::Global), self.operation.number);
+        let (member, finds_races) = (&group.members[index], moment.serial != 0);
+        let (starts_unset, number) = (region.is_traced(), group.first_member + index as u32);
+        let is_traced = starts_unset && accesses.call.results() != 0;
+        if !(finds_races || is_traced) {
             return;
         }
-        let (shift, all_set) = ((member.offset as u64).wrapping_sub(region.range.start), (1 << member.bytes) - 1);
-        let (mut held, mut last) = (None, u64::MAX);
-        for lane in lanes_of(lanes.reverse_bits()).map(|lane| 31 - lane) {
-            let offset = accesses.call.row::<u64>(0)[lane].wrapping_add(shift);
-            if std::mem::replace(&mut last, offset) == offset {
-                continue;
-            }
-            let page = hold(&mut held, region, offset, finds_races);
-            if is_traced && page.set_from(offset % PAGE) & all_set == 0 {
-                let is_padding = may_be_padding(offset, page.set_from((offset % PAGE) & !15));
-                self.read_unset(accesses, lane, index, None, is_padding, None);
-                last = u64::MAX;
-            }
-            for (word, bytes, _) in words(offset % PAGE, member.bytes, 0).filter(|_| finds_races) {
-                let own = self.stamp(group.first_member + index as u32, lane, Strength::Plain, bytes);
-                if let Some(clash) = page.cells.get_mut(word).and_then(|cell| self.read_cell(cell, own, calm)) {
-                    self.report_race(group, member, lane, clash, &|| {
-                        ("global", region.locate(region.range.start + offset))
-                    });
+        let offsets = accesses.offsets(region, member);
+        let (mut lanes, mut last) = (lanes_downward(lanes).peekable(), u64::MAX);
+        while let Some(start) = lanes.peek().map(|&lane| offsets[lane % LANES] & !(PAGE - 1)) {
+            let (mut guard, settled) = region.shadow.open(start / PAGE, finds_races);
+            let page = &mut *guard;
+            while let Some(lane) = lanes.next_if(|&lane| offsets[lane % LANES] ^ start < PAGE) {
+                let offset = offsets[lane % LANES];
+                if std::mem::replace(&mut last, offset) == offset {
+                    continue;
+                }
+                if is_traced && page.set_from(offset % PAGE) & ((1 << size) - 1) == 0 {
+                    let is_padding = may_be_padding(offset, page.set_from((offset % PAGE) & !15));
+                    self.read_unset(accesses, lane, index, None, is_padding, None);
+                    last = u64::MAX;
+                }
+                for (word, bytes, _) in words(offset % PAGE, size, 0) {
+                    let mut is_settled = true;
+                    if finds_races && let Some(cell) = page.cells.get_mut(word) {
+                        let reader = cell.read.block;
+                        is_settled =
+                            reader >= moment.first_block && reader != moment.serial && cell.write.block < moment.calm;
+                        let own = moment.stamp(number, lane, Strength::Plain, bytes);
+                        if let Some(clash) = self.read_cell(cell, own, moment) {
+                            self.report_race(group, member, lane, clash, &move || place(region, offset));
+                        }
+                    }
+                    if is_settled && (!starts_unset || page.set_from(word as u64 * WORD) & 0xf == 0xf) {
+                        settled.add(launch, word);
+                    }
                 }
             }
         }
     }
 
-    fn write_global(&mut self, accesses: &mut Accesses, region: &Region, lanes: u32, index: usize) {
-        let (group, calm, strength) = (accesses.group, self.operation.calm, strength(accesses.group));
-        let (member, finds_races) = (&group.members[index], self.known.clocks.serial != 0);
-        let is_traced = self.checker.has(Kind::Init) && region.is_traced();
-        // Flags are set and cleared bit by bit in words that nobody has zeroed.
-        let needs_value =
-            matches!(group.action, Action::Update(op) if ![Atomic::Swap, Atomic::And, Atomic::Or].contains(&op));
-        let mut held = None;
-        for lane in lanes_of(lanes) {
-            let address = accesses.call.row::<u64>(0)[lane].wrapping_add_signed(member.offset);
-            let (offset, (value, taint)) = (address - region.range.start, accesses.written(index, lane));
-            if taint != 0 {
-                self.keep_taint(taint, group, member, lane);
-            }
-            let page = hold(&mut held, region, offset, finds_races);
-            if is_traced {
-                if needs_value && page.set_from(offset % PAGE) & ((1 << member.bytes) - 1) == 0 {
-                    self.update_unset(member, lane, &|| region.locate(address));
+    #[inline(always)]
+    fn write_global(&mut self, accesses: &mut Accesses, region: &Region, lanes: u32, index: usize, size: u32) {
+        let (group, moment, strength) = (accesses.group, self.moment(Space::Global), strength(accesses.group));
+        let (member, finds_races) = (&group.members[index], moment.serial != 0);
+        let (is_traced, number) =
+            (self.checker.has(Kind::Init) && region.is_traced(), group.first_member + index as u32);
+        let (offsets, (values, taints)) = (accesses.offsets(region, member), accesses.written(index));
+        let (needs_value, mut lanes) = (group.action.needs_value(), lanes_of(lanes).peekable());
+        while let Some(start) = lanes.peek().map(|&lane| offsets[lane % LANES] & !(PAGE - 1)) {
+            let (mut guard, settled) = region.shadow.open(start / PAGE, finds_races);
+            let (page, may_be_settled) = (&mut *guard, !settled.is_empty());
+            while let Some(lane) = lanes.next_if(|&lane| offsets[lane % LANES] ^ start < PAGE) {
+                let offset = offsets[lane % LANES];
+                if taints[lane % LANES] != 0 {
+                    self.keep_taint(taints[lane], group, member, lane);
                 }
-                page.mark(offset % PAGE..offset % PAGE + u64::from(member.bytes));
-            }
-            for (word, bytes, value) in words(offset % PAGE, member.bytes, value).filter(|_| finds_races) {
-                let own = self.stamp(group.first_member + index as u32, lane, strength, bytes);
-                // Not in shared memory, where a tile that is refilled too early often gets a test's constant again.
-                if let Some(cell) = page.cells.get_mut(word)
-                    && !cell.absorb(own, value)
-                    && let Some(clash) = self.write_cell(cell, own, value, calm)
-                {
-                    self.report_race(group, member, lane, clash, &|| ("global", region.locate(address)));
+                if is_traced {
+                    if needs_value && page.set_from(offset % PAGE) & ((1 << size) - 1) == 0 {
+                        self.update_unset(member, lane, &move || place(region, offset).1);
+                    }
+                    page.mark_access(offset % PAGE, size);
+                }
+                for (word, bytes, value) in words(offset % PAGE, size, values[lane % LANES]) {
+                    if may_be_settled {
+                        settled.remove(word);
+                    }
+                    let own = moment.stamp(number, lane, strength, bytes);
+                    // Not in shared memory, where a tile that is refilled too early often gets a test's constant again.
+                    if finds_races
+                        && let Some(cell) = page.cells.get_mut(word)
+                        && !cell.absorb(own, value)
+                        && let Some(clash) = self.write_cell(cell, own, value, moment)
+                    {
+                        self.report_race(group, member, lane, clash, &move || place(region, offset));
+                    }
                 }
             }
         }
@@ -147,21 +201,48 @@ impl Watch<'_> {
     }
 }
 
-type Held<'r> = Option<(u64, MutexGuard<'r, Page>)>;
-
-/// The page of `offset`, which stays locked for the next lanes.
+/// The first lane of each run: of neighbours among `lanes`, whose roots rise by little.
 #[inline(always)]
-fn hold<'h, 'r>(held: &'h mut Held<'r>, region: &'r Region, offset: u64, with_cells: bool) -> &'h mut Page {
-    let number = offset / PAGE;
-    held.take_if(|(other, _)| *other != number);
-    let lock = || (number, if with_cells { region.shadow.page_with_cells(number) } else { region.shadow.page(number) });
-    &mut held.get_or_insert_with(lock).1
+fn starts_of_runs(roots: &[u64; LANES], region: &Region, lanes: u32) -> u32 {
+    // Below this size, the low halves tell how far apart two roots are.
+    if region.bytes() >= 1 << 31 {
+        return lanes;
+    }
+    let mut is_leap = [0u8; LANES];
+    for lane in 1..LANES {
+        is_leap[lane] = u8::from((roots[lane] as u32).wrapping_sub(roots[lane - 1] as u32) > WIDEST);
+    }
+    // The product has the lowest bit of each of eight bytes in its top byte.
+    let pack = |bytes: &[u8; 8]| (u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u32;
+    let leaps = is_leap.as_chunks().0.iter().rev().fold(0, |leaps, bytes| leaps << 8 | pack(bytes));
+    lanes & (leaps | !(lanes << 1))
+}
+
+fn place(region: &Region, offset: u64) -> (&'static str, String) {
+    ("global", region.locate(region.range.start + offset))
 }
 
 impl Accesses<'_, '_> {
-    /// What a lane writes for a member, and that value's taint.
+    /// Where in a region each lane's member is.
     #[inline(always)]
-    pub fn written(&self, index: usize, lane: usize) -> (u64, u32) {
-        (self.call.arg(1 + index, lane), self.call.row::<u32>(1 + self.group.members.len() + index)[lane])
+    fn offsets(&self, region: &Region, member: &Member) -> [u64; LANES] {
+        let (mut offsets, shift) = (*self.call.row::<u64>(0), (member.offset as u64).wrapping_sub(region.range.start));
+        offsets.iter_mut().for_each(|offset| *offset = offset.wrapping_add(shift));
+        offsets
+    }
+
+    /// What each lane writes for a member, and that value's taint.
+    #[inline(always)]
+    pub fn written(&self, index: usize) -> ([u64; LANES], [u32; LANES]) {
+        (self.call.widened_row(1 + index), *self.call.row(1 + self.group.members.len() + index))
+    }
+
+    /// Whether one of these lanes writes a tainted value.
+    #[inline(always)]
+    pub fn has_taint(&self, lanes: u32) -> bool {
+        let members = self.group.members.len();
+        (0..members).map(|index| self.call.row::<u32>(1 + members + index)).any(|taints| {
+            taints.iter().fold(0, |any, taint| any | taint) != 0 && lanes_of(lanes).any(|lane| taints[lane] != 0)
+        })
     }
 }

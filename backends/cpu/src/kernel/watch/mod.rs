@@ -1,17 +1,19 @@
 //! Answers a kernel's [probes](understudy_ir::probes), and so makes the checks of `--check` that concern kernels.
 //!
-//! Nothing here touches a kernel's memory, so nothing here can fault. A finding ends the launch only if the access could
+//! Nothing here follows a kernel's addresses, so nothing here can fault. A finding ends the launch only if the access could
 //! harm the process, or if there is no way to go on.
 
 mod bounds;
+mod bytes;
 mod clocks;
 mod global;
+mod journal;
 mod shared;
 mod sync;
 mod unset;
 
 use std::any::Any;
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -21,7 +23,7 @@ use understudy_backend::{Fault, FaultKind, Launch};
 use understudy_checker::order::{Actor, Launched, Operation};
 use understudy_checker::region::{Author, Freed, Sort};
 use understudy_checker::{Checker, Finding, Kind, Program, Rule};
-use understudy_ir::probes::{Action, Group, Probe};
+use understudy_ir::probes::{Action, Clearance, Group, Probe};
 use understudy_ir::{LANES, Order, Scope, Space};
 
 use super::call::Call;
@@ -75,8 +77,11 @@ pub struct Knowledge {
     /// The number of the launch that `regions` is for.
     launch: u64,
     regions: bounds::Cache,
+    /// For each probe. The kernel's code reads them.
+    clearances: Vec<Cell<Clearance>>,
     clocks: clocks::Clocks,
     shared: shared::Shadow,
+    journal: journal::Journal,
     unset: unset::Reads,
     waits: sync::Waits,
     /// Whether a finding has explained the fault that may follow.
@@ -86,17 +91,29 @@ pub struct Knowledge {
 impl Knowledge {
     /// Makes it that of a block which is about to start, or of several if their probes are for bounds only.
     pub fn restart(&mut self, watched: &Watched, block: u64, threads: u32, shared_bytes: u32) {
+        let notes = &watched.program.notes;
+        self.clearances.clear();
+        if notes.wanted.bounds && !notes.wanted.events {
+            self.clearances.resize(notes.probes.len(), Cell::default());
+        }
         let Some(operation) = &watched.operation else { return };
         if std::mem::replace(&mut self.launch, operation.number) != operation.number {
             self.regions = Default::default();
+            self.journal.forget_footprints();
         }
         self.has_strayed = false;
-        if watched.program.notes.wanted.events {
+        if notes.wanted.events {
             self.clocks.restart(operation, block, threads, watched.checker.has(Kind::Race));
             self.shared.restart(shared_bytes);
+            self.journal.restart(shared_bytes);
             self.unset.clear();
             self.waits.restart();
         }
+    }
+
+    /// [`Context::clearances`](understudy_ir::abi::Context::clearances)
+    pub fn clearances(&self) -> u64 {
+        self.clearances.as_ptr() as u64
     }
 
     pub fn is_stuck(&self) -> bool {
@@ -166,7 +183,7 @@ impl<'a> Watch<'a> {
             self.fence(if group.space == Space::Shared { Scope::Block } else { Scope::System });
         }
         match group.space {
-            Space::Shared => self.shared(accesses, &accesses.call.row(0).clone(), mask),
+            Space::Shared => self.shared(accesses, accesses.call.row(0), mask),
             Space::Local => _ = self.inside_window(group, Space::Local, accesses.call.row(0), mask),
             _ => self.anywhere(accesses, mask)?,
         }

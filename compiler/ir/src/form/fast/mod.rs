@@ -22,7 +22,7 @@ pub use waits::Wait;
 pub use width::LARGE_KERNEL;
 
 use crate::analysis::Flow;
-use crate::{Block, Function, LANES, Op, Shape, Space, Target, Terminator, Type, Value, abi};
+use crate::{Block, Function, Kernel, LANES, Op, Shape, Space, Target, Terminator, Type, Value, abi};
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::FxHashSet;
 
@@ -108,18 +108,19 @@ pub fn obstacle(prepared: &Function) -> Option<Obstacle> {
 impl Plan {
     /// The plan for whole warps.
     pub fn new(prepared: &Function, shape: Shape) -> Result<Plan, Obstacle> {
-        Plan::of_width(prepared, shape, LANES as u32)
+        Plan::of_width(prepared, shape, LANES as u32, false)
     }
 
     /// The plan that should run best on the target.
-    pub fn for_target(prepared: &Function, shape: Shape, target: Target) -> Result<Plan, Obstacle> {
-        let whole = Plan::new(prepared, shape)?;
+    pub fn for_target(kernel: &Kernel, shape: Shape, target: Target) -> Result<Plan, Obstacle> {
+        let prepared = kernel.entry();
+        let whole = Plan::of_width(prepared, shape, LANES as u32, kernel.is_watched)?;
         let width = Some(whole.best_width(shape, target)).filter(|&width| width != whole.width);
-        let narrow = width.and_then(|width| Plan::of_width(prepared, shape, width).ok());
+        let narrow = width.and_then(|width| Plan::of_width(prepared, shape, width, false).ok());
         Ok(narrow.filter(|plan| plan.pace != Pace::ByTurns).unwrap_or(whole))
     }
 
-    fn of_width(prepared: &Function, shape: Shape, width: u32) -> Result<Plan, Obstacle> {
+    fn of_width(prepared: &Function, shape: Shape, width: u32, is_watched: bool) -> Result<Plan, Obstacle> {
         obstacle(prepared).map_or(Ok(()), Err)?;
         let mut function = prepared.clone();
         offsets::run(&mut function);
@@ -129,18 +130,18 @@ impl Plan {
             let mut plan = regions::cut(function.clone(), width, &doubtful)?;
             infer::run(&mut plan);
             let known = doubtful.len();
-            doubtful.extend(plan.doubtful_sites()?);
+            doubtful.extend(plan.doubtful_sites(is_watched)?);
             if doubtful.len() == known {
-                return plan.finish();
+                return plan.finish(is_watched);
             }
         }
         Err(Obstacle::DivergentWarpOperation)
     }
 
-    fn finish(mut self) -> Result<Plan, Obstacle> {
+    fn finish(mut self, is_watched: bool) -> Result<Plan, Obstacle> {
         self.regions.iter_mut().for_each(|region| region.solo = region.solo_stretches());
         self.loses_lanes = self.regions.iter().any(|region| region.loses(&region.schedule) || region.loses_part());
-        if self.can_keep_step() {
+        if !is_watched && self.can_keep_step() {
             self.pace = Pace::InStep { exits_early: self.regions.iter().any(Region::exits_early) };
         } else if !self.regions.iter().enumerate().all(|(number, region)| abi::Turn::fits(number, region.wait)) {
             return Err(Obstacle::TooLarge);

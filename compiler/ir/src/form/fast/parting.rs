@@ -100,8 +100,9 @@ impl Plan {
         self.regions.iter().zip(before).any(|(region, before)| [region.is_partial, region.is_parted] != before)
     }
 
-    /// The sites of the warp operations whose absent lanes might be partners, by coming to one before a barrier.
-    pub(super) fn doubtful_sites(&self) -> Result<Vec<u32>, Obstacle> {
+    /// The sites of the warp operations whose absent lanes might be partners, by coming to one before a barrier. In a
+    /// [watched](crate::Kernel::is_watched) kernel any absent lane might be, since a wrong mask is to be reported.
+    pub(super) fn doubtful_sites(&self, is_watched: bool) -> Result<Vec<u32>, Obstacle> {
         let mut sites = Vec::new();
         for region in &self.regions {
             let (function, schedule) = (&region.function, &region.schedule);
@@ -111,7 +112,7 @@ impl Plan {
             let stayers = region.flow.order.iter().filter(|&&block| pauses(block)).flat_map(|&b| &schedule[b].pending);
             let after_pause = Region::closure(stayers.copied().collect(), |block| function.successors(block));
             for &block in &region.flow.order {
-                let has_rival = schedule[block].pending.iter().any(|&other| to_one.contains(other));
+                let has_rival = schedule[block].pending.iter().any(|&other| is_watched || to_one.contains(other));
                 if !(region.is_partial || has_rival || after_pause.contains(block)) {
                     continue;
                 }
