@@ -4,8 +4,10 @@
 #include <cuda.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -66,7 +68,43 @@ extern "C" int pthread_create(pthread_t *thread, const pthread_attr_t *attribute
     return no_threads ? EAGAIN : real(thread, attributes, body, data);
 }
 
+// Only root can give a file away, so any other user has to seem to be a stranger to its own.
+static bool is_stranger;
+extern "C" uid_t geteuid() noexcept { return syscall(SYS_geteuid) + is_stranger; }
+
+// Root is exempt from a file's permissions too, until it gives that up.
+static void drop_capabilities() {
+    __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    __user_cap_data_struct none[2] = {};
+    REQUIRE(syscall(SYS_capset, &header, none) == 0);
+}
+
 static sigjmp_buf after_fault;
+
+static void leave_fault(int) { siglongjmp(after_fault, 1); }
+
+static void each_gets_its_own_fault() {
+    int *volatile nowhere = nullptr;
+    if (sigsetjmp(after_fault, 1) == 0) exit(1 | *nowhere);
+    if (sigsetjmp(after_fault, 1) != 0) FAIL("the program was given the kernel's fault");
+    scale<3><<<1, 1>>>(nullptr);
+    EXPECT(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
+}
+
+// A handler that passes every fault on, and that takes the first place back whenever it has lost it.
+static struct sigaction displaced;
+static volatile int faults_passed;
+
+static void install_chaining_handler() {
+    struct sigaction action = {};
+    action.sa_flags = SA_SIGINFO;
+    action.sa_sigaction = [](int signal, siginfo_t *info, void *context) {
+        faults_passed = faults_passed + 1;
+        displaced.sa_sigaction(signal, info, context);
+    };
+    usleep(1000);
+    REQUIRE(sigaction(SIGSEGV, &action, &displaced) == 0);
+}
 
 static const std::map<std::string, void (*)()> scenarios = {
     {"plain", compute<3>},
@@ -117,15 +155,23 @@ static const std::map<std::string, void (*)()> scenarios = {
          signal(SIGCHLD, [](int) { while (waitpid(-1, nullptr, WNOHANG) > 0) {} });
          compute<5>();
      }},
-    {"own_handler",
+    {"own_handler", [] { signal(SIGSEGV, leave_fault), compute<3>(), each_gets_its_own_fault(); }},
+    {"late_handler", [] { compute<3>(), signal(SIGSEGV, leave_fault), compute<5>(), each_gets_its_own_fault(); }},
+    {"chaining_handler",
      [] {
-         signal(SIGSEGV, [](int) { siglongjmp(after_fault, 1); });
+         signal(SIGSEGV, leave_fault);
+         for (int round = 0; round < 20; round++) compute<3>(), install_chaining_handler();
+         each_gets_its_own_fault();
+         REQUIRE(faults_passed == 1);
+     }},
+    {"unprivileged", [] { drop_capabilities(), compute<3>(), compute<5>(); }},
+    {"stranger", [] { is_stranger = true, compute<3>(); }},
+    {"cache_removed", [] { compute<3>(), REQUIRE(system("rm -r kernels") == 0), compute<5>(); }},
+    {"hot",
+     [] {
+         Device<int> values(64);
+         while (access("waiting", F_OK) != 0) scale<3><<<1000, 64>>>(values), values.read();
          compute<3>();
-         int *volatile nowhere = nullptr;
-         if (sigsetjmp(after_fault, 1) == 0) exit(1 | *nowhere);
-         if (sigsetjmp(after_fault, 1) != 0) FAIL("the program was given the kernel's fault");
-         scale<3><<<1, 1>>>(nullptr);
-         EXPECT(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
      }},
     {"runaway", [] { start_endless(); EXPECT(cudaDeviceSynchronize(), cudaErrorLaunchTimeout); }},
     {"starved",

@@ -1,34 +1,41 @@
 //! The driver as a guest in other people's processes, and short of what it needs. The scenarios are in `guest.cu`.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-use understudy_testkit::{Nvcc, Outcome, Run, command, understudy};
+use understudy_testkit::{Nvcc, Outcome, Run, TIME_LIMIT, command, understudy};
 
 use crate::samples::Sample;
 
 /// A folder that is the working one, the temporary one and the cache.
-struct Home(TempDir);
+pub struct Home(pub TempDir);
 
 impl Home {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(tempfile::Builder::new().prefix("a höme ").tempdir().unwrap())
+    }
+
+    /// `understudy run`, ready for more options and the program.
+    pub fn command(&self) -> Command {
+        let mut run = understudy();
+        run.current_dir(&self.0).env("TMPDIR", self.0.path()).args(["run", "--engine", "jit", "--cache-dir", "."]);
+        run
     }
 
     fn guest(&self, scenario: &str, options: &[&str]) -> Command {
         let program = Nvcc::new("tests/programs/guest.cu").flags(["-Xlinker=--export-dynamic"]).program();
-        let mut run = understudy();
-        run.current_dir(&self.0).env("TMPDIR", self.0.path()).args(["run", "--engine", "jit", "--cache-dir", "."]);
+        let mut run = self.command();
         run.args(options).arg(program).arg(scenario);
         run
     }
 
-    fn entries(&self) -> Vec<std::path::PathBuf> {
+    pub fn entries(&self) -> Vec<std::path::PathBuf> {
         fs::read_dir(self.0.path().join("kernels")).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
     }
 
@@ -44,7 +51,7 @@ impl Home {
 }
 
 #[track_caller]
-fn is_ok_saying(outcome: Outcome, message: &str) {
+pub fn is_ok_saying(outcome: Outcome, message: &str) {
     let is_said = if message.is_empty() { outcome.stderr.is_empty() } else { outcome.stderr.contains(message) };
     assert!(outcome.status.success() && outcome.stdout == "ok\n" && is_said, "{outcome}");
 }
@@ -81,7 +88,9 @@ fn an_interrupt_ends_an_endless_kernel() {
 #[test]
 fn the_hosts_handler_gets_its_own_faults_and_no_kernels() {
     for engine in ["jit", "interpreter"] {
-        is_ok_saying(Home::new().guest("own_handler", &["--engine", engine]).run(), "illegal address");
+        for scenario in ["own_handler", "late_handler", "chaining_handler"] {
+            is_ok_saying(Home::new().guest(scenario, &["--engine", engine]).run(), "illegal address");
+        }
     }
 }
 
@@ -111,6 +120,64 @@ fn limits_end_in_the_right_answer_or_a_clear_error() {
 fn a_killed_compiler_is_an_error_that_says_so() {
     let home = Home::new();
     fails_saying(home.guest("plain", &home.compiler("kill -9 $$")).run(), "SIGKILL");
+}
+
+#[test]
+fn a_hung_compiler_holds_up_neither_the_interpreter_nor_the_exit() {
+    let home = Home::new();
+    // Like the real one, it ends when the library is gone.
+    let compiler = home.compiler("touch waiting; cat > /dev/null; rm waiting");
+    is_ok_saying(home.guest("hot", &[compiler, ["--engine", "auto"]].concat()).run(), "");
+    let started = Instant::now();
+    while home.0.path().join("waiting").exists() {
+        assert!(started.elapsed() < TIME_LIMIT, "the compiler is left behind");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[test]
+fn a_missing_cache_is_made() {
+    let home = Home::new();
+    is_ok_saying(home.guest("cache_removed", &[]).run(), "");
+    assert_eq!(home.entries().len(), 1);
+    is_ok_saying(home.guest("plain", &["--cache-dir", "not/there yet"]).run(), "");
+    assert_eq!(fs::read_dir(home.0.path().join("not/there yet/kernels")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_read_only_cache_serves_what_it_has() {
+    let home = Home::new();
+    let compiler = home.compiler(r#"echo >> compiles; exec "$REAL" "$@""#);
+    let set_mode = |mode| fs::set_permissions(home.0.path().join("kernels"), Permissions::from_mode(mode)).unwrap();
+    is_ok_saying(home.guest("plain", &compiler).run(), "");
+    set_mode(0o500);
+    is_ok_saying(home.guest("unprivileged", &compiler).run(), "permission denied; set UNDERSTUDY_CACHE_DIR");
+    set_mode(0o700);
+    assert_eq!((home.entries().len(), fs::read(home.0.path().join("compiles")).unwrap().len()), (1, 2));
+}
+
+#[test]
+fn another_users_entry_is_never_loaded() {
+    let home = Home::new();
+    let compiler = home.compiler(r#"mkdir once 2> /dev/null && exec "$REAL" "$@""#);
+    (0..2).for_each(|_| is_ok_saying(home.guest("plain", &compiler).run(), ""));
+    let entry = home.entries().remove(0);
+    let is_root = fs::metadata(&entry).unwrap().uid() == 0;
+    if is_root {
+        chown(entry, Some(65534), None).unwrap();
+    }
+    fails_saying(home.guest(if is_root { "plain" } else { "stranger" }, &compiler).run(), "without an answer");
+}
+
+#[test]
+fn a_pipe_in_an_entrys_place_is_replaced() {
+    let home = Home::new();
+    is_ok_saying(home.guest("plain", &[]).run(), "");
+    let entry = home.entries().remove(0);
+    fs::remove_file(&entry).unwrap();
+    Command::new("mkfifo").arg(&entry).run().expect_success();
+    is_ok_saying(home.guest("plain", &[]).run(), "");
+    assert!(entry.is_file());
 }
 
 #[test]

@@ -129,15 +129,48 @@ pub fn arm() -> Result<()> {
     once(Tool::ArmCudart, "the CUDA runtime for Arm from NVIDIA's wheels", |dir| {
         pip(dir, &["--platform=manylinux2014_aarch64", "nvidia-cuda-runtime==13.0.*"])
     })?;
-    let rustc = shell::output(Command::new("rustc").arg("--version")).context("rustc does not run")?;
-    let source = format!("rust-src={}", rustc.split(' ').nth(1).context("rustc gives no version")?);
-    let dir = Tool::RustSource.dir();
-    once_in(&dir, &source, "Rust's sources from conda-forge", |dir| conda(dir, &["--no-deps", &source]))?;
+    rust_source()?;
     let _alone = lock(&tools_dir().join("apt"))?;
     if [arm::GXX, arm::QEMU].iter().any(|program| shell::find(&[program]).is_none()) {
         apt(&["g++-aarch64-linux-gnu", "qemu-user"]).context("the tests need qemu-user and a GCC for aarch64")?;
     }
     Ok(())
+}
+
+/// The sources of this Rust's standard library. Returns their prefix.
+pub fn rust_source() -> Result<PathBuf> {
+    let rustc = shell::output(Command::new("rustc").arg("--version")).context("rustc does not run")?;
+    let source = format!("rust-src={}", rustc.split(' ').nth(1).context("rustc gives no version")?);
+    let dir = Tool::RustSource.dir();
+    once_in(&dir, &source, "Rust's sources from conda-forge", |dir| conda(dir, &["--no-deps", &source]))?;
+    Ok(dir)
+}
+
+/// The programs that the tests run the driver inside.
+pub fn hosts() -> Result<()> {
+    let _alone = lock(&tools_dir().join("apt"))?;
+    let has_mpi = || shell::output(Command::new("mpicxx").args(["-M", "-xc++", "-includempi.h", "/dev/null"]));
+    if ["javac", "mpirun"].iter().any(|program| shell::find(&[program]).is_none()) || has_mpi().is_none() {
+        apt(&["default-jdk-headless", "libopenmpi-dev", "openmpi-bin"])
+            .context("the tests need a JDK and Open MPI: install them")?;
+    }
+    Ok(())
+}
+
+/// Returns the program.
+pub fn cargo_deny() -> Result<PathBuf> {
+    let dir = tools_dir().join("cargo-deny-0.19");
+    once_in(&dir, "", "cargo-deny from conda-forge", |dir| conda(dir, &["cargo-deny=0.19"]))?;
+    Ok(dir.join("bin/cargo-deny"))
+}
+
+/// Returns the program.
+pub fn cargo_fuzz() -> Result<PathBuf> {
+    let (dir, install) = (tools_dir().join("cargo-fuzz-0.13"), "install --debug --locked cargo-fuzz@^0.13 --root");
+    once_in(&dir, "", "cargo-fuzz from crates.io", |dir| {
+        shell::run(Command::new("cargo").args(install.split(' ')).arg(dir))
+    })?;
+    Ok(dir.join("bin/cargo-fuzz"))
 }
 
 /// What the tests of NVML are written against.

@@ -6,6 +6,7 @@ mod dist;
 mod generate;
 mod install;
 mod shell;
+mod stress;
 mod tasks;
 
 use std::process::ExitCode;
@@ -36,12 +37,28 @@ enum Task {
     /// Run the benchmarks: kernels beside PoCL, memory, and start-up
     Bench {
         /// Only this one
-        #[arg(value_parser = ["forwarding", "hip", "kernels", "memory", "startup"])]
+        #[arg(value_parser = ["forwarding", "hip", "kernels", "memory", "scale", "startup"])]
         name: Option<String>,
         /// For the benchmark itself
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Give random input to the readers and random calls to the driver, with libFuzzer
+    Fuzz {
+        /// Only this one
+        #[arg(value_parser = stress::TARGETS)]
+        target: Option<String>,
+        /// For each target
+        #[arg(long, default_value_t = 1200)]
+        seconds: u64,
+    },
+    /// Call the driver from 32 threads, checking results and that memory stays flat
+    Soak {
+        #[arg(long, default_value_t = 600)]
+        seconds: u64,
+    },
+    /// Run the API layer's tests under ThreadSanitizer
+    Races,
     /// Compare a driver's answers with those recorded on NVIDIA's hardware, record them, or run a client's own tests
     Conformance(conformance::Arguments),
     /// Write the driver API's types and its table of entry points from the toolkit's headers
@@ -56,6 +73,9 @@ fn main() -> ExitCode {
         Task::Install { arguments } => tasks::install(&arguments),
         Task::Dist { check } => dist::run(check),
         Task::Test => tasks::test(),
+        Task::Fuzz { target, seconds } => stress::fuzz(target.as_deref(), seconds),
+        Task::Soak { seconds } => stress::soak(seconds),
+        Task::Races => stress::races(),
         Task::Conformance(arguments) => conformance::run(arguments),
         Task::Generate => install::headers(&generate::WHEELS)
             .and_then(|include| generate::run(&include, understudy_testkit::repository())),

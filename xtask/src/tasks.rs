@@ -11,7 +11,7 @@ use crate::install::{self, Llvm};
 use crate::{clients, shell};
 
 /// An optimised build that uses the library beside it, and so need not build a second one to embed.
-const OPTIMISED: [&str; 5] = ["--locked", "--profile=release", "--no-default-features", "--features", "jit"];
+pub const OPTIMISED: [&str; 5] = ["--locked", "--profile=release", "--no-default-features", "--features", "jit"];
 
 /// Installs all that the tests need.
 pub fn setup() -> Result<Llvm> {
@@ -21,6 +21,7 @@ pub fn setup() -> Result<Llvm> {
     install::nvml()?;
     install::cmake()?;
     install::gdb_and_lcov()?;
+    install::hosts()?;
     install::hip()?;
     clients::install_wheels()?;
     Llvm::ensure()
@@ -30,7 +31,7 @@ pub fn test() -> Result<()> {
     let llvm = setup()?;
     for check in [
         "fmt --all --check",
-        "clippy --locked --workspace --all-targets -- -D warnings",
+        "clippy --locked --workspace --all-targets --features understudy_fuzz/libfuzzer -- -D warnings",
         "clippy --locked --no-default-features -- -D warnings",
         "test --locked --workspace --no-fail-fast",
     ] {
@@ -39,6 +40,7 @@ pub fn test() -> Result<()> {
     }
     clients::lint()?;
     lint_workflows()?;
+    check_dependencies()?;
     clients::slices(&installed(&understudy_testkit::command())?)
 }
 
@@ -49,6 +51,13 @@ fn lint_workflows() -> Result<()> {
     let mut check = Command::new(actionlint);
     shell::run(check.arg("-shellcheck").arg(&shellcheck).args(files_in(".github/workflows", "yml")))?;
     shell::run(Command::new(shellcheck).args(["action", "xtask/dist"].into_iter().flat_map(|dir| files_in(dir, "sh"))))
+}
+
+/// Holds every crate that we depend on to `deny.toml`.
+fn check_dependencies() -> Result<()> {
+    let mut deny = Command::new(install::cargo_deny()?);
+    eprintln!("Running cargo deny");
+    shell::run(deny.current_dir(repository()).args(["--locked", "--workspace", "check", "licenses", "bans", "sources"]))
 }
 
 /// Builds Understudy for a client's tests, and returns its library.

@@ -8,6 +8,8 @@
 //! No lock is held while the program's own code runs, or while a thread waits for the device.
 
 mod check;
+#[cfg(test)]
+mod concurrency;
 pub mod context;
 pub mod device;
 mod driver;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, ReentrantMutex};
 use understudy_backend::*;
 use understudy_options::ComputeCapability;
 
@@ -42,6 +42,8 @@ struct State {
     host_blocks: Mutex<BTreeMap<Address, Vec<u8>>>,
     used_addresses: AtomicU64,
     pending: AtomicUsize,
+    /// One thread at a time runs commands, so that each queue keeps its order.
+    running: ReentrantMutex<()>,
     fault: Mutex<Option<Fault>>,
 }
 
@@ -224,6 +226,7 @@ impl Memory for Mock {
 #[derive(Default)]
 struct Commands {
     started: usize,
+    finished: usize,
     waiting: VecDeque<Command>,
 }
 
@@ -273,13 +276,15 @@ struct Point {
 
 impl Event for Point {
     fn has_happened(&self) -> Result<bool> {
-        self.queue.state.check().map(|()| self.queue.commands.lock().started >= self.position)
+        self.queue.state.check().map(|()| self.queue.commands.lock().finished >= self.position)
     }
 
     fn synchronize(&self) -> Result<()> {
         self.queue.state.check()?;
+        let _running = self.queue.state.running.lock();
         while let Some(command) = self.queue.next_before(self.position) {
             self.queue.state.execute(command)?;
+            self.queue.commands.lock().finished += 1;
             self.queue.state.pending.fetch_sub(1, Ordering::SeqCst);
         }
         Ok(())

@@ -43,6 +43,7 @@ impl Launcher {
     }
 
     pub fn prepare(&self, device: DeviceId, launch: &Launch) -> Result<impl Work + use<>> {
+        kernel::catch_faults();
         let kernel: Arc<dyn Any + Send + Sync> = launch.kernel.clone();
         let executable = kernel.downcast().expect("a kernel comes back to its own back end");
         let grid = Grid::new(&executable, launch, &self.services[device.index()])?;

@@ -148,7 +148,8 @@ struct Stored {
 
 impl Stored {
     fn read(path: &Path) -> Option<Self> {
-        let file = File::open(path).ok()?;
+        // Opening a pipe would wait for ever.
+        let file = File::open(Some(path).filter(|path| path.is_file())?).ok()?;
         let last_used = last_used(&file.metadata().ok().filter(sys::is_trusted)?);
         let (_, body) = protocol::read_frame(&mut BufReader::new(&file), &[KIND]).ok()?;
         let (&key, rest) = body.split_first_chunk()?;

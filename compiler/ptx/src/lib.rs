@@ -11,6 +11,7 @@
 
 mod ast;
 pub mod image;
+mod limits;
 mod module;
 mod parse;
 mod types;

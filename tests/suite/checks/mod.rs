@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use understudy_testkit::{Nvcc, Outcome, Run, repository, understudy};
 
 /// A program in `tests/checks`, built with the lines of its kernels and of its host code.
-fn program(name: &str) -> PathBuf {
+pub fn program(name: &str) -> PathBuf {
     Nvcc::new(format!("tests/checks/{name}.cu"))
         .flags(["-lineinfo", "-g", "-gencode=arch=compute_80,code=compute_80"])
         .program()

@@ -4,7 +4,6 @@
 
 mod amd;
 mod case;
-mod damage;
 mod launch;
 mod programs;
 

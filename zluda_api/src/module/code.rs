@@ -137,6 +137,7 @@ impl From<ImageError> for Error {
     fn from(error: ImageError) -> Self {
         match error {
             ImageError::NoPtx { .. } => Self::new(CUDA_ERROR_NO_BINARY_FOR_GPU, error.to_string()).loud(),
+            ImageError::OutOfMemory(_) => Self::new(CUDA_ERROR_OUT_OF_MEMORY, error.to_string()).loud(),
             _ => Self::new(CUDA_ERROR_INVALID_IMAGE, error.to_string()).loud(),
         }
     }

@@ -218,6 +218,8 @@ impl Stream {
     /// Marks the point after all that the stream has been given, which a capture does not allow.
     pub fn record(&self, timing: Timing) -> Result<Arc<dyn backend::Event>> {
         self.order()?;
+        // In the legacy stream even this comes between what blocking streams are given before and after it.
+        self.progress.count_submission();
         self.driver().observe(self.queue.record(timing))
     }
 

@@ -41,6 +41,17 @@ fn the_legacy_stream_is_ordered_with_blocking_streams_only() {
 }
 
 #[test]
+fn an_event_in_the_legacy_stream_orders_blocking_streams() {
+    let (context, _) = mock::start();
+    let ([first, second], trail) = ([0, 0].map(|flags| Stream::create(context, flags, 0).unwrap()), Trail::default());
+    trail.mark(&first, 'a');
+    Event::create(context, 0).unwrap().record(context.legacy_stream()).unwrap();
+    trail.mark(&second, 'b');
+    second.synchronize().unwrap();
+    assert_eq!(trail.take(), "ab");
+}
+
+#[test]
 fn a_destroyed_streams_work_is_still_waited_for() {
     let (context, mock) = mock::start();
     let address =

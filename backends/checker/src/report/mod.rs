@@ -18,7 +18,7 @@ use understudy_options::message::{Escaped, say, say_once};
 
 use crate::stack::Stack;
 use crate::{Checker, Kind};
-use suppressions::Suppressions;
+pub use suppressions::Suppressions;
 
 /// A program with more distinct findings has been told enough.
 const MOST_FINDINGS: usize = 1000;

@@ -12,11 +12,12 @@ pub struct Suppressions(Vec<(Vec<Rule>, String)>);
 
 impl Suppressions {
     pub fn read(path: &Path) -> Result<Suppressions, String> {
-        let text = std::fs::read_to_string(path).map_err(|error| cannot("read", path, error))?;
-        Suppressions::parse(&text).map_err(|why| cannot("use", path, why))
+        let bytes = std::fs::read(path).map_err(|error| cannot("read", path, error))?;
+        // A comment may be in any encoding.
+        Suppressions::parse(&String::from_utf8_lossy(&bytes)).map_err(|why| cannot("use", path, why))
     }
 
-    fn parse(text: &str) -> Result<Suppressions, String> {
+    pub fn parse(text: &str) -> Result<Suppressions, String> {
         let entry = |(number, line): (usize, &str)| {
             let parts = line.split_once(':').map(|(name, pattern)| (name.trim(), pattern.trim()));
             let (name, pattern) =
@@ -32,8 +33,9 @@ impl Suppressions {
             }
             Ok((rules, pattern.to_owned()))
         };
-        let lines =
-            (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+        // Files that were joined have a byte-order mark on a later line too.
+        let lines = text.split('\n').map(|line| line.trim_start_matches('\u{feff}').trim());
+        let lines = (1..).zip(lines).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
         lines.map(entry).collect::<Result<_, _>>().map(Suppressions)
     }
 
@@ -47,9 +49,15 @@ fn holds(line: &str, pattern: &str) -> bool {
     let is_digit = |c: char| c.is_ascii_digit();
     let (leading, last) = pattern.rsplit_once('*').unwrap_or(("", pattern));
     let rest = leading.split('*').try_fold(line, |rest, part| Some(rest.split_once(part)?.1));
-    let ends_well =
-        |rest: &str, at: usize| !(last.ends_with(is_digit) && rest[at + last.len()..].starts_with(is_digit));
-    rest.is_some_and(|rest| rest.match_indices(last).any(|(at, _)| ends_well(rest, at)))
+    let Some(mut rest) = rest else { return false };
+    while let Some(at) = rest.find(last) {
+        if !(last.ends_with(is_digit) && rest[at + last.len()..].starts_with(is_digit)) {
+            return true;
+        }
+        // The next place may overlap this one.
+        rest = &rest[rest.ceil_char_boundary(at + 1)..];
+    }
+    false
 }
 
 #[cfg(test)]

@@ -31,6 +31,7 @@ fn call(cx: &mut Context) -> Result<()> {
     let mut values = Values::new();
     for (argument, formal) in arguments.iter().zip(&prototype.params) {
         values.extend(cx.argument(argument, formal)?);
+        cx.check_size()?;
     }
     values.extend(omits_array.then(|| cx.b32(0)));
     let returns = parameter::types(&prototype.returns)?;
@@ -116,6 +117,7 @@ fn dispatch(
         let values = invoke(cx, function, arguments, returns)?;
         results.iter().zip(values).for_each(|(&result, value)| cx.set(result, value));
         cx.jump(after);
+        cx.check_size()?;
     }
     cx.block = after;
     Ok(results.into_iter().map(|result| cx.get(result)).collect())

@@ -20,6 +20,9 @@ const KNOWN_VERSION: Version = Version { major: 9, minor: 0 };
 /// The most local memory that CUDA gives a thread.
 const MAX_FRAME_BYTES: u64 = 512 << 10;
 
+/// The registers that one function may use. It may declare any number.
+const MAX_REGISTERS: usize = 1 << 22;
+
 pub(super) fn lower(
     program: &Program,
     info: &KernelInfo,
@@ -109,12 +112,21 @@ impl<'a> Context<'a, '_> {
                 Statement::Targets { .. } | Statement::Prototype { .. } => {}
                 Statement::Instruction(instruction) => self.instruction(instruction)?,
             }
+            self.check_size()?;
         }
         self.leave()?;
         for edge in self.function.blocks.values_mut().flat_map(|block| block.terminator.edges_mut()) {
             edge.block = placed[edge.block].unwrap_or(edge.block);
         }
         Ok(())
+    }
+
+    /// A short statement can stand for much, such as a call with large arguments or many targets.
+    pub(super) fn check_size(&self) -> Result<()> {
+        if self.function.variables.len() > MAX_REGISTERS {
+            return Err(unsupported(format!("a function that uses more than {MAX_REGISTERS} registers")));
+        }
+        self.kernel.check_room(self.function)
     }
 
     fn open_scope(&mut self, statements: &'a [Statement<'a>], labels: Option<Vec<usize>>) -> Result<()> {

@@ -9,13 +9,17 @@ use understudy_ptx::{SourceLocation, Variable};
 use super::link::FunctionIndex;
 use super::{KernelInfo, LowerError, Program, Result, function, invalid, unsupported};
 use crate::probes::{Notes, Wanted};
-use crate::{Binary, Block, Builder, FunctionId, Inst, Kernel, Op, Type, Value};
+use crate::{Binary, Block, Builder, Function, FunctionId, Inst, Kernel, Op, Type, Value};
 
 /// What a kernel may declare, on every architecture. More has to be dynamic.
 const MAX_STATIC_SHARED: u64 = 48 << 10;
 
 /// The shared memory that cooperative groups expect the driver to set aside for tiles of several warps.
 const RESERVED_SHARED: u32 = 288;
+
+/// The values, blocks and registers that a kernel may have, and how many more for each byte of the program's text.
+const BASE_ROOM: usize = 1 << 20;
+const ROOM_PER_BYTE: usize = 8;
 
 /// What the functions of one kernel have in common.
 pub(super) struct KernelState {
@@ -24,6 +28,8 @@ pub(super) struct KernelState {
     ids: FxHashMap<FunctionIndex, FunctionId>,
     /// The function being lowered.
     current: FunctionId,
+    /// What the functions before it have left.
+    room: usize,
     shared_offsets: FxHashMap<SharedKey, u32>,
     inner_shared: u32,
     shared_bytes: u32,
@@ -52,6 +58,7 @@ pub(super) fn lower(
         wanted: vec![info.function],
         ids: FxHashMap::default(),
         current: Kernel::ENTRY,
+        room: BASE_ROOM + ROOM_PER_BYTE * program.text_bytes,
         shared_offsets: FxHashMap::default(),
         inner_shared: 0,
         shared_bytes: 0,
@@ -69,7 +76,9 @@ pub(super) fn lower(
     kernel.functions.clear();
     while let Some(&index) = state.wanted.get(kernel.functions.len()) {
         state.current = kernel.functions.next_key();
-        kernel.functions.push(function::lower(program, info, &mut state, index)?);
+        let function = function::lower(program, info, &mut state, index)?;
+        state.room = state.room.saturating_sub(size(&function));
+        kernel.functions.push(function);
     }
     kernel.notes = state.notes;
     kernel.parameter_bytes = info.parameter_bytes;
@@ -81,7 +90,20 @@ pub(super) fn lower(
     Ok(kernel)
 }
 
+fn size(function: &Function) -> usize {
+    function.values().len() + function.blocks.len() + function.variables.len()
+}
+
 impl KernelState {
+    pub fn check_room(&self, current: &Function) -> Result<()> {
+        if size(current) <= self.room {
+            return Ok(());
+        }
+        Err(unsupported(format!(
+            "a kernel of more than {BASE_ROOM} operations and {ROOM_PER_BYTE} for each byte of PTX"
+        )))
+    }
+
     /// The number that calls use for a device function, which will be lowered in its turn.
     pub fn want(&mut self, function: FunctionIndex) -> FunctionId {
         *self.ids.entry(function).or_insert_with(|| {

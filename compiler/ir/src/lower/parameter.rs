@@ -16,6 +16,8 @@ use crate::{Access, Op, Space, Terminator, Type, Value, Values, Variable};
 
 /// No more than a kernel may take.
 const MAX_BYTES: u64 = 32 << 10;
+/// All of a function's parameters, or all of its results: as much as a thread has of local memory.
+const MAX_TOTAL_BYTES: u64 = 512 << 10;
 
 /// The offset and variable of each piece, in order.
 pub(super) struct Pieces(Vec<(u32, Variable)>);
@@ -41,6 +43,9 @@ fn layout(declaration: &Declaration) -> Result<Vec<(u32, Type)>> {
 
 /// The IR types that carry these parameters or results.
 pub(super) fn types(declarations: &[Declaration]) -> Result<Vec<Type>> {
+    if declarations.iter().map(Declaration::size).fold(0, u64::saturating_add) > MAX_TOTAL_BYTES {
+        return Err(unsupported(format!("passing more than {MAX_TOTAL_BYTES} bytes to or from a function")));
+    }
     let layouts = declarations.iter().map(layout).collect::<Result<Vec<_>>>()?;
     Ok(layouts.into_iter().flatten().map(|(_, ty)| ty).collect())
 }

@@ -29,7 +29,7 @@ pub struct Program {
     pub(super) kernel_names: FxHashMap<String, usize>,
     pub(super) global_names: FxHashMap<String, usize>,
     address_taken: OnceLock<Vec<FunctionIndex>>,
-    text_bytes: usize,
+    pub(super) text_bytes: usize,
     /// What validating has lowered, until it is asked for.
     validated: Mutex<FxHashMap<usize, Kernel>>,
 }

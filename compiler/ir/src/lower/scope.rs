@@ -64,7 +64,11 @@ pub(super) struct Scopes<'a>(Vec<Scope<'a>>);
 impl<'a> Scopes<'a> {
     pub fn open(&mut self) -> Result<()> {
         self.0.push(Scope::default());
-        if self.0.len() > MAX_DEPTH { Err(invalid("scopes are nested too deeply")) } else { Ok(()) }
+        if self.0.len() > MAX_DEPTH {
+            Err(invalid(format!("scopes are nested more than {MAX_DEPTH} deep")))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn close(&mut self) {
@@ -85,8 +89,8 @@ impl<'a> Scopes<'a> {
     }
 
     fn find(&self, name: &str) -> Option<Found<'a>> {
-        // The prefix may itself end in digits.
-        let digits = name.trim_end_matches(|letter: char| letter.is_ascii_digit()).len()..name.len();
+        // The prefix may itself end in digits. A number has ten at most.
+        let digits = name.len() - name.bytes().rev().take(10).take_while(u8::is_ascii_digit).count()..name.len();
         self.0.iter().enumerate().rev().find_map(|(depth, scope)| {
             if let Some(binding) = scope.names.get(name) {
                 return Some(Found::Bound(binding.clone()));

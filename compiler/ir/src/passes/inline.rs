@@ -8,6 +8,8 @@ use smallvec::smallvec;
 
 /// How many instructions the extra copies of one function may add.
 const MAX_GROWTH: usize = 20_000;
+/// Each level copies all those below it again, so a longer chain keeps one call in so many.
+const MAX_DEPTH: usize = 256;
 
 /// The function of each call that `function` makes.
 pub fn callees(function: &Function) -> impl Iterator<Item = FunctionId> {
@@ -24,12 +26,15 @@ pub fn run(kernel: &mut Kernel) {
         }
     }
     let mut wanted: SecondaryMap<FunctionId, bool> = SecondaryMap::new();
+    let mut depth: SecondaryMap<FunctionId, usize> = SecondaryMap::new();
     let mut ready: Vec<FunctionId> = kernel.functions.keys().filter(|&id| waiting[id] == 0).collect();
     while let Some(id) = ready.pop() {
         inline_into(kernel, id, &wanted);
-        let size = kernel.functions[id].all_instructions().count();
-        wanted[id] = size * callers[id].len().saturating_sub(1) <= MAX_GROWTH;
+        // A function can have many blocks and no instruction.
+        let size = kernel.functions[id].all_instructions().count().max(kernel.functions[id].order().len());
+        wanted[id] = depth[id] < MAX_DEPTH && size * callers[id].len().saturating_sub(1) <= MAX_GROWTH;
         for &caller in &callers[id] {
+            depth[caller] = depth[caller].max(if wanted[id] { depth[id] + 1 } else { 0 });
             waiting[caller] -= 1;
             ready.extend((waiting[caller] == 0).then_some(caller));
         }

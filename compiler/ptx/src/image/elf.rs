@@ -2,7 +2,7 @@
 //! which keep fatbins in sections of their own. Machine code is never looked at.
 
 use object::LittleEndian as Le;
-use object::elf::{EM_CUDA, FileHeader64, SHT_NOBITS, SHT_SYMTAB, STT_FUNC};
+use object::elf::{EM_CUDA, FileHeader64, SHT_NOBITS, SHT_SYMTAB, STT_FUNC, SectionHeader64};
 use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
 
@@ -35,7 +35,14 @@ impl<'a> Elf<'a> {
     /// The contents of the sections whose names start with `prefix`.
     fn sections(&self, prefix: &[u8]) -> Result<Vec<&'a [u8]>, ImageError> {
         let named = |section: &&_| self.sections.section_name(Le, section).is_ok_and(|name| name.starts_with(prefix));
-        self.sections.iter().filter(named).map(|section| section.data(Le, self.data).or(Err(DAMAGED))).collect()
+        // Sections that overlap would let a small file be read any number of times.
+        let mut room = self.data.len();
+        let content = |section: &SectionHeader64<Le>| {
+            let content = section.data(Le, self.data).or(Err(DAMAGED))?;
+            room = room.checked_sub(content.len()).ok_or(DAMAGED)?;
+            Ok(content)
+        };
+        self.sections.iter().filter(named).map(content).collect()
     }
 
     /// The fatbins that lie back to back, perhaps with padding, in the sections called `name`.

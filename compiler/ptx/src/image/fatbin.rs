@@ -4,7 +4,8 @@
 
 use std::borrow::Cow;
 
-use super::{Bytes, ImageError, Length, Source, elf, end_of};
+use super::{Bytes, ImageError, Length, Source, at_most, elf, end_of};
+use crate::limits;
 
 pub(super) const MAGIC: &[u8] = b"\x50\xed\x55\xba";
 const HEADER_SIZE: usize = 16;
@@ -19,7 +20,9 @@ const FLAG_ZSTD: u64 = 0x8000;
 /// The `a` of `sm_90a` or the `f` of `sm_100f`.
 const FLAG_SUFFIX: u64 = 0x10_0000 | 0x20_0000;
 
-const MAX_UNCOMPRESSED: u64 = 1 << 30;
+/// The most that one byte can stand for in each format.
+const LZ4_RATIO: usize = 255;
+const ZSTD_RATIO: usize = 32 << 10;
 
 /// A function that only NVIDIA's device runtime defines, in every release since CUDA 5.
 const DEVICE_RUNTIME_MARK: &[u8] = b"cudaDeviceGetAttribute";
@@ -64,7 +67,12 @@ pub(super) fn extract(fatbin: &[u8], architecture: u32) -> Result<Vec<Source>, I
 
 /// Whether this is what nvcc's device link adds to a program: only machine code, with nothing of its own in it.
 pub(super) fn is_link_result(fatbin: &[u8], has_objects: bool) -> bool {
-    let linked = |entry: &Entry<'_>| entry.content().is_ok_and(|cubin| elf::is_link_result(&cubin, has_objects));
+    // Each member of a group costs as much to unpack as the whole group.
+    let mut room = limits::CONTENT_BYTES;
+    let linked = |entry: &Entry<'_>| {
+        room = room.saturating_sub(entry.payload.size().unwrap_or(room));
+        room > 0 && entry.content().is_ok_and(|cubin| elf::is_link_result(&cubin, has_objects))
+    };
     entries(fatbin)
         .is_ok_and(|entries| entries.iter().all(|entry| entry.kind == KIND_CUBIN) && entries.iter().all(linked))
 }
@@ -121,8 +129,8 @@ fn options_span(header: Bytes<'_>) -> Result<Option<(u64, u64)>, ImageError> {
 
 fn entries(fatbin: &[u8]) -> Result<Vec<Entry<'_>>, ImageError> {
     let all = Bytes(fatbin);
-    let mut rest = all.slice(all.u16(6)?, all.u64(8)?)?;
     length(fatbin)?;
+    let mut rest = all.slice(all.u16(6)?, all.u64(8)?)?;
     let mut entries = Vec::new();
     while !rest.is_empty() {
         let entry = Bytes(rest);
@@ -164,24 +172,34 @@ struct Payload<'a> {
 }
 
 impl<'a> Payload<'a> {
+    /// The size that it claims to have when it is decompressed.
+    fn size(self) -> Result<u64, ImageError> {
+        if self.header.u64(40)? & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
+            Ok(self.stored.len() as u64)
+        } else {
+            self.header.u64(56)
+        }
+    }
+
     fn decompress(self) -> Result<Cow<'a, [u8]>, ImageError> {
+        const DAMAGED: ImageError = ImageError::Damaged("an entry does not decompress");
         let flags = self.header.u64(40)?;
+        let size = at_most("an entry of the fatbin", self.size()?, limits::CONTENT_BYTES)?;
         if flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
             return Ok(self.stored.into());
         }
-        let input = Bytes(self.stored).slice(0, self.header.u32(16)?)?;
-        let size = self.header.u64(56)?;
-        if size > MAX_UNCOMPRESSED {
-            return Err(ImageError::Damaged("an entry claims more than 1 GiB of content"));
+        let (input, is_lz4) = (Bytes(self.stored).slice(0, self.header.u32(16)?)?, flags & FLAG_LZ4 != 0);
+        if size > input.len().saturating_mul(if is_lz4 { LZ4_RATIO } else { ZSTD_RATIO }) {
+            return Err(DAMAGED);
         }
-        let output = if flags & FLAG_LZ4 != 0 {
-            lz4_flex::block::decompress(input, size as usize).ok()
+        // Zeroed memory is the quickest to get, but asking for too much of it ends the process.
+        std::hint::black_box(&mut Vec::<u8>::new()).try_reserve(size).or(Err(ImageError::OutOfMemory(size as u64)))?;
+        let mut output = vec![0; size];
+        let written = if is_lz4 {
+            lz4_flex::block::decompress_into(input, &mut output).ok()
         } else {
-            let mut output = vec![0; size as usize];
-            let written = ruzstd::decoding::FrameDecoder::new().decode_all(input, &mut output);
-            (written.ok() == Some(output.len())).then_some(output)
+            ruzstd::decoding::FrameDecoder::new().decode_all(input, &mut output).ok()
         };
-        let output = output.filter(|output| output.len() as u64 == size);
-        output.map(Cow::Owned).ok_or(ImageError::Damaged("an entry does not decompress"))
+        if written == Some(size) { Ok(output.into()) } else { Err(DAMAGED) }
     }
 }

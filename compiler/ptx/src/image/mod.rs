@@ -8,7 +8,11 @@ mod elf;
 mod fatbin;
 
 #[cfg(test)]
+mod samples;
+#[cfg(test)]
 mod tests;
+
+use crate::limits;
 
 const WRAPPER_MAGIC: &[u8] = b"\xb1\x43\x62\x46";
 const OBSOLETE_MAGIC: &[u8] = b"\x01\x5a\xe5\x1e";
@@ -34,6 +38,10 @@ impl Source {
 pub enum ImageError {
     #[error("the image is damaged: {0}")]
     Damaged(&'static str),
+    #[error("{what} has {bytes} bytes, and the limit is {} GiB", limit >> 30)]
+    TooLarge { what: &'static str, bytes: u64, limit: u64 },
+    #[error("there is no memory for the {0} bytes that the image decompresses to")]
+    OutOfMemory(u64),
     #[error("the image is {0}, which is not supported")]
     Unsupported(&'static str),
     #[error(
@@ -113,7 +121,10 @@ pub fn extract(image: &[u8], architecture: u32) -> Result<Vec<Source>, ImageErro
         Length::Wrapper => Err(ImageError::Damaged("a wrapper stands where a fatbin should")),
         _ if image.starts_with(fatbin::MAGIC) => fatbin::extract(image, architecture),
         _ if image.starts_with(elf::MAGIC) => elf::extract(image),
-        _ => Ok(vec![Source::new(image.to_vec(), true)]),
+        _ => {
+            at_most("the PTX", image.len() as u64, limits::CONTENT_BYTES)?;
+            Ok(vec![Source::new(image.to_vec(), true)])
+        }
     }
 }
 
@@ -121,7 +132,7 @@ pub fn extract(image: &[u8], architecture: u32) -> Result<Vec<Source>, ImageErro
 /// works only with the insides of NVIDIA's driver, and the functions that programs call in it are ours to provide.
 pub fn extract_objects(images: &[&[u8]], architecture: u32) -> Result<Vec<Source>, ImageError> {
     let own = images.iter().filter(|image| !fatbin::is_device_runtime(image));
-    Ok(own.map(|image| extract(image, architecture)).collect::<Result<Vec<_>, _>>()?.concat())
+    Ok(own.map(|image| extract(image, architecture)).collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
 }
 
 /// The images in a file, grouped into programs for [`extract_objects`]. The file may be a host program, library,
@@ -159,6 +170,9 @@ impl<'a> Bytes<'a> {
 
 /// `offset + length` as a length that an image can have.
 fn end_of(offset: u64, length: u64) -> Result<usize, ImageError> {
-    let end = offset.checked_add(length).filter(|&end| end < 1 << 36).and_then(|end| end.try_into().ok());
-    end.ok_or(ImageError::Damaged("it claims an absurd size"))
+    at_most("the image says that it", offset.saturating_add(length), limits::IMAGE_BYTES)
+}
+
+fn at_most(what: &'static str, bytes: u64, limit: u64) -> Result<usize, ImageError> {
+    usize::try_from(bytes).ok().filter(|_| bytes <= limit).ok_or(ImageError::TooLarge { what, bytes, limit })
 }

@@ -4,13 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::expression::WARP_SIZE;
 use super::{Parser, Result, Token};
-use crate::{Body, Guard, Instruction, Operand, Prototype, SourceLocation, Space, Statement, Variable};
-
-/// The most labels that one `label<N>` in a list of branch targets may stand for.
-const MAX_TARGET_RANGE: u32 = 1 << 16;
-
-/// Bounds a chain of inlined calls, which a hostile module could make as long as itself.
-const MAX_INLINED: usize = 64;
+use crate::{Body, Guard, Instruction, Operand, Prototype, SourceLocation, Space, Statement, Variable, limits};
 
 /// A file, a line and a column.
 type Point = [u32; 3];
@@ -49,13 +43,15 @@ fn source_of([file, line, _]: Point) -> Option<SourceLocation> {
 pub(crate) fn locations(text: &str, first_line: u32) -> Vec<(u32, Vec<SourceLocation>)> {
     let (mut parser, mut found) = (Parser::new(text, first_line), Vec::new());
     let mut chains: FxHashMap<Point, Vec<SourceLocation>> = FxHashMap::default();
-    while parser.token != Token::End {
+    while !matches!(parser.token, Token::End | Token::Invalid) {
         let line = parser.line();
         if !parser.eat_word("loc") {
             parser.advance();
         } else if let Ok((point, call)) = parser.location() {
             let calls = call.map(|call| chains.get(&call).cloned().unwrap_or_else(|| Vec::from_iter(source_of(call))));
-            let chain = Vec::from_iter(source_of(point).into_iter().chain(calls.unwrap_or_default()).take(MAX_INLINED));
+            let chain = Vec::from_iter(
+                source_of(point).into_iter().chain(calls.unwrap_or_default()).take(limits::INLINED_CALLS),
+            );
             chains.insert(point, chain.clone());
             found.push((line, chain));
         }
@@ -124,9 +120,9 @@ impl<'a> Parser<'a> {
         }
         let count = self.count()?;
         self.expect(Token::Greater, "`>`")?;
-        if count > MAX_TARGET_RANGE {
-            return Err(self.error("this range of labels is too long"));
-        }
+        let room = self.range_room.checked_sub(u64::from(count) * (name.len() + size_of::<String>()) as u64);
+        let limit = limits::RANGE_BYTES >> 20;
+        self.range_room = room.ok_or_else(|| self.error(format!("the ranges of labels take more than {limit} MiB")))?;
         Ok((0..count).map(|index| format!("{name}{index}")).collect())
     }
 

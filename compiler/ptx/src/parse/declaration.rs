@@ -2,10 +2,7 @@
 
 use super::expression::WARP_SIZE;
 use super::{Parser, Result, Token};
-use crate::{Initializer, Kind, Linkage, Relocation, Space, Type, Variable};
-
-/// Keeps every size and offset far from overflow.
-const MAX_VARIABLE_BYTES: u64 = 1 << 40;
+use crate::{Initializer, Kind, Linkage, Relocation, Space, Type, Variable, limits};
 
 impl Parser<'_> {
     pub(super) fn linkage(&mut self) -> Linkage {
@@ -138,7 +135,7 @@ impl Parser<'_> {
 
     /// The bytes in an array of `ty`.
     fn extent(&mut self, dimensions: &[u64], ty: Type) -> Result<u64> {
-        let grow = |size: u64, &length: &u64| size.checked_mul(length).filter(|&size| size <= MAX_VARIABLE_BYTES);
+        let grow = |size: u64, &length: &u64| size.checked_mul(length).filter(|&size| size <= limits::VARIABLE_BYTES);
         dimensions.iter().rev().try_fold(ty.bytes().into(), grow).ok_or_else(|| self.error("this array is too large"))
     }
 
@@ -149,7 +146,7 @@ impl Parser<'_> {
         }
         if variable.ty.kind() == Kind::Opaque {
             // `{ filter_mode = nearest, ... }`: the host sets these properties when it binds the reference.
-            while !matches!(self.token, Token::Semicolon | Token::End) {
+            while !matches!(self.token, Token::Semicolon | Token::End | Token::Invalid) {
                 self.advance();
             }
             return Ok(None);

@@ -1,6 +1,6 @@
 //! The top level of a module. Bodies and debug sections are skipped by matching braces, without making tokens.
 
-use super::token::comment_length;
+use super::token::{comment_length, string_end};
 use super::{ParseError, ParseErrorKind, Parser, Result, Token};
 use crate::module::BodyText;
 use crate::{Alias, Function, Linkage, Module, Prototype, Target, Tuning, Version};
@@ -163,8 +163,10 @@ fn block_length(text: &[u8]) -> Option<usize> {
     let (mut at, mut depth) = (0, 0usize);
     loop {
         let next = at + memchr::memchr3(b'{', b'}', b'/', &text[at..])?;
-        if let Some(quote) = memchr::memchr(b'"', &text[at..next]) {
+        while let Some(quote) = text.get(at..next).and_then(|before| memchr::memchr(b'"', before)) {
             at = string_end(text, at + quote + 1)?;
+        }
+        if at > next {
             continue;
         }
         at = next + 1;
@@ -175,16 +177,5 @@ fn block_length(text: &[u8]) -> Option<usize> {
             [b'/', b'/' | b'*', ..] => at = next + comment_length(&text[next..])?,
             _ => {}
         }
-    }
-}
-
-/// The offset just past the string that is open at `at`.
-fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
-    loop {
-        at += memchr::memchr3(b'"', b'\\', b'\n', text.get(at..)?)? + 1;
-        if text[at - 1] != b'\\' {
-            return Some(at);
-        }
-        at += 1;
     }
 }

@@ -17,7 +17,7 @@ pub(crate) use body::{body, locations, static_variables};
 pub(crate) use index::module;
 use token::Token;
 
-const MAX_NESTING: u32 = 64;
+use crate::limits;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {message}")]
@@ -46,12 +46,15 @@ struct Parser<'a> {
     counted_to: usize,
     counted_line: u32,
     depth: u32,
+    /// What is left of [`limits::RANGE_BYTES`].
+    range_room: u64,
 }
 
 impl<'a> Parser<'a> {
     fn new(text: &'a str, first_line: u32) -> Self {
         let lexer = Token::lexer(text);
-        let mut parser = Self { lexer, token: Token::End, counted_to: 0, counted_line: first_line, depth: 0 };
+        let (counted_line, range_room) = (first_line, limits::RANGE_BYTES);
+        let mut parser = Self { lexer, token: Token::End, counted_to: 0, counted_line, depth: 0, range_room };
         parser.advance();
         parser
     }
@@ -127,8 +130,8 @@ impl<'a> Parser<'a> {
     }
 
     fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.depth == MAX_NESTING {
-            return Err(self.error(format!("brackets and operators are nested more than {MAX_NESTING} deep")));
+        if self.depth == limits::NESTING {
+            return Err(self.error(format!("brackets and operators are nested more than {} deep", limits::NESTING)));
         }
         self.depth += 1;
         let result = parse(self);
@@ -150,6 +153,9 @@ impl<'a> Parser<'a> {
         let found: String = self.text().chars().take(40).flat_map(char::escape_debug).collect();
         match self.token {
             Token::End => self.error(format!("expected {expected}, but the text ends")),
+            Token::Invalid if self.text().len() > limits::NAME_BYTES => {
+                self.error(format!("the name `{found}...` is longer than {} bytes", limits::NAME_BYTES))
+            }
             _ => self.error(format!("expected {expected}, found `{found}`")),
         }
     }

@@ -2,10 +2,12 @@
 
 use logos::{FilterResult, Lexer, Logos};
 
+use crate::limits;
+
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
-#[logos(skip r"[ \t\r\n\x0b\x0c\u{feff}]+")]
+#[logos(skip r"[ \t\r\n\x0b\x0c]+")]
 pub(super) enum Token {
-    #[regex(r"[a-zA-Z_$%][a-zA-Z0-9_$]*")]
+    #[regex(r"[a-zA-Z_$%][a-zA-Z0-9_$]*", |lexer| lexer.span().len() <= limits::NAME_BYTES)]
     Name,
     /// A directive or modifier, with its dot.
     #[regex(r"\.[a-zA-Z0-9_]+", qualifiers)]
@@ -13,7 +15,7 @@ pub(super) enum Token {
     /// An integer in any base, a `0f` or `0d` pattern, or a decimal fraction.
     #[regex(r"[0-9]", number)]
     Number,
-    #[regex(r#""([^"\\\n]|\\.)*""#)]
+    #[token("\"", string)]
     String,
     #[token(",")]
     Comma,
@@ -77,9 +79,10 @@ pub(super) enum Token {
     ShiftLeft,
     #[token(">>")]
     ShiftRight,
-    /// What is no token. Comments are listed here only because the lexer needs a variant for every pattern.
-    #[token("//", comment)]
-    #[token("/*", comment)]
+    /// What is no token. Comments and byte-order marks are here only because every pattern needs a variant.
+    #[token("//", blank)]
+    #[token("/*", blank)]
+    #[token("\u{feff}", blank)]
     Invalid,
     End,
 }
@@ -92,17 +95,40 @@ pub(super) fn comment_length(text: &[u8]) -> Option<usize> {
     }
 }
 
-/// Skips a comment and those that follow it at once, so that a long run of them does not deepen the lexer's stack.
-fn comment(lexer: &mut Lexer<'_, Token>) -> FilterResult<(), ()> {
+/// The offset just past the string that is open at `at`. The end of its line ends it too.
+pub(super) fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at += memchr::memchr3(b'"', b'\\', b'\n', text.get(at..)?)? + 1;
+        if text[at - 1] != b'\\' {
+            return Some(at);
+        }
+        at += 1;
+    }
+}
+
+/// Skips all up to the next token at once, so that a long run of comments does not deepen the lexer's stack.
+fn blank(lexer: &mut Lexer<'_, Token>) -> FilterResult<(), ()> {
     let text = lexer.source().as_bytes();
     let mut end = lexer.span().start;
-    while matches!(text[end..], [b'/', b'/' | b'*', ..]) {
-        let Some(length) = comment_length(&text[end..]) else { return FilterResult::Error(()) };
-        end += length;
-        end += text[end..].iter().take_while(|byte| byte.is_ascii_whitespace()).count();
+    loop {
+        end += match text[end..] {
+            [b'/', b'/' | b'*', ..] => match comment_length(&text[end..]) {
+                Some(length) => length,
+                None => return FilterResult::Error(()),
+            },
+            [0xef, 0xbb, 0xbf, ..] => 3,
+            [b' ' | b'\t'..=b'\r', ..] => 1,
+            _ => break,
+        };
     }
     lexer.bump(end - lexer.span().end);
     FilterResult::Skip
+}
+
+/// Takes the rest of a string, if it is closed. As a pattern this would need stack for every letter.
+fn string(lexer: &mut Lexer<'_, Token>) -> bool {
+    let rest = lexer.remainder().as_bytes();
+    string_end(rest, 0).filter(|&end| rest[end - 1] == b'"').inspect(|&end| lexer.bump(end)).is_some()
 }
 
 fn word_length(text: &[u8]) -> usize {

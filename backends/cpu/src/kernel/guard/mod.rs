@@ -47,13 +47,13 @@ impl Guard {
         Guard { code, ..Guard::default() }
     }
 
+    /// [`catch_faults`] comes first.
     pub fn run<T>(&self, body: impl FnOnce() -> T) -> Result<T, Abandoned> {
         extern "C" fn call(body: *mut c_void) {
             // SAFETY: `run` passes the address of this very type, and waits.
             unsafe { (*body.cast::<&mut dyn FnMut()>())() }
         }
 
-        sys::install();
         let (mut body, mut outcome) = (Some(body), None);
         let mut once: &mut dyn FnMut() = &mut || outcome = body.take().map(|body| catch_unwind(AssertUnwindSafe(body)));
         let outer = CURRENT.replace(self);
@@ -109,6 +109,7 @@ mod tests {
 
     #[test]
     fn a_bad_access_is_reported_and_the_guard_works_again() {
+        catch_faults();
         let guard = Guard::default();
         for address in [8usize, 4096 + 24] {
             // SAFETY: the guard takes the fault.

@@ -1,0 +1,3 @@
+#![no_main]
+
+understudy_fuzz::for_libfuzzer!(understudy_fuzz::api::TARGET);

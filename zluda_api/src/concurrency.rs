@@ -1,0 +1,120 @@
+//! Many threads in one context of the mock. `cargo xtask races` runs these under ThreadSanitizer.
+
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use cuda_types::*;
+use understudy_backend::{Address, Pattern};
+
+use crate::graph::{Executable, Graph, Operation};
+use crate::memory::copy::Completion;
+use crate::memory::fill::Memset;
+use crate::mock::{self, Mock};
+use crate::{Context, Event, LiveCheck, Result, Stream};
+
+const THREADS: u8 = 8;
+const ROUNDS: usize = 100;
+
+/// Gives each thread its number, many times. All memory must have come back afterwards.
+fn together(context: &'static Context, mock: &Mock, body: impl Fn(u8) -> Result + Sync) {
+    let start = Barrier::new(THREADS.into());
+    let work = |number| {
+        Context::set_current(Some(context));
+        start.wait();
+        (0..ROUNDS).try_for_each(|_| body(number).map(|()| thread::yield_now())).unwrap();
+    };
+    thread::scope(|scope| (0..THREADS).for_each(|number| _ = scope.spawn(move || work(number))));
+    context.synchronize().unwrap();
+    assert_eq!(mock.allocations(), 0);
+}
+
+fn fill(stream: &Stream, address: Address, value: u8) -> Result {
+    let memset = Memset { address, pitch: 0, pattern: Pattern::U8(value), width: 8, height: 1 };
+    stream.driver().memory.fill(stream, memset, Completion::InStream)
+}
+
+#[test]
+fn threads_allocate_and_free_in_every_way() {
+    let (context, mock) = mock::start();
+    let memory = &context.driver().memory;
+    together(context, &mock, |number| {
+        let stream = Stream::create(context, u32::from(number % 2), 0)?;
+        let addresses = [memory.allocate(context, 8)?, memory.allocate_async(&stream, None, 8)?];
+        addresses.iter().try_for_each(|&address| fill(&stream, address, number))?;
+        stream.synchronize()?;
+        assert_eq!(addresses.map(|address| mock.read(address, 8)), [[number; 8]; 2]);
+        // This one is still pending when the block goes back to the pool.
+        fill(&stream, addresses[1], u8::MAX)?;
+        memory.free_async(&stream, addresses[1]).and(memory.free(context.driver(), addresses[0])).and(stream.retire())
+    });
+}
+
+#[test]
+fn threads_order_their_work_by_events_and_by_the_legacy_stream() {
+    let (context, mock) = mock::start();
+    together(context, &mock, |number| {
+        let (address, event) = (context.driver().memory.allocate(context, 8)?, Event::create(context, 0)?);
+        let own = Stream::resolve(context.driver(), CU_STREAM_PER_THREAD, DefaultStream::Legacy)?;
+        let free = Stream::create(context, 1, 0)?;
+        fill(&free, address, 100).and(event.record(&free)).and(event.hold(&own))?;
+        fill(&own, address, 101)
+            .and(fill(context.legacy_stream(), address, number))
+            .and(context.legacy_stream().synchronize())?;
+        assert_eq!(mock.read(address, 8), [number; 8]);
+        event.retire().and(free.retire()).and(context.driver().memory.free(context.driver(), address))
+    });
+}
+
+#[test]
+fn threads_capture_graphs_and_share_one() {
+    let (context, mock) = mock::start();
+    let (driver, common) = (context.driver(), Graph::create(context.driver()).unwrap());
+    together(context, &mock, |number| {
+        let (stream, address) = (Stream::create(context, 1, 0)?, driver.memory.allocate(context, 8)?);
+        driver
+            .captures
+            .begin(&stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, None)
+            .and(fill(&stream, address, number))?;
+        let graph = driver.captures.end(&stream)?;
+        let (node, executable) = (common.add(&[], Operation::Child(graph.duplicate()?))?, Executable::new(&graph, 0));
+        let executable = executable.map_err(|refusal| refusal.error)?;
+        common.duplicate()?.destroy().and(executable.launch(&stream)).and(stream.synchronize())?;
+        assert_eq!(mock.read(address, 8), [number; 8]);
+        node.destroy().and(executable.retire()).and(graph.destroy()).and(stream.retire())?;
+        driver.memory.free(driver, address)
+    });
+    assert_eq!(common.nodes(), []);
+}
+
+#[test]
+fn threads_load_and_unload_modules() {
+    let (context, mock) = mock::start();
+    together(context, &mock, |number| {
+        let module = crate::module::tests::load(context, &format!(".global .u8 own = {number}; .entry k() {{}}"))?;
+        assert_eq!(mock.read(module.variable(c"own")?.0, 1), [number]);
+        module.unload()
+    });
+}
+
+#[test]
+fn threads_destroy_what_others_use() {
+    let (context, mock) = mock::start();
+    let (stream, event) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let is_fair = |result: Result| result.err().is_none_or(|error| error.code() == CUDA_ERROR_INVALID_HANDLE);
+    together(context, &mock, |number| {
+        let (old_stream, old_event) = if number % 2 == 0 {
+            let (new_stream, new_event) = (Stream::create(context, 0, 0)?, Event::create(context, 0)?);
+            (stream.swap(new_stream.handle().0, Relaxed), event.swap(new_event.handle().0, Relaxed))
+        } else {
+            (stream.load(Relaxed), event.load(Relaxed))
+        };
+        let found =
+            LiveCheck::<Stream>::find(CUstream(old_stream)).ok().zip(LiveCheck::<Event>::find(CUevent(old_event)).ok());
+        if let Some((stream, event)) = found {
+            assert!(is_fair(stream.call(|| ()).and(event.record(&stream)).and(event.synchronize())));
+            assert!(number % 2 == 1 || (is_fair(stream.retire()) && is_fair(event.retire())));
+        }
+        Ok(())
+    });
+}
