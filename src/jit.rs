@@ -5,8 +5,12 @@ pub use compiler::{assembly, compile, llvm_ir};
 #[cfg(feature = "jit")]
 mod compiler {
     use understudy_ir::Request;
-    use understudy_llvm::Output;
-    pub use understudy_llvm::compile;
+    use understudy_llvm::{Error, Output};
+
+    pub fn compile(request: &[u8]) -> Result<Vec<u8>, String> {
+        let request = Request::from_bytes(request).map_err(|error| Error::BadRequest(error.to_string()).to_string())?;
+        emit(&request, Output::Object)
+    }
 
     pub fn llvm_ir(request: &Request) -> Result<String, String> {
         text(request, Output::Llvm)
@@ -17,8 +21,12 @@ mod compiler {
     }
 
     fn text(request: &Request, output: Output) -> Result<String, String> {
-        let bytes = understudy_llvm::emit(request, output).map_err(|error| error.to_string())?;
-        Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
+        Ok(String::from_utf8_lossy(&emit(request, output)?).trim_end_matches('\0').to_owned())
+    }
+
+    fn emit(request: &Request, output: Output) -> Result<Vec<u8>, String> {
+        crate::sys::load_llvm(request.target)?;
+        understudy_llvm::emit(request, output).map_err(|error| error.to_string())
     }
 }
 

@@ -1,22 +1,22 @@
 //! `run` and `env`: the variables that put a program on our driver.
 //!
 //! `run` replaces itself with the program, so arguments, streams, signals and the exit status need no forwarding. Only
-//! `--require-gpu-use` and `--check` have to outlive it.
+//! `--require-gpu-use` and `--check` have to outlive it. On Windows it always does, and variables are not enough.
 
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use understudy_options::message::{Escaped, say};
-use understudy_options::{Backend, clients};
+use understudy_options::{Backend, Options, clients};
 
 use crate::findings::{self, Journal};
 use crate::gpu_use::Tally;
 use crate::settings::Settings;
-use crate::{library, pytorch, sys};
+use crate::{library, sys};
 
 /// The statuses that `env` and `timeout` use, which programs seldom do.
 const OWN_FAILURE: u8 = 125;
@@ -44,9 +44,11 @@ impl Run {
     }
 
     fn start(&self) -> Result<ExitCode> {
-        let mut program = Command::new(&self.command[0]);
-        let checks = &self.settings.options.checks;
-        program.args(&self.command[1..]).envs(variables(&self.settings)?).envs(findings::start_files(checks)?);
+        let Options { backend, checks, .. } = &self.settings.options;
+        ensure!(cfg!(unix) || *backend != Backend::Nvidia, "--backend nvidia is not supported on Windows");
+        let dir = library::folder(&self.settings.options)?;
+        let mut program = sys::command(&self.command, &dir)?;
+        program.envs(variables(&self.settings, &dir)?).envs(findings::start_files(checks)?);
         let tally = self.require_gpu_use.then(Tally::new).transpose()?;
         let journal = (!checks.kinds().is_empty()).then(Journal::new).transpose()?;
         if tally.is_none() && journal.is_none() {
@@ -102,11 +104,12 @@ enum Format {
 
 impl Env {
     pub fn print(self, out: &mut impl Write) -> Result<()> {
-        let mut text = Vec::new();
+        ensure!(cfg!(unix), "no variable gives a Windows program our driver: start a shell with `understudy run cmd`");
+        let (dir, mut text) = (library::folder(&self.settings.options)?, Vec::new());
         if let Format::Path = self.format {
-            text.extend([library::folder(&self.settings.options)?.as_os_str().as_encoded_bytes(), b"\n"].concat());
+            text.extend([dir.as_os_str().as_encoded_bytes(), b"\n"].concat());
         }
-        for (name, value) in variables(&self.settings)? {
+        for (name, value) in variables(&self.settings, &dir)? {
             let value = value.as_encoded_bytes();
             match self.format {
                 Format::Shell => {
@@ -125,21 +128,18 @@ impl Env {
     }
 }
 
-fn variables(settings: &Settings) -> Result<Vec<(&'static str, OsString)>> {
+/// `dir` holds the libraries.
+fn variables(settings: &Settings, dir: &Path) -> Result<Vec<sys::Variable>> {
     let options = &settings.options;
-    let dir = library::folder(options)?;
-    // A folder that was copied by hand may have only the driver.
-    let mut preloaded = vec![library::COMPILERS.name, library::DRIVER.name];
-    preloaded.retain(|name| dir.join(name).exists());
-    let mut variables = sys::loader_variables(&dir, &preloaded)?;
+    let mut variables = sys::loader_variables(dir)?;
     // Only a back end that needs PTX, and has no NVIDIA card behind it, may come between a program and NVIDIA's tools.
     if options.backend != Backend::Nvidia {
-        variables.extend(sys::build_variables(&dir));
-        variables.extend(clients::variables(&dir, library::cache_root(options).as_deref(), |name| env::var_os(name)));
+        variables.extend(sys::build_variables(dir));
+        variables.extend(clients::variables(dir, library::cache_root(options).as_deref(), |name| env::var_os(name)));
     }
     // Only there is device memory the host's.
     if options.backend == Backend::Cpu {
-        variables.extend(pytorch::variable(&dir));
+        variables.extend(sys::torch_variable(dir));
     }
     // A trace that only the environment names belongs to whoever set the variable, and is added to.
     let is_given = |variable| settings.variables.iter().any(|(name, _)| *name == variable);

@@ -1,8 +1,7 @@
 //! Finds the libraries that come with the command, and writes them out.
 //!
-//! They always come in one folder, with the names that linkers look for and with `nvidia-smi`, which is a link to the
-//! command. Files are replaced by rename: programs may be running from the old ones, and several commands may write at
-//! once.
+//! They always come in one folder, whose files [`sys::files`] lists. Files are replaced by rename: programs may be
+//! running from the old ones, and several commands may write at once.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
@@ -14,19 +13,18 @@ use understudy_client::Cache;
 use understudy_options::message::say;
 use understudy_options::{Backend, Options};
 
-use crate::{pytorch, sys};
-
-const COMMAND: &str = "understudy";
-pub const SMI: &str = "nvidia-smi";
+use crate::sys;
+pub use crate::sys::files::DRIVER;
+use crate::sys::files::{self, ALL, COMMAND, link};
 
 pub struct Library {
     pub name: &'static str,
     /// What a linker looks for.
-    link_name: Option<&'static str>,
+    pub link_name: Option<&'static str>,
     /// What cargo calls it.
-    built_name: &'static str,
+    pub built_name: &'static str,
     /// Its content, in a release build.
-    embedded: &'static [u8],
+    pub embedded: &'static [u8],
 }
 
 macro_rules! library {
@@ -43,11 +41,7 @@ macro_rules! library {
     };
 }
 
-pub static DRIVER: Library = library!("libcuda.so.1", Some("libcuda.so"), "libcuda.so");
-/// Gets PTX out of NVIDIA's compilers. It is only ever preloaded.
-pub static COMPILERS: Library = library!("libunderstudy_compilers.so", None, "libunderstudy_compilers.so");
-static NVML: Library = library!("libnvidia-ml.so.1", Some("libnvidia-ml.so"), "libunderstudy_nvml.so");
-static ALL: [&Library; 3] = [&DRIVER, &COMPILERS, &NVML];
+pub(crate) use library;
 
 /// A name for the embedded libraries' content.
 const EMBEDDED_DIGEST: Option<&str> = if cfg!(embedded) { option_env!("EMBEDDED_DIGEST") } else { None };
@@ -81,7 +75,7 @@ impl Source {
     /// Writes the libraries into `dir`, with `nvidia-smi` as a link to `command`, but nothing under the `kept` names.
     fn copy_to(&self, dir: &Path, command: &Path, kept: &[&str]) -> io::Result<()> {
         let is_absent = |name: &&str| matches!(self, Self::Installed(home) if !home.join(name).exists());
-        let absent = [COMPILERS.name, NVML.name].into_iter().filter(is_absent);
+        let absent = ALL.iter().map(|library| library.name).filter(is_absent);
         let left_out: Vec<&str> = kept.iter().copied().chain(absent).collect();
         fill(dir, command, &left_out, |library, path| match self {
             Self::Installed(home) => write_executable(path, &fs::read(home.join(library.name))?),
@@ -151,7 +145,7 @@ pub fn install(dir: &Path, out: &mut impl Write) -> Result<()> {
     if let Some(name) = [DRIVER.name].into_iter().chain(DRIVER.link_name).find(is_foreign) {
         bail!("{} is another driver, and is left alone: choose another folder", dir.join(name).display());
     }
-    let kept: Vec<&str> = [NVML.name, SMI].into_iter().chain(NVML.link_name).filter(is_foreign).collect();
+    let kept: Vec<&str> = files::OF_OTHERS.iter().copied().filter(is_foreign).collect();
     for name in &kept {
         say(format_args!("{} is not Understudy's, and is left alone", dir.join(name).display()));
     }
@@ -160,17 +154,14 @@ pub fn install(dir: &Path, out: &mut impl Write) -> Result<()> {
         .copy_to(&dir, Path::new(COMMAND), &kept)
         .and_then(|()| write_executable(&dir.join(COMMAND), &command))
         .with_context(|| format!("cannot install into {}", dir.display()))?;
-    let driver = DRIVER.name;
-    writeln!(out, "Installed {driver}, libcuda.so and {COMMAND} in {}", dir.display())?;
-    writeln!(out, "Put that folder on LD_LIBRARY_PATH, or its {driver} in LD_PRELOAD.")?;
-    Ok(writeln!(out, "It also has {} and {SMI}, and {} to preload for compilers.", NVML.name, COMPILERS.name)?)
+    Ok(files::advise(&dir, out)?)
 }
 
 fn is_ours(file: &[u8]) -> bool {
     memchr::memmem::find(file, b"UNDERSTUDY_ENGINE").is_some()
 }
 
-/// Has `place` put each library into `dir`, and adds the Python files and the links, but for the names left out.
+/// Has `place` put each library into `dir`, and adds the links and what else belongs there, but for the names left out.
 fn fill(
     dir: &Path,
     command: &Path,
@@ -185,28 +176,17 @@ fn fill(
             .filter(|name| !left_out.contains(name))
             .map_or(Ok(()), |name| link(&dir.join(name), Path::new(library.name)))?;
     }
-    for (path, text) in pytorch::files(dir) {
-        fs::create_dir_all(path.parent().unwrap_or(dir))?;
-        write_executable(&path, text.as_bytes())?;
-    }
-    if left_out.contains(&SMI) { Ok(()) } else { link(&dir.join(SMI), command) }
+    files::add_extras(dir, command, left_out)
 }
 
-fn write_executable(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub fn write_executable(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if fs::read(path).is_ok_and(|present| present == bytes) {
         return Ok(());
     }
     replace(path, |draft| sys::create_executable(draft)?.write_all(bytes))
 }
 
-fn link(path: &Path, target: &Path) -> io::Result<()> {
-    if fs::read_link(path).is_ok_and(|present| present == target) {
-        return Ok(());
-    }
-    replace(path, |draft| sys::symlink(target, draft))
-}
-
-fn replace(path: &Path, create: impl FnMut(&Path) -> io::Result<()>) -> io::Result<()> {
+pub fn replace(path: &Path, create: impl FnMut(&Path) -> io::Result<()>) -> io::Result<()> {
     let draft = tempfile::Builder::new().make_in(path.parent().unwrap_or(path), create)?;
     Ok(draft.persist(path)?)
 }

@@ -16,13 +16,14 @@ mod launch;
 mod library;
 mod package;
 mod parallel;
+#[cfg(unix)]
 mod pytorch;
 mod settings;
 mod sys;
 
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::{env, io};
 
 use clap::{CommandFactory, Parser};
 use understudy_options::message::say;
@@ -33,7 +34,7 @@ enum Command {
     /// Run a program on Understudy's driver
     #[command(override_usage = "understudy run [OPTIONS] [--] <PROGRAM> [ARGS]...")]
     Run(launch::Run),
-    /// Write libcuda.so.1 and what it needs into a folder, for LD_PRELOAD, LD_LIBRARY_PATH or a container
+    #[command(about = sys::files::INSTALLS)]
     Install {
         /// The folder, which is created if need be
         dir: PathBuf,
@@ -57,9 +58,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let mut arguments = env::args_os();
-    if arguments.next().is_some_and(|name| Path::new(&name).file_stem().is_some_and(|name| name == library::SMI)) {
-        return understudy_smi::main(arguments);
+    if let Some(status) = sys::run_as_other() {
+        return status;
     }
     let out = &mut io::stdout();
     let outcome = match Command::parse() {

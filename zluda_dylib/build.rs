@@ -7,4 +7,10 @@ fn main() {
         // `nodelete`: our threads and exit handler outlive a `dlclose`.
         println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libcuda.so.1,-Bsymbolic,-z,nodelete");
     }
+    if std::env::var("TARGET").is_ok_and(|target| target.ends_with("windows-gnu")) {
+        // MinGW links programs against a DLL itself, and has them import the name that it finds inside.
+        let definition = std::path::Path::new(&std::env::var_os("OUT_DIR").expect("cargo sets it")).join("name.def");
+        std::fs::write(&definition, "LIBRARY nvcuda.dll\n").expect("the folder is writable");
+        println!("cargo::rustc-cdylib-link-arg={}", definition.display());
+    }
 }

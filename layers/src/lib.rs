@@ -76,6 +76,7 @@ pub fn install(api: &mut Api, wanted: Wanted) {
         return;
     }
     per_process::watch_forks();
+    sys::watch_end();
     DRIVER.set(api);
     contexts::install(api);
     if wanted.cache {

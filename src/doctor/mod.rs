@@ -6,18 +6,18 @@ mod driver;
 mod kernels;
 mod memory;
 
+use std::env;
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use understudy_ir::Target;
 use understudy_options::{Backend, Engine};
 
 use crate::settings::Settings;
-use crate::{cache, library};
+use crate::{cache, library, sys};
 use driver::Driver;
 
 /// The hidden subcommand that runs a [`Trial`].
@@ -101,8 +101,7 @@ impl Doctor {
     fn test(&self, library: &Path, out: &mut impl Write) -> Result<()> {
         let options = &self.settings.options;
         let attempt = |name| self.attempt(library, name, options.backend, options.engine);
-        let system = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-        writeln!(out, "system           {} {}", env::consts::OS, system.trim())?;
+        writeln!(out, "system           {} {}", env::consts::OS, sys::release())?;
         writeln!(out, "back end         {}", options.backend)?;
         let device = attempt(DEVICE)?;
         ensure!(device.print(out, DEVICE, device.output.trim())?, "there is no device to test");

@@ -25,6 +25,7 @@ pub enum Kind {
     Binary,
     Python,
     CudaSource,
+    /// One that cannot run here.
     WindowsLibrary,
 }
 
@@ -34,6 +35,7 @@ impl Kind {
         let magics: [&[u8]; 3] = [b"\x7fELF\x02\x01", b"!<arch>\n", b"\x50\xed\x55\xba"];
         match name.extension().and_then(|extension| extension.to_str()) {
             _ if magics.iter().any(|magic| head.starts_with(magic)) => Some(Self::Binary),
+            Some("dll" | "exe" | "pyd") if cfg!(windows) && head.starts_with(b"MZ") => Some(Self::Binary),
             Some("ptx") => Some(Self::Binary),
             Some("py") => Some(Self::Python),
             Some("cu") => Some(Self::CudaSource),

@@ -33,24 +33,25 @@ const COMPILING_MODULES: [(&str, &str); 9] = [
     ("cuda.bindings.nvrtc", "NVRTC"),
 ];
 
-/// How the file name of each closed library starts, and what it is called.
+/// How the file name of each closed library starts, after Linux's `lib`, and what it is called.
 const CLOSED_LIBRARIES: [(&str, &str); 10] = [
-    ("libcublas", "cuBLAS"),
-    ("libcudnn", "cuDNN"),
-    ("libcufft", "cuFFT"),
-    ("libcurand", "cuRAND"),
-    ("libcusolver", "cuSOLVER"),
-    ("libcusparse", "cuSPARSE"),
-    ("libcutensor", "cuTENSOR"),
-    ("libnpp", "NPP"),
-    ("libnvinfer", "TensorRT"),
-    ("libnvjpeg", "nvJPEG"),
+    ("cublas", "cuBLAS"),
+    ("cudnn", "cuDNN"),
+    ("cufft", "cuFFT"),
+    ("curand", "cuRAND"),
+    ("cusolver", "cuSOLVER"),
+    ("cusparse", "cuSPARSE"),
+    ("cutensor", "cuTENSOR"),
+    ("npp", "NPP"),
+    ("nvinfer", "TensorRT"),
+    ("nvjpeg", "nvJPEG"),
 ];
 
 /// The closed library that a file of this name is.
 fn closed_library(file_name: &[u8]) -> Option<&'static str> {
-    let is_library = memmem::find(file_name, b".so").is_some();
-    CLOSED_LIBRARIES.iter().find(|(start, _)| is_library && file_name.starts_with(start.as_bytes())).map(|row| row.1)
+    let on_linux = file_name.strip_prefix(b"lib").filter(|name| memmem::find(name, b".so").is_some());
+    let name = on_linux.or(file_name.strip_suffix(b".dll"))?;
+    CLOSED_LIBRARIES.iter().find(|(start, _)| name.starts_with(start.as_bytes())).map(|row| row.1)
 }
 
 pub fn find(kind: Kind, content: &[u8]) -> Vec<Sign> {
@@ -61,10 +62,19 @@ pub fn find(kind: Kind, content: &[u8]) -> Vec<Sign> {
     }
 }
 
-fn in_binary(file: &[u8]) -> Option<Vec<Sign>> {
+/// The parts of a program or library that hold the names of its imports, and its constants.
+fn names_and_data(file: &[u8]) -> Option<[&[u8]; 2]> {
+    // Windows gives neither a section of its own.
+    if file.starts_with(b"MZ") {
+        return Some([file; 2]);
+    }
     let sections = FileHeader64::<Le>::parse(file).ok()?.sections(Le, file).ok()?;
-    let [names, data] = [&b".dynstr"[..], b".rodata"]
-        .map(|name| sections.section_by_name(Le, name).and_then(|(_, found)| found.data(Le, file).ok()).unwrap_or(&[]));
+    let data = |name| sections.section_by_name(Le, name).and_then(|(_, found)| found.data(Le, file).ok());
+    Some([&b".dynstr"[..], b".rodata"].map(|name| data(name).unwrap_or(&[])))
+}
+
+fn in_binary(file: &[u8]) -> Option<Vec<Sign>> {
+    let [names, data] = names_and_data(file)?;
     let mut signs: Vec<_> = names.split(|&byte| byte == 0).filter_map(closed_library).map(Sign::Calls).collect();
     if [names, data].iter().any(|section| memmem::find(section, b"nvrtcCompileProgram").is_some()) {
         signs.push(Sign::Compiles("NVRTC"));

@@ -1,32 +1,10 @@
-//! What the command needs from Linux: the loader's variables, starting programs, and file modes.
+//! What the command needs from the operating system.
 
-mod loader;
-mod process;
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod system;
 
-use std::fs::{self, DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
-use std::{env, io};
+pub use system::*;
 
-use anyhow::{Context, Result, ensure};
-
-pub use loader::{build_variables, loader_variables, python_variable};
-pub use process::{end_like, replace_process, supervise};
-pub use std::os::unix::fs::symlink;
-
-pub fn create_executable(path: &Path) -> io::Result<File> {
-    File::options().write(true).create_new(true).mode(0o755).open(path)
-}
-
-/// A lasting folder among the temporary files that no other user can have written to.
-pub fn private_temporary_dir() -> Result<PathBuf> {
-    // SAFETY: the call has no arguments and cannot fail.
-    let user = unsafe { libc::geteuid() };
-    let dir = env::temp_dir().join(format!("understudy-{user}"));
-    let created = DirBuilder::new().recursive(true).mode(0o700).create(&dir);
-    let found = created.and_then(|()| fs::symlink_metadata(&dir));
-    let found = found.with_context(|| format!("cannot create {}; set UNDERSTUDY_CACHE_DIR", dir.display()))?;
-    let is_private = found.is_dir() && found.uid() == user && found.mode() & 0o022 == 0;
-    ensure!(is_private, "others can write to {}; set UNDERSTUDY_CACHE_DIR", dir.display());
-    Ok(dir)
-}
+/// A variable's name and value.
+pub type Variable = (&'static str, std::ffi::OsString);

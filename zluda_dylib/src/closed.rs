@@ -10,26 +10,27 @@ use zluda_api::Error;
 
 use crate::sys;
 
-/// How their files' names start.
+/// How their files' names start, after Linux's `lib`.
 const LIBRARIES: [&str; 13] = [
-    "libcublas",
-    "libcudnn",
-    "libcudss",
-    "libcufft",
-    "libcupti",
-    "libcurand",
-    "libcusolver",
-    "libcusparse",
-    "libcutensor",
-    "libnccl",
-    "libnpp",
-    "libnvinfer",
-    "libnvjpeg",
+    "cublas",
+    "cudnn",
+    "cudss",
+    "cufft",
+    "cupti",
+    "curand",
+    "cusolver",
+    "cusparse",
+    "cutensor",
+    "nccl",
+    "npp",
+    "nvinfer",
+    "nvjpeg",
 ];
 
 /// The library on this thread's stack that the program itself called.
 fn outermost() -> Option<String> {
-    sys::calling_files().into_iter().rfind(|file| LIBRARIES.iter().any(|start| file.starts_with(start)))
+    let is_closed = |name: &str| LIBRARIES.iter().any(|start| name.starts_with(start));
+    sys::calling_files().into_iter().rfind(|file| file.strip_prefix(std::env::consts::DLL_PREFIX).is_some_and(is_closed))
 }
 
 fn refusal(code: CUresult, library: &str) -> Error {

@@ -24,6 +24,7 @@ use launch::Launcher;
 use memory::{CpuMemory, CpuVirtualMemory};
 use pool::{Mark, Pool};
 use queue::CpuQueue;
+use sys::shared_file::SharedFile;
 
 /// That of compute capability 8.6.
 const MULTIPROCESSOR: Multiprocessor =
@@ -72,20 +73,20 @@ pub fn describe(options: &Options) -> Capabilities {
         name: "Understudy CPU".into(),
         compute_capability: options.compute_capability,
         memory_bytes: options.memory.map_or_else(default_memory, |memory| memory.0),
-        multiprocessors: options.threads.map_or_else(sys::machine::cores, NonZeroU32::get),
+        multiprocessors: options.threads.map_or_else(sys::cores, NonZeroU32::get),
         multiprocessor: MULTIPROCESSOR,
         priorities: MOST_URGENT..=0,
         features: Features {
             cooperative_launch: true,
             host_registration: true,
             host_addresses: true,
-            portable_mappings: true,
+            portable_mappings: SharedFile::IS_EXPORTABLE,
             textures: true,
             waiting_host_functions: true,
 
             managed_memory: true,
             low_addresses: true,
-            ipc: true,
+            ipc: SharedFile::IS_EXPORTABLE,
             value_commands: true,
             peer_access: true,
         },
@@ -102,7 +103,7 @@ impl CpuBackend {
         let machine = Arc::new(Machine {
             pool: match options.checks.schedule {
                 Some(seed) => Pool::shuffled(seed),
-                None => Pool::new(threads, sys::machine::cores()),
+                None => Pool::new(threads, sys::cores()),
             },
             memory: CpuMemory::new(device.memory_bytes * count),
             launcher: Launcher::new(options, threads)?,

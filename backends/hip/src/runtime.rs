@@ -53,8 +53,7 @@ fn load_first(files: impl Iterator<Item = PathBuf>) -> std::result::Result<Libra
         // SAFETY: the user has named it, or it has the name of AMD's library. It is never unloaded once it is used.
         match unsafe { Library::new(&file) } {
             Ok(library) => return Ok(library),
-            Err(error) if error.to_string().starts_with(&format!("{}: cannot open", file.display())) => {}
-            Err(error) => trouble = trouble.or(Some(Escaped(error).to_string())),
+            Err(error) => trouble = trouble.or(sys::load_trouble(&file, &error).map(|text| Escaped(text).to_string())),
         }
     }
     Err(trouble)
@@ -65,12 +64,11 @@ fn load_hip(chosen: Option<&Path>) -> Result<Hip> {
         let missing = || format!("there is no {}", Escaped(file.display()));
         load_first([file.into()].into_iter()).map_err(|trouble| no_device(trouble.unwrap_or_else(missing)))?
     } else {
-        let lib = |root: PathBuf| root.join("lib");
+        let lib = |root: PathBuf| root.join(sys::LIBRARIES);
         let named = ["ROCM_PATH", "HIP_PATH"].into_iter().filter_map(env::var_os).map(PathBuf::from).map(lib);
-        let folders = named.chain([PathBuf::new(), lib(sys::USUAL_ROOT.into())]);
-        let missing = || "HIP 6 or 7 was not found; install ROCm, or name its libamdhip64.so in UNDERSTUDY_HIP_LIBRARY";
+        let folders = named.chain([PathBuf::new()]).chain(sys::USUAL_FOLDERS.iter().map(PathBuf::from));
         load_first(folders.flat_map(|folder| Hip::FILES.map(|file| folder.join(file))))
-            .map_err(|trouble| no_device(trouble.unwrap_or_else(|| missing().into())))?
+            .map_err(|trouble| no_device(trouble.unwrap_or_else(|| sys::NO_HIP.into())))?
     };
     // SAFETY: as in `load_first`.
     unsafe { Hip::of(library) }.map_err(|error| no_device(format_args!("this is not HIP 6 or 7 ({})", Escaped(error))))
@@ -93,10 +91,9 @@ impl Runtime {
         if !VERSIONS.contains(&version.0) {
             return Err(no_device(format_args!("{} is HIP {}, not 6 or 7", Escaped(file.display()), version.0)));
         }
-        let beside = Comgr::FILES.map(|name| file.with_file_name(name));
-        let comgr = load_first(beside.into_iter().chain(Comgr::FILES.map(PathBuf::from))).map_err(|trouble| {
-            no_device(trouble.unwrap_or("libamd_comgr.so, which links kernels, is missing".into()))
-        })?;
+        let names = sys::comgr_files(version);
+        let comgr = load_first(names.iter().map(|name| file.with_file_name(name)).chain(names.clone()))
+            .map_err(|trouble| no_device(trouble.unwrap_or(sys::NO_COMGR.into())))?;
         // SAFETY: as in `load_first`.
         let comgr = unsafe { Comgr::of(comgr) }.map_err(|error| no_device(Escaped(error)))?;
         Ok(Self { hip, comgr, file, version })

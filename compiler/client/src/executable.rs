@@ -33,7 +33,7 @@ fn beside_us() -> PathBuf {
     if folder.ends_with("deps") {
         folder.pop();
     }
-    folder.join(NAME)
+    folder.join(NAME).with_extension(std::env::consts::EXE_EXTENSION)
 }
 
 /// The linker's build ID where there is one, since that survives copying: a restored cache then suits a fresh install.

@@ -45,12 +45,6 @@ pub enum Error {
     Llvm(String),
 }
 
-/// Answers the bytes of a [`Request`] with an object.
-pub fn compile(request: &[u8]) -> Result<Vec<u8>, String> {
-    let request = Request::from_bytes(request).map_err(|error| Error::BadRequest(error.to_string()));
-    request.and_then(|request| emit(&request, Output::Object)).map_err(|error| error.to_string())
-}
-
 pub fn emit(request: &Request, output: Output) -> Result<Vec<u8>, Error> {
     let llvm = |error: inkwell::support::LLVMString| Error::Llvm(error.to_string());
     let machine = target_machine(request.target)?;

@@ -3,8 +3,6 @@
 //! Only `cuGetProcAddress` is ours, so that a function which is fetched passes the layers like one which is linked.
 //! The export tables are NVIDIA's, untouched, because the runtime's handshake hashes their addresses.
 
-mod find;
-
 use std::ffi::CStr;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -16,14 +14,15 @@ use zluda_api::DRIVER_VERSION;
 
 use crate::exports::EXPORTED;
 use crate::proc_address::{forms, resolve, stream_of};
-pub use find::stands_in_as;
+use crate::sys::nvidia;
+pub use crate::sys::nvidia::stands_in_as;
 
 static NVIDIA: OnceLock<Api> = OnceLock::new();
 static WHY_NOT: OnceLock<String> = OnceLock::new();
 
 /// Replaces our own driver in `api` with NVIDIA's. Without one, ours stays to let the runtime get as far as `cuInit`.
 pub fn install(api: &mut Api, named: Option<&Path>) {
-    match find::driver(named) {
+    match nvidia::driver(named) {
         Ok(library) => {
             let address = |entry: &EntryPoint| library.symbol(entry.symbol).unwrap_or(too_old as *mut c_void);
             // SAFETY: a driver's symbols have the table's signatures, and any of these suits a function of nothing.

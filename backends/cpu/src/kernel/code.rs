@@ -4,13 +4,14 @@ use understudy_ir::abi;
 
 use super::machine::Machine;
 use crate::loader::LoadedObject;
+use crate::sys::convention::compiled_function;
 
 /// [`abi::FAST_ENTRY`]
-pub type FastEntry = unsafe extern "C" fn(&mut Machine, u32);
+pub type FastEntry = compiled_function!(&mut Machine, u32);
 /// [`abi::TURN_ENTRY`]
-pub type TurnEntry = unsafe extern "C" fn(&mut Machine, u32, u32);
+pub type TurnEntry = compiled_function!(&mut Machine, u32, u32);
 /// [`abi::GENERAL_ENTRY`]
-pub type GeneralEntry = unsafe extern "C" fn(&mut Machine, u32, u32, u32);
+pub type GeneralEntry = compiled_function!(&mut Machine, u32, u32, u32);
 
 #[derive(Clone, Copy)]
 pub enum Entry {

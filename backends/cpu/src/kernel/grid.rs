@@ -114,7 +114,10 @@ impl Grid {
         let local = kernel.local_bytes(launch.stack_bytes).filter(|&bytes| bytes < 1 << 26);
         let local = local.ok_or_else(|| executable.cannot_run("it needs too much local memory"))?;
         let context = Context {
-            execute: site::execute_for_compiled as *const () as u64,
+            execute: crate::sys::convention::for_compiled_code!(
+                site::execute_for_compiled,
+                (machine: &mut Machine, site: u32, mask: u32, places: *const u32)
+            ),
             grid_size: launch.grid,
             block_size: launch.block,
             shared_bytes: (kernel.shared_bytes + launch.dynamic_shared).next_multiple_of(SHARED_GRANULE),

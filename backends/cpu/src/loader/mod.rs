@@ -9,6 +9,7 @@
 mod processor;
 mod relocate;
 
+use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
 use object::elf::{SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE};
@@ -18,12 +19,20 @@ use object::{SectionIndex, SymbolSection};
 use rustc_hash::FxHashMap;
 use understudy_options::message::{Escaped, say_once};
 
+use crate::sys::convention::for_compiled_code;
 use crate::sys::pages::{self, Protection};
 use crate::sys::{debugger, profiler};
 use processor::ARCHITECTURE;
 use relocate::Linker;
 
 type Elf<'data> = ElfFile64<'data, object::LittleEndian>;
+type Any = *mut c_void;
+
+unsafe extern "C" {
+    fn memcpy(to: Any, from: *const c_void, bytes: usize) -> Any;
+    fn memmove(to: Any, from: *const c_void, bytes: usize) -> Any;
+    fn memset(to: Any, value: c_int, bytes: usize) -> Any;
+}
 
 /// The small code model reaches no further.
 const MAX_BYTES: u64 = 1 << 30;
@@ -110,7 +119,7 @@ impl LoadedObject {
     pub fn name_for_perf(&mut self, name: &str) {
         self.is_named = true;
         if let Err(error) = profiler::name_code(self.code(), Escaped(name)) {
-            say_once(format_args!("perf will not name kernels: {} cannot be written: {error}", profiler::map_path()));
+            say_once(format_args!("perf will not name kernels: {error}"));
         }
     }
 }
@@ -189,9 +198,9 @@ impl Layout {
             return Ok(base + offset.ok_or_else(|| LoadError::malformed("a symbol lies outside what is loaded"))?);
         }
         match symbol.name().map_err(LoadError::malformed)? {
-            "memcpy" => Ok(libc::memcpy as *const () as u64),
-            "memmove" => Ok(libc::memmove as *const () as u64),
-            "memset" => Ok(libc::memset as *const () as u64),
+            "memcpy" => Ok(for_compiled_code!(memcpy, (to: Any, from: *const c_void, bytes: usize) -> Any)),
+            "memmove" => Ok(for_compiled_code!(memmove, (to: Any, from: *const c_void, bytes: usize) -> Any)),
+            "memset" => Ok(for_compiled_code!(memset, (to: Any, value: c_int, bytes: usize) -> Any)),
             name => Err(LoadError::Undefined(name.to_owned())),
         }
     }

@@ -1,7 +1,8 @@
 //! Addresses and memory managed apart, which the system's own virtual memory does directly.
 //!
-//! Memory that can be mapped twice must lie in a file. What can be exported has a file to itself; the rest shares one,
-//! because an allocator that grows by small steps makes more pieces than a process has descriptors.
+//! Memory that can be mapped twice must lie in a file. What can be exported has a file to itself; where files are
+//! sparse the rest shares one, because an allocator that grows by small steps makes more pieces than a process has
+//! descriptors.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -32,8 +33,8 @@ struct Piece {
 }
 
 impl Piece {
-    fn whole(file: SharedFile, bytes: u64) -> Arc<dyn Physical> {
-        Arc::new(Self { file: Arc::new(file), offset: 0, bytes, sharing: Sharing::Exportable })
+    fn whole(file: SharedFile, bytes: u64, sharing: Sharing) -> Arc<dyn Physical> {
+        Arc::new(Self { file: Arc::new(file), offset: 0, bytes, sharing })
     }
 }
 
@@ -75,8 +76,11 @@ impl VirtualMemory for CpuVirtualMemory {
     }
 
     fn create(&self, _device: Option<DeviceId>, bytes: u64, sharing: Sharing) -> Result<Arc<dyn Physical>> {
-        if sharing == Sharing::Exportable {
-            return Ok(Piece::whole(SharedFile::new(bytes).map_err(system_error)?, bytes));
+        if sharing == Sharing::Exportable && !SharedFile::IS_EXPORTABLE {
+            return Err(Error::Unsupported("memory shared between processes"));
+        }
+        if sharing == Sharing::Exportable || !SharedFile::IS_SPARSE {
+            return Ok(Piece::whole(SharedFile::new(bytes).map_err(system_error)?, bytes, sharing));
         }
         let mut common = self.common.lock();
         let (file, next) = match &mut *common {
@@ -94,7 +98,7 @@ impl VirtualMemory for CpuVirtualMemory {
         if bytes == 0 || !bytes.is_multiple_of(GRANULARITY) {
             return Err(Error::BadSharedHandle("its size is not that of exported memory".into()));
         }
-        Ok(Piece::whole(file, bytes))
+        Ok(Piece::whole(file, bytes, Sharing::Exportable))
     }
 
     unsafe fn map(&self, address: Address, bytes: u64, memory: &dyn Physical, offset: u64) -> Result<()> {

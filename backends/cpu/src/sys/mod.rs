@@ -1,8 +1,19 @@
 //! What this crate needs from the operating system.
 
-pub mod debugger;
-pub mod machine;
 pub mod pages;
-pub mod profiler;
-pub mod shared_file;
-pub mod threads;
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod system;
+
+pub use system::{convention, debugger, machine, profiler, shared_file, threads};
+
+/// The usual size of a main thread's stack, which a host function may well expect.
+const STACK_BYTES: usize = 8 << 20;
+
+/// How another process of the same user finds a shared file, for as long as its owner keeps it open.
+type Locator = [u64; 3];
+
+/// Respects the affinity mask and a cgroup's CPU quota.
+pub fn cores() -> u32 {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
+}

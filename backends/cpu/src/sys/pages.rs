@@ -1,11 +1,8 @@
 //! Address space and the pages in it. Addresses and sizes are whole pages.
 
-use std::io;
 use std::ops::Range;
 
-use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_FIXED_NOREPLACE, MAP_NORESERVE, MAP_PRIVATE, c_int, c_void};
-
-const ANONYMOUS: c_int = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+pub use super::system::pages::*;
 
 /// The size of a transparent huge page.
 pub const HUGE_PAGE: u64 = 2 << 20;
@@ -18,112 +15,6 @@ pub enum Protection {
     ReadExecute,
 }
 
-impl Protection {
-    pub(super) fn bits(self) -> c_int {
-        match self {
-            Self::None => libc::PROT_NONE,
-            Self::Read => libc::PROT_READ,
-            Self::ReadWrite => libc::PROT_READ | libc::PROT_WRITE,
-            Self::ReadExecute => libc::PROT_READ | libc::PROT_EXEC,
-        }
-    }
-}
-
-pub fn size() -> u64 {
-    // SAFETY: `sysconf` has no preconditions.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
-}
-
-/// # Safety
-/// With `MAP_FIXED`, the range must be ours and unused.
-pub(super) unsafe fn mmap(
-    address: u64,
-    bytes: u64,
-    protection: Protection,
-    flags: c_int,
-    (descriptor, offset): (c_int, u64),
-) -> io::Result<u64> {
-    // SAFETY: nothing is replaced but what the caller allows.
-    let start = unsafe { libc::mmap(address as _, bytes as _, protection.bits(), flags, descriptor, offset as _) };
-    if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(start as u64) }
-}
-
-/// Maps zeroed pages, which cost nothing until touched. The address is a multiple of `alignment`.
-pub fn map(bytes: u64, alignment: u64, protection: Protection) -> io::Result<u64> {
-    let padded = bytes.checked_add(alignment.saturating_sub(size())).ok_or(io::ErrorKind::OutOfMemory)?;
-    // SAFETY: the system picks a free range.
-    let first = unsafe { mmap(0, padded, protection, ANONYMOUS, (-1, 0)) }?;
-    let start = first.next_multiple_of(alignment);
-    for excess in [first..start, start + bytes..first + padded].into_iter().filter(|range| !range.is_empty()) {
-        // SAFETY: this is padding of the mapping just made.
-        unsafe { unmap(excess) };
-    }
-    Ok(start)
-}
-
-/// Like [`map`], exactly at `address` if nothing is there.
-pub fn map_at(address: u64, bytes: u64, protection: Protection) -> Option<u64> {
-    // SAFETY: this flag never replaces a mapping.
-    let start = unsafe { mmap(address, bytes, protection, ANONYMOUS | MAP_FIXED_NOREPLACE, (-1, 0)) }.ok()?;
-    if start != address {
-        // SAFETY: an old kernel took the address for a hint, and made this mapping elsewhere.
-        unsafe { unmap(start..start + bytes) };
-    }
-    (start == address).then_some(start)
-}
-
-/// Puts zeroed private pages in place of whatever is mapped in the range.
-///
-/// # Safety
-/// The range is ours, and its contents are not needed.
-pub unsafe fn replace(range: Range<u64>, protection: Protection) -> io::Result<()> {
-    // SAFETY: the caller owns the range.
-    unsafe { mmap(range.start, range.end - range.start, protection, ANONYMOUS | MAP_FIXED, (-1, 0)) }.map(drop)
-}
-
-/// # Safety
-/// The range is ours and nothing uses it again.
-pub unsafe fn unmap(range: Range<u64>) {
-    // SAFETY: the caller owns the range. Failure, at the limit of mappings, only leaks it.
-    unsafe { libc::munmap(range.start as *mut c_void, (range.end - range.start) as usize) };
-}
-
-/// # Safety
-/// The range is ours, and no Rust reference points into it.
-pub unsafe fn protect(range: Range<u64>, protection: Protection) -> io::Result<()> {
-    // SAFETY: the caller owns the range.
-    let status = unsafe { libc::mprotect(range.start as _, (range.end - range.start) as usize, protection.bits()) };
-    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-}
-
-/// Has the processor fetch instructions that were written as data. x86 does so by itself.
-///
-/// # Safety
-/// The range is readable.
-pub unsafe fn publish_code(range: Range<u64>) {
-    unsafe extern "C" {
-        fn __clear_cache(start: u64, end: u64);
-    }
-    if cfg!(target_arch = "aarch64") {
-        // SAFETY: the caller's promise.
-        unsafe { __clear_cache(range.start, range.end) };
-    }
-}
-
-/// Gives the pages back to the system and keeps the addresses.
-///
-/// # Safety
-/// The range is ours, and its contents are not needed.
-pub unsafe fn discard(range: Range<u64>) {
-    // SAFETY: the caller gives up the contents.
-    unsafe { libc::madvise(range.start as _, (range.end - range.start) as usize, libc::MADV_DONTNEED) };
-}
-
-pub fn is_mapped(range: Range<u64>) -> bool {
-    // SAFETY: this form of the call does nothing but check the range.
-    unsafe { libc::msync(range.start as _, (range.end - range.start) as usize, libc::MS_ASYNC) == 0 }
-}
-
 /// The whole huge pages in a range.
 pub fn huge_within(range: Range<u64>) -> Range<u64> {
     range.start.next_multiple_of(HUGE_PAGE)..range.end / HUGE_PAGE * HUGE_PAGE
@@ -133,36 +24,4 @@ pub fn huge_within(range: Range<u64>) -> Range<u64> {
 pub enum PageSize {
     Small,
     Huge,
-}
-
-/// Says which pages should back the range from now on. The system may ignore it.
-pub fn prefer(range: Range<u64>, size: PageSize) {
-    let advice = match size {
-        PageSize::Small => libc::MADV_NOHUGEPAGE,
-        PageSize::Huge => libc::MADV_HUGEPAGE,
-    };
-    // SAFETY: this advice changes no contents.
-    unsafe { libc::madvise(range.start as _, (range.end - range.start) as usize, advice) };
-}
-
-/// How many bytes of the range are in memory.
-#[cfg(test)]
-pub fn resident(range: Range<u64>) -> u64 {
-    let mut pages = vec![0u8; ((range.end - range.start) / size()) as usize];
-    // SAFETY: `pages` has one byte for each page of the range.
-    let status = unsafe { libc::mincore(range.start as _, (range.end - range.start) as usize, pages.as_mut_ptr()) };
-    assert_eq!(status, 0);
-    pages.iter().filter(|page| *page & 1 == 1).count() as u64 * size()
-}
-
-/// Whether huge pages have been asked for at `address`, on a system that has them.
-#[cfg(test)]
-pub fn prefers_huge(address: u64) -> bool {
-    let holds = |line: &str| {
-        let (start, end) = line.split(' ').next()?.split_once('-')?;
-        Some((u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?).contains(&address))
-    };
-    let mappings = std::fs::read_to_string("/proc/self/smaps").unwrap();
-    let mut facts = mappings.lines().skip_while(|line| holds(line) != Some(true));
-    facts.find(|line| line.starts_with("VmFlags:")).unwrap().contains(" hg")
 }

@@ -6,7 +6,7 @@ use object::elf::{EM_CUDA, FileHeader64, SHT_NOBITS, SHT_SYMTAB, STT_FUNC, Secti
 use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
 
-use super::{Bytes, ImageError, Length, Source, end_of, fatbin};
+use super::{Bytes, ImageError, Length, Source, end_of, fatbin, pe};
 
 pub(super) const MAGIC: &[u8] = b"\x7fELF";
 const ARCHIVE_MAGIC: &[u8] = b"!<arch>\n";
@@ -44,19 +44,19 @@ impl<'a> Elf<'a> {
         };
         self.sections.iter().filter(named).map(content).collect()
     }
+}
 
-    /// The fatbins that lie back to back, perhaps with padding, in the sections called `name`.
-    fn fatbins(&self, name: &[u8]) -> Result<Vec<&'a [u8]>, ImageError> {
-        let mut fatbins = Vec::new();
-        for mut rest in self.sections(name)? {
-            while let Some(start) = memchr::memmem::find(rest, fatbin::MAGIC) {
-                let fatbin = Bytes(rest).slice(start as u64, fatbin::length(&rest[start..])? as u64)?;
-                rest = &rest[start + fatbin.len()..];
-                fatbins.push(fatbin);
-            }
+/// The fatbins that lie back to back, perhaps with padding, in these sections.
+fn fatbins(sections: Vec<&[u8]>) -> Result<Vec<&[u8]>, ImageError> {
+    let mut fatbins = Vec::new();
+    for mut rest in sections {
+        while let Some(start) = memchr::memmem::find(rest, fatbin::MAGIC) {
+            let fatbin = Bytes(rest).slice(start as u64, fatbin::length(&rest[start..])? as u64)?;
+            rest = &rest[start + fatbin.len()..];
+            fatbins.push(fatbin);
         }
-        Ok(fatbins)
     }
+    Ok(fatbins)
 }
 
 /// The file ends with the last of its two tables and its sections.
@@ -135,14 +135,15 @@ pub(super) fn embedded(file: &[u8]) -> Result<Option<Vec<Vec<&[u8]>>>, ImageErro
         }
     } else if file.starts_with(MAGIC) && !Elf::parse(file)?.is_cubin() {
         objects.push(Elf::parse(file)?);
-    } else {
+    } else if !file.starts_with(pe::MAGIC) {
         return Ok(None);
     }
-    let (mut groups, mut relocatable) = (Vec::new(), Vec::new());
-    for object in &objects {
-        groups.extend(object.fatbins(b".nv_fatbin")?.into_iter().map(|fatbin| vec![fatbin]));
-        relocatable.extend(object.fatbins(b"__nv_relfatbin")?);
-    }
+    let named = |name| match file.starts_with(pe::MAGIC) {
+        true => fatbins(pe::sections(file, name)?),
+        false => fatbins(objects.iter().map(|object| object.sections(name)).collect::<Result<Vec<_>, _>>()?.concat()),
+    };
+    let mut groups: Vec<_> = named(b".nv_fatbin")?.into_iter().map(|fatbin| vec![fatbin]).collect();
+    let relocatable = named(b"__nv_relfatbin")?;
     // A device link leaves machine code that only repeats the relocatable objects, or is empty if there are none.
     groups.retain(|group| !fatbin::is_link_result(group[0], !relocatable.is_empty()));
     groups.extend(Some(relocatable).filter(|group| !group.is_empty()));

@@ -6,6 +6,7 @@
 
 mod elf;
 mod fatbin;
+mod pe;
 
 #[cfg(test)]
 mod samples;

@@ -17,9 +17,10 @@ macro_rules! kept_registers {
     };
 }
 
-/// Saves the registers that a callee must keep, notes the stack in `guard`, and calls `body(data)`.
+/// Saves the registers that a callee must keep, notes the stack in `guard`, and calls `body(data)` as
+/// compiled code would.
 #[unsafe(naked)]
-pub unsafe extern "C" fn enter(guard: *const Guard, body: extern "C" fn(*mut c_void), data: *mut c_void) {
+pub unsafe extern "C" fn enter(guard: *const Guard, body: u64, data: *mut c_void) {
     naked_asm!(
         "sub sp, sp, #160",
         kept_registers!("stp"),

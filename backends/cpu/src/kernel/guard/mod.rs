@@ -1,6 +1,6 @@
 //! Lets a kernel's bad access end its launch instead of the process.
 //!
-//! Kernel code is entered through a trampoline that notes the stack pointer. The signal handler claims a fault only in
+//! Kernel code is entered through a trampoline that notes the stack pointer. The fault handler claims a fault only in
 //! compiled code, or while an access routine says that it is touching a kernel's address, and resumes at the
 //! trampoline's exit. Nothing unwinds, so the frames in between must own nothing that matters.
 
@@ -15,6 +15,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{Ordering, compiler_fence};
 
+use crate::sys::convention::for_compiled_code;
 pub use processor::{FloatMode, can_swap_pairs, compare_and_swap_pair, load_pair, store_pair};
 pub use sys::install as catch_faults;
 
@@ -49,13 +50,14 @@ impl Guard {
 
     /// [`catch_faults`] comes first.
     pub fn run<T>(&self, body: impl FnOnce() -> T) -> Result<T, Abandoned> {
-        extern "C" fn call(body: *mut c_void) {
+        unsafe extern "C" fn call(body: *mut c_void) {
             // SAFETY: `run` passes the address of this very type, and waits.
             unsafe { (*body.cast::<&mut dyn FnMut()>())() }
         }
 
         let (mut body, mut outcome) = (Some(body), None);
         let mut once: &mut dyn FnMut() = &mut || outcome = body.take().map(|body| catch_unwind(AssertUnwindSafe(body)));
+        let call = for_compiled_code!(call, (body: *mut c_void));
         let outer = CURRENT.replace(self);
         // SAFETY: `call` does not unwind, and `self` outlives the call.
         unsafe { processor::enter(self, call, (&raw mut once).cast()) };
@@ -86,7 +88,7 @@ impl Guard {
     }
 }
 
-/// The guard that takes this thread's fault at instruction `pc`, if any. Called by the signal handler.
+/// The guard that takes this thread's fault at instruction `pc`, if any. Called by the fault handler.
 fn claim(pc: usize, address: u64) -> Option<*const Guard> {
     // SAFETY: a guard is current only while its `run` is on the stack.
     let guard = unsafe { CURRENT.get().as_ref()? };

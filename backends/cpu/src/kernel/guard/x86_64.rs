@@ -7,9 +7,10 @@ use std::mem::transmute;
 
 use super::{Guard, Pair};
 
-/// Saves the registers that a callee must keep, notes the stack in `guard`, and calls `body(data)`.
+/// Saves the registers that a callee must keep, notes the stack in `guard`, and calls `body(data)` as
+/// compiled code would.
 #[unsafe(naked)]
-pub unsafe extern "C" fn enter(guard: *const Guard, body: extern "C" fn(*mut c_void), data: *mut c_void) {
+pub unsafe extern "sysv64" fn enter(guard: *const Guard, body: u64, data: *mut c_void) {
     naked_asm!(
         "push rbp",
         "push rbx",
@@ -34,15 +35,17 @@ pub unsafe extern "C" fn enter(guard: *const Guard, body: extern "C" fn(*mut c_v
 
 /// Returns from the [`enter`] that was given `guard`.
 #[unsafe(naked)]
-pub unsafe extern "C" fn escape(guard: *const Guard) -> ! {
+pub unsafe extern "sysv64" fn escape(guard: *const Guard) -> ! {
     naked_asm!("mov rsp, [rdi]", "pop rdi", "pop r15", "pop r14", "pop r13", "pop r12", "pop rbx", "pop rbp", "ret")
 }
 
+#[cfg(unix)]
 pub fn faulting_instruction(context: &libc::mcontext_t) -> usize {
     context.gregs[libc::REG_RIP as usize] as usize
 }
 
 /// Has the interrupted thread go on at [`escape`].
+#[cfg(unix)]
 pub fn resume_at_escape(context: &mut libc::mcontext_t, guard: *const Guard) {
     context.gregs[libc::REG_RIP as usize] = escape as *const () as i64;
     context.gregs[libc::REG_RDI as usize] = guard as i64;

@@ -1,4 +1,4 @@
-//! What this crate needs from the operating system.
+//! Files and child processes, on Linux.
 
 use std::ffi::{CString, OsStr};
 use std::fs::{self, DirBuilder, File, Metadata};

@@ -1,17 +1,14 @@
 //! What the checker needs from Linux and its C library.
 
 use std::ffi::{c_int, c_void};
-use std::fs::{self, File};
-use std::io::{self, Read, Seek, Write};
+use std::fs;
 use std::ops::Range;
-use std::path::Path;
+
+use super::Verdict;
 
 unsafe extern "C" {
     fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
-
-/// Takes the exit status, and says whether the process should fail instead.
-type Verdict = Box<dyn FnOnce(c_int) -> bool>;
 
 /// Has `verdict` run when this process exits. The child of a `fork` does not run it.
 pub fn at_exit(verdict: Verdict) {
@@ -71,19 +68,4 @@ pub fn each_global_word(mut visit: impl FnMut(u64)) {
     let mut visit: &mut dyn FnMut(u64) = &mut visit;
     // SAFETY: the callback takes the argument for what it is.
     unsafe { libc::dl_iterate_phdr(Some(object), (&raw mut visit).cast()) };
-}
-
-/// Replaces a file's text by what `change` makes of it, while other processes that would do the same wait.
-pub fn update_file(path: &Path, change: impl FnOnce(&str) -> String) -> io::Result<()> {
-    let mut file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-    if !file.metadata()?.is_file() {
-        return file.write_all(change("").as_bytes());
-    }
-    file.lock()?;
-    let mut old = Vec::new();
-    file.read_to_end(&mut old)?;
-    let new = change(&String::from_utf8_lossy(&old));
-    file.rewind()?;
-    file.write_all(new.as_bytes())?;
-    file.set_len(new.len() as u64)
 }

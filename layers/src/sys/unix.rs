@@ -7,17 +7,18 @@ use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::FileExt;
 
+use super::Lock;
 use crate::per_process::generation;
 
-/// The loader runs these after every exit handler.
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static LAST: extern "C" fn() = crate::process_ends;
-
-/// No page is smaller.
-pub const SMALL_PAGE: usize = 4096;
 /// No page is larger.
 const LARGE_PAGE: u64 = 64 << 10;
+
+/// Has [`crate::process_ends`] run after every exit handler, as the loader does with this section.
+pub fn watch_end() {
+    #[used]
+    #[unsafe(link_section = ".fini_array")]
+    static LAST: extern "C" fn() = crate::process_ends;
+}
 
 pub fn in_forked_child(handler: extern "C" fn()) {
     // SAFETY: it is a plain function in a library that is never unloaded.
@@ -50,11 +51,6 @@ pub fn thread_id() -> u32 {
     })
 }
 
-pub fn process_name() -> String {
-    let program = std::env::args_os().next().unwrap_or_default();
-    std::path::Path::new(&program).file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
 pub fn thread_name() -> String {
     String::from_utf8_lossy(&fs::read("/proc/thread-self/comm").unwrap_or_default()).trim_end().to_owned()
 }
@@ -72,15 +68,6 @@ pub fn read_carefully(address: *const u8, bytes: usize) -> Option<Vec<u8>> {
     let from = libc::iovec { iov_base: address.cast_mut().cast(), iov_len: bytes };
     // SAFETY: the kernel checks the source, and the copy has room.
     (unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) } == bytes as isize).then_some(copy)
-}
-
-#[derive(Clone, Copy)]
-pub enum Lock {
-    Shared,
-    Exclusive,
-    /// Exclusive, if that needs no wait.
-    IfFree,
-    None,
 }
 
 /// Sets this process's lock on one byte of a file. It fails only if another process is in the way: a file system that

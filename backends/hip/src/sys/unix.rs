@@ -1,11 +1,28 @@
-//! What this crate needs from the operating system.
+//! Where HIP is on Linux, and what may be wrong with it.
 
 use std::ffi::{CStr, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-/// Where ROCm is unless a variable says otherwise.
-pub const USUAL_ROOT: &str = "/opt/rocm";
+use hip_runtime_sys::comgr::Comgr;
+
+pub const NO_HIP: &str = "HIP 6 or 7 was not found; install ROCm, or name its libamdhip64.so in UNDERSTUDY_HIP_LIBRARY";
+pub const NO_COMGR: &str = "libamd_comgr.so, which links kernels, is missing";
+
+/// The folder of an installation that holds its libraries.
+pub const LIBRARIES: &str = "lib";
+/// Where those are unless a variable says otherwise.
+pub const USUAL_FOLDERS: &[&str] = &["/opt/rocm/lib"];
+
+/// The names of the comgr that goes with a version of HIP.
+pub fn comgr_files(_: (i32, i32)) -> Vec<PathBuf> {
+    Comgr::FILES.map(PathBuf::from).into()
+}
+
+/// Why `file` did not load, unless it just is not there.
+pub fn load_trouble(file: &Path, error: &libloading::Error) -> Option<String> {
+    Some(error.to_string()).filter(|text| !text.starts_with(&format!("{}: cannot open", file.display())))
+}
 
 /// The library that holds `address`.
 pub fn file_at(address: *const c_void) -> Option<PathBuf> {

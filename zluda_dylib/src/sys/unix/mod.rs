@@ -1,8 +1,9 @@
-//! What the library needs from the operating system.
+//! What the library needs from Linux.
+
+pub mod nvidia;
 
 use std::io;
 use std::os::fd::AsRawFd;
-use std::sync::atomic::AtomicU64;
 
 /// Has `forked` run in the child of every `fork`, and `exiting` when the process begins to exit.
 pub fn watch_process(forked: unsafe extern "C" fn(), exiting: extern "C" fn()) {
@@ -13,18 +14,12 @@ pub fn watch_process(forked: unsafe extern "C" fn(), exiting: extern "C" fn()) {
     }
 }
 
-/// The first eight bytes of a file, shared with every process that maps them, for as long as this one lives.
-pub fn map_counter(path: &std::path::Path) -> io::Result<&'static AtomicU64> {
-    let file = std::fs::File::options().read(true).write(true).open(path)?;
-    let (length, access) = (size_of::<AtomicU64>(), libc::PROT_READ | libc::PROT_WRITE);
-    if file.metadata()?.len() < length as u64 {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    // SAFETY: the mapping is new, aligned to a page, backed by the file and never unmapped.
-    unsafe {
-        let start = libc::mmap(std::ptr::null_mut(), length, access, libc::MAP_SHARED, file.as_raw_fd(), 0);
-        if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(AtomicU64::from_ptr(start.cast())) }
-    }
+/// Maps the first bytes of a file, shared and for good.
+pub(super) fn map_start(file: &std::fs::File, length: usize) -> io::Result<*mut std::ffi::c_void> {
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: the mapping is new.
+    let start = unsafe { libc::mmap(std::ptr::null_mut(), length, access, libc::MAP_SHARED, file.as_raw_fd(), 0) };
+    if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(start) }
 }
 
 /// The calling thread, as the runtime's handshake names it.
@@ -39,15 +34,8 @@ pub fn path(name: &std::ffi::CStr) -> &std::path::Path {
     <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(name.to_bytes()).as_ref()
 }
 
-pub fn write_file(name: &std::ffi::CStr, text: &str) -> zluda_api::Result {
-    let failure = |error| {
-        zluda_api::Error::new(cuda_types::CUDA_ERROR_OPERATING_SYSTEM, format!("cannot write {name:?}: {error}"))
-    };
-    std::fs::write(path(name), text).map_err(failure)
-}
-
 /// The program or library that holds `address`.
-fn file_at(address: *const std::ffi::c_void) -> Option<std::path::PathBuf> {
+pub(super) fn file_at(address: *const std::ffi::c_void) -> Option<std::path::PathBuf> {
     // SAFETY: `dladdr` does not follow the address, and on success fills in a C string.
     unsafe {
         let mut found: libc::Dl_info = std::mem::zeroed();
@@ -56,13 +44,10 @@ fn file_at(address: *const std::ffi::c_void) -> Option<std::path::PathBuf> {
     }
 }
 
-/// The name of the file that holds each function on this thread's stack, innermost first.
-pub fn calling_files() -> Vec<String> {
-    let mut frames = [std::ptr::null_mut(); 64];
+/// Fills `frames` with the addresses on this thread's stack, innermost first, and says how many there are.
+pub(super) fn backtrace(frames: &mut [*mut std::ffi::c_void]) -> usize {
     // SAFETY: there is room for that many addresses.
-    let count = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as i32) };
-    let name = |&frame: &*mut _| Some(file_at(frame)?.file_name()?.to_string_lossy().into_owned());
-    frames.iter().take(count as usize).filter_map(name).collect()
+    unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as i32) as usize }
 }
 
 /// Loads the library that has NVRTC and nvJitLink keep their PTX, if it lies beside this one. `run` preloads it. Loaded

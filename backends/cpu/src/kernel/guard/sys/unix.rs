@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, OnceLock};
 use std::time::Instant;
 
-use super::processor;
+use crate::kernel::guard::{claim, processor, unclaimed};
 
 const SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
 
@@ -59,7 +59,7 @@ unsafe extern "C" fn handle<const PLACE: usize>(signal: c_int, info: *mut libc::
     let (registers, was_sent, address) = unsafe {
         (&mut (*context.cast::<libc::ucontext_t>()).uc_mcontext, (*info).si_code <= 0, (*info).si_addr() as u64)
     };
-    if !was_sent && let Some(guard) = super::claim(processor::faulting_instruction(registers), address) {
+    if !was_sent && let Some(guard) = claim(processor::faulting_instruction(registers), address) {
         return processor::resume_at_escape(registers, guard);
     }
     // A handler that installs itself again, in front of the one of ours that leads to it, does close a circle. So the
@@ -67,7 +67,7 @@ unsafe extern "C" fn handle<const PLACE: usize>(signal: c_int, info: *mut libc::
     // SAFETY: as above.
     let passed = unsafe { &mut (*info).si_errno };
     if !was_sent && *passed == 0 {
-        super::unclaimed(address);
+        unclaimed(address);
     }
     let place = (0..=PLACE).rev().find(|place| *passed & 1 << place == 0);
     *passed |= place.map_or(0, |place| 1 << place);

@@ -5,11 +5,6 @@ use std::path::Path;
 
 use super::pages;
 
-/// Respects the affinity mask and a cgroup's CPU quota.
-pub fn cores() -> u32 {
-    std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
-}
-
 pub fn memory_bytes() -> u64 {
     // SAFETY: `sysconf` has no preconditions.
     let installed = (unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64).saturating_mul(pages::size());

@@ -5,8 +5,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-/// The usual size of a main thread's stack, which a host function may well expect.
-const STACK_BYTES: usize = 8 << 20;
+use crate::sys::STACK_BYTES;
 
 /// Starts a thread that never takes a signal meant for the program, which may be waiting for it on a thread of its own.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {

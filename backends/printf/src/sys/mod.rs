@@ -1,11 +1,14 @@
 //! The C library's formatting and standard output. A kernel's `printf` goes through the same stream as the program's
 //! own, so that the two keep their order.
 
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
 use std::ffi::{CStr, c_char};
 
-unsafe extern "C" {
-    static stdout: *mut libc::FILE;
-}
+use system::snprintf;
+pub use system::write_out;
 
 /// The argument of one conversion.
 #[derive(Clone, Copy)]
@@ -26,10 +29,10 @@ pub unsafe fn format(out: &mut Vec<u8>, conversion: &CStr, argument: Argument) {
         // SAFETY: the buffer has this size, and the caller vouches for the conversion.
         let length = unsafe {
             match argument {
-                Argument::Int(value) => libc::snprintf(start, size, conversion, value),
-                Argument::LongLong(value) => libc::snprintf(start, size, conversion, value),
-                Argument::Double(value) => libc::snprintf(start, size, conversion, value),
-                Argument::String(value) => libc::snprintf(start, size, conversion, value.as_ptr()),
+                Argument::Int(value) => snprintf(start, size, conversion, value),
+                Argument::LongLong(value) => snprintf(start, size, conversion, value),
+                Argument::Double(value) => snprintf(start, size, conversion, value),
+                Argument::String(value) => snprintf(start, size, conversion, value.as_ptr()),
             }
         };
         length.max(0) as usize
@@ -38,12 +41,4 @@ pub unsafe fn format(out: &mut Vec<u8>, conversion: &CStr, argument: Argument) {
     out.resize(start + length + 1, 0);
     print(&mut out[start..]);
     out.pop();
-}
-
-pub fn write_out(text: &[u8]) {
-    // SAFETY: the C library sets `stdout` up before any of our code runs, and locks it by itself.
-    unsafe {
-        libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout);
-        libc::fflush(stdout);
-    }
 }

@@ -9,14 +9,18 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 
 use understudy_backend::SharedHandle;
 
-use super::pages::{self, Protection};
+use super::pages;
+use crate::sys::Locator;
+use crate::sys::pages::Protection;
 
 pub struct SharedFile(File);
 
-/// How another process of the same user finds a file, for as long as its owner keeps it open.
-pub type Locator = [u64; 3];
-
 impl SharedFile {
+    /// Whether only the parts that are used cost anything.
+    pub const IS_SPARSE: bool = true;
+    /// Whether other processes can get at it.
+    pub const IS_EXPORTABLE: bool = true;
+
     pub fn new(bytes: u64) -> io::Result<Self> {
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         // SAFETY: `limit` is valid for writing.

@@ -1,6 +1,8 @@
 //! Starts a program so that it cannot tell that we came first: by becoming it, or as a parent that passes everything on.
 
+use std::ffi::OsString;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io, mem, ptr};
@@ -22,6 +24,13 @@ static REMEMBER_SIGPIPE: extern "C" fn() = {
     }
     remember
 };
+
+/// The program that `words` name, with its arguments. Variables will lead it to the libraries.
+pub fn command(words: &[OsString], _libraries: &Path) -> anyhow::Result<Command> {
+    let mut program = Command::new(&words[0]);
+    program.args(&words[1..]);
+    Ok(program)
+}
 
 fn with_first_sigpipe(program: &mut Command) -> &mut Command {
     if SIGPIPE_WAS_IGNORED.load(Ordering::Relaxed) {

@@ -7,18 +7,22 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+use super::files::{COMPILERS, DRIVER};
+use crate::sys::Variable;
+
 /// AddressSanitizer refuses to start when any library is preloaded before its own. Ours replace none of its functions.
 const SANITIZER_OPTION: &[u8] = b"verify_asan_link_order=0";
 
 /// Where shells look for programs when `PATH` is not set.
 const DEFAULT_PATH: &[u8] = b"/usr/local/bin:/usr/bin:/bin";
 
-type Variable = (&'static str, OsString);
-
-/// The variables that make a program load the libraries `preloaded` in `dir`, however it asks for them. Preloading
+/// The variables that make a program load the libraries in `dir`, however it asks for them. Preloading
 /// beats the program's own run path, and the search path serves `dlopen("libcuda.so")`. What the user has in these
 /// variables stays, and setting them twice changes nothing.
-pub fn loader_variables(dir: &Path, preloaded: &[&str]) -> Result<Vec<Variable>> {
+pub fn loader_variables(dir: &Path) -> Result<Vec<Variable>> {
+    // A folder that was copied by hand may have only the driver.
+    let mut preloaded = vec![COMPILERS.name, DRIVER.name];
+    preloaded.retain(|name| dir.join(name).exists());
     ensure!(
         !bytes(dir).iter().any(|byte| b":;".contains(byte)),
         "the loader cannot use {}: its name has `:` or `;`",
