@@ -75,5 +75,5 @@ jobs:
         with:
           name: dist
           path: dist
-      - run: rm dist/*.tar.gz dist/SHA256SUMS
+      - run: rm dist/*.tar.gz dist/*.zip dist/SHA256SUMS
       - uses: pypa/gh-action-pypi-publish@release/v1

@@ -26,3 +26,4 @@ mod samples;
 mod sweeps;
 mod targets;
 mod tiers;
+mod windows;

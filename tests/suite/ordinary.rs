@@ -49,7 +49,9 @@ fn the_library_loads_such_ptx_from_memory_and_from_a_file() {
         unsafe {
             check(cu.cuModuleLoadData(&mut modules[0], text.as_ptr().cast()));
             check(cu.cuModuleLoad(&mut modules[1], path.as_ptr().cast()));
-            for module in modules { check(cu.cuModuleGetFunction(&mut CUfunction::default(), module, c"k".as_ptr())); }
+            for module in modules {
+                check(cu.cuModuleGetFunction(&mut CUfunction::default(), module, c"k".as_ptr()));
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-"""Gathers the licences of what is linked into a release: crates, Rust's library, and conda-forge's packages."""
+"""Gathers the licences of what is linked into a release: crates, Rust's library, and the toolchains' libraries."""
 
 import functools
 import json
@@ -17,6 +17,8 @@ Notice = tuple[str, str]
 LICENCE_FILE = re.compile("licen[cs]e|copying|copyright|notice|unlicense", re.IGNORECASE)
 # The conda packages whose archives are linked.
 LINKED = ["llvmdev", "zlib", "zstd-static", "libstdcxx-devel_linux-64"]
+# What MinGW links into a program, and Debian's packages that hold the licences.
+FROM_MINGW = {"MinGW-w64 runtime": "mingw-w64-common", "libgcc and libstdc++": "gcc-mingw-w64-base"}
 
 
 def output(*command: str, folder: Path | None = None) -> str:
@@ -24,8 +26,8 @@ def output(*command: str, folder: Path | None = None) -> str:
 
 
 class Workspace:
-    def __init__(self, repository: Path) -> None:
-        question = ["metadata", "--locked", "--format-version=1", "--filter-platform=x86_64-unknown-linux-gnu"]
+    def __init__(self, repository: Path, target: str) -> None:
+        question = ["metadata", "--locked", "--format-version=1", f"--filter-platform={target}"]
         metadata = json.loads(output(os.environ.get("CARGO", "cargo"), *question, folder=repository))
         self.packages: dict[str, Package] = {package["id"]: package for package in metadata["packages"]}
         self.dependencies = {node["id"]: node["deps"] for node in metadata["resolve"]["nodes"]}
@@ -70,9 +72,20 @@ def of_conda_package(toolchain: Path, name: str) -> list[Notice]:
     return notices(f"{name} {about['version']}", about["license"], files)
 
 
-def of_others(workspace: Workspace, toolchain: Path | None) -> dict[str, bytes]:
-    """The files to ship, by name. A text that several packages share stands once."""
-    found = [notice for name in LINKED for notice in of_conda_package(toolchain, name)] if toolchain else []
+def on_linux(workspace: Workspace, toolchain: Path | None) -> dict[str, bytes]:
+    linked = [notice for name in LINKED for notice in of_conda_package(toolchain, name)] if toolchain else []
+    return of_others(workspace, linked)
+
+
+def on_windows(workspace: Workspace) -> dict[str, bytes]:
+    (bindings,) = (crate for crate in workspace.linked_crates() if crate["name"] == "detours-sys2")
+    found = notices("Detours", "MIT", Path(bindings["manifest_path"]).parent.glob("deps/*/LICENSE.md"))
+    found += [(name, Path(f"/usr/share/doc/{package}/copyright").read_text("utf-8")) for name, package in FROM_MINGW.items()]
+    return of_others(workspace, found)
+
+
+def of_others(workspace: Workspace, found: list[Notice]) -> dict[str, bytes]:
+    """The files to ship for these and the crates, by name. A text that several packages share stands once."""
     found += [notice for crate in workspace.linked_crates() for notice in of_crate(crate)]
     titles: dict[str, list[str]] = {}
     for title, text in found:

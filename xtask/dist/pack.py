@@ -1,4 +1,4 @@
-"""Packs a built `understudy` into a tarball and a wheel, and lists their checksums.
+"""Packs a built `understudy` into a tarball, a wheel and a zip for Windows, and lists their checksums.
 
 The tarball is what `understudy install` writes. A wheel cannot hold links, and two copies of the driver would be two
 drivers, so it has only the command, which writes out the libraries that it carries when they are first needed.
@@ -19,6 +19,13 @@ import licences
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 TARBALL = "understudy-x86_64-linux.tar.gz"
+ZIP = "understudy-x86_64-windows.zip"
+# The files of the zip, and where cargo leaves each.
+FOR_WINDOWS = {
+    "understudy.exe": "understudy.exe",
+    "nvcuda.dll": "deps/cuda.dll",
+    "understudy_hook.dll": "deps/understudy_hook.dll",
+}
 OLDEST_PYTHON = "3.9"
 # What pip before 20.3 calls a platform.
 OLDER_NAMES = {"manylinux_2_17_x86_64": ["manylinux2014_x86_64"]}
@@ -42,6 +49,13 @@ def write_tarball(path: Path, command: Path, notices: Files, level: int) -> None
             (folder / "licenses" / name).write_bytes(text)
         with tarfile.open(path, "w:gz", compresslevel=level) as archive:
             archive.add(folder, "understudy", filter=anonymous)
+
+
+def write_zip(path: Path, command: Path, notices: Files, level: int) -> None:
+    files = {name: (command.parent / built).read_bytes() for name, built in FOR_WINDOWS.items()}
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=level) as archive:
+        for name, content in (files | {f"licenses/{name}": text for name, text in notices.items()}).items():
+            archive.writestr(f"understudy/{name}", content)
 
 
 def programs(command: Path, development: bool) -> Files:
@@ -103,6 +117,7 @@ def record(name: str, content: bytes) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", type=Path, help="the built executable")
+    parser.add_argument("for_windows", type=Path, help="the same for Windows, where cargo built it")
     parser.add_argument("out", type=Path, help="the folder to write into")
     parser.add_argument("--platform", default="linux_x86_64", help="the wheel's platform tag")
     parser.add_argument(
@@ -115,14 +130,16 @@ def main() -> None:
     # Only tests read a development build's files, and compressing them would take longer than the tests do.
     level = 0 if development else 9
 
-    workspace = licences.Workspace(REPOSITORY)
-    notices = {file.name: file.read_bytes() for file in sorted(REPOSITORY.glob("LICENSE-*"))}
-    notices |= licences.of_others(workspace, arguments.toolchain)
+    workspace = licences.Workspace(REPOSITORY, "x86_64-unknown-linux-gnu")
+    own = {file.name: file.read_bytes() for file in sorted(REPOSITORY.glob("LICENSE-*"))}
+    notices = own | licences.on_linux(workspace, arguments.toolchain)
     out.mkdir(parents=True, exist_ok=True)
     write_tarball(out / TARBALL, arguments.command, notices, level)
     scripts = programs(arguments.command, development)
     wheel = write_wheel(out, workspace.root, arguments.platform, scripts, notices, level)
-    sums = (f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}" for file in (out / TARBALL, wheel))
+    for_windows = licences.on_windows(licences.Workspace(REPOSITORY, "x86_64-pc-windows-gnu"))
+    write_zip(out / ZIP, arguments.for_windows, own | for_windows, level)
+    sums = (f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}" for file in (out / TARBALL, wheel, out / ZIP))
     (out / "SHA256SUMS").write_bytes(lines(*sums))
 
 

@@ -1,6 +1,6 @@
-//! Builds the tarball and the wheel of a release.
+//! Builds the tarball, the wheel and the Windows zip of a release.
 //!
-//! Both hold one executable that needs only glibc 2.17 and libgcc_s, and carries the libraries inside. So those cannot
+//! The first two hold one executable that needs only glibc 2.17 and libgcc_s, and carries the libraries inside. So those cannot
 //! be mended after linking: all that makes them portable is in the script that stands for the linker.
 
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use understudy_testkit::{distribution, repository};
+use understudy_testkit::{Tool, distribution, repository, windows};
 
 use crate::install::{self, Llvm};
 use crate::{shell, tasks};
@@ -23,12 +23,14 @@ pub fn run(check: bool) -> Result<()> {
     let target = understudy_testkit::command().ancestors().nth(2).context("xtask lies in no target folder")?.to_owned();
     let (toolchain, out) = (install::portable_toolchain()?, target.join("dist"));
     let command = build(&toolchain, &target.join("portable"))?;
+    let for_windows = build_for_windows(&target.join("portable"))?;
 
     eprintln!("Packing {}", out.display());
     if out.exists() {
         fs::remove_dir_all(&out)?;
     }
-    shell::run(distribution::packer(&command, &out).args(["--platform", PLATFORM, "--toolchain"]).arg(&toolchain))?;
+    let mut pack = distribution::packer(&command, &for_windows, &out);
+    shell::run(pack.args(["--platform", PLATFORM, "--toolchain"]).arg(&toolchain))?;
     audit(&distribution::wheel_in(&out))?;
     if check {
         let mut cargo = tasks::setup()?.cargo();
@@ -42,20 +44,32 @@ pub fn run(check: bool) -> Result<()> {
 fn build(toolchain: &Path, dir: &Path) -> Result<PathBuf> {
     let tool = |name| toolchain.join(format!("bin/x86_64-conda-linux-gnu-{name}"));
     let linker = prepare_linker(toolchain, &tool("gcc"), &dir.join("linker"))?;
-    // Panic messages name source files, and should not name the machine that built them.
-    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
-    let renamed = cargo_home.map(|home| format!("--remap-path-prefix={}=cargo", home.display()));
-
     let mut cargo = Llvm::System.cargo();
     cargo.args(["build", "--locked", "--release", "--target", TARGET, "--target-dir"]).arg(dir);
-    cargo.env(install::LLVM_PREFIX, toolchain).env("CC", tool("gcc"));
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", renamed.unwrap_or_default());
+    anonymous(&mut cargo).env(install::LLVM_PREFIX, toolchain).env("CC", tool("gcc"));
     shell::run(cargo.env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", linker))?;
 
     // The libraries inside keep their symbols, through which gdb finds compiled kernels.
     let stripped = dir.join("understudy");
     shell::run(Command::new(tool("strip")).arg(dir.join(TARGET).join("release/understudy")).arg("-o").arg(&stripped))?;
     Ok(stripped)
+}
+
+/// Builds the command in `dir`, with its libraries beside it, and returns it.
+fn build_for_windows(dir: &Path) -> Result<PathBuf> {
+    install::mingw()?;
+    let mut cargo = windows::cargo("build");
+    cargo.args(tasks::OPTIMISED.iter().filter(|&&flag| flag != "--locked")).arg("--target-dir").arg(dir);
+    shell::run(anonymous(&mut cargo).env("CARGO_PROFILE_RELEASE_STRIP", "symbols"))?;
+    Ok(dir.join(windows::TARGET).join("release/understudy.exe"))
+}
+
+/// Panic messages name source files, and should not name the machine that built them.
+fn anonymous(cargo: &mut Command) -> &mut Command {
+    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let folders = cargo_home.map(|home| (home, "cargo")).into_iter().chain([(Tool::RustSource.dir(), "rust")]);
+    let flags: Vec<_> = folders.map(|(dir, name)| format!("--remap-path-prefix={}={name}", dir.display())).collect();
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
 }
 
 /// Fills `dir` with the script [`LINKER`] and what it expects beside it. Returns the script.

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use understudy_testkit::{Tool, arm, lock, repository, tools_dir};
+use understudy_testkit::{Tool, arm, lock, repository, tools_dir, windows};
 
 use crate::shell;
 
@@ -106,10 +106,7 @@ pub fn nvcc() -> Result<PathBuf> {
     once(Tool::Cuda13, "nvcc 13.0 from NVIDIA's wheels", |dir| {
         shell::run(Command::new("bash").arg(repository().join("action/toolkit.sh")).arg("13.0").arg(dir))
     })?;
-    if shell::find(&["g++"]).is_none() {
-        let _alone = lock(&tools_dir().join("apt"))?;
-        apt(&["g++"]).context("nvcc needs g++: install it and try again")?;
-    }
+    programs(&["g++"], &["g++"]).context("nvcc needs g++: install it and try again")?;
     Ok(Tool::Cuda13.prefix())
 }
 
@@ -130,11 +127,42 @@ pub fn arm() -> Result<()> {
         pip(dir, &["--platform=manylinux2014_aarch64", "nvidia-cuda-runtime==13.0.*"])
     })?;
     rust_source()?;
+    programs(&[arm::GXX, arm::QEMU], &["g++-aarch64-linux-gnu", "qemu-user"])
+        .context("the tests need qemu-user and a GCC for aarch64")
+}
+
+/// What builds for Windows.
+pub fn mingw() -> Result<()> {
+    rust_source()?;
+    let packages = ["g++-mingw-w64-x86-64-win32", "g++-mingw-w64-x86-64-posix"];
+    programs(&[windows::GCC, windows::TESTS_GXX], &packages).context("building for Windows needs MinGW")
+}
+
+/// What builds for Windows and runs the result.
+pub fn windows() -> Result<()> {
+    mingw()?;
+    let packages = ["wine", "wine64", "wine64-tools", "libwine-dev"];
+    programs(&["wine", windows::WINEGCC], &packages).context("the tests need Wine and its compiler")?;
+    once(Tool::WindowsCudart, "the CUDA runtime for Windows from NVIDIA's wheels", |dir| {
+        pip(dir, &["--platform=win_amd64", "nvidia-cuda-runtime-cu12==12.9.*"])
+    })?;
+    let boot = |dir: &Path| {
+        shell::run(windows::wine_in(dir, "wineboot").arg("--init"))?;
+        shell::run(Command::new("wineserver").env("WINEPREFIX", dir).arg("--wait"))?;
+        let random = dir.join("drive_c/windows/system32/bcryptprimitives.dll");
+        if random.exists() {
+            return Ok(());
+        }
+        let source = repository().join("tests/windows/random.c");
+        shell::run(Command::new(windows::GCC).arg(source).args(["-shared", "-ladvapi32", "-o"]).arg(random))
+    };
+    once(Tool::Wine, "Wine's Windows", boot).map(drop)
+}
+
+/// Installs Debian's `packages` unless all of `names` are on the search path.
+fn programs(names: &[&str], packages: &[&str]) -> Result<()> {
     let _alone = lock(&tools_dir().join("apt"))?;
-    if [arm::GXX, arm::QEMU].iter().any(|program| shell::find(&[program]).is_none()) {
-        apt(&["g++-aarch64-linux-gnu", "qemu-user"]).context("the tests need qemu-user and a GCC for aarch64")?;
-    }
-    Ok(())
+    if names.iter().all(|name| shell::find(&[name]).is_some()) { Ok(()) } else { apt(packages) }
 }
 
 /// The sources of this Rust's standard library. Returns their prefix.
@@ -212,11 +240,7 @@ pub fn cmake() -> Result<()> {
 
 /// What reads the checker's output in the tests.
 pub fn gdb_and_lcov() -> Result<()> {
-    let _alone = lock(&tools_dir().join("apt"))?;
-    if ["gdb", "genhtml"].iter().any(|program| shell::find(&[program]).is_none()) {
-        apt(&["gdb", "lcov"]).context("the tests need gdb and lcov: install them")?;
-    }
-    Ok(())
+    programs(&["gdb", "genhtml"], &["gdb", "lcov"]).context("the tests need gdb and lcov: install them")
 }
 
 /// The headers that `cuda_types` is generated from. Returns their folder.

@@ -26,7 +26,7 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
-    /// Build the tarball and the Python wheel of a release, in target/dist
+    /// Build the tarball, the Python wheel and the Windows zip of a release, in target/dist
     Dist {
         /// Then try them, the GitHub action and `cargo install --git` as a user would
         #[arg(long)]

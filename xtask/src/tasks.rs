@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::Result;
-use understudy_testkit::{Nvcc, files_in, repository};
+use understudy_testkit::{Nvcc, cross, files_in, repository};
 
 use crate::install::{self, Llvm};
 use crate::{clients, shell};
@@ -18,6 +18,7 @@ pub fn setup() -> Result<Llvm> {
     install::nvcc()?;
     install::older_runtimes()?;
     install::arm()?;
+    install::windows()?;
     install::nvml()?;
     install::cmake()?;
     install::gdb_and_lcov()?;
@@ -38,10 +39,20 @@ pub fn test() -> Result<()> {
         eprintln!("Running cargo {check}");
         shell::run(llvm.cargo().args(check.split(' ')))?;
     }
+    lint_for_msvc()?;
     clients::lint()?;
     lint_workflows()?;
     check_dependencies()?;
     clients::slices(&installed(&understudy_testkit::command())?)
+}
+
+/// Nothing is linked, so Detours, which would need Microsoft's compiler, is not built.
+fn lint_for_msvc() -> Result<()> {
+    const TARGET: &str = "x86_64-pc-windows-msvc";
+    eprintln!("Running cargo clippy for {TARGET}");
+    let mut clippy = cross::cargo("clippy", TARGET);
+    clippy.arg(format!("--config=target.{TARGET}.detours.rustc-link-lib=[]"));
+    shell::run(clippy.args(["--", "-D", "warnings"]))
 }
 
 /// Checks the workflows, their use of the action, and the action's scripts.

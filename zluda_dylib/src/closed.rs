@@ -12,25 +12,16 @@ use crate::sys;
 
 /// How their files' names start, after Linux's `lib`.
 const LIBRARIES: [&str; 13] = [
-    "cublas",
-    "cudnn",
-    "cudss",
-    "cufft",
-    "cupti",
-    "curand",
-    "cusolver",
-    "cusparse",
-    "cutensor",
-    "nccl",
-    "npp",
-    "nvinfer",
-    "nvjpeg",
+    "cublas", "cudnn", "cudss", "cufft", "cupti", "curand", "cusolver", "cusparse", "cutensor", "nccl", "npp",
+    "nvinfer", "nvjpeg",
 ];
 
 /// The library on this thread's stack that the program itself called.
 fn outermost() -> Option<String> {
     let is_closed = |name: &str| LIBRARIES.iter().any(|start| name.starts_with(start));
-    sys::calling_files().into_iter().rfind(|file| file.strip_prefix(std::env::consts::DLL_PREFIX).is_some_and(is_closed))
+    sys::calling_files()
+        .into_iter()
+        .rfind(|file| file.strip_prefix(std::env::consts::DLL_PREFIX).is_some_and(is_closed))
 }
 
 fn refusal(code: CUresult, library: &str) -> Error {

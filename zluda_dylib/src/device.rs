@@ -87,6 +87,15 @@ impl Call {
         uuid.put(CUuuid { bytes: device.uuid().map(|byte| byte as c_char) })
     }
 
+    /// NVIDIA's runtime for Windows cannot start without this. No adapter of the system's has the identifier zero, so
+    /// Direct3D and Vulkan find no device to match.
+    #[cfg(windows)]
+    pub unsafe fn cuDeviceGetLuid(self, luid: *mut c_char, nodes: Out<u32>, _: &'static Device) -> Result {
+        // SAFETY: the program passes room for an identifier.
+        unsafe { Out::new(luid.cast::<[c_char; 8]>()) }.ok_or_else(crate::from_cuda::null_argument)?.write([0; 8]);
+        nodes.put(0)
+    }
+
     pub fn cuDeviceTotalMem(self, bytes: Out<u32>, device: &'static Device) -> Result {
         bytes.put(device.capabilities().memory_bytes.try_into().unwrap_or(u32::MAX))
     }

@@ -66,7 +66,8 @@ fn check(status: c_uint) -> Result<(), String> {
 
 impl Comgr {
     /// The files of the versions that these bindings suit, the newest first.
-    pub const FILES: [&str; 2] = if cfg!(windows) { ["amd_comgr_3.dll", "amd_comgr_2.dll"] } else { ["libamd_comgr.so.3", "libamd_comgr.so.2"] };
+    pub const FILES: [&str; 2] =
+        if cfg!(windows) { ["amd_comgr_3.dll", "amd_comgr_2.dll"] } else { ["libamd_comgr.so.3", "libamd_comgr.so.2"] };
 
     fn major_version(&self) -> Result<usize, String> {
         let (mut major, mut minor) = (0, 0);

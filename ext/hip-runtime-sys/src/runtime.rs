@@ -72,7 +72,8 @@ functions!(Hip -> hipError_t {
 
 impl Hip {
     /// The files of the versions that these bindings suit, the newest first.
-    pub const FILES: [&str; 2] = if cfg!(windows) { ["amdhip64_7.dll", "amdhip64_6.dll"] } else { ["libamdhip64.so.7", "libamdhip64.so.6"] };
+    pub const FILES: [&str; 2] =
+        if cfg!(windows) { ["amdhip64_7.dll", "amdhip64_6.dll"] } else { ["libamdhip64.so.7", "libamdhip64.so.6"] };
 
     pub fn error_name(&self, error: hipError_t) -> String {
         // SAFETY: this is the function's signature, and it gives a constant string for any code.

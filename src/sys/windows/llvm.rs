@@ -51,7 +51,9 @@ pub fn load(target: Target) -> Result<(), String> {
         Ok(facts)
     });
     match (loaded.as_ref()?, target) {
-        ((file, false), Target::Amd(_)) => Err(format!("{} was built without the target AMDGPU", Escaped(file.display()))),
+        ((file, false), Target::Amd(_)) => {
+            Err(format!("{} was built without the target AMDGPU", Escaped(file.display())))
+        }
         _ => Ok(()),
     }
 }

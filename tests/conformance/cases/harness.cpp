@@ -1,9 +1,9 @@
 // What cases use to prepare their objects.
 
 #include "harness.h"
+#include "system.h"
 
 #include <chrono>
-#include <sys/mman.h>
 
 const char *const PTX = R"(
 .version 7.0
@@ -79,9 +79,7 @@ Address pinned(size_t bytes, unsigned flags) {
 }
 
 // A spare page follows, so that ranges which cases register never touch one another.
-Address pageable(size_t bytes) {
-    return mmap(nullptr, bytes + 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-}
+Address pageable(size_t bytes) { return map_pages(bytes + 4096); }
 
 Address counting(size_t bytes) {
     uint8_t *memory = pageable(bytes);

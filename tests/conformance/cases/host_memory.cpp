@@ -1,8 +1,7 @@
 // Pinned, mapped and registered host memory.
 
 #include "harness.h"
-
-#include <sys/mman.h>
+#include "system.h"
 
 static Address registered(size_t bytes = 64, unsigned flags = 0) {
     Address memory = pageable(bytes);
@@ -163,7 +162,7 @@ CASE(register_bad_flags) {
 CASE(register_overflowing_size) { CALL(cuMemHostRegister(pageable(), SIZE_MAX, 0)); }
 CASE(register_unmapped) {
     auto h = pageable();
-    munmap(h, 4096);
+    unmap_pages(h, 4096);
     CALL(cuMemHostRegister(h, 64, 0));
 }
 CASE(register_twice) { CALL(cuMemHostRegister(registered(), 64, 0)); }
@@ -209,7 +208,7 @@ CASE(unregister_other_memory) {
 }
 CASE(unregister_after_munmap) {
     auto h = registered();
-    munmap(h, 4096);
+    unmap_pages(h, 4096);
     CALL(cuMemHostUnregister(h));
 }
 CASE(unregister_without_context) {

@@ -2,17 +2,12 @@
 //
 //     LD_PRELOAD=/path/to/libcuda.so.1 runner AREA [CASE]
 //
-// This process never initialises the driver. Workers forked from it run the cases, each case on a new thread so
+// This process never initialises the driver. Worker processes run the cases, each case on a new thread so
 // that it inherits no context stack. A worker serves many cases, as a real context takes a third of a second to
 // make, and is replaced when it crashes, hangs or is left unwell, and around a case that wants its own process.
 
 #include "harness.h"
-
-#include <csignal>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include "system.h"
 
 namespace {
 
@@ -45,14 +40,14 @@ const char *name_of(CUresult result) {
 
 void say(const std::string &text) {
     if (!progress->question_is_open) ask("(afterwards)");
-    dprintf(STDOUT_FILENO, "%s\n", text.c_str());
+    print(text + "\n");
     progress->question_is_open = false;
 }
 
 // Returns whether the process is fit for another case.
 bool run_case(const Case &next) {
-    dprintf(STDOUT_FILENO, "\n[%s]\n", next.name.c_str());
-    alarm(SECONDS_PER_CASE);
+    print("\n[" + next.name + "]\n");
+    allow_seconds(SECONDS_PER_CASE);
     bool is_fit = false;
     on_new_thread([&] {
         static CUcontext primary;
@@ -67,10 +62,9 @@ bool run_case(const Case &next) {
     return is_fit;
 }
 
-[[noreturn]] void work(const std::vector<Case> &cases) {
+void work(const std::vector<Case> &cases) {
     while (run_case(cases[progress->next_case++]))
         if (progress->next_case == cases.size() || cases[progress->next_case].start != Start::Shared) break;
-    _exit(0);
 }
 
 } // namespace
@@ -83,7 +77,7 @@ bool enlist(const char *file, const char *name, Start start, void (*run)()) {
 }
 
 void ask(const char *question) {
-    dprintf(STDOUT_FILENO, "%s -> ", question);
+    print(std::string(question) + " -> ");
     progress->question_is_open = true;
 }
 
@@ -125,14 +119,9 @@ int main(int count, char **arguments) {
             cases.push_back(known);
     if (cases.empty()) return fprintf(stderr, "no such case; usage: %s AREA [CASE]\n", arguments[0]), 2;
 
-    rlimit no_core_files = {0, 0};
-    setrlimit(RLIMIT_CORE, &no_core_files);
-    progress = (Progress *)mmap(nullptr, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    progress = (Progress *)shared_with_workers(sizeof *progress);
     while (progress->next_case < cases.size()) {
-        pid_t worker = fork();
-        if (worker == 0) work(cases);
-        int status;
-        if (worker < 0 || waitpid(worker, &status, 0) < 0) return perror("cannot run a worker"), 2;
-        if (status != 0) say(WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM ? "HANG" : "CRASH");
+        Ending ending = run_in_worker([&] { work(cases); });
+        if (ending != Ending::Finished) say(ending == Ending::Hung ? "HANG" : "CRASH");
     }
 }

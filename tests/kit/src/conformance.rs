@@ -32,9 +32,14 @@ pub fn areas() -> Vec<String> {
 
 /// The program that holds all cases. `RUNNER AREA [CASE]` runs them on the driver in `LD_PRELOAD`.
 pub fn runner() -> PathBuf {
-    let mut sources = files_in("tests/conformance/cases", "cpp");
-    sources.sort_by_key(|source| !source.ends_with("runner.cpp"));
-    Nvcc::of_all(sources).flags(["-cudart", "none", "-lcuda"]).program()
+    Nvcc::of_all(sources(&areas(), "linux")).flags(["-cudart", "none", "-lcuda"]).program()
+}
+
+/// The sources of a runner that holds the cases of `areas`, for an operating system.
+pub fn sources(areas: &[impl AsRef<str>], system: &str) -> Vec<PathBuf> {
+    let cases = ["runner", "harness"].into_iter().chain(areas.iter().map(AsRef::as_ref));
+    let files = cases.map(|name| file("cases", name)).chain([file("systems", system)]);
+    files.map(|file| file.with_extension("cpp")).collect()
 }
 
 /// What the driver at `library` answers in `area`.

@@ -9,11 +9,12 @@ use crate::{files_in, repository};
 pub const VARIABLE: &str = "UNDERSTUDY_TEST_RELEASE";
 
 pub const TARBALL: &str = "understudy-x86_64-linux.tar.gz";
+pub const ZIP: &str = "understudy-x86_64-windows.zip";
 
-/// Packs `command` into the folder `out`. `xtask/dist/pack.py` describes the further options.
-pub fn packer(command: &Path, out: &Path) -> Command {
+/// Packs the commands into the folder `out`. `xtask/dist/pack.py` describes the further options.
+pub fn packer(command: &Path, for_windows: &Path, out: &Path) -> Command {
     let mut pack = Command::new("python3");
-    pack.arg(repository().join("xtask/dist/pack.py")).arg(command).arg(out);
+    pack.arg(repository().join("xtask/dist/pack.py")).args([command, for_windows, out]);
     pack
 }
 

@@ -5,7 +5,9 @@
 //! and never skip it.
 
 pub mod arm;
+mod built;
 pub mod conformance;
+pub mod cross;
 pub mod distribution;
 mod driver;
 pub mod hip;
@@ -15,6 +17,7 @@ mod process;
 mod product;
 mod sys;
 mod tools;
+pub mod windows;
 
 pub use driver::{Driver, check};
 pub use isolate::{isolated, isolated_with};

@@ -1,15 +1,9 @@
 //! Builds CUDA sources with NVIDIA's nvcc, once for each content.
-//!
-//! A build's name is the digest of its flags, its sources and the headers beside them. It holds no path of the
-//! checkout, so all checkouts share the results.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use sha2::{Digest, Sha256};
-
-use crate::{Run, Tool, files_in, library_dir, lock, repository, tools_dir};
+use crate::{Run, Tool, built, library_dir, repository};
 
 /// What nvcc makes.
 #[derive(Clone, Copy, Debug)]
@@ -62,35 +56,12 @@ impl Nvcc {
             Product::Fatbin => (Some("-fatbin"), "fatbin"),
             Product::Cubin => (Some("-cubin"), "cubin"),
         };
-        let dir = tools_dir().join("built").join(self.digest(extension));
-        let output = dir.join(self.sources[0].file_name().expect("a source is a file")).with_extension(extension);
-        let _alone = lock(&output).expect("the tools folder is writable");
-        if !output.exists() {
-            let toolkit = Tool::Cuda13.prefix();
-            let partial = output.with_added_extension("partial");
-            let mut nvcc = Command::new(toolkit.join("bin/nvcc"));
+        built::once(&format!("{:?} {extension} {:?}", Tool::Cuda13, self.flags), &self.sources, extension, |output| {
+            let mut nvcc = Command::new(Tool::Cuda13.prefix().join("bin/nvcc"));
             // `-lcuda` finds our library, but leaves only its SONAME in the program.
             nvcc.env("LIBRARY_PATH", library_dir());
             nvcc.env_remove("LD_LIBRARY_PATH").args(mode).args(&self.sources).args(&self.flags);
-            nvcc.arg("-o").arg(&partial).run().expect_success();
-            fs::rename(partial, &output).expect("nvcc wrote its output");
-        }
-        output
+            nvcc.arg("-o").arg(output).run().expect_success();
+        })
     }
-
-    fn digest(&self, product: &str) -> String {
-        let mut digest = Sha256::new();
-        digest.update(format!("{:?} {product} {:?}", Tool::Cuda13, self.flags));
-        for file in self.sources.iter().flat_map(|source| [vec![source.clone()], headers_beside(source)].concat()) {
-            let text = fs::read(&file).unwrap_or_else(|error| panic!("cannot read {}: {error}", file.display()));
-            digest.update(text.len().to_le_bytes());
-            digest.update(text);
-        }
-        digest.finalize()[..12].iter().map(|byte| format!("{byte:02x}")).collect()
-    }
-}
-
-fn headers_beside(source: &Path) -> Vec<PathBuf> {
-    let dir = source.parent().expect("a source is a file");
-    [files_in(dir, "h"), files_in(dir, "cuh")].concat()
 }

@@ -48,6 +48,10 @@ pub enum Tool {
     Nvml,
     /// The runtime 13.0 for Arm.
     ArmCudart,
+    /// The runtime 12.9 for Windows.
+    WindowsCudart,
+    /// A Windows installation under Wine.
+    Wine,
     /// The sources of this Rust's standard library.
     RustSource,
     /// AMD's HIP runtime 6.3, with comgr and the headers of HSA.
@@ -81,6 +85,8 @@ impl Tool {
             Self::Headers => "headers-13.4",
             Self::Nvml => "nvml-13.4",
             Self::ArmCudart => "cudart-13.0-aarch64",
+            Self::WindowsCudart => "cudart-12.9-windows",
+            Self::Wine => "wine",
             Self::RustSource => "rust-src",
             Self::Hip => "hip-6.3.3",
             Self::HipHeaders => "hip-headers-6.2-7.1",
@@ -102,7 +108,7 @@ impl Tool {
     pub fn expected_prefix(self) -> PathBuf {
         match self {
             Self::Cuda13 | Self::Headers | Self::ArmCudart => self.dir().join("nvidia/cu13"),
-            Self::Cudart12 | Self::Cudart11 => self.dir().join("nvidia/cuda_runtime"),
+            Self::Cudart12 | Self::Cudart11 | Self::WindowsCudart => self.dir().join("nvidia/cuda_runtime"),
             Self::Portable => self.dir().join("prefix"),
             _ => self.dir(),
         }

@@ -10,11 +10,12 @@ use std::ffi::CString;
 use std::fmt::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs, ptr};
 
 use cuda_types::*;
 use sha2::{Digest, Sha256};
-use understudy_testkit::{Driver, ENGINES, arm, check, hip, isolated_with, repository};
+use understudy_testkit::{Driver, ENGINES, arm, check, cross, hip, isolated_with, repository, windows};
 
 use generate::{BLOCKS, INPUT_WORDS, OUTPUT_BYTES_PER_THREAD, Random};
 
@@ -87,14 +88,23 @@ fn they_give_those_answers_under_checks_and_raise_nothing() {
     }
 }
 
-#[test]
-fn they_give_those_answers_on_arm() {
+fn give_those_answers_through(launcher: impl Fn() -> Command) {
     for (seed, expected) in (0..if hip::is_thorough() { 200 } else { 12 }).zip(recorded()) {
         let (kernel, mut buffers, small) = prepared(seed);
         let (ptx, grid, block) = (&kernel.ptx, [BLOCKS[0], BLOCKS[1], 1], kernel.block);
-        arm::Launch { ptx, kernel: "generated", grid, block, buffers: &mut buffers, words: &[small] }.run("jit");
+        cross::Launch { ptx, kernel: "generated", grid, block, buffers: &mut buffers, words: &[small] }.run(launcher());
         assert_eq!(digest(seed, &buffers[1]), expected);
     }
+}
+
+#[test]
+fn they_give_those_answers_on_arm() {
+    give_those_answers_through(|| arm::launcher("jit"));
+}
+
+#[test]
+fn they_give_those_answers_on_windows() {
+    ENGINES.iter().for_each(|engine| give_those_answers_through(|| windows::launcher(engine)));
 }
 
 fn recorded() -> Vec<String> {

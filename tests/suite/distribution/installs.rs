@@ -1,11 +1,11 @@
-//! The tarball, the wheel and `cargo install`, each as a [`User`] meets it.
+//! The tarball, the wheel, the zip and `cargo install`, each as a [`User`] meets it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use understudy_testkit::{Nvcc, Run, command, repository};
+use understudy_testkit::{Nvcc, Run, command, distribution, repository, windows};
 
 use super::user::User;
 use super::{pip_install, release, tarball, wheel};
@@ -51,6 +51,24 @@ fn the_tarball_runs_a_sample_with_the_jit() {
     user.has_the_jit(&dir.join("understudy"));
     has_licences(&dir.join("licenses"), &["clap", "inkwell", "ruzstd", "cranelift-entity"]);
     Command::new("sha256sum").args(["--check", "SHA256SUMS"]).current_dir(release()).run().expect_success();
+}
+
+#[test]
+fn the_zip_runs_kernels_under_wine_and_compiles_them_once_it_has_llvm() {
+    let root = tempfile::tempdir().unwrap();
+    let mut unzip = Command::new("python3");
+    unzip.args(["-m", "zipfile", "--extract"]).arg(release().join(distribution::ZIP)).arg(root.path());
+    unzip.run().expect_success();
+    let dir = root.path().join("understudy");
+    has_licences(&dir.join("licenses"), &["clap", "inkwell", "Detours", "MinGW-w64"]);
+    let passes_under = |engine| {
+        let mut run = windows::wine(dir.join("understudy.exe"));
+        run.args(["run", "--require-gpu-use", "--engine", engine, "--cache-dir", &windows::path(root.path())]);
+        crate::windows::runs_every_kernel(run.arg(windows::path(&crate::windows::driver())));
+    };
+    passes_under("auto");
+    windows::add_llvm(&dir);
+    passes_under("jit");
 }
 
 #[test]

@@ -15,16 +15,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use understudy_testkit::{Run, command, distribution, lock};
+use understudy_testkit::{Run, command, distribution, lock, windows};
 
-/// The folder with the tarball, the wheel and their checksums.
+/// The folder with the tarball, the wheel, the zip and their checksums.
 fn release() -> &'static Path {
     static RELEASE: LazyLock<(PathBuf, File)> = LazyLock::new(|| {
         let packed = command().with_file_name("test-dist");
         let alone = lock(&packed).unwrap();
         let dir = env::var_os(distribution::VARIABLE).map(PathBuf::from).unwrap_or_else(|| {
             let _ = std::fs::remove_dir_all(&packed);
-            distribution::packer(&command(), &packed).run().expect_success();
+            distribution::packer(&command(), windows::built_command(), &packed).run().expect_success();
             packed
         });
         (dir, alone)

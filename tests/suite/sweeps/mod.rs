@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, ptr, slice};
 
 use cuda_types::*;
-use understudy_testkit::{Driver, ENGINES, arm, check, hip, isolated, isolated_with, repository};
+use understudy_testkit::{Driver, ENGINES, arm, check, cross, hip, isolated, isolated_with, repository};
 
 use answers::Results;
 use forms::Role;
@@ -74,7 +74,8 @@ fn sweep_on_arm(name: &str) {
     for engine in engines {
         hold_to_answers(name, stride, |ptx, memory| {
             let (grid, block) = ([CASES as u32 / BLOCK, 1, 1], [BLOCK, 1, 1]);
-            arm::Launch { ptx, kernel: "sweep", grid, block, buffers: slice::from_mut(memory), words: &[] }.run(engine);
+            let buffers = slice::from_mut(memory);
+            cross::Launch { ptx, kernel: "sweep", grid, block, buffers, words: &[] }.run(arm::launcher(engine));
         });
     }
 }

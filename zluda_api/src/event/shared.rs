@@ -33,9 +33,7 @@ pub(super) struct Shared {
 impl Shared {
     /// `pending` is what the event stands for so far.
     pub fn create(context: &'static Context, pending: Option<Arc<dyn backend::Event>>) -> Result<Arc<Self>> {
-        if !context.capabilities().features.ipc {
-            return Err(Error::unsupported("sharing an event on this device"));
-        }
+        crate::memory::needs(context.capabilities().features.ipc, "events shared between processes")?;
         let (memory, stream) = (context.driver().backend().memory(), Stream::private(context)?);
         let address = memory.allocate(Placement::Device(context.device_id()), BYTES)?;
         let mut shared = Self { context, address, handle: IpcHandle([0; 64]), origin: Origin::Created };
@@ -51,6 +49,7 @@ impl Shared {
     }
 
     pub fn open(context: &'static Context, handle: &IpcHandle) -> Result<Arc<Self>> {
+        crate::memory::needs(context.capabilities().features.ipc, "events shared between processes")?;
         if EXPORTED.lock().contains(handle) {
             return Err(Error::new(CUDA_ERROR_INVALID_CONTEXT, "a process cannot open its own event"));
         }

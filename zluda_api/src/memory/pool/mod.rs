@@ -142,6 +142,8 @@ impl Pool {
         let is_shared = properties.handleTypes != CU_MEM_HANDLE_TYPE_NONE;
         let can_share = matches!(class, Class::Pinned(Location::Device(_) | Location::HostNode));
         require(can_share || !is_shared, "this sort of pool cannot be shared")?;
+        let has_ipc = driver.devices().iter().all(|device| device.capabilities().features.ipc);
+        super::needs(has_ipc || !is_shared, "memory shared between processes")?;
         if properties.usage != 0 {
             return Err(Error::unsupported("a pool for hardware decompression"));
         }
