@@ -21,5 +21,5 @@ jobs:
             ~/.cache/understudy-tools
             ~/.cargo/registry
             target
-          key: linux-${{ hashFiles('Cargo.lock', 'xtask/src/install.rs', 'action/toolkit.sh') }}
+          key: linux-${{ hashFiles('Cargo.lock', 'xtask/src/install/*', 'action/toolkit.sh') }}
       - run: cargo xtask test

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use understudy_testkit::windows::{Binding, Mingw, built_command, path, understudy, wine};
-use understudy_testkit::{ENGINES, Nvcc, Outcome, Product, Run, TIME_LIMIT, Tool, conformance};
+use understudy_testkit::windows::{Binding, Mingw, built_command, path, runtime, understudy, wine};
+use understudy_testkit::{ENGINES, Nvcc, Outcome, Product, Run, TIME_LIMIT, conformance};
 
 const MEMORY: [&str; 6] = ["arrays", "copies", "host_memory", "linear_memory", "pools", "virtual_memory"];
 /// The other areas whose cases need nothing of Linux's.
@@ -120,13 +120,23 @@ fn streams_launches_and_textures_conform() {
     conforms(&OTHERS, |runner, area| bound(runner, Binding::Imported, area, "auto"));
 }
 
+fn on_runtime(version: u32, engine: &str) -> Command {
+    let mut command = run(&["--engine", engine], &with_kernels("runtime").program(Binding::Runtime(version)));
+    command.env("WINEPATH", path(runtime(version).parent().unwrap()));
+    command
+}
+
 #[test]
-fn nvidias_runtime_allocates_copies_and_launches() {
-    let program = with_kernels("runtime").program(Binding::Runtime);
-    for engine in ENGINES {
-        let mut command = run(&["--engine", engine], &program);
-        runs_every_kernel(command.env("WINEPATH", path(&Tool::WindowsCudart.prefix().join("bin"))));
+fn nvidias_runtimes_11_and_12_allocate_copy_and_launch() {
+    for version in [11, 12] {
+        ENGINES.iter().for_each(|engine| runs_every_kernel(&mut on_runtime(version, engine)));
     }
+}
+
+#[test]
+fn nvidias_runtime_13_is_refused_with_the_reason() {
+    let outcome = on_runtime(13, "auto").run();
+    assert!(outcome.stderr.contains("build with CUDA 12") && outcome.stderr.contains("error 801"), "{outcome}");
 }
 
 #[test]

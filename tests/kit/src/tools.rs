@@ -48,7 +48,7 @@ pub enum Tool {
     Nvml,
     /// The runtime 13.0 for Arm.
     ArmCudart,
-    /// The runtime 12.9 for Windows.
+    /// The runtimes 11.8, 12.9 and 13.0 for Windows, in `11`, `12` and `13`.
     WindowsCudart,
     /// A Windows installation under Wine.
     Wine,
@@ -85,7 +85,7 @@ impl Tool {
             Self::Headers => "headers-13.4",
             Self::Nvml => "nvml-13.4",
             Self::ArmCudart => "cudart-13.0-aarch64",
-            Self::WindowsCudart => "cudart-12.9-windows",
+            Self::WindowsCudart => "cudart-windows",
             Self::Wine => "wine",
             Self::RustSource => "rust-src",
             Self::Hip => "hip-6.3.3",
@@ -108,7 +108,7 @@ impl Tool {
     pub fn expected_prefix(self) -> PathBuf {
         match self {
             Self::Cuda13 | Self::Headers | Self::ArmCudart => self.dir().join("nvidia/cu13"),
-            Self::Cudart12 | Self::Cudart11 | Self::WindowsCudart => self.dir().join("nvidia/cuda_runtime"),
+            Self::Cudart12 | Self::Cudart11 => self.dir().join("nvidia/cuda_runtime"),
             Self::Portable => self.dir().join("prefix"),
             _ => self.dir(),
         }

@@ -66,6 +66,10 @@ impl Call {
             id @ (0xf8cff951_2146_8b4e_b9e2_fb469e7c0dd9 | 0xda9151d3_3ae6_cc41_a5c0_4f26d533e328) => {
                 return Err(Error::invalid_value(format!("there is no export table {id:032x}")));
             }
+            0xdd9e98a4_f410_4844_99b0_e2aeb7b432b5 => {
+                let why = "on Windows the CUDA 13 runtime is part of NVIDIA's driver: build with CUDA 12 or 11";
+                return Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, why).loud());
+            }
             _ => return Err(closed::undocumented(CUDA_ERROR_INVALID_VALUE)),
         };
         out.put(table.as_ptr().cast())

@@ -25,8 +25,17 @@ pub enum Binding {
     Imported,
     /// It loads `nvcuda.dll` as `tests/windows/loading.cpp` describes.
     Loaded,
-    /// It imports NVIDIA's `cudart64_12.dll`.
-    Runtime,
+    /// It imports NVIDIA's runtime of this major version.
+    Runtime(u32),
+}
+
+/// The DLL of NVIDIA's runtime 11, 12 or 13.
+pub fn runtime(version: u32) -> PathBuf {
+    Tool::WindowsCudart.prefix().join(match version {
+        11 => "11/nvidia/cuda_runtime/bin/cudart64_110.dll",
+        12 => "12/nvidia/cuda_runtime/bin/cudart64_12.dll",
+        _ => "13/nvidia/cu13/bin/x86_64/cudart64_13.dll",
+    })
 }
 
 pub struct Mingw {
@@ -57,7 +66,7 @@ impl Mingw {
         let mut inputs: Vec<_> = self.sources.iter().map(|source| self.object(source)).collect();
         match binding {
             Binding::Loaded => inputs.push(repository().join("tests/windows/loading.cpp")),
-            Binding::Runtime => inputs.push(Tool::WindowsCudart.prefix().join("bin/cudart64_12.dll")),
+            Binding::Runtime(version) => inputs.push(runtime(version)),
             Binding::None | Binding::Imported => {}
         }
         built::once(&format!("{binding:?} {:?} {ENTRY_POINTS:?}", self.flags), &inputs, "exe", |output| {

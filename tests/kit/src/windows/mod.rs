@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 use crate::cross::{self, Launch};
 use crate::{Run, Tool, command, with_test_settings};
-pub use mingw::{Binding, Mingw};
+pub use mingw::{Binding, Mingw, runtime};
 
 pub const TARGET: &str = "x86_64-pc-windows-gnu";
 /// With Windows' own threads, so that the product links no library for them.

@@ -1,44 +1,21 @@
 //! Installs the tools that builds and tests need.
 //!
-//! All but Debian's packages go into the kit's tools folder, which needs no privileges. Each installation holds a
-//! lock and ends by writing a stamp, so tasks may run at once and an interrupted one leaves nothing half usable.
+//! All but Debian's packages go into the kit's tools folder, which needs no privileges.
 
+mod llvm;
+mod managers;
+
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use understudy_testkit::{Tool, arm, lock, repository, tools_dir, windows};
 
 use crate::shell;
-
-/// Runs `fill` on the tool's empty folder, unless the tool is already there. Returns its prefix.
-fn once(tool: Tool, what: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    once_in(&tool.dir(), "", what, fill)?;
-    Ok(tool.prefix())
-}
-
-/// Runs `fill` on the emptied folder `dir`, unless it was filled for the same `pins`.
-pub fn once_in(dir: &Path, pins: &str, what: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    let _alone = lock(dir).with_context(|| format!("cannot write to {}", tools_dir().display()))?;
-    let stamp = dir.join(Tool::STAMP);
-    if !fs::read_to_string(&stamp).is_ok_and(|present| present == pins) {
-        eprintln!("Installing {what} into {}", dir.display());
-        if dir.exists() {
-            fs::remove_dir_all(dir)?;
-        }
-        fill(dir).with_context(|| format!("cannot install {what}"))?;
-        fs::write(stamp, pins)?;
-    }
-    Ok(())
-}
-
-const PIP_INSTALL: [&str; 6] =
-    ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--only-binary=:all:"];
-
-pub fn python() -> Result<PathBuf> {
-    shell::find(&["python3", "python"]).context("Python 3 is not on the search path")
-}
+pub use llvm::{LLVM_PREFIX, Llvm};
+use managers::{PIP_INSTALL, apt, conda, conda_create, once, programs};
+pub use managers::{once_in, pip, pip_index, python};
 
 /// What the clients' pinned packages need of Python: its version, and its headers to build against.
 pub fn python_for_clients() -> Result<()> {
@@ -52,53 +29,6 @@ pub fn python_for_clients() -> Result<()> {
         apt(&["python3-dev"]).context("the clients' tests need Python's headers: install them")?;
     }
     Ok(())
-}
-
-/// The package index that pip has been told to use in place of its default.
-pub fn pip_index() -> Option<String> {
-    let configured =
-        || shell::output(Command::new(python().ok()?).args(["-m", "pip", "config", "get", "global.index-url"]));
-    env::var("PIP_INDEX_URL").ok().or_else(configured)
-}
-
-pub fn pip(dir: &Path, requirements: &[&str]) -> Result<()> {
-    let python = python()?;
-    let has_pip = shell::output(Command::new(&python).args(["-m", "pip", "--version"])).is_some();
-    ensure!(has_pip, "Python has no pip: install it (`python3-pip` on Debian and Ubuntu)");
-    let mut pip = Command::new(python);
-    pip.args(PIP_INSTALL).arg("--target");
-    shell::run(pip.arg(dir).args(requirements).env("PIP_ROOT_USER_ACTION", "ignore"))
-}
-
-fn conda(dir: &Path, packages: &[&str]) -> Result<()> {
-    shell::run(conda_create(dir)?.args(packages))
-}
-
-fn conda_create(dir: &Path) -> Result<Command> {
-    let conda = shell::find(&["micromamba", "mamba", "conda"]).context("it needs micromamba, mamba or conda")?;
-    let options = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
-    let mut create = Command::new(conda);
-    create.args(options).arg(dir);
-    Ok(create)
-}
-
-/// Installs Debian packages, as root or through a sudo that asks for no password.
-fn apt(packages: &[&str]) -> Result<()> {
-    let apt_get = shell::find(&["apt-get"]).context("there is no apt-get")?;
-    let is_root = shell::output(Command::new("id").arg("-u")).is_some_and(|id| id == "0");
-    let can_install = is_root || shell::output(Command::new("sudo").args(["-n", "true"])).is_some();
-    ensure!(can_install, "apt-get needs root");
-    let apt = |arguments: &[&str]| {
-        let mut command = Command::new(if is_root { "env" } else { "sudo" });
-        command.arg("DEBIAN_FRONTEND=noninteractive").arg(&apt_get).args(["-qq", "-o", "DPkg::Lock::Timeout=600"]);
-        shell::run(command.args(arguments))
-    };
-    eprintln!("Installing {} with apt-get", packages.join(", "));
-    // One broken source fails the update while the others are refreshed, so let the installation decide.
-    if let Err(error) = apt(&["update"]) {
-        eprintln!("{error:#}");
-    }
-    apt(&[&["install", "--yes", "--no-install-recommends"], packages].concat())
 }
 
 /// nvcc 13.0 from NVIDIA's wheels, and the C++ compiler that it drives. Returns the toolkit's prefix.
@@ -143,8 +73,11 @@ pub fn windows() -> Result<()> {
     mingw()?;
     let packages = ["wine", "wine64", "wine64-tools", "libwine-dev"];
     programs(&["wine", windows::WINEGCC], &packages).context("the tests need Wine and its compiler")?;
-    once(Tool::WindowsCudart, "the CUDA runtime for Windows from NVIDIA's wheels", |dir| {
-        pip(dir, &["--platform=win_amd64", "nvidia-cuda-runtime-cu12==12.9.*"])
+    let runtimes = [("11", "-cu11==11.8.*"), ("12", "-cu12==12.9.*"), ("13", "==13.0.*")];
+    once(Tool::WindowsCudart, "the CUDA runtimes for Windows from NVIDIA's wheels", |dir| {
+        runtimes.into_iter().try_for_each(|(version, wheel)| {
+            pip(&dir.join(version), &["--platform=win_amd64", &format!("nvidia-cuda-runtime{wheel}")])
+        })
     })?;
     let boot = |dir: &Path| {
         shell::run(windows::wine_in(dir, "wineboot").arg("--init"))?;
@@ -157,12 +90,6 @@ pub fn windows() -> Result<()> {
         shell::run(Command::new(windows::GCC).arg(source).args(["-shared", "-ladvapi32", "-o"]).arg(random))
     };
     once(Tool::Wine, "Wine's Windows", boot).map(drop)
-}
-
-/// Installs Debian's `packages` unless all of `names` are on the search path.
-fn programs(names: &[&str], packages: &[&str]) -> Result<()> {
-    let _alone = lock(&tools_dir().join("apt"))?;
-    if names.iter().all(|name| shell::find(&[name]).is_some()) { Ok(()) } else { apt(packages) }
 }
 
 /// The sources of this Rust's standard library. Returns their prefix.
@@ -287,63 +214,4 @@ pub fn peers() -> Result<()> {
         Ok(fs::write(dir.join("vendors/intel.icd"), dir.join("lib/libintelocl.so").as_os_str().as_encoded_bytes())?)
     })?;
     Ok(())
-}
-
-/// Where a build finds LLVM 22.
-pub enum Llvm {
-    /// Where llvm-sys looks by itself.
-    System,
-    /// conda-forge's, under this prefix.
-    Private(PathBuf),
-}
-
-pub const LLVM_PREFIX: &str = "LLVM_SYS_221_PREFIX";
-
-impl Llvm {
-    /// Finds LLVM 22, or installs Debian's, or else conda-forge's.
-    pub fn ensure() -> Result<Self> {
-        let _alone = lock(&tools_dir().join("apt"))?;
-        if env::var_os(LLVM_PREFIX).is_some() || system_has_llvm() {
-            return Ok(Self::System);
-        }
-        if !Tool::Llvm.stamp().exists() {
-            match apt(&["llvm-22-dev", "libpolly-22-dev", "libzstd-dev", "zlib1g-dev", "libffi-dev", "libxml2-dev"]) {
-                Ok(()) => return Ok(Self::System),
-                Err(error) => eprintln!("The system's packages do not give LLVM 22: {error:#}"),
-            }
-        }
-        let packages = ["llvmdev=22", "zlib", "zstd", "libffi", "libxml2-devel"];
-        once(Tool::Llvm, "LLVM 22 from conda-forge", |dir| conda(dir, &packages)).map(Self::Private).context(
-            "LLVM 22 is missing. Install `llvm-22-dev` and `libpolly-22-dev` (https://apt.llvm.org has them for \
-             Debian and Ubuntu), or put micromamba on the search path, or set LLVM_SYS_221_PREFIX to an installation",
-        )
-    }
-
-    /// A cargo command, in the repository, that builds against this LLVM.
-    pub fn cargo(&self) -> Command {
-        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-        cargo.current_dir(repository());
-        if let Self::Private(prefix) = self {
-            let flags = env::var("RUSTFLAGS").unwrap_or_default();
-            let run_path = format!("-Clink-arg=-Wl,-rpath,{}", prefix.join("lib").display());
-            let flags: Vec<_> = flags.split_whitespace().chain([&*run_path]).collect();
-            cargo.env(LLVM_PREFIX, prefix).env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
-        }
-        cargo
-    }
-}
-
-/// Debian's `llvm-22` brings `llvm-config-22` without the headers or Polly's archive, so look for those too.
-fn system_has_llvm() -> bool {
-    ["llvm-config-22", "llvm-config"].into_iter().any(|config| {
-        let ask = |question| shell::output(Command::new(config).arg(question)).unwrap_or_default();
-        ask("--version").starts_with("22.")
-            && Path::new(&ask("--includedir")).join("llvm-c/Core.h").exists()
-            && static_libraries_exist(config)
-    })
-}
-
-fn static_libraries_exist(config: &str) -> bool {
-    let files = shell::output(Command::new(config).args(["--link-static", "--libfiles"]));
-    files.is_some_and(|files| files.split_whitespace().all(|file| Path::new(file).exists()))
 }
