@@ -5,6 +5,7 @@
 
 use understudy_ptx::Operand;
 
+use super::memory::address::Window;
 use super::operand::pair;
 use super::{Context, Result, Row, Ty, invalid, unsupported, width};
 use crate::Type::{B1, B16, B32, B64};
@@ -46,7 +47,8 @@ struct Site {
 
 fn handle<'a>(cx: &mut Context<'a, '_>, operand: &'a Operand<'a>) -> Result<Value> {
     match cx.variable_address(operand)? {
-        Some((_, address)) => Ok(address),
+        Some((Window::Global, address)) => Ok(address),
+        Some(_) => Err(invalid("a texture or surface must be a global variable, or a handle in a register")),
         None => cx.read(operand, Ty::B64),
     }
 }
