@@ -89,7 +89,8 @@ fn folders_may_have_spaces() {
         "a report.sarif",
         "--trace=a trace.txt",
     ]);
-    sample.judge(run.arg(&program).run());
+    let outcome = run.arg(&program).run().expect_success();
+    assert_eq!([outcome.stdout, outcome.stderr], ["ok\n", "understudy: 1 kernel launched, 0 refused\n"]);
     for (name, word) in [("a report.sarif", "\"results\""), ("a trace.txt", "cuLaunchKernel")] {
         assert!(fs::read_to_string(path(name)).unwrap().contains(word), "{name}");
     }

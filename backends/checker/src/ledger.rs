@@ -69,6 +69,9 @@ impl Ledger {
 impl Checker {
     /// Notes a handle that the program should destroy. It knows it as `value`, and `noun` has its article.
     pub fn created(&self, handle: usize, value: u64, noun: &str) {
+        if crate::IS_OURS.get() {
+            return;
+        }
         self.ledger.forgive();
         self.ledger.live.lock().insert(handle, Debt { value, noun: noun.to_owned(), made: Stack::here() });
     }

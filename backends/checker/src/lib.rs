@@ -19,6 +19,7 @@ pub mod stall;
 mod sys;
 mod transfers;
 
+use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -50,6 +51,19 @@ pub fn get() -> Option<&'static Checker> {
 #[inline(always)]
 pub fn checking() -> Option<&'static Checker> {
     get().filter(|checker| !checker.kinds.is_empty())
+}
+
+thread_local! {
+    static IS_OURS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs calls of the driver that the program has not asked for. What they make is no leak, and their queries order
+/// nothing.
+pub fn unseen<T>(calls: impl FnOnce() -> T) -> T {
+    let outer = IS_OURS.replace(true);
+    let value = calls();
+    IS_OURS.set(outer);
+    value
 }
 
 pub struct Checker {

@@ -47,11 +47,11 @@ impl Checker {
     /// Passes on whether some work is over, and notes that the host knows it.
     fn observe(&self, clock: &Clock, is_over: Result<bool>) -> Result<bool> {
         match is_over {
-            Ok(true) => {
+            Ok(true) if !crate::IS_OURS.get() => {
                 self.check_sources(clock);
                 self.streams.learn(clock);
             }
-            Ok(false) => {}
+            Ok(_) => {}
             Err(_) => self.note_fault(),
         }
         is_over

@@ -13,6 +13,7 @@ use std::sync::{Mutex, Once};
 
 use cuda_types::*;
 use rustc_hash::FxHashMap;
+use understudy_checker::unseen;
 
 use super::work::Work;
 use crate::api::{ask, call};
@@ -93,7 +94,15 @@ pub fn start(stream: CUstream, prepare: impl FnOnce(CUcontext)) -> Option<Starte
 fn new_events(context: CUcontext) -> Option<[CUevent; 2]> {
     let device = ask!(cuCtxGetDevice(_))?;
     lock(&TIMELINES).entry(context).or_default().device = device;
-    Some([ask!(cuEventCreate(_, 0))?, ask!(cuEventCreate(_, 0))?])
+    Some([new_event()?, new_event()?])
+}
+
+fn new_event() -> Option<CUevent> {
+    unseen(|| ask!(cuEventCreate(_, 0)))
+}
+
+fn query(event: CUevent) -> CUresult {
+    unseen(|| call!(DRIVER.cuEventQuery(event)))
 }
 
 impl Started {
@@ -115,7 +124,7 @@ impl Started {
     pub fn submit(self, work: Work, [asked, returned]: [u64; 2], has_waited: bool) {
         if has_waited {
             let deadline = sys::now() + PROMPT_NS;
-            let is_pending = || call!(DRIVER.cuEventQuery(self.events[1])) == CUDA_ERROR_NOT_READY;
+            let is_pending = || query(self.events[1]) == CUDA_ERROR_NOT_READY;
             contexts::beside_captures(|| while is_pending() && sys::now() < deadline {});
         }
         with_timeline(self.lane.context, |timeline| {
@@ -138,7 +147,7 @@ impl Timeline {
         contexts::beside_captures(|| {
             queues.retain(|_, queue| {
                 while let Some(pending) = queue.front_mut() {
-                    let times = match call!(DRIVER.cuEventQuery(pending.started.events[1])) {
+                    let times = match query(pending.started.events[1]) {
                         CUDA_ERROR_NOT_READY | CUDA_ERROR_NOT_PERMITTED => return true,
                         CUDA_SUCCESS => self.time(pending),
                         _ => None,
@@ -156,7 +165,8 @@ impl Timeline {
 
     /// The start and the end on the host's clock. The first event may be exchanged for another.
     fn time(&mut self, Pending { started, returned, .. }: &mut Pending) -> Option<(i64, i64)> {
-        let elapsed = |from, to| ask!(cuEventElapsedTime(_, from, to)).map(|ms: f32| (f64::from(ms) * 1e6) as i64);
+        let elapsed =
+            |from, to| unseen(|| ask!(cuEventElapsedTime(_, from, to))).map(|ms: f32| (f64::from(ms) * 1e6) as i64);
         let [first, last] = started.events;
         let duration = elapsed(first, last)?.max(0);
         let earliest = (started.recorded as i64).max(*returned as i64 - duration);
@@ -167,7 +177,7 @@ impl Timeline {
         }
         let start = (estimate + distance).min(self.past - duration).max(earliest);
         self.base = if base == first {
-            started.events[0] = contexts::within(started.lane.context, || ask!(cuEventCreate(_, 0)))??;
+            started.events[0] = contexts::within(started.lane.context, new_event)??;
             Some((first, start))
         } else if distance > REBASE_NS {
             started.events[0] = base;

@@ -99,6 +99,12 @@ fn bugs_of_the_host_are_found() {
 }
 
 #[test]
+fn the_tracers_own_events_neither_hide_a_bug_nor_look_like_one() {
+    let trace = tempfile::NamedTempFile::new().unwrap();
+    try_cases("host", &["--check", &format!("--trace={}", trace.path().display())], |_| true);
+}
+
+#[test]
 fn the_manual_lists_every_case() {
     let manual = fs::read_to_string(repository().join("docs/checks.md")).unwrap();
     let cases: Vec<Case> = ["kernels", "host"].into_iter().flat_map(cases).collect();
