@@ -122,6 +122,8 @@ static const std::map<std::string, void (*)()> scenarios = {
     {"exit", start_endless},
     {"interrupt",
      [] {
+         // A shell has its background jobs ignore it.
+         signal(SIGINT, SIG_DFL);
          start_endless();
          std::thread([] { usleep(20000), kill(getpid(), SIGINT); }).detach();
          cudaDeviceSynchronize();

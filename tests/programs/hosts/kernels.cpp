@@ -1,7 +1,8 @@
 // What each host runs: a kernel that answers, and one that faults. As a library it serves Python and Java.
-#include "../../samples/sample.h"
-
 #include <cuda.h>
+#include <cuda_runtime.h>
+
+#include "../../samples/sample.h"
 
 static const char ptx[] = R"(.version 7.0
 .target sm_75

@@ -36,22 +36,28 @@ pub fn install() {
     }
 }
 
-fn go_first(signal: c_int, displaced: &[OnceLock<libc::sigaction>]) {
-    // SAFETY: zeros are a valid `sigaction`, and our handlers have the signature that `SA_SIGINFO` calls for.
+fn current(signal: c_int) -> libc::sigaction {
+    // SAFETY: zeros are a valid `sigaction`, and the call only reads the setting.
     unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
+        let mut action = std::mem::zeroed();
         libc::sigaction(signal, std::ptr::null(), &mut action);
-        if HANDLERS.iter().any(|&handler| handler as usize == action.sa_sigaction) {
-            return;
-        }
-        // A handler that comes and goes gets the same one of ours each time.
-        let identity = |it: &libc::sigaction| (it.sa_sigaction, it.sa_flags);
-        let place = displaced.iter().position(|it| identity(it.get_or_init(|| action)) == identity(&action));
-        let Some(place) = place else { return };
-        action.sa_sigaction = HANDLERS[place] as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | action.sa_flags & (libc::SA_NODEFER | libc::SA_RESTART);
-        libc::sigaction(signal, &action, std::ptr::null_mut());
+        action
     }
+}
+
+fn go_first(signal: c_int, displaced: &[OnceLock<libc::sigaction>]) {
+    let mut action = current(signal);
+    if HANDLERS.iter().any(|&handler| handler as usize == action.sa_sigaction) {
+        return;
+    }
+    // A handler that comes and goes gets the same one of ours each time.
+    let identity = |it: &libc::sigaction| (it.sa_sigaction, it.sa_flags);
+    let place = displaced.iter().position(|it| identity(it.get_or_init(|| action)) == identity(&action));
+    let Some(place) = place else { return };
+    action.sa_sigaction = HANDLERS[place] as usize;
+    action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | action.sa_flags & (libc::SA_NODEFER | libc::SA_RESTART);
+    // SAFETY: our handlers have the signature that `SA_SIGINFO` calls for.
+    unsafe { libc::sigaction(signal, &action, std::ptr::null_mut()) };
 }
 
 unsafe extern "C" fn handle<const PLACE: usize>(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
@@ -69,9 +75,14 @@ unsafe extern "C" fn handle<const PLACE: usize>(signal: c_int, info: *mut libc::
     if !was_sent && *passed == 0 {
         unclaimed(address);
     }
-    let place = (0..=PLACE).rev().find(|place| *passed & 1 << place == 0);
+    let displaced = |place: usize| DISPLACED[usize::from(signal == SIGNALS[1])][place].get();
+    // A handler that is in front of ours has had its turn.
+    let first = current(signal).sa_sigaction;
+    let is_new =
+        |&place: &usize| *passed & 1 << place == 0 && displaced(place).is_some_and(|it| it.sa_sigaction != first);
+    let place = (0..=PLACE).rev().find(is_new);
     *passed |= place.map_or(0, |place| 1 << place);
-    let previous = place.and_then(|place| DISPLACED[usize::from(signal == SIGNALS[1])][place].get());
+    let previous = place.and_then(displaced);
     // SAFETY: zeros ask for the default action. The program installed any other with those flags, and these are the
     // arguments that it would have had.
     unsafe {
