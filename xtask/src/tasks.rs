@@ -52,7 +52,8 @@ fn lint_for_msvc() -> Result<()> {
     eprintln!("Running cargo clippy for {TARGET}");
     let mut clippy = cross::cargo("clippy", TARGET);
     clippy.arg(format!("--config=target.{TARGET}.detours.rustc-link-lib=[]"));
-    shell::run(clippy.args(["--", "-D", "warnings"]))
+    // In this profile the macros have been built for the tests already.
+    shell::run(clippy.args(["--profile=emulated", "--", "-D", "warnings"]))
 }
 
 /// Checks the workflows, their use of the action, and the action's scripts.

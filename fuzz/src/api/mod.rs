@@ -26,13 +26,13 @@ fn seeds() -> Vec<Vec<u8>> {
     (0..20).map(|seed| Random(seed).bytes(INPUT_BYTES)).collect()
 }
 
-/// Runs a sequence with the device to itself, and checks that all memory comes back.
+/// Runs a sequence with the device to itself, and checks that all memory comes back. Nearly every sequence has a
+/// call that must be refused, so it counts as accepted if few are.
 fn run(input: &[u8]) -> bool {
     enter();
     let before = free_bytes();
     let mut model = Model::new(input, true);
-    model.play();
-    let is_accepted = model.refusals == 0;
+    let is_accepted = model.play() >= 16 * model.refusals;
     if input.len().is_multiple_of(8) {
         model.destroy_unowned();
         cu!(cuDevicePrimaryCtxReset_v2(0));
