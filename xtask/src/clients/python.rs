@@ -146,6 +146,8 @@ impl Suite {
         pytest.args(["-o", &format!("faulthandler_timeout={SECONDS_FOR_A_TEST}")]);
         pytest.args(["-o", "faulthandler_exit_on_timeout=true", "--max-worker-restart=100"]);
         pytest.arg(format!("--numprocesses={}", session.plan.jobs)).arg(format!("--sample={percentage}"));
+        // Each finding is then shown under the test that raised it.
+        pytest.args(session.plan.check.then_some("-rP"));
         for (option, path) in [("rootdir", root), ("outcomes", session.outcomes()), ("settled", session.settled())] {
             pytest.arg(format!("--{option}={}", path.display()));
         }
