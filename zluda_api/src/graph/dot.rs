@@ -25,7 +25,7 @@ impl Graph {
             );
         }
         for (id, entry) in &state.entries {
-            for link in &entry.dependents {
+            for link in entry.dependents.values() {
                 let _ = writeln!(text, "\"graph_{graph}_node_{id}\" -> \"graph_{graph}_node_{}\";", link.node);
             }
         }

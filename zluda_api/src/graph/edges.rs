@@ -2,8 +2,11 @@
 //!
 //! A cycle is accepted here and refused at instantiation, as NVIDIA's driver does.
 
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+
 use cuda_types::*;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Entry, Graph, Node, NodeId, State, not_with_memory_nodes};
 use crate::{Error, LiveCheck, Result, require};
@@ -49,6 +52,30 @@ impl PartialEq for Link {
     }
 }
 
+impl Eq for Link {}
+
+impl Hash for Link {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.node, key(self.data)).hash(state);
+    }
+}
+
+/// One end's edges, by their numbers, which count up.
+pub(super) type Links = BTreeMap<u64, Link>;
+
+/// Finds an edge's number without a search, since a node may have thousands.
+#[derive(Clone, Default)]
+pub(super) struct Numbers {
+    of: FxHashMap<(Link, NodeId), u64>,
+    last: u64,
+}
+
+impl Numbers {
+    pub fn has(&self, from: Link, to: NodeId) -> bool {
+        self.of.contains_key(&(from, to))
+    }
+}
+
 impl State {
     pub(super) fn entry(&mut self, id: NodeId) -> Result<&mut Entry> {
         self.entries.get_mut(&id).ok_or_else(|| Error::invalid_value("the node has been destroyed"))
@@ -80,26 +107,34 @@ impl State {
     }
 
     pub(super) fn connect(&mut self, from: Link, to: NodeId) {
-        self.entries.entry(from.node).and_modify(|entry| entry.dependents.push(Link { node: to, ..from }));
-        self.entries.entry(to).and_modify(|entry| entry.dependencies.push(from));
+        self.edges.last += 1;
+        let number = self.edges.last;
+        self.edges.of.insert((from, to), number);
+        self.entries
+            .entry(from.node)
+            .and_modify(|entry| _ = entry.dependents.insert(number, Link { node: to, ..from }));
+        self.entries.entry(to).and_modify(|entry| _ = entry.dependencies.insert(number, from));
     }
 
     pub(super) fn disconnect(&mut self, from: Link, to: NodeId) {
-        let forward = Link { node: to, ..from };
-        self.entries.entry(from.node).and_modify(|entry| entry.dependents.retain(|link| *link != forward));
-        self.entries.entry(to).and_modify(|entry| entry.dependencies.retain(|link| *link != from));
+        let Some(number) = self.edges.of.remove(&(from, to)) else { return };
+        self.entries.entry(from.node).and_modify(|entry| _ = entry.dependents.remove(&number));
+        self.entries.entry(to).and_modify(|entry| _ = entry.dependencies.remove(&number));
     }
 
     pub(super) fn isolate(&mut self, id: NodeId) -> Result {
         let entry = self.entry(id)?;
         let (dependencies, dependents) = (entry.dependencies.clone(), entry.dependents.clone());
-        dependencies.into_iter().for_each(|from| self.disconnect(from, id));
-        dependents.into_iter().for_each(|to| self.disconnect(Link { node: id, ..to }, to.node));
+        dependencies.into_values().for_each(|from| self.disconnect(from, id));
+        dependents.into_values().for_each(|to| self.disconnect(Link { node: id, ..to }, to.node));
         Ok(())
     }
 
-    pub(super) fn named(&self, links: &[Link]) -> Vec<Dependency> {
-        links.iter().map(|link| Dependency { node: self.entries[&link.node].node.handle(), data: link.data }).collect()
+    pub(super) fn named(&self, links: &Links) -> Vec<Dependency> {
+        links
+            .values()
+            .map(|link| Dependency { node: self.entries[&link.node].node.handle(), data: link.data })
+            .collect()
     }
 
     /// Checks that every edge is in the graph, or that none is.
@@ -112,7 +147,7 @@ impl State {
             require(from.node != to, "a node cannot depend on itself")?;
             require(seen.insert((from.node, key(from.data), to)), "an edge is named twice")?;
             let reason = if present { "there is no such edge" } else { "the edge exists already" };
-            require(self.entry(to)?.dependencies.contains(&from) == present, reason)?;
+            require(self.edges.has(from, to) == present, reason)?;
             Ok((from, to))
         };
         edges.iter().map(resolve).collect()
@@ -161,7 +196,7 @@ impl LiveCheck<Graph> {
         let mut found = FxHashSet::default();
         while let Some(entry) = due.pop().map(|id| &state.entries[&id]) {
             if found.insert(entry.node.handle()) {
-                due.extend(entry.dependencies.iter().map(|link| link.node));
+                due.extend(entry.dependencies.values().map(|link| link.node));
             }
         }
         found

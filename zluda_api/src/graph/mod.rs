@@ -67,6 +67,7 @@ enum Owner {
 struct State {
     entries: BTreeMap<NodeId, Entry>,
     next_id: NodeId,
+    edges: edges::Numbers,
     owner: Owner,
     references: Vec<user_object::Reference>,
     conditions: Vec<Arc<conditional::Condition>>,
@@ -80,8 +81,8 @@ struct State {
 struct Entry {
     node: Live<Node>,
     operation: Operation,
-    dependencies: Vec<edges::Link>,
-    dependents: Vec<edges::Link>,
+    dependencies: edges::Links,
+    dependents: edges::Links,
 }
 
 impl Entry {
@@ -160,9 +161,10 @@ impl LiveCheck<Graph> {
         state.next_id += 1;
         state.manages_memory |= operation.manages_memory() || inner_memory;
         self.adopt(&operation);
-        state
-            .entries
-            .insert(id, Entry { node: node.clone(), operation, dependencies: Vec::new(), dependents: Vec::new() });
+        state.entries.insert(
+            id,
+            Entry { node: node.clone(), operation, dependencies: BTreeMap::new(), dependents: BTreeMap::new() },
+        );
         links.into_iter().for_each(|link| state.connect(link, id));
         Ok(node)
     }
@@ -211,7 +213,7 @@ impl LiveCheck<Graph> {
             copy.entries.insert(id, Entry { node: Node::register(&clone, id)?, operation, dependencies, dependents });
             Ok(())
         });
-        (copy.next_id, copy.references) = (state.next_id, state.references.clone());
+        (copy.next_id, copy.edges, copy.references) = (state.next_id, state.edges.clone(), state.references.clone());
         drop(copy);
         copied.inspect_err(|_| clone.abandon())?;
         Ok(clone)

@@ -82,7 +82,7 @@ impl Plan {
             let inner = operation.graphs().iter().map(|graph| Self::snapshot(graph, inner_player).map(Arc::new));
             let inner = inner.collect::<std::result::Result<_, _>>()?;
             let dependencies =
-                entry.dependencies.iter().map(|link| ids.partition_point(|&id| id < link.node)).collect();
+                entry.dependencies.values().map(|link| ids.partition_point(|&id| id < link.node)).collect();
             steps.push(Step { node, operation, dependencies, enabled: true, inner });
         }
         if state.conditions.iter().any(|condition| !condition.is_used()) {

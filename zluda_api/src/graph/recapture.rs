@@ -54,8 +54,7 @@ pub(super) fn replace_next(
     let state = &mut *guard;
     let next = state.recapture.as_mut().and_then(|it| Some((state.entries.range_mut(it.next..).next()?, it)));
     let ((&id, entry), recapture) = next.ok_or_else(|| failure("more nodes were captured than the graph has"))?;
-    let same_edges =
-        links.len() == entry.dependencies.len() && links.iter().all(|link| entry.dependencies.contains(link));
+    let same_edges = links.len() == entry.dependencies.len() && links.iter().all(|&link| state.edges.has(link, id));
     if !same_edges || entry.operation.kind() != new.kind() {
         return Err(failure("the graph's shape has changed"));
     }
