@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use understudy_testkit::{Outcome, Run, command, with_test_settings};
+use understudy_testkit::{Nvcc, Outcome, Run, command, understudy, with_test_settings};
 
 /// Seconds of CPU time, which are ample for a build without optimisation, and KiB of address space.
 const CAPS: &str = "ulimit -t 30 && ulimit -v 1000000";
@@ -120,4 +120,12 @@ fn inlining() {
     is_read(chain(2000, trap, 1));
     // Each level would double it.
     is_read(chain(24, "membar.gl;", 2));
+}
+
+#[test]
+fn barriers() {
+    let program = Nvcc::new("tests/programs/many_barriers.cu").program();
+    let code = understudy().args(["compile", "--block", "96", "--emit", "llvm"]).arg(&program).run().expect_success();
+    assert!(code.stdout.contains(r#"asm "", "=r,0""#), "the counts are not hidden");
+    assert_eq!(understudy().args(["run", "--engine", "jit"]).arg(program).run().expect_success().stdout, "ok\n");
 }

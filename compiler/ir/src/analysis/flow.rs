@@ -100,7 +100,8 @@ impl Flow {
         while std::mem::take(&mut changed) {
             for &block in &self.order[1..] {
                 let reached = |&&other: &&Block| other == Function::ENTRY || self.dominator[other].is_some();
-                let common = self.predecessors[block].iter().filter(reached).copied().reduce(|mut a, mut b| {
+                // Latest first, so that many branches to one exit climb the tree once between them.
+                let common = self.predecessors[block].iter().rev().filter(reached).copied().reduce(|mut a, mut b| {
                     while a != b {
                         let later = if self.position[a] > self.position[b] { &mut a } else { &mut b };
                         *later = self.dominator[*later].unwrap_or(Function::ENTRY);

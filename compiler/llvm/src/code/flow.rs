@@ -194,8 +194,22 @@ impl<'c> Code<'c> {
         self.repeat(first, |index| {
             body(index);
             let next = self.add_imm(index, 1);
+            let next = if self.hides_counts.get() { self.hidden(next) } else { next };
             [next, self.compare(IntPredicate::ULT, next, end)]
         });
+    }
+
+    /// The same word, by way of empty assembly that LLVM cannot see through.
+    fn hidden(&self, word: Val<'c>) -> Val<'c> {
+        let signature = word.into_int_value().get_type().fn_type(&[word.get_type().into()], false);
+        let nothing = self.context.create_inline_asm(signature, "".into(), "=r,0".into(), false, false, None, false);
+        let call = built(self.builder.build_indirect_call(signature, nothing, &[word.into()], ""));
+        // The first says that it touches no memory.
+        for name in ["memory", "nounwind", "willreturn"] {
+            let attribute = self.context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0);
+            call.add_attribute(AttributeLoc::Function, attribute);
+        }
+        call.try_as_basic_value().basic().expect("it has a result")
     }
 
     /// Emits `body` for each lane of a mask that is not empty.

@@ -35,6 +35,8 @@ pub struct Code<'c> {
     pub lanes: u32,
     /// Whether to leave irregular accesses to the runtime, which costs a call each but much less compile time.
     pub is_compact: bool,
+    /// Whether LLVM is kept from seeing that counted loops count.
+    pub hides_counts: Cell<bool>,
     /// The addresses of the constant tables made so far.
     tables: RefCell<HashMap<Vec<u32>, Val<'c>>>,
     /// For a debugger: where each line leads, and which of those holds now.
@@ -79,8 +81,8 @@ macro_rules! binary_methods {
 impl<'c> Code<'c> {
     pub fn new(context: &'c Context, target: Target, lanes: u32, is_compact: bool) -> Code<'c> {
         let (module, builder) = (context.create_module("kernel"), context.create_builder());
-        let (tables, locations, location) = Default::default();
-        Code { context, module, builder, target, lanes, is_compact, tables, locations, location }
+        let (hides_counts, tables, locations, location) = Default::default();
+        Code { context, module, builder, target, lanes, is_compact, hides_counts, tables, locations, location }
     }
 
     pub fn bits_type(&self, bits: u32) -> IntType<'c> {

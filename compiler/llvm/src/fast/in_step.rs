@@ -15,6 +15,10 @@ use crate::warp::{Held, Linear, Warp};
 /// The next region of a block whose threads have all exited.
 const NO_REGION: u32 = 0;
 
+/// For each loop that it sees counting, LLVM's strength reduction looks at all the loops before it. Beyond this many
+/// regions that would take most of a compile.
+const MANY_REGIONS: usize = 64;
+
 struct Steps<'a, 'c> {
     emitter: Emitter<'a, 'c>,
     /// If threads exit early, where in its frame a warp keeps the mask of the others.
@@ -27,6 +31,7 @@ struct Steps<'a, 'c> {
 }
 
 pub fn emit<'c>(code: &Code<'c>, plan: &Plan, frame: &Frame<'c>, shape: Shape, exits_early: bool) {
+    code.hides_counts.set(plan.regions.len() > MANY_REGIONS);
     let runtime = Runtime::begin(code, abi::FAST_ENTRY, Linkage::External, 1, true);
     let word = code.int_type(Type::B32);
     let side = |axis: u32| runtime.field(field!(block_size) + 4 * axis, Type::B32);
