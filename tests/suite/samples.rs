@@ -92,7 +92,9 @@ fn samples_pass_on_arm() {
 #[test]
 fn debug_builds_pass() {
     for name in ["warp_shuffles", "virtual_call", "matrix_product"] {
-        Sample::named(name).passes_under_both_engines(&["-G"]);
+        let sample = Sample::named(name);
+        sample.passes_under_both_engines(&["-G"]);
+        sample.passes(&sample.nvcc().flags(["-G"]).program(), &["--debug-kernels"]);
     }
 }
 

@@ -17,8 +17,8 @@ use crate::warp::{Held, Warp};
 
 pub fn emit(code: &Code, plan: &Plan, lines: Option<&Lines>) {
     let runtime = Runtime::begin(code, abi::GENERAL_ENTRY, Linkage::External, 3, false);
-    lines.into_iter().for_each(|lines| code.describe(runtime.function, lines));
-    code.set_line(0);
+    lines.into_iter().for_each(|lines| code.describe(runtime.function, &plan.function, lines));
+    code.set_line(None);
     let [pc, mask, limit] = [1, 2, 3].map(|index| runtime.arg(index));
     let frame = runtime.field(field!(frame), Type::B64);
     let place = [runtime.field(field!(warp), Type::B32), runtime.field(field!(block_index), Type::B32), mask];

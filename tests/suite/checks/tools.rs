@@ -6,7 +6,7 @@ use std::process::Command;
 
 use understudy_testkit::{ENGINES, Run, command, with_test_settings};
 
-use super::{line_of, program, run};
+use super::{line_of, program, run, source};
 use crate::samples::Sample;
 
 #[test]
@@ -63,15 +63,19 @@ fn coverage_counts_threads_across_processes_and_genhtml_renders_it() {
 }
 
 #[test]
-fn gdb_stops_at_a_line_of_a_kernel() {
-    let line = line_of("order", "each warp");
+fn gdb_stops_at_each_line_of_a_kernel() {
+    let (source, program) = (source("lines"), program("lines"));
+    let lines: Vec<usize> =
+        (1..).zip(source.lines()).filter(|(_, text)| text.ends_with("// stop")).map(|it| it.0).collect();
     let mut gdb = Command::new("gdb");
-    with_test_settings(&mut gdb).args(["-nx", "-batch"]);
+    with_test_settings(&mut gdb).args(["-nx", "-batch", "-ex", "set breakpoint pending on"]);
+    lines.iter().for_each(|line| _ = gdb.args(["-ex", &format!("tbreak lines.cu:{line}")]));
     // It does not go on to the end: gdb can lose track of a process that exits with threads running, and then fails.
-    for step in ["set breakpoint pending on", &format!("break order.cu:{line}"), "run", "bt 1"] {
-        gdb.args(["-ex", step]);
+    for step in ["run"].into_iter().chain(vec!["continue"; lines.len() - 1]) {
+        gdb.args(["-ex", step, "-ex", "bt 1"]);
     }
-    let outcome = gdb.arg("--args").arg(command()).arg("run").arg(program("order")).run().expect_success();
-    let frame = outcome.stdout.lines().find(|line| line.starts_with("#0 ")).unwrap_or_default();
-    assert!(frame.contains("take_turns") && frame.ends_with(&format!("order.cu:{line}")), "{outcome}");
+    let outcome = gdb.arg("--args").arg(command()).arg("run").arg(program).run().expect_success();
+    let frames = outcome.stdout.lines().filter(|line| line.starts_with("#0 ") && line.contains("walk("));
+    let stops: BTreeSet<usize> = frames.filter_map(|frame| frame.rsplit_once("lines.cu:")?.1.parse().ok()).collect();
+    assert!(lines.len() == 6 && stops == BTreeSet::from_iter(lines), "{outcome}");
 }

@@ -31,8 +31,7 @@ impl<'c> Code<'c> {
         let function = self.module.add_function(name, self.context.void_type().fn_type(&params, false), Some(linkage));
         // Without the second, LLVM deletes a store to null instead of letting it fault.
         for name in ["nounwind", "null_pointer_is_valid"].iter().chain(attributes) {
-            let attribute = self.context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0);
-            function.add_attribute(AttributeLoc::Function, attribute);
+            function.add_attribute(AttributeLoc::Function, self.flag(name));
         }
         for (key, value) in
             [("probe-stack", "inline-asm"), ("prefer-vector-width", "512"), ("min-legal-vector-width", "512")]
@@ -66,6 +65,10 @@ impl<'c> Code<'c> {
         })
     }
 
+    pub(super) fn flag(&self, name: &str) -> Attribute {
+        self.context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0)
+    }
+
     fn set_attribute(&self, function: FunctionValue<'c>, key: &str, value: &str) {
         function.add_attribute(AttributeLoc::Function, self.context.create_string_attribute(key, value));
     }
@@ -94,6 +97,7 @@ impl<'c> Code<'c> {
     }
 
     pub fn at(&self, label: Label<'c>) {
+        self.keep_order(label);
         self.builder.position_at_end(label);
     }
 
@@ -206,8 +210,7 @@ impl<'c> Code<'c> {
         let call = built(self.builder.build_indirect_call(signature, nothing, &[word.into()], ""));
         // The first says that it touches no memory.
         for name in ["memory", "nounwind", "willreturn"] {
-            let attribute = self.context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0);
-            call.add_attribute(AttributeLoc::Function, attribute);
+            call.add_attribute(AttributeLoc::Function, self.flag(name));
         }
         call.try_as_basic_value().basic().expect("it has a result")
     }

@@ -1,17 +1,26 @@
 //! Line tables for a debugger. They say where each instruction came from, and nothing of variables.
+//!
+//! gdb puts a line's breakpoint at its lowest address in each scope. nvcc makes copies of lines, of which only some may
+//! run, so a line has a scope in each block. And that address must be where it begins, so a function that is described
+//! is not optimised, and its code stays in the order in which it was emitted.
 
+use inkwell::attributes::AttributeLoc;
 use inkwell::debug_info::{AsDIScope, DIFlags, DIFlagsConstants, DILocation, DWARFEmissionKind, DWARFSourceLanguage};
 use inkwell::module::FlagBehavior;
 use inkwell::values::FunctionValue;
-use understudy_ir::Lines;
+use understudy_ir::{Block, Function, Lines};
 
-use super::Code;
+use super::{Code, Label};
 
 const DWARF_VERSION: u32 = 4;
+const DW_ATE_UNSIGNED: u32 = 8;
+
+/// A block and a line in it, or else code that belongs to no line.
+pub type Place = Option<(Block, u32)>;
 
 impl<'c> Code<'c> {
-    /// Describes `function`, whose instructions' lines are places in `lines.sources`, counted from 1.
-    pub fn describe(&self, function: FunctionValue<'c>, lines: &Lines) {
+    /// Describes `function`, which is made from `source`. Its instructions' lines are places in `lines.sources`, counted from 1.
+    pub fn describe(&self, function: FunctionValue<'c>, source: &Function, lines: &Lines) {
         let Some(first) = lines.sources.first() else { return };
         let metadata_version = inkwell::debug_info::debug_metadata_version();
         for (name, version) in [("Debug Info Version", metadata_version), ("Dwarf Version", DWARF_VERSION)] {
@@ -41,24 +50,40 @@ impl<'c> Code<'c> {
         // Without a line of its own, the code that chooses a block does not pass for the kernel's first line.
         let kernel = builder.create_function(scope, &lines.name, None, file, 0, ty, false, true, 0, flags, true);
         function.set_subprogram(kernel);
+        for name in ["noinline", "optnone"] {
+            function.add_attribute(AttributeLoc::Function, self.flag(name));
+        }
         let whole = kernel.as_debug_info_scope();
-        let mut locations = vec![builder.create_debug_location(self.context, 0, 0, whole, None)];
-        for source in &lines.sources {
-            let scope = match source.file == first.file {
-                true => whole,
-                false => builder
-                    .create_lexical_block(whole, builder.create_file(&source.file, ""), 0, 0)
-                    .as_debug_info_scope(),
-            };
-            locations.push(builder.create_debug_location(self.context, source.line, 0, scope, None));
+        let mut locations = self.locations.borrow_mut();
+        locations.insert(None, builder.create_debug_location(self.context, 0, 0, whole, None));
+        let word = builder.create_basic_type("unsigned", 32, DW_ATE_UNSIGNED, flags).expect("it has a name").as_type();
+        for block in source.blocks.keys() {
+            for line in source.instructions(block).map(|inst| inst.line) {
+                let Some(place) = lines.sources.get((line as usize).wrapping_sub(1)) else { continue };
+                locations.entry(Some((block, line))).or_insert_with(|| {
+                    let file = builder.create_file(&place.file, "");
+                    let scope = builder.create_lexical_block(whole, file, 0, 0).as_debug_info_scope();
+                    // A scope without a variable would be left out.
+                    builder.create_auto_variable(scope, "registers", file, 0, word, true, flags, 0);
+                    builder.create_debug_location(self.context, place.line, 0, scope, None)
+                });
+            }
         }
         builder.finalize();
-        self.locations.replace(locations);
+    }
+
+    /// Puts a block that is about to be filled after all others, if lines are kept.
+    pub(super) fn keep_order(&self, label: Label<'c>) {
+        if !self.locations.borrow().is_empty() && label.get_first_instruction().is_none() {
+            let last = label.get_parent().and_then(FunctionValue::get_last_basic_block);
+            last.filter(|&last| last != label).map(|last| label.move_after(last));
+        }
     }
 
     /// Says where the instructions that follow came from, if the function has been described.
-    pub fn set_line(&self, line: u32) {
-        self.locate(self.locations.borrow().get(line as usize).copied());
+    pub fn set_line(&self, place: Place) {
+        let locations = self.locations.borrow();
+        self.locate(locations.get(&place).or(locations.get(&None)).copied());
     }
 
     /// Gives the location that held until now.

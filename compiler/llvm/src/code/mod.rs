@@ -40,7 +40,7 @@ pub struct Code<'c> {
     /// The addresses of the constant tables made so far.
     tables: RefCell<HashMap<Vec<u32>, Val<'c>>>,
     /// For a debugger: where each line leads, and which of those holds now.
-    locations: RefCell<Vec<DILocation<'c>>>,
+    locations: RefCell<HashMap<lines::Place, DILocation<'c>>>,
     location: Cell<Option<DILocation<'c>>>,
 }
 

@@ -167,7 +167,7 @@ impl<'a, 'c> Warp<'a, 'c> {
         self.group_accesses(block);
         self.find_strips(block);
         for inst in self.function.instructions(block) {
-            self.code.set_line(inst.line);
+            self.code.set_line(Some((block, inst.line)));
             self.instruction(inst);
             inst.results.iter().for_each(|&result| defined(self, result));
         }
