@@ -52,7 +52,9 @@ def _layer_norm(input: Tensor, shape: list[int], weight: Tensor | None, bias: Te
 
 def _layer_norm_backward(grad_out: Tensor, input: Tensor, shape: list[int], *rest: Any) -> Any:
     mean, rstd, weight, bias, mask = rest
-    grads = aten.native_layer_norm_backward(*_widened(grad_out, input), shape, *_widened(mean, rstd, weight, bias), mask)
+    grads = aten.native_layer_norm_backward(
+        *_widened(grad_out, input), shape, *_widened(mean, rstd, weight, bias), mask
+    )
     return tuple(grad if grad is None else grad.to(of.dtype) for grad, of in zip(grads, (input, weight, bias)))
 
 
