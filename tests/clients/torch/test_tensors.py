@@ -158,5 +158,5 @@ def test_long_sums_in_a_narrow_type_are_rounded_once(name):
         torch.manual_seed(1)
         output.backward(torch.randn(output.shape).bfloat16().to(device, dtype))
         results.append([it.cpu().double() for it in (output, *(leaf.grad for leaf in leaves))])
-    for narrow, exact in zip(*results):
+    for narrow, exact in zip(*results, strict=True):
         assert_close(narrow, exact, rtol=0, atol=exact.abs().max().item() / 64)
