@@ -53,7 +53,7 @@ fn lint_for_msvc() -> Result<()> {
     let mut clippy = cross::cargo("clippy", TARGET);
     clippy.arg(format!("--config=target.{TARGET}.detours.rustc-link-lib=[]"));
     // In this profile the macros have been built for the tests already.
-    shell::run(clippy.args(["--profile=emulated", "--", "-D", "warnings"]))
+    shell::run(clippy.args("--profile=emulated --no-default-features --features=jit -- -D warnings".split(' ')))
 }
 
 /// Checks the workflows, their use of the action, and the action's scripts.
