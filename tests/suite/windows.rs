@@ -152,6 +152,14 @@ fn the_command_line_the_input_and_the_exit_code_are_kept() {
 }
 
 #[test]
+fn killing_the_command_kills_the_program() {
+    let killer = Mingw::new(["tests/windows/killer.cpp"]).program(Binding::None);
+    let installed = understudy().get_args().next().unwrap().to_owned();
+    let line = format!("\"{}\" run \"{}\"", path(installed.as_ref()), path(&killer));
+    assert_eq!(output(&wine(killer).env("CHILD", line).run().expect_success()), "ended\n");
+}
+
+#[test]
 fn a_kernels_fault_is_an_error_and_the_programs_is_its_own() {
     for engine in ENGINES {
         let outcome = run(&["--engine", engine], &driver()).arg("fault").run().expect_success();
