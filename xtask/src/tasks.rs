@@ -23,6 +23,7 @@ pub fn setup() -> Result<Llvm> {
     install::cmake()?;
     install::gdb_and_lcov()?;
     install::hosts()?;
+    install::pythons()?;
     install::hip()?;
     clients::install_wheels()?;
     Llvm::ensure()

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::region::{Author, Region, Sort};
 use crate::stack::Stack;
-use crate::{Checker, Finding, Kind, Rule, sys};
+use crate::{Checker, Finding, Kind, Rule, python, sys};
 
 /// How many destroyed handles are remembered.
 const MOST_DESTROYED: usize = 1 << 12;
@@ -102,7 +102,7 @@ impl Checker {
     pub(crate) fn report_leaks(&self) {
         let is_strict = self.has(Kind::Strict);
         // Python's clients keep freed memory in pools, and it does not promise to run finalisers at exit.
-        if !self.has(Kind::Leak) || (sys::hosts_python() && !is_strict) {
+        if !self.has(Kind::Leak) || (python::is_host() && !is_strict) {
             return;
         }
         let regions = self.regions.all();

@@ -10,6 +10,7 @@ mod coverage;
 mod footprint;
 mod ledger;
 pub mod order;
+mod python;
 mod queue;
 pub mod region;
 mod report;

@@ -10,13 +10,18 @@ use std::sync::Arc;
 use understudy_ir::probes::SourceLine;
 use understudy_options::message::Escaped;
 
-use crate::demangle;
+use crate::{demangle, python};
 
 /// How many of the program's own frames are shown.
 const SHOWN: usize = 6;
 
 #[derive(Clone)]
-pub struct Stack(Arc<Backtrace>);
+pub struct Stack(Arc<Taken>);
+
+struct Taken {
+    native: Backtrace,
+    python: Vec<python::Frame>,
+}
 
 #[derive(Debug, PartialEq)]
 struct Frame {
@@ -68,12 +73,12 @@ fn parse(text: &str) -> Vec<Frame> {
 
 impl Stack {
     pub fn here() -> Stack {
-        Stack(Arc::new(Backtrace::force_capture()))
+        Stack(Arc::new(Taken { native: Backtrace::force_capture(), python: python::frames(SHOWN) }))
     }
 
     /// The outermost call of CUDA, and the program's frames that led to it.
     fn frames(&self) -> (Option<String>, Vec<Frame>) {
-        let mut frames = parse(&self.0.to_string());
+        let mut frames = parse(&self.0.native.to_string());
         let is_inner = |frame: &&Frame| frame.is_ours() || frame.is_unnamed() || frame.api().is_some();
         let inner = frames.iter().take_while(is_inner).count();
         let api = frames[..inner].iter().enumerate().rev().find_map(|(at, frame)| Some((at + 1, frame.api()?)));
@@ -86,9 +91,10 @@ impl Stack {
         (api.map(|api| api.1), frames)
     }
 
-    /// The innermost line of the program's, if it was built with `-g`.
+    /// The innermost line of the program's, if it is in Python or was built with `-g`.
     pub fn source(&self) -> Option<SourceLine> {
-        self.frames().1.into_iter().find_map(|frame| frame.source.filter(|source| !source.is_in_library()))
+        let native = || self.frames().1.into_iter().find_map(|frame| frame.source.filter(|it| !it.is_in_library()));
+        self.0.python.first().map(|frame| frame.source.clone()).or_else(native)
     }
 }
 
@@ -101,7 +107,10 @@ impl Display for Stack {
             write!(f, "\n      in {}", Escaped(demangle(&symbol)))?;
             source.into_iter().try_for_each(|source| write!(f, " at {}", Escaped(source)))?;
         }
-        Ok(())
+        self.0
+            .python
+            .iter()
+            .try_for_each(|it| write!(f, "\n      in {} at {}", Escaped(&it.function), Escaped(&it.source)))
     }
 }
 

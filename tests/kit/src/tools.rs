@@ -33,6 +33,9 @@ pub fn client_environment(name: &str) -> PathBuf {
     tools_dir().join("clients").join(name)
 }
 
+/// The versions in [`Tool::Pythons`].
+pub const PYTHONS: [&str; 7] = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"];
+
 /// Something that `cargo xtask` installs in [`tools_dir`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
@@ -58,6 +61,8 @@ pub enum Tool {
     Hip,
     /// The headers of HIP 6 and 7, in `6` and `7`.
     HipHeaders,
+    /// Each of [`PYTHONS`], in a folder of that name.
+    Pythons,
     /// LLVM 22, where the system has none.
     Llvm,
     /// What releases are built with: LLVM 22, and a GCC that links against glibc 2.17.
@@ -90,6 +95,7 @@ impl Tool {
             Self::RustSource => "rust-src",
             Self::Hip => "hip-6.3.3",
             Self::HipHeaders => "hip-headers-6.2-7.1",
+            Self::Pythons => "pythons-3.9-3.15",
             Self::Llvm => "llvm-22",
             Self::Portable => "llvm-22-gcc-14-glibc-2.17",
             Self::Auditwheel => "auditwheel-6",

@@ -1,6 +1,7 @@
 //! `--check` and its companions.
 
 mod planted;
+mod python;
 mod quiet;
 mod reports;
 mod tools;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use understudy_testkit::{Tool, arm, lock, repository, tools_dir, windows};
+use understudy_testkit::{PYTHONS, Tool, arm, lock, repository, tools_dir, windows};
 
 use crate::shell;
 pub use llvm::{LLVM_PREFIX, Llvm};
@@ -168,6 +168,12 @@ pub fn cmake() -> Result<()> {
 /// What reads the checker's output in the tests.
 pub fn gdb_and_lcov() -> Result<()> {
     programs(&["gdb", "genhtml"], &["gdb", "lcov"]).context("the tests need gdb and lcov: install them")
+}
+
+/// The interpreters whose frames the checker reads.
+pub fn pythons() -> Result<()> {
+    let install = |dir: &Path| PYTHONS.iter().try_for_each(|it| conda(&dir.join(it), &[&format!("python={it}")]));
+    once(Tool::Pythons, "Python 3.9 to 3.15 from conda-forge", install).map(drop)
 }
 
 /// The headers that `cuda_types` is generated from. Returns their folder.

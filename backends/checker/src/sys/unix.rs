@@ -1,6 +1,6 @@
 //! What the checker needs from Linux and its C library.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::fs;
 use std::ops::Range;
 
@@ -36,9 +36,10 @@ pub fn is_under_gdb() -> bool {
     tracer().is_some_and(|name| name.contains("gdb"))
 }
 
-pub fn hosts_python() -> bool {
-    // SAFETY: the name is a C string, and the result is only tested.
-    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"Py_IsInitialized".as_ptr()) }.is_null()
+/// What the program or one of its libraries exports under this name.
+pub fn global_symbol(name: &CStr) -> Option<*const c_void> {
+    // SAFETY: the name is a C string.
+    Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }.cast_const()).filter(|address| !address.is_null())
 }
 
 pub fn is_mapped(range: Range<u64>) -> bool {

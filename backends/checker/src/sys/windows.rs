@@ -1,5 +1,7 @@
 //! What the checker needs from Windows.
 
+use std::ffi::{CStr, c_void};
+
 pub use understudy_windows::is_mapped;
 use understudy_windows::{Module, judge_exit, region_at};
 use windows_sys::Win32::System::Memory::{PAGE_READWRITE, PAGE_WRITECOPY};
@@ -21,8 +23,9 @@ pub fn is_under_gdb() -> bool {
     false
 }
 
-pub fn hosts_python() -> bool {
-    Module::all().iter().any(|module| module.symbol(c"Py_IsInitialized").is_some())
+/// What the program or one of its libraries exports under this name.
+pub fn global_symbol(name: &CStr) -> Option<*const c_void> {
+    Module::all().iter().find_map(|module| module.symbol(name)).map(<*mut c_void>::cast_const)
 }
 
 /// Calls `visit` with each word of the variables of the program and its libraries.
