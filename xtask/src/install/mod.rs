@@ -73,6 +73,10 @@ pub fn windows() -> Result<()> {
     mingw()?;
     let packages = ["wine", "wine64", "wine64-tools", "libwine-dev"];
     programs(&["wine", windows::WINEGCC], &packages).context("the tests need Wine and its compiler")?;
+    // Debian packs it apart. Without it, one start in a few thousand finds the heap at an address that Windows needs.
+    if Path::new("/usr/lib/wine/wine64").exists() {
+        programs(&["/usr/lib/wine/wine64-preloader"], &["wine64-preloader"]).context("Wine needs its preloader")?;
+    }
     let runtimes = [("11", "-cu11==11.8.*"), ("12", "-cu12==12.9.*"), ("13", "==13.0.*")];
     once(Tool::WindowsCudart, "the CUDA runtimes for Windows from NVIDIA's wheels", |dir| {
         runtimes.into_iter().try_for_each(|(version, wheel)| {
