@@ -45,6 +45,12 @@ fn line(message: &str) -> String {
     text
 }
 
+/// A symbol as its source has it.
+pub fn demangle(symbol: &str) -> String {
+    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
+    parsed.and_then(|parsed| parsed.demangle().ok()).unwrap_or_else(|| symbol.to_owned())
+}
+
 /// Shows text from a user's program, with whatever could steer a terminal or forge a line written as an escape.
 pub struct Escaped<T>(pub T);
 

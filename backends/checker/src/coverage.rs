@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use understudy_ir::probes::{Notes, SourceLine, ptx_line};
-use understudy_options::message::{Escaped, say};
+use understudy_options::message::{Escaped, demangle, say};
 
 use crate::report::cannot;
-use crate::{Checker, demangle, sys};
+use crate::{Checker, sys};
 
 /// A prepared kernel, as the checker knows it.
 pub struct Program {

@@ -34,7 +34,7 @@ use understudy_options::{Backend, Options};
 
 pub use coverage::Program;
 pub use queue::point_of;
-pub use report::{Finding, Rule, Suppressions, count, demangle};
+pub use report::{Finding, Rule, Suppressions, count};
 pub use transfers::Touch;
 
 /// How long an exit waits for kernels that the program has not waited for, since their bugs count too.

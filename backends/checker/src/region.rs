@@ -11,13 +11,13 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 use understudy_backend::Address;
-use understudy_options::message::Escaped;
+use understudy_options::message::{Escaped, demangle};
 
 use crate::order::{Clock, Operation};
 use crate::shadow::Shadow;
 use crate::stack::Stack;
 use crate::transfers::Traffic;
-use crate::{count, demangle, disguise};
+use crate::{count, disguise};
 
 /// How many freed regions are remembered.
 const MOST_FREED: usize = 1 << 14;

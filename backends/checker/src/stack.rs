@@ -8,9 +8,9 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use understudy_ir::probes::SourceLine;
-use understudy_options::message::Escaped;
+use understudy_options::message::{Escaped, demangle};
 
-use crate::{demangle, python};
+use crate::python;
 
 /// How many of the program's own frames are shown.
 const SHOWN: usize = 6;

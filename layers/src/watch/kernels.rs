@@ -10,6 +10,7 @@ use std::sync::{Mutex, OnceLock};
 
 use cuda_types::*;
 use rustc_hash::FxHashMap;
+use understudy_options::message::demangle;
 
 use super::values::Values;
 use crate::DRIVER;
@@ -33,11 +34,7 @@ static KERNELS: PerProcess<Mutex<FxHashMap<u64, &'static Kernel>>> = PerProcess:
 impl Kernel {
     /// Demangled, and escaped for use between quotes.
     pub fn name(&self) -> &str {
-        self.name.get_or_init(|| {
-            let mangled = self.symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(&self.symbol).ok());
-            let demangled = mangled.flatten().and_then(|symbol| symbol.demangle().ok());
-            escaped(demangled.as_ref().unwrap_or(&self.symbol))
-        })
+        self.name.get_or_init(|| escaped(&demangle(&self.symbol)))
     }
 
     /// Has the driver load a library's kernel now, so that loading is not counted as running.

@@ -156,12 +156,6 @@ pub fn count(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// A symbol as its source has it.
-pub fn demangle(symbol: &str) -> String {
-    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    parsed.and_then(|parsed| parsed.demangle().ok()).unwrap_or_else(|| symbol.to_owned())
-}
-
 pub(crate) fn cannot(verb: &str, path: &std::path::Path, why: impl Display) -> String {
     format!("cannot {verb} {}: {why}", Escaped(path.display()))
 }

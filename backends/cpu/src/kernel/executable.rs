@@ -4,9 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use understudy_backend::{Fault, FaultKind};
-use understudy_checker::{Checker, demangle};
+use understudy_checker::Checker;
 use understudy_ir::{Kernel, Lines, Op, Request, Routine, Shape, Target, abi};
-use understudy_options::message::Escaped;
+use understudy_options::message::{Escaped, demangle};
 
 use super::interpreter::Program;
 use super::site::Site;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use understudy_backend::FaultKind;
 use understudy_checker::region::{Region, Sort};
-use understudy_checker::{Finding, Kind, Rule, Touch, count, demangle};
+use understudy_checker::{Finding, Kind, Rule, Touch, count};
 use understudy_ir::probes::{Clearance, Group, Member};
 use understudy_ir::{LANES, Space, abi};
-use understudy_options::message::Escaped;
+use understudy_options::message::{Escaped, demangle};
 
 use super::{Accesses, Watch, verb};
 use crate::kernel::machine::Outcome;

@@ -5,10 +5,10 @@
 //! so a value from there is let off with the last two unless global memory is at stake.
 
 use smallvec::SmallVec;
-use understudy_checker::{Finding, Rule, count, demangle};
+use understudy_checker::{Finding, Rule, count};
 use understudy_ir::Space;
 use understudy_ir::probes::{Group, MOST_MEMBERS, Member, Probe, Use};
-use understudy_options::message::Escaped;
+use understudy_options::message::{Escaped, demangle};
 
 use super::{Accesses, Watch};
 use crate::kernel::call::Call;
