@@ -12,8 +12,12 @@ mod general;
 mod runtime;
 mod warp;
 
+use std::ffi::CStr;
+use std::sync::Once;
+
 use inkwell::OptimizationLevel;
 use inkwell::context::Context;
+use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{
     CodeModel, FileType, InitializationConfig, RelocMode, Target as LlvmTarget, TargetMachine, TargetTriple,
@@ -47,6 +51,7 @@ pub enum Error {
 
 pub fn emit(request: &Request, output: Output) -> Result<Vec<u8>, Error> {
     let llvm = |error: inkwell::support::LLVMString| Error::Llvm(error.to_string());
+    tune();
     let machine = target_machine(request.target)?;
     let context = Context::create();
     let describe = |code: &Code| {
@@ -70,6 +75,16 @@ pub fn emit(request: &Request, output: Output) -> Result<Vec<u8>, Error> {
         Output::Object => FileType::Object,
     };
     Ok(machine.write_to_memory_buffer(&code.module, file_type).map_err(llvm)?.as_slice().to_vec())
+}
+
+/// Sets what LLVM's C interface takes only as a command line.
+fn tune() {
+    static TUNED: Once = Once::new();
+    // Or CodeGenPrepare goes over the whole function again whenever it has changed a block, in quadratic time.
+    let words = [c"understudy", c"--cgpp-huge-func=0"].map(CStr::as_ptr);
+    #[allow(unsafe_code, reason = "inkwell does not wrap this function")]
+    // SAFETY: these are C strings, of that number, and LLVM is not at work yet.
+    TUNED.call_once(|| unsafe { LLVMParseCommandLineOptions(words.len() as i32, words.as_ptr(), c"".as_ptr()) });
 }
 
 /// `describe` tells a new module its target.

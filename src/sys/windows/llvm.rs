@@ -1,7 +1,7 @@
 //! Loads LLVM's C library when a kernel is first compiled, so that the command builds and starts without it.
 //!
 //! Each function in `llvm.txt` is defined here as a jump through a slot, which [`load`] fills. The list is of those that
-//! inkwell calls, and the linker names any that it lacks.
+//! inkwell or we call, and the linker names any that it lacks.
 
 use std::arch::global_asm;
 use std::env;
