@@ -47,12 +47,24 @@ impl<'a, 'c> Runtime<'a, 'c> {
     /// Starts an entry that takes the context's address and `words` more 32-bit arguments.
     pub fn begin(code: &'a Code<'c>, name: &str, linkage: Linkage, words: usize, hoists: bool) -> Runtime<'a, 'c> {
         let params = [vec![code.int_type(Type::B64)], vec![code.int_type(Type::B32); words]].concat();
-        let function = code.begin(name, &params, linkage, &[]);
+        Runtime::inside(code, code.begin(name, &params, linkage, &[]), hoists)
+    }
+
+    /// For a function that has just been started, and that takes the context's address first.
+    fn inside(code: &'a Code<'c>, function: FunctionValue<'c>, hoists: bool) -> Runtime<'a, 'c> {
         let (body, leave) = (code.here(), code.label());
         code.at(leave);
         code.leave();
         code.at(body);
         Runtime { code, function, leave, hoists, hoisted: RefCell::default() }
+    }
+
+    /// Calls the [helper](Code::helper) of this name with scalars. The first call has `body` emit it.
+    pub fn call_helper(&self, name: &str, args: &[Val<'c>], body: impl FnOnce(&Runtime<'_, 'c>, &[Val<'c>])) {
+        let (code, args) = (self.code, [&[self.arg(0)], args].concat());
+        let types: Vec<Ty> = args.iter().map(|arg| arg.get_type()).collect();
+        let emit = |params: &[Val<'c>]| body(&Runtime::inside(code, code.function(), true), &params[1..]);
+        code.call(code.helper(name, &types, emit), &args);
     }
 
     pub fn arg(&self, index: u32) -> Val<'c> {
@@ -132,7 +144,12 @@ impl<'a, 'c> Runtime<'a, 'c> {
     }
 
     pub fn execute(&self, site: u32, mask: Val<'c>, heat: Heat) {
-        let args = [self.arg(0), self.code.u32(site), mask, self.code.i64(0)];
+        self.execute_site(self.code.u32(site), mask, heat);
+    }
+
+    /// The same for a site that is known only at run time.
+    pub fn execute_site(&self, site: Val<'c>, mask: Val<'c>, heat: Heat) {
+        let args = [self.arg(0), site, mask, self.code.i64(0)];
         match heat {
             Heat::Hot => call_execute(self.code, &args),
             Heat::Cold => _ = self.code.call(cold_call(self.code), &args),
@@ -161,7 +178,7 @@ pub fn row_type<'c>(code: &Code<'c>, ty: Type) -> Ty<'c> {
 }
 
 fn cold_call<'c>(code: &Code<'c>) -> FunctionValue<'c> {
-    code.helper("execute", &EXECUTE, |args| {
+    code.helper("execute", &EXECUTE.map(|ty| code.int_type(ty)), |args| {
         if code.target != Target::Neon {
             code.intrinsic("llvm.x86.avx.vzeroupper", &[], &[]);
         }

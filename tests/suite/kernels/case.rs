@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::fs;
 use std::path::PathBuf;
 
+use understudy_ir::form::fast::LARGE_KERNEL;
 use understudy_testkit::repository;
 
 /// The words in each region of the input.
@@ -37,6 +38,8 @@ pub struct Case {
     pub expect: Option<String>,
     /// What our standard error must hold.
     pub says: Vec<String>,
+    /// Its kernel is padded until the compiler takes it for a large one.
+    pub is_large: bool,
     target: String,
     variants: Vec<String>,
     text: String,
@@ -143,6 +146,11 @@ impl Case {
         text.extend((0..self.words).map(|n| format!("mov.b32 %r{n}, 0;\n")));
         writeln!(text, "{body}END:").unwrap();
         text.extend((0..self.words).map(|n| format!("st.global.b32 [%out+{}], %r{n};\n", n * 4)));
+        if self.is_large {
+            text += "setp.ne.u64 %p0, %in, 0; @%p0 ret; cvt.u32.u64 %n0, %mem;\n";
+            text += &"mad.lo.u32 %n0, %n0, %n0, 1;\n".repeat(LARGE_KERNEL);
+            text += "st.global.b32 [%out], %n0;\n";
+        }
         text + "}\n"
     }
 }

@@ -31,6 +31,18 @@ fn every_file_is_run() {
     }
 }
 
+/// Large kernels get other code for irregular accesses, and may run half a warp at a time.
+#[test]
+fn a_large_kernel_has_the_same_outcome() {
+    let wrong = ["atomics", "barriers", "calls", "errors", "memory"].map(|file| {
+        let mut cases = case::read(file);
+        cases.iter_mut().for_each(|case| case.is_large = true);
+        let outcomes = outcomes(&cases, "jit", &[("UNDERSTUDY_ENGINE", "jit"), ("FILE", file)], None);
+        mistakes(&outcomes.unwrap_or_default(), &expected(file, &cases), "jit")
+    });
+    assert!(wrong.concat().is_empty(), "{}", wrong.concat());
+}
+
 /// Starts a child's report of a case, and ends what the kernel printed.
 const MARK: &str = "\n@@ ";
 

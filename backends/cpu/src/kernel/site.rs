@@ -8,7 +8,7 @@ use understudy_ir::{Function, Instruction, Op, Trap, Type, abi};
 
 use super::call::Call;
 use super::machine::{Machine, Outcome};
-use super::row::{Row, lanes_of};
+use super::row::{Row, lanes_of, with_lane};
 use super::{access, routines, warp};
 
 /// Takes the lanes, and rows of the site's arguments followed by its results. It may write results in idle lanes too.
@@ -73,10 +73,11 @@ pub unsafe extern "C" fn execute_for_compiled(machine: &mut Machine, site: u32, 
             }?;
             if !places.is_null() {
                 let stage = first.add(abi::STAGE as usize);
-                for (index, lane) in (0..site.results.len()).flat_map(|i| lanes_of(mask).map(move |lane| (i, lane))) {
-                    let value = row(site.args.len() + index).get(site.results[0], lane);
-                    Row(stage.add(*places.add(lane) as usize)).set(site.results[0], index, value);
-                }
+                with_lane!(site.results[0], T => for index in 0..site.results.len() {
+                    let values = row(site.args.len() + index).lanes::<T>();
+                    let place = |lane: usize| stage.add(*places.add(lane) as usize).cast::<T>().add(index);
+                    lanes_of(mask).for_each(|lane| place(lane).write(values[lane]));
+                });
             }
         }
         Ok(())

@@ -47,11 +47,10 @@ impl<'c> Code<'c> {
 
     /// A function of the module's own that keeps all registers, so that calling it on a cold path costs the hot one nothing.
     /// `body` is given its arguments, the first time only.
-    pub fn helper(&self, name: &str, params: &[Type], body: impl FnOnce(&[Val<'c>])) -> FunctionValue<'c> {
+    pub fn helper(&self, name: &str, params: &[Ty<'c>], body: impl FnOnce(&[Val<'c>])) -> FunctionValue<'c> {
         self.module.get_function(name).unwrap_or_else(|| {
-            let (caller, params) = (self.builder.get_insert_block(), params.iter().map(|&ty| self.int_type(ty)));
-            let location = self.locate(None);
-            let function = self.begin(name, &params.collect::<Vec<_>>(), Linkage::Internal, &["noinline"]);
+            let (caller, location) = (self.builder.get_insert_block(), self.locate(None));
+            let function = self.begin(name, params, Linkage::Internal, &["noinline"]);
             function.set_call_conventions(PRESERVE_ALL);
             // Left to itself, LLVM clears the upper halves of the vector registers just after restoring them.
             if self.target != Target::Neon {
@@ -84,7 +83,7 @@ impl<'c> Code<'c> {
         result
     }
 
-    fn function(&self) -> FunctionValue<'c> {
+    pub fn function(&self) -> FunctionValue<'c> {
         self.here().get_parent().expect("blocks are made in functions")
     }
 

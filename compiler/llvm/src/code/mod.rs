@@ -33,7 +33,7 @@ pub struct Code<'c> {
     pub target: Target,
     /// How many lanes run together.
     pub lanes: u32,
-    /// Whether to leave irregular accesses to the runtime, which costs a call each but much less compile time.
+    /// Whether irregular accesses share their code, which costs a call each but much less compile time.
     pub is_compact: bool,
     /// Whether LLVM is kept from seeing that counted loops count.
     pub hides_counts: Cell<bool>,

@@ -6,30 +6,50 @@ use inkwell::IntPredicate;
 use understudy_ir::{Binary, Convert, Op, Type, Value};
 
 use super::{Held, Linear, Warp};
-use crate::code::{Val, constant_bits};
+use crate::code::{Code, Val, constant_bits};
 
 /// An address as `base + scale * index`, which is what a CPU's addressing modes compute.
 #[derive(Clone, Copy)]
 pub struct Indexed<'c> {
     pub base: Val<'c>,
     pub scale: i64,
-    pub index: Value,
     pub is_signed: bool,
 }
 
+impl<'c> Indexed<'c> {
+    /// The 64-bit address that one lane's index gives.
+    pub fn address_at(&self, code: &Code<'c>, index: Val<'c>) -> Val<'c> {
+        let wide = if self.is_signed { code.sign_extend(index, Type::B64) } else { code.zero_extend(index, Type::B64) };
+        code.add(self.base, code.mul(wide, code.i64(self.scale)))
+    }
+
+    /// Whether the lanes' addresses are `bytes` apart, as far as the scale allows that, and then lane 0's.
+    pub fn are_consecutive(&self, code: &Code<'c>, indices: Val<'c>, ty: Type, bytes: u32) -> Option<[Val<'c>; 2]> {
+        let step =
+            (self.scale > 0 && i64::from(bytes) % self.scale == 0).then(|| u64::from(bytes) / self.scale as u64)?;
+        let first = code.extract(indices, code.u32(0));
+        let expected =
+            code.add(code.splat(first, code.lanes), code.ints(ty, (0..u64::from(code.lanes)).map(|l| l * step)));
+        let last = code.add_imm(first, (step * (u64::from(code.lanes) - 1)) as i64);
+        let stays = code.compare(if self.is_signed { IntPredicate::SLT } else { IntPredicate::ULT }, first, last);
+        let agree = code.is(code.union(code.xor(indices, expected)), IntPredicate::EQ, 0);
+        Some([code.all([agree, stays]), self.address_at(code, first)])
+    }
+}
+
 impl<'c> Warp<'_, 'c> {
-    /// Takes a 64-bit address apart. A narrower one is its own index.
-    pub(super) fn indexed(&self, address: Value) -> Indexed<'c> {
+    /// Takes a 64-bit address apart, into an index and the rest. A narrower one is its own index.
+    pub(super) fn indexed(&self, address: Value) -> (Value, Indexed<'c>) {
         let (code, function) = (self.code, self.function);
-        let mut parts = Indexed { base: code.i64(0), scale: 1, index: address, is_signed: false };
-        while function.ty(parts.index) == Type::B64 {
-            let Some(inst) = self.producer(parts.index) else { break };
+        let (mut index, mut parts) = (address, Indexed { base: code.i64(0), scale: 1, is_signed: false });
+        while function.ty(index) == Type::B64 {
+            let Some(inst) = self.producer(index) else { break };
             let uniform = inst.args.iter().position(|&arg| self.classes[arg].is_uniform());
             let constant = inst.args.get(1).and_then(|&arg| function.as_constant(arg));
             match (inst.op, uniform, constant) {
                 (Op::Binary(Binary::Add), Some(at), _) => {
                     parts.base = code.add(parts.base, code.mul(self.scalar(inst.args[at]), code.i64(parts.scale)));
-                    parts.index = inst.args[1 - at];
+                    index = inst.args[1 - at];
                     continue;
                 }
                 (Op::Binary(Binary::Shl), _, Some(count @ ..64)) => {
@@ -43,32 +63,9 @@ impl<'c> Warp<'_, 'c> {
                 }
                 _ => break,
             }
-            parts.index = inst.args[0];
+            index = inst.args[0];
         }
-        parts
-    }
-
-    /// The 64-bit address that one lane's index gives.
-    pub(super) fn address_at(&self, parts: &Indexed<'c>, index: Val<'c>) -> Val<'c> {
-        let code = self.code;
-        let wide =
-            if parts.is_signed { code.sign_extend(index, Type::B64) } else { code.zero_extend(index, Type::B64) };
-        code.add(parts.base, code.mul(wide, code.i64(parts.scale)))
-    }
-
-    /// Whether the lanes' addresses are `bytes` apart, as far as the scale allows that, and then lane 0's.
-    pub(super) fn are_consecutive(&self, parts: &Indexed<'c>, bytes: u32) -> Option<[Val<'c>; 2]> {
-        let (code, ty) = (self.code, self.function.ty(parts.index));
-        let step =
-            (parts.scale > 0 && i64::from(bytes) % parts.scale == 0).then(|| u64::from(bytes) / parts.scale as u64)?;
-        let indices = self.vector(parts.index);
-        let first = code.extract(indices, code.u32(0));
-        let expected =
-            code.add(code.splat(first, code.lanes), code.ints(ty, (0..u64::from(code.lanes)).map(|l| l * step)));
-        let last = code.add_imm(first, (step * (u64::from(code.lanes) - 1)) as i64);
-        let stays = code.compare(if parts.is_signed { IntPredicate::SLT } else { IntPredicate::ULT }, first, last);
-        let agree = code.is(code.union(code.xor(indices, expected)), IntPredicate::EQ, 0);
-        Some([code.all([agree, stays]), self.address_at(parts, first)])
+        (index, parts)
     }
 
     /// Gives the runtime `root + offset` as the addresses of an access, in little code and few registers.

@@ -1,14 +1,16 @@
 //! An access whose addresses follow no pattern, as a short loop over the active lanes.
 //!
 //! That is as quick as a hardware gather on most CPUs, serves stores and shared atomics too, and is little code.
+//! In a large kernel even that is too much to compile, so there all accesses of one kind call the same loop.
 
 use inkwell::{AtomicRMWBinOp, IntPredicate};
-use understudy_ir::{Atomic, Binary, Compare, Instruction, Op, Order, Space, Trap, Type};
+use understudy_ir::{Access, Atomic, Binary, Compare, Instruction, Op, Order, Space, Trap, Type};
 
 use super::Warp;
 use super::address::Indexed;
+use super::memory::Window;
 use crate::code::{Label, Val};
-use crate::runtime::Heat;
+use crate::runtime::{Heat, Runtime};
 
 /// How many lanes of a full warp each round of the loop takes.
 const UNROLL: u32 = 4;
@@ -30,14 +32,15 @@ fn integer_operation(op: Atomic) -> Option<(Binary, AtomicRMWBinOp)> {
 
 impl<'c> Warp<'_, 'c> {
     /// Whether [`Warp::by_lanes`] should do this atomic. Shared memory needs no locking. Elsewhere the runtime does better
-    /// if lanes have one address, since it combines them.
+    /// if lanes have one address, since it combines them, and in a large kernel it saves code.
     pub(super) fn can_update(&self, inst: &Instruction) -> bool {
         let Op::Atomic(op, access) = inst.op else { return false };
         let is_integer = integer_operation(op).is_some();
         match access.space {
             Space::Shared => is_integer || matches!(op, Atomic::Swap | Atomic::CompareSwap),
             Space::Global | Space::Generic => {
-                is_integer && (self.lane.is_some() || !self.classes[inst.args[0]].is_uniform())
+                let is_varying = !self.classes[inst.args[0]].is_uniform();
+                is_integer && (self.lane.is_some() || (is_varying && !self.code.is_compact))
             }
             _ => false,
         }
@@ -51,141 +54,206 @@ impl<'c> Warp<'_, 'c> {
     /// Leaves the results in their rows.
     pub(super) fn by_lanes_to_rows(&self, inst: &Instruction) {
         let (code, runtime) = (self.code, self.runtime);
-        if code.is_compact && self.lane.is_none() {
-            self.pass_arguments(inst, 0);
-            return runtime.execute(inst.site, self.mask, Heat::Hot);
-        }
-        let parts = self.indexed(inst.args[0]);
-        runtime.store_row(self.function.ty(parts.index), self.row(parts.index), runtime.row(0), None);
+        let (index, parts) = self.indexed(inst.args[0]);
+        let kind = Kind {
+            op: inst.op,
+            ty: self.function.ty(*inst.results.first().unwrap_or(&inst.args[inst.args.len() - 1])),
+            args: inst.args.len(),
+            results: inst.results.len(),
+            index: self.function.ty(index),
+            is_alone: self.lane.is_some(),
+        };
+        runtime.store_row(kind.index, self.row(index), runtime.row(0), None);
         self.pass_arguments(inst, 1);
-        let lanes = Lanes::new(self, inst, parts);
-        let some = || {
-            code.each_lane(self.mask, |lane| lanes.access(lane));
-            Vec::new()
+        let window = match kind.access().space {
+            Space::Local => Some(Window { start: self.local_base(), bytes: self.local_bytes() }),
+            space => self.window(space),
         };
-        // Finding the next bit of a mask takes longer than a plain access does.
-        let all = || {
-            code.count(code.u32(0), code.u32(code.lanes / UNROLL), |round| {
-                (0..UNROLL).for_each(|at| lanes.access(code.add_imm(code.mul(round, code.u32(UNROLL)), at.into())));
-            });
-            Vec::new()
-        };
-        let is_plain = inst.args.len() + inst.results.len() <= 3 && self.lane.is_none();
-        code.either(if is_plain { self.is_full() } else { code.int(Type::B1, 0) }, all, some);
+        let (site, mask) = (code.u32(inst.site), self.mask);
+        if !code.is_compact || kind.is_alone {
+            return Lanes::new(runtime, kind, parts, window, [site, mask]).emit(|| self.vector(index));
+        }
+
+        // An offset in a window is its own index, so an access has either a window or a base.
+        let place = window.map_or(vec![parts.base], |window| vec![window.start, window.bytes]);
+        let name = format!("{kind:?} {} {}", parts.scale, parts.is_signed);
+        runtime.call_helper(&name, &[&[site, mask], &place[..]].concat(), |runtime, args| {
+            let window = window.map(|_| Window { start: args[2], bytes: args[3] });
+            let parts = if window.is_some() { parts } else { Indexed { base: args[2], ..parts } };
+            let lanes = Lanes::new(runtime, kind, parts, window, [args[0], args[1]]);
+            lanes.emit(|| runtime.load_row(kind.index, runtime.row(0)));
+        });
+    }
+}
+
+/// What shapes the loop, beside the way in which its index becomes an address.
+#[derive(Clone, Copy, Debug)]
+struct Kind {
+    op: Op,
+    /// Of each value that it moves.
+    ty: Type,
+    args: usize,
+    results: usize,
+    index: Type,
+    /// Whether the warp is a single lane.
+    is_alone: bool,
+}
+
+impl Kind {
+    fn access(self) -> Access {
+        self.op.access().expect("it is an access")
+    }
+
+    /// How many bytes a lane moves.
+    fn bytes(self) -> i64 {
+        i64::from(self.ty.bytes()) * if self.results == 0 { self.args - 1 } else { self.results } as i64
     }
 }
 
 /// An access whose index is in row 0, with its other arguments after that.
-struct Lanes<'w, 'a, 'c> {
-    warp: &'w Warp<'a, 'c>,
-    inst: &'w Instruction,
+struct Lanes<'r, 'c> {
+    runtime: &'r Runtime<'r, 'c>,
+    kind: Kind,
     parts: Indexed<'c>,
-    ty: Type,
-    /// How many bytes a lane moves.
-    bytes: i64,
+    /// For local memory, that of lane 0.
+    window: Option<Window<'c>>,
+    mask: Val<'c>,
     /// The variable of the lane whose address is bad, and the block that reports it.
     culprit: Val<'c>,
     fault: Label<'c>,
 }
 
-impl<'w, 'a, 'c> Lanes<'w, 'a, 'c> {
-    /// Also checks what is the same for all lanes.
-    fn new(warp: &'w Warp<'a, 'c>, inst: &'w Instruction, parts: Indexed<'c>) -> Self {
-        let (code, runtime) = (warp.code, warp.runtime);
-        let ty = warp.function.ty(*inst.results.first().unwrap_or(&inst.args[inst.args.len() - 1]));
-        let values = if inst.results.is_empty() { inst.args.len() - 1 } else { inst.results.len() };
+impl<'r, 'c> Lanes<'r, 'c> {
+    fn new(
+        runtime: &'r Runtime<'r, 'c>,
+        kind: Kind,
+        parts: Indexed<'c>,
+        window: Option<Window<'c>>,
+        [site, mask]: [Val<'c>; 2],
+    ) -> Self {
+        let code = runtime.code;
         let (culprit, fault, here) = (code.variable(code.int_type(Type::B32)), code.label(), code.here());
-        let lanes = Lanes { warp, inst, parts, ty, bytes: i64::from(ty.bytes()) * values as i64, culprit, fault };
+        let lanes = Lanes { runtime, kind, parts, window, mask, culprit, fault };
 
         // The runtime tries the same access, and words its fault.
         code.at(fault);
-        let (lane, address_type) =
-            (code.load(code.int_type(Type::B32), culprit, 4, false), warp.function.ty(inst.args[0]));
-        runtime.store_lane(address_type, code.truncate(lanes.address(lane), address_type), runtime.row(0), lane);
-        runtime.execute(inst.site, code.shl(code.u32(1), lane), Heat::Cold);
-        runtime.trap(Trap::Instruction, warp.mask);
-
+        let (lane, ty) = (code.load(code.int_type(Type::B32), culprit, 4, false), kind.access().space.address_type());
+        runtime.store_lane(ty, code.truncate(lanes.address(lane), ty), runtime.row(0), lane);
+        runtime.execute_site(site, code.shl(code.u32(1), lane), Heat::Cold);
+        runtime.trap(Trap::Instruction, mask);
         code.at(here);
-        if lanes.scale_aligns() {
-            lanes.check(warp.first_lane(), lanes.is_aligned(parts.base));
-        }
-        if lanes.is_checked_whole() {
-            let bad = code.and(code.pack(code.not(lanes.is_within(warp.vector(parts.index)))), warp.mask);
-            let first_bad = code.apply("llvm.cttz", &[bad, code.int(Type::B1, 0)]);
-            lanes.check(first_bad, code.is(bad, IntPredicate::EQ, 0));
-        }
         lanes
     }
 
-    fn space(&self) -> Space {
-        self.inst.op.access().expect("it is an access").space
+    /// `indices` gives row 0 as a vector.
+    fn emit(&self, indices: impl Fn() -> Val<'c>) {
+        let (code, kind) = (self.runtime.code, self.kind);
+        let first_of = |mask| code.apply("llvm.cttz", &[mask, code.int(Type::B1, 0)]);
+        if self.scale_aligns() {
+            self.check(first_of(self.mask), self.is_aligned(self.parts.base));
+        }
+        // Checking all lanes' offsets at once halves the work for each.
+        if let Some(window) = self.window.filter(|_| !kind.is_alone) {
+            let bad = code.and(code.pack(code.not(self.is_within(window, indices()))), self.mask);
+            self.check(first_of(bad), code.is(bad, IntPredicate::EQ, 0));
+        }
+        let some = || {
+            code.each_lane(self.mask, |lane| self.access(lane));
+            Vec::new()
+        };
+        // Finding the next bit of a mask takes longer than a plain access does.
+        let all = || {
+            code.count(code.u32(0), code.u32(code.lanes / UNROLL), |round| {
+                (0..UNROLL).for_each(|at| self.access(code.add_imm(code.mul(round, code.u32(UNROLL)), at.into())));
+            });
+            Vec::new()
+        };
+        let full = || match self.consecutive(&indices) {
+            Some([holds, first]) => code.either(holds, || self.copy_row(first), all),
+            None => all(),
+        };
+        match !kind.is_alone && (code.is_compact || kind.args + kind.results <= 3) {
+            true => code.either(code.compare(IntPredicate::EQ, self.mask, code.all_lanes()), full, some),
+            false => some(),
+        };
     }
 
-    /// Whether all lanes' offsets in a window are checked at once, which halves the work for each.
-    fn is_checked_whole(&self) -> bool {
-        self.space().address_type() == Type::B32 && self.warp.lane.is_none()
+    /// Whether the lanes follow each other in memory, and from where. A small kernel has asked that already.
+    fn consecutive(&self, indices: impl Fn() -> Val<'c>) -> Option<[Val<'c>; 2]> {
+        let (code, kind) = (self.runtime.code, self.kind);
+        (code.is_compact && kind.args + kind.results == 2 && kind.access().space != Space::Local).then_some(())?;
+        let [holds, first] = self.parts.are_consecutive(code, indices(), kind.index, kind.ty.bytes())?;
+        let address = self.window.map_or(first, |window| code.add(window.start, first));
+        Some([code.all([holds, self.is_aligned(first)]), address])
     }
 
-    /// Whether a 32-bit offset, or each of a vector, is aligned and within the access's window.
-    fn is_within(&self, offset: Val<'c>) -> Val<'c> {
-        let (warp, code) = (self.warp, self.warp.code);
-        let limit = warp.window(self.space()).map_or_else(|| warp.local_bytes(), |window| window.bytes);
-        let shift = i64::from(self.bytes.ilog2());
-        let elements = code.truncate(code.shr(limit, code.i64(shift)), Type::B32);
+    fn copy_row(&self, address: Val<'c>) -> Vec<Val<'c>> {
+        let (runtime, code, ty) = (self.runtime, self.runtime.code, self.kind.ty);
+        if self.kind.results == 0 {
+            code.store(runtime.load_row(ty, runtime.row(1)), address, ty.bytes(), self.is_volatile());
+        } else {
+            let row = code.load(code.vector_type(ty, code.lanes), address, ty.bytes(), self.is_volatile());
+            runtime.store_row(ty, row, runtime.row(1), None);
+        }
+        Vec::new()
+    }
+
+    fn is_volatile(&self) -> bool {
+        self.window.is_none() && self.kind.access().order != Order::Weak
+    }
+
+    /// Whether a 32-bit offset, or each of a vector, is aligned and within the window.
+    fn is_within(&self, window: Window<'c>, offset: Val<'c>) -> Val<'c> {
+        let (code, shift) = (self.runtime.code, i64::from(self.kind.bytes().ilog2()));
+        let elements = code.truncate(code.shr(window.bytes, code.i64(shift)), Type::B32);
         // Rotating makes a misaligned address a large one.
         let element = code.apply("llvm.fshr", &[offset, offset, code.like(offset, shift)]);
         code.compare(IntPredicate::ULT, element, code.shaped_like(elements, offset))
     }
 
     fn scale_aligns(&self) -> bool {
-        self.parts.scale % self.bytes == 0
+        self.parts.scale % self.kind.bytes() == 0
     }
 
     fn is_aligned(&self, address: Val<'c>) -> Val<'c> {
-        let code = self.warp.code;
-        code.is(code.and(address, code.i64(self.bytes - 1)), IntPredicate::EQ, 0)
+        let code = self.runtime.code;
+        code.is(code.and(address, code.i64(self.kind.bytes() - 1)), IntPredicate::EQ, 0)
     }
 
     fn check(&self, lane: Val<'c>, is_good: Val<'c>) {
-        self.warp.code.store(lane, self.culprit, 4, false);
-        self.warp.code.expect(is_good, self.fault);
+        self.runtime.code.store(lane, self.culprit, 4, false);
+        self.runtime.code.expect(is_good, self.fault);
     }
 
     fn address(&self, lane: Val<'c>) -> Val<'c> {
-        let (runtime, ty) = (self.warp.runtime, self.warp.function.ty(self.parts.index));
-        self.warp.address_at(&self.parts, runtime.load_lane(ty, runtime.row(0), lane))
+        let runtime = self.runtime;
+        self.parts.address_at(runtime.code, runtime.load_lane(self.kind.index, runtime.row(0), lane))
     }
 
     fn access(&self, lane: Val<'c>) {
-        let Lanes { warp, inst, ty, .. } = *self;
-        let (code, runtime, access) = (warp.code, warp.runtime, inst.op.access().expect("it is an access"));
+        let (runtime, code, Kind { op, ty, args, results, .. }) = (self.runtime, self.runtime.code, self.kind);
         let mut address = self.address(lane);
-        let own_start = || code.add(warp.local_base(), code.mul(code.zero_extend(lane, Type::B64), warp.local_bytes()));
-        let window = match access.space {
-            Space::Local => Some(own_start()),
-            space => warp.window(space).map(|window| window.start),
-        };
-        if let Some(start) = window {
-            if !self.is_checked_whole() {
-                self.check(lane, self.is_within(code.truncate(address, Type::B32)));
+        if let Some(window) = self.window {
+            if self.kind.is_alone {
+                self.check(lane, self.is_within(window, code.truncate(address, Type::B32)));
             }
-            address = code.add(start, address);
+            let own_start = || code.add(window.start, code.mul(code.zero_extend(lane, Type::B64), window.bytes));
+            address =
+                code.add(if self.kind.access().space == Space::Local { own_start() } else { window.start }, address);
         } else if !self.scale_aligns() {
             self.check(lane, self.is_aligned(address));
         }
 
-        let volatile = window.is_none() && access.order != Order::Weak;
         let arg = |row: usize| runtime.load_lane(ty, runtime.row(row), lane);
-        if let (Op::Atomic(op, _), None) = (inst.op, window) {
+        if let (Op::Atomic(op, _), None) = (op, self.window) {
             let old = code.update(integer_operation(op).expect("it can be done here").1, address, arg(1));
-            return runtime.store_lane(ty, old, runtime.row(inst.args.len()), lane);
+            return runtime.store_lane(ty, old, runtime.row(args), lane);
         }
         let at = |index: usize| code.add_imm(address, index as i64 * i64::from(ty.bytes()));
-        let store = |index: usize, value: Val<'c>| code.store(value, at(index), ty.bytes(), volatile);
-        let old: Vec<Val> = (0..inst.results.len())
-            .map(|index| code.load(code.int_type(ty), at(index), ty.bytes(), volatile))
-            .collect();
-        match inst.op {
+        let load = |index: usize| code.load(code.int_type(ty), at(index), ty.bytes(), self.is_volatile());
+        let store = |index: usize, value: Val<'c>| code.store(value, at(index), ty.bytes(), self.is_volatile());
+        let old: Vec<Val> = (0..results).map(load).collect();
+        match op {
             Op::Atomic(Atomic::CompareSwap, _) => {
                 let is_expected = code.operation(Op::Compare(Compare::Eq), ty, Type::B1, &[old[0], arg(1)]);
                 store(0, code.select(is_expected, arg(2), old[0]));
@@ -193,8 +261,8 @@ impl<'w, 'a, 'c> Lanes<'w, 'a, 'c> {
             Op::Atomic(op, _) => {
                 store(0, integer_operation(op).map_or(arg(1), |(op, _)| code.integer(op, ty, old[0], arg(1))))
             }
-            _ => (1..inst.args.len()).for_each(|row| store(row - 1, arg(row))),
+            _ => (1..args).for_each(|row| store(row - 1, arg(row))),
         }
-        (inst.args.len()..).zip(old).for_each(|(row, value)| runtime.store_lane(ty, value, runtime.row(row), lane));
+        (args..).zip(old).for_each(|(row, value)| runtime.store_lane(ty, value, runtime.row(row), lane));
     }
 }

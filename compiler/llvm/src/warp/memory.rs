@@ -225,7 +225,9 @@ impl<'a, 'c> Warp<'a, 'c> {
         let (code, inst) = (self.code, transfer.inst);
         let is_known = self.classes[transfer.root].affine().is_some_and(|class| class.offsets().is_some());
         let may_hold = !(code.is_compact || transfer.values > 1 || is_known);
-        let bet = may_hold.then(|| self.are_consecutive(&self.indexed(transfer.root), transfer.bytes())).flatten();
+        let bet = may_hold.then(|| self.indexed(transfer.root)).and_then(|(index, parts)| {
+            parts.are_consecutive(code, self.vector(index), self.function.ty(index), transfer.bytes())
+        });
         let Some([holds, first]) = bet else { return self.by_lanes(inst) };
         let ty = self.function.ty(transfer.root);
         let strides = |ty: Type| std::array::from_fn(|bit| code.int(ty, u64::from(transfer.bytes()) << bit));

@@ -41,20 +41,24 @@ fn masked_store<'c>(code: &Code<'c>, data: Val<'c>, address: Val<'c>, chosen: Va
 
 /// `fn(to, from, mask)`, which copies `bytes` for each lane of the mask.
 fn copier<'c>(code: &Code<'c>, bytes: u32) -> FunctionValue<'c> {
-    code.helper(&format!("copy_lanes_{bytes}"), &[Type::B64, Type::B64, Type::B32], |args| {
-        let (to, from, done) = (args[0], args[1], code.label());
-        code.go_on_if(code.is(args[2], IntPredicate::NE, 0), done);
-        match Type::with_bits(8 * bytes).filter(|&ty| ty >= Type::B32 && code.target == Target::Avx2) {
-            Some(ty) => copy_registers(code, ty, to, from, args[2]),
-            None => code.each_lane(args[2], |lane| {
-                let offset = code.mul(code.zero_extend(lane, Type::B64), code.i64(bytes.into()));
-                let value = code.load(code.bits_type(8 * bytes).into(), code.add(from, offset), 1, false);
-                code.store(value, code.add(to, offset), 1, false);
-            }),
-        }
-        code.jump(done);
-        code.at(done);
-    })
+    code.helper(
+        &format!("copy_lanes_{bytes}"),
+        &[Type::B64, Type::B64, Type::B32].map(|ty| code.int_type(ty)),
+        |args| {
+            let (to, from, done) = (args[0], args[1], code.label());
+            code.go_on_if(code.is(args[2], IntPredicate::NE, 0), done);
+            match Type::with_bits(8 * bytes).filter(|&ty| ty >= Type::B32 && code.target == Target::Avx2) {
+                Some(ty) => copy_registers(code, ty, to, from, args[2]),
+                None => code.each_lane(args[2], |lane| {
+                    let offset = code.mul(code.zero_extend(lane, Type::B64), code.i64(bytes.into()));
+                    let value = code.load(code.bits_type(8 * bytes).into(), code.add(from, offset), 1, false);
+                    code.store(value, code.add(to, offset), 1, false);
+                }),
+            }
+            code.jump(done);
+            code.at(done);
+        },
+    )
 }
 
 /// Takes a register's worth of lanes at a time. A masked store is slow on some CPUs, so only one that must be is.
