@@ -8,7 +8,7 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use inkwell::IntPredicate;
 use inkwell::module::Linkage;
 use understudy_ir::form::fast::classes_within_block;
-use understudy_ir::form::general::Plan;
+use understudy_ir::form::general::{Onward, Plan};
 use understudy_ir::{Block, Edge, Lines, Terminator, Type, Value, abi};
 
 use crate::code::{Code, Label, Val};
@@ -30,7 +30,7 @@ pub fn emit(code: &Code, plan: &Plan, lines: Option<&Lines>) {
     let mut warp = Warp::new(&runtime, function, SecondaryMap::new(), place);
     for block in function.blocks.keys() {
         code.at(emitter.labels[block.index()]);
-        if plan.wait(block).is_some() {
+        if plan.wait(block).is_some_and(|wait| !wait.op.is_collective()) {
             code.unreachable();
             continue;
         }
@@ -110,8 +110,12 @@ impl<'c> Emitter<'_, 'c> {
     /// Takes all the lanes to `to`, here or by way of the scheduler.
     fn go(&self, from: Block, to: Block) {
         let (code, pc) = (self.runtime.code, self.plan.pc(to));
-        if self.plan.is_direct(from, to) {
+        let onward = self.plan.onward(from, to);
+        if onward != Onward::Never {
             let stop = code.label();
+            if onward == Onward::WholeWarp {
+                code.go_on_if(code.compare(IntPredicate::EQ, self.mask, code.all_lanes()), stop);
+            }
             if to <= from {
                 self.runtime.poll_cancel(stop);
             }

@@ -19,6 +19,15 @@ pub struct Plan {
     pub polling: EntitySet<Block>,
 }
 
+/// When lanes that all take an edge may go on without the scheduler, if no other lanes are due first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Onward {
+    Always,
+    /// It leads to an operation among lanes, and a whole warp has nobody to wait for.
+    WholeWarp,
+    Never,
+}
+
 fn waits(op: Op) -> bool {
     op.is_collective() || matches!(op, Op::Barrier(_))
 }
@@ -45,9 +54,13 @@ impl Plan {
         if data.insts.is_empty() && data.terminator == Terminator::Exit { abi::EXITED } else { block.index() as u32 }
     }
 
-    /// Whether lanes that all take this edge may go on without the scheduler, if no other lanes are due first.
-    pub fn is_direct(&self, from: Block, to: Block) -> bool {
-        self.pc(to) != abi::EXITED && self.wait(to).is_none() && !(to <= from && self.polling.contains(from))
+    pub fn onward(&self, from: Block, to: Block) -> Onward {
+        match self.wait(to) {
+            _ if self.pc(to) == abi::EXITED || (to <= from && self.polling.contains(from)) => Onward::Never,
+            None => Onward::Always,
+            Some(wait) if wait.op.is_collective() => Onward::WholeWarp,
+            Some(_) => Onward::Never,
+        }
     }
 }
 

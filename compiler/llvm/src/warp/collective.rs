@@ -1,4 +1,4 @@
-//! Warp operations in the fast form, where all the lanes that will take part are the active ones.
+//! Warp operations where all the lanes that will take part are the active ones.
 
 use inkwell::IntPredicate;
 use understudy_ir::{Instruction, LANES, Target, Type, WarpOp};

@@ -8,7 +8,7 @@ use understudy_ir::{Type, Value, WarpOp, abi};
 use super::combine::{Combiner, Kind, Task, index};
 use super::memory::{self, Addressing, Direction};
 use super::step::{AccessFacts, Area, Handler, Operand, Step, Versions};
-use super::{Code, Edge, End, Move, Onward, Program, Wait, WaitKind, lanewise, runtime};
+use super::{Code, Edge, End, Move, Program, Wait, WaitKind, lanewise, runtime};
 use crate::kernel::row::{Buffer, Row};
 use crate::kernel::site::Site;
 
@@ -235,12 +235,6 @@ impl Decoder<'_> {
             }
             moves.extend((to != from).then(|| self.copy(ty, to, from)));
         }
-        let polls = edge.block <= block && self.plan.polling.contains(block);
-        let onward = match self.plan.wait(edge.block) {
-            _ if self.plan.is_direct(block, edge.block) => Onward::Always,
-            Some(wait) if wait.op.is_collective() && !polls => Onward::WholeWarp,
-            _ => Onward::Never,
-        };
-        Edge { pc: self.plan.pc(edge.block), onward, moves }
+        Edge { pc: self.plan.pc(edge.block), onward: self.plan.onward(block, edge.block), moves }
     }
 }

@@ -13,6 +13,7 @@ mod step;
 mod vectors;
 
 use understudy_ir::abi::{self, Stop};
+use understudy_ir::form::general::Onward;
 use understudy_ir::{Barrier, Op, Trap, Type};
 
 use super::machine::{Machine, Outcome};
@@ -43,15 +44,6 @@ impl Move {
         // SAFETY: the decoder gave both operands rows of the type that it chose the handler for.
         unsafe { (self.blend)(areas.row(self.to), areas.row(self.from), mask) }
     }
-}
-
-/// When lanes that all take an edge may go on without the scheduler, if no other lanes are due first.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Onward {
-    Always,
-    /// It leads to an operation among lanes, and a whole warp has nobody to wait for.
-    WholeWarp,
-    Never,
 }
 
 struct Edge {
