@@ -3,7 +3,7 @@
 use understudy_ir::{LANES, Op, Type, WarpOp, eval};
 
 use super::machine::{Machine, Outcome};
-use super::row::{Row, lanes_of};
+use super::row::{Lane, Row, lanes_of, with_lane};
 use super::site::Site;
 
 /// A [`Handler`](super::site::Handler).
@@ -23,11 +23,8 @@ pub unsafe fn execute(_: &Machine, site: &Site, mask: u32, rows: &[Row]) -> Outc
             }
             WarpOp::Ballot => *results = std::array::from_fn(|lane| partners(lane) & rows[1].predicates()),
             WarpOp::Match => {
-                let values: [u64; LANES] = std::array::from_fn(|lane| rows[1].get(site.args[1], lane));
-                let equal = |lane: usize| {
-                    (0..LANES).fold(0, |set, other| set | u32::from(values[other] == values[lane]) << other)
-                };
-                lanes_of(mask).for_each(|lane| results[lane] = partners(lane) & equal(lane));
+                let equal = with_lane!(site.args[1], [B32 u32, B64 u64], T => equals(rows[1].lanes::<T>(), mask));
+                *results = std::array::from_fn(|lane| partners(lane) & equal[lane]);
             }
             WarpOp::Reduce(op) => {
                 let values = rows[1].lanes::<u32>();
@@ -43,4 +40,20 @@ pub unsafe fn execute(_: &Machine, site: &Site, mask: u32, rows: &[Row]) -> Outc
         }
     }
     Ok(())
+}
+
+/// For each lane of `mask`, those that have its value. A small hash table spares comparing all pairs.
+fn equals<T: Lane>(values: &[T; LANES], mask: u32) -> [u32; LANES] {
+    const SLOTS: usize = 4 * LANES;
+    let (mut sets, mut slots) = ([0u32; SLOTS], [0; LANES]);
+    for lane in lanes_of(mask) {
+        let mut slot =
+            (values[lane].bits().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOTS.ilog2())) as usize;
+        while lanes_of(sets[slot]).next().is_some_and(|first| values[first] != values[lane]) {
+            slot = (slot + 1) % SLOTS;
+        }
+        sets[slot] |= 1 << lane;
+        slots[lane] = slot;
+    }
+    slots.map(|slot| sets[slot])
 }
