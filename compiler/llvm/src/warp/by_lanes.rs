@@ -104,9 +104,13 @@ impl Kind {
         self.op.access().expect("it is an access")
     }
 
-    /// How many bytes a lane moves.
+    /// How many values a lane moves.
+    fn values(self) -> u32 {
+        (if self.results == 0 { self.args - 1 } else { self.results }) as u32
+    }
+
     fn bytes(self) -> i64 {
-        i64::from(self.ty.bytes()) * if self.results == 0 { self.args - 1 } else { self.results } as i64
+        (self.ty.bytes() * self.values()).into()
     }
 }
 
@@ -169,7 +173,7 @@ impl<'r, 'c> Lanes<'r, 'c> {
             Vec::new()
         };
         let full = || match self.consecutive(&indices) {
-            Some([holds, first]) => code.either(holds, || self.copy_row(first), all),
+            Some([holds, first]) => code.either(holds, || self.copy_rows(first), all),
             None => all(),
         };
         match !kind.is_alone && (code.is_compact || kind.args + kind.results <= 3) {
@@ -181,19 +185,25 @@ impl<'r, 'c> Lanes<'r, 'c> {
     /// Whether the lanes follow each other in memory, and from where. A small kernel has asked that already.
     fn consecutive(&self, indices: impl Fn() -> Val<'c>) -> Option<[Val<'c>; 2]> {
         let (code, kind) = (self.runtime.code, self.kind);
-        (code.is_compact && kind.args + kind.results == 2 && kind.access().space != Space::Local).then_some(())?;
-        let [holds, first] = self.parts.are_consecutive(code, indices(), kind.index, kind.ty.bytes())?;
+        (code.is_compact && !matches!(kind.op, Op::Atomic(..)) && kind.access().space != Space::Local).then_some(())?;
+        let [holds, first] = self.parts.are_consecutive(code, indices(), kind.index, kind.bytes() as u32)?;
         let address = self.window.map_or(first, |window| code.add(window.start, first));
         Some([code.all([holds, self.is_aligned(first)]), address])
     }
 
-    fn copy_row(&self, address: Val<'c>) -> Vec<Val<'c>> {
-        let (runtime, code, ty) = (self.runtime, self.runtime.code, self.kind.ty);
+    fn copy_rows(&self, address: Val<'c>) -> Vec<Val<'c>> {
+        let (runtime, code, ty, values) = (self.runtime, self.runtime.code, self.kind.ty, self.kind.values());
+        let row = |value: u32| runtime.row(1 + value as usize);
         if self.kind.results == 0 {
-            code.store(runtime.load_row(ty, runtime.row(1)), address, ty.bytes(), self.is_volatile());
+            let rows: Vec<Val> = (0..values).map(|value| runtime.load_row(ty, row(value))).collect();
+            let order = (0..code.lanes * values).map(|at| at % values * code.lanes + at / values);
+            code.store(code.shuffle(code.concat(&rows), order), address, ty.bytes(), self.is_volatile());
         } else {
-            let row = code.load(code.vector_type(ty, code.lanes), address, ty.bytes(), self.is_volatile());
-            runtime.store_row(ty, row, runtime.row(1), None);
+            let all = code.load(code.vector_type(ty, code.lanes * values), address, ty.bytes(), self.is_volatile());
+            for value in 0..values {
+                let lanes = code.shuffle(all, (0..code.lanes).map(|lane| lane * values + value));
+                runtime.store_row(ty, lanes, row(value), None);
+            }
         }
         Vec::new()
     }

@@ -224,7 +224,7 @@ impl<'a, 'c> Warp<'a, 'c> {
     fn varying_access(&mut self, transfer: Transfer) -> Vec<Val<'c>> {
         let (code, inst) = (self.code, transfer.inst);
         let is_known = self.classes[transfer.root].affine().is_some_and(|class| class.offsets().is_some());
-        let may_hold = !(code.is_compact || transfer.values > 1 || is_known);
+        let may_hold = !(code.is_compact || is_known);
         let bet = may_hold.then(|| self.indexed(transfer.root)).and_then(|(index, parts)| {
             parts.are_consecutive(code, self.vector(index), self.function.ty(index), transfer.bytes())
         });
@@ -239,11 +239,15 @@ impl<'a, 'c> Warp<'a, 'c> {
             return self.store(transfer, &runs, holds, false);
         }
         let is_readable = code.or(self.may_read_idle(transfer), self.stays_in_pages(&runs).0);
+        let holds = code.all([holds, is_readable]);
+        if transfer.values > 1 {
+            return code.either(holds, || self.read_runs(&runs).0, || self.by_lanes(inst));
+        }
         let gather = || {
             self.gather_to_row(transfer);
             vec![self.runtime.row(1)]
         };
-        runs.addresses = code.either(code.all([holds, is_readable]), || runs.addresses.clone(), gather);
+        runs.addresses = code.either(holds, || runs.addresses.clone(), gather);
         self.load_runs(&runs, inst)
     }
 
