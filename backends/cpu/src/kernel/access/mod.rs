@@ -3,10 +3,12 @@
 //! Alignment is always checked, and so are the bounds of shared and local memory. A bad global address faults under the
 //! guard.
 
-use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering, fence};
+mod atomic;
+
+use std::sync::atomic::{Ordering, fence};
 
 use understudy_backend::{Fault, FaultKind};
-use understudy_ir::{Access, Atomic, LANES, Op, Order, Space, Type, eval};
+use understudy_ir::{Access, LANES, Op, Order, Space, Type};
 
 use super::guard::{Pair, load_pair, store_pair};
 use super::machine::{Machine, Outcome};
@@ -22,7 +24,7 @@ pub fn handler(op: Op, values: &[Type]) -> Handler {
     with_lane!(space.address_type(), [B32 u32, B64 u64], A => match op {
         Op::Load(_) => with_lane!(ty, T => load::<A, T>),
         Op::Store(_) => with_lane!(ty, T => store::<A, T>),
-        _ => with_lane!(ty, [B16 u16, B32 u32, B64 u64], T => atomic::<A, T>),
+        _ => with_lane!(ty, [B16 u16, B32 u32, B64 u64], T => atomic::execute::<A, T>),
     })
 }
 
@@ -122,6 +124,7 @@ macro_rules! for_lanes {
         }
     }};
 }
+use for_lanes;
 
 #[inline(always)]
 fn order(site: &Site) {
@@ -186,98 +189,4 @@ unsafe fn undivided_pair(machine: &Machine, site: &Site, mask: u32, rows: &[Row]
     });
     order(site);
     outcome
-}
-
-/// A lane that memory can update atomically.
-trait Word: Lane {
-    /// Replaces the word by what `update` makes of it. `update` may be called again if another thread came between.
-    unsafe fn update(at: *mut Self, update: impl FnMut(Self) -> Self);
-
-    /// Gives the old value.
-    unsafe fn add(at: *mut Self, value: Self) -> Self;
-}
-
-macro_rules! words {
-    ($($int:ident $atomic:ident),*) => {$(
-        impl Word for $int {
-            #[inline(always)]
-            unsafe fn update(at: *mut Self, mut update: impl FnMut(Self) -> Self) {
-                // SAFETY: the caller checked the alignment. A bad address, null included, faults in the first read.
-                unsafe {
-                    let mut old = at.read_volatile();
-                    let word = $atomic::from_ptr(at);
-                    while let Err(seen) = word.compare_exchange(old, update(old), Ordering::SeqCst, Ordering::Relaxed) {
-                        old = seen;
-                    }
-                }
-            }
-
-            #[inline(always)]
-            unsafe fn add(at: *mut Self, value: Self) -> Self {
-                // SAFETY: the caller checked the alignment, and has read the word.
-                unsafe { $atomic::from_ptr(at).fetch_add(value, Ordering::SeqCst) }
-            }
-        }
-    )*};
-}
-
-words!(u16 AtomicU16, u32 AtomicU32, u64 AtomicU64);
-
-unsafe fn atomic<A: Lane, T: Word>(machine: &Machine, site: &Site, mask: u32, rows: &[Row]) -> Outcome {
-    let Op::Atomic(op, _) = site.op else { unreachable!("this handler is for atomics") };
-    // SAFETY: the caller's promise is passed on. The common operations get a loop of their own.
-    unsafe {
-        match op {
-            Atomic::Add => update::<A, T>(machine, site, mask, rows, Atomic::Add),
-            Atomic::AddFloat => update::<A, T>(machine, site, mask, rows, Atomic::AddFloat),
-            Atomic::AddFloatFlush => update::<A, T>(machine, site, mask, rows, Atomic::AddFloatFlush),
-            _ => update::<A, T>(machine, site, mask, rows, op),
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn update<A: Lane, T: Word>(machine: &Machine, site: &Site, mask: u32, rows: &[Row], op: Atomic) -> Outcome {
-    // SAFETY: as for `load`.
-    machine.guard.touch(|| unsafe {
-        let addresses = Addresses::<A>::new(machine, site, rows[0], size_of::<T>());
-        let (first, second) = (rows[1].lanes::<T>(), rows[site.args.len() - 1].lanes::<T>());
-        let results = rows[site.args.len()].lanes_mut::<T>();
-        let mut apply = |old: T, lane: usize| {
-            results[lane] = old;
-            T::from_bits(eval::atomic(op, T::TYPE, old.bits(), first[lane].bits(), second[lane].bits()))
-        };
-        if A::TYPE == Type::B32 {
-            // Only this thread runs the block, so its shared memory needs no locking.
-            for_lanes!(lane in mask, {
-                let at = addresses.of::<T>(lane)?;
-                *at = apply(*at, lane);
-            });
-            return Ok(());
-        }
-        // A locked instruction waits for its cache miss alone, while plain reads overlap theirs.
-        for_lanes!(lane in mask, addresses.of::<T>(lane)?.read_volatile());
-        // Neighbouring lanes with one address take effect together, in one locked instruction.
-        let mut rest = mask;
-        while rest != 0 {
-            let first = rest.trailing_zeros() as usize % LANES;
-            let mut after = rest & (rest - 1);
-            while after != 0 && addresses.lanes[after.trailing_zeros() as usize % LANES] == addresses.lanes[first] {
-                after &= after - 1;
-            }
-            let (at, lanes) = (addresses.of(first)?, rest & !after);
-            let mut apply_all = |mut word: T| {
-                for_lanes!(lane in lanes, word = apply(word, lane));
-                word
-            };
-            if op == Atomic::Add {
-                let sum = apply_all(T::default());
-                apply_all(T::add(at, sum));
-            } else {
-                T::update(at, apply_all);
-            }
-            rest = after;
-        }
-        Ok(())
-    })
 }
