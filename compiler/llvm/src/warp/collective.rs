@@ -1,7 +1,7 @@
 //! Warp operations where all the lanes that will take part are the active ones.
 
 use inkwell::IntPredicate;
-use understudy_ir::{Instruction, LANES, Target, Type, WarpOp};
+use understudy_ir::{Binary, Instruction, LANES, Target, Type, WarpOp};
 
 use super::Warp;
 use crate::code::{Val, built, length};
@@ -34,8 +34,29 @@ impl<'c> Warp<'_, 'c> {
                     Some(_) => self.permute(values, sources),
                 }]
             }
+            WarpOp::Reduce(op) if self.classes[inst.args[0]].is_uniform() => {
+                vec![self.reduce(op, self.vector(inst.args[1]), code.and(arg(0), self.mask))]
+            }
             WarpOp::Match | WarpOp::Reduce(_) => self.by_runtime(inst, Heat::Hot),
         }
+    }
+
+    fn reduce(&self, op: Binary, values: Val<'c>, lanes: Val<'c>) -> Val<'c> {
+        let (name, neutral) = match op {
+            Binary::Add => ("add", 0),
+            Binary::And => ("and", -1),
+            Binary::Or => ("or", 0),
+            Binary::Xor => ("xor", 0),
+            Binary::MinS => ("smin", i32::MAX),
+            Binary::MinU => ("umin", -1),
+            Binary::MaxS => ("smax", i32::MIN),
+            Binary::MaxU => ("umax", 0),
+            _ => unreachable!("a warp does not reduce by {op:?}"),
+        };
+        let code = self.code;
+        let values =
+            code.select(code.unpack(lanes, Type::B32, 0..LANES as u32), values, code.like(values, neutral.into()));
+        code.apply(&format!("llvm.vector.reduce.{name}"), &[values])
     }
 
     /// Permutes each part of `values` for each part of the result, and keeps what came from the right one.
