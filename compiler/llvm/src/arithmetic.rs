@@ -91,9 +91,18 @@ impl<'c> Code<'c> {
             let narrow = || self.quotient(true, Type::B32, self.truncate(a, Type::B32), self.truncate(b, Type::B32));
             return self.either(is_small, || vec![self.zero_extend(narrow(), ty)], || vec![plain()])[0];
         }
-        let (there, back) = if signed { (Opcode::SIToFP, Opcode::FPToSI) } else { (Opcode::UIToFP, Opcode::FPToUI) };
+        let there = if signed { Opcode::SIToFP } else { Opcode::UIToFP };
         let [x, y] = [a, b].map(|value| self.cast(there, value, self.float_type(Type::B64)));
-        self.cast(back, self.binary(Opcode::FDiv, x, y), self.int_type(ty))
+        // Most divisors stay the same, and so does their reciprocal. The excess outweighs both roundings, and is too
+        // small to carry a quotient up to the next integer.
+        let reciprocal = self.binary(Opcode::FDiv, self.float_like(y, 1.0 + 2f64.powi(-40)), y);
+        let back = |opcode| self.cast(opcode, self.binary(Opcode::FMul, x, reciprocal), self.int_type(ty));
+        match (signed, self.target) {
+            (true, _) => back(Opcode::FPToSI),
+            // It converts only to signed integers, and only a division by 1 leaves the top bit set.
+            (false, Target::Avx2) => self.select(self.is(b, IntPredicate::EQ, 1), a, back(Opcode::FPToSI)),
+            (false, _) => back(Opcode::FPToUI),
+        }
     }
 
     fn float(&self, op: Float, args: &[Val<'c>]) -> Val<'c> {
