@@ -22,7 +22,7 @@ const REFUSED: &[&str] = &[
 ];
 
 /// Faults that AMD's hardware does not notice, or that make HIP abort the process.
-const UNCAUGHT: &[&str] = &["fault beyond_shared", "fault misaligned", "fault null"];
+const UNCAUGHT: &[&str] = &["fault beyond_shared", "fault misaligned", "fault null", "fault scattered"];
 
 fn run_on(target: &str) {
     let variables = hip::variables(target);

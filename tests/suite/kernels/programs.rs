@@ -31,6 +31,11 @@ fn groups_barriers_and_tensor_cores() {
 }
 
 #[test]
+fn accesses_and_divisions_that_are_regular_only_at_run_time() {
+    passes(Nvcc::new(source("irregular")));
+}
+
+#[test]
 fn the_heap_ends_with_its_context() {
     passes(Nvcc::new(source("heap_reset")));
 }
