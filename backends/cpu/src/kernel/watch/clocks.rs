@@ -225,7 +225,9 @@ impl Watch<'_> {
                 fence: it.fence.load(Relaxed),
                 signal: it.signal.load(Relaxed),
             });
-            return (clocks.has_looked_out && is_released(by)) || may_be_unlocking(by);
+            // An atomic or volatile write is its own signal, which its block may be just about to publish.
+            let is_signal = writes && !needs_fence;
+            return (clocks.has_looked_out && (is_signal || is_released(by))) || may_be_unlocking(by);
         }
         clocks.has_looked_out
             || [stamp, own].iter().any(|it| it.strength() == Strength::Flag)
