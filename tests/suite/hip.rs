@@ -93,6 +93,17 @@ fn a_launch_reaches_the_dispatch_packet() {
 }
 
 #[test]
+fn exit_waits_for_hips_thread_however_late_it_is() {
+    let late = || {
+        let mut command = on_hip("gfx1100");
+        command.env("HSA_STAND_IN_LAG", "20000");
+        command
+    };
+    late().args(["doctor", "--self-test"]).run().expect_success();
+    late().arg("run").arg(Nvcc::new("tests/programs/pending_exit.cu").program()).run().expect_success();
+}
+
+#[test]
 fn every_target_compiles_without_a_gpu_and_a_run_finds_the_code() {
     let (cache, program) = (tempfile::tempdir().unwrap(), Sample::named("warp_lock").nvcc().program());
     let compile = |target: &str| {

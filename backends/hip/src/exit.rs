@@ -1,15 +1,20 @@
-//! Lets pending work finish before HIP is torn down, since HIP crashes if work finishes meanwhile.
+//! Lets HIP come to rest before it is torn down.
+//!
+//! A thread of HIP's does the bookkeeping for finished work, which may be well after a wait for that work has returned. If
+//! HIP is torn down meanwhile, that thread crashes.
 
+use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
+use crate::queue::Line;
+use crate::runtime::call;
 use crate::{Machine, sys};
 
 /// A kernel that runs for longer may never end, and so does no harm.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// Time enough for HIP's own thread to learn that the work has finished.
-const PAUSE: Duration = Duration::from_millis(10);
+const PAUSE: Duration = Duration::from_millis(1);
 
 static MACHINE: OnceLock<(&Machine, u32)> = OnceLock::new();
 
@@ -17,9 +22,7 @@ static MACHINE: OnceLock<(&Machine, u32)> = OnceLock::new();
 pub fn wait_for(machine: &'static Machine) {
     extern "C" fn exiting() {
         // The child of a `fork` has no work.
-        if let Some(&(machine, _)) =
-            MACHINE.get().filter(|(machine, id)| *id == process::id() && machine.memory.is_busy())
-        {
+        if let Some(&(machine, _)) = MACHINE.get().filter(|(_, id)| *id == process::id()) {
             // Some builds of HIP crash if the thread that exits has called them but did not load them.
             let _ = thread::Builder::new().spawn(|| drain(machine)).map(thread::JoinHandle::join);
         }
@@ -30,10 +33,34 @@ pub fn wait_for(machine: &'static Machine) {
     });
 }
 
-fn drain(machine: &Machine) {
-    let (lines, started) = (machine.lines.lock().clone(), Instant::now());
-    while lines.iter().any(|line| line.is_idle() == Ok(false)) && started.elapsed() < PATIENCE {
-        thread::sleep(PAUSE);
+/// Gives up at the first thing that does not come about in time.
+fn drain(machine: &Machine) -> Option<()> {
+    let (lines, deadline) = (machine.lines.lock().clone(), Instant::now() + PATIENCE);
+    until(deadline, || lines.iter().all(|line| line.is_idle() != Ok(false)))?;
+    let bookkeeper = find_bookkeeper(lines.first()?, deadline)?;
+    // It is seen asleep twice, as it may just be about to be woken.
+    let mut was_asleep = false;
+    until(deadline, || {
+        let is_asleep = !bookkeeper.is_awake();
+        std::mem::replace(&mut was_asleep, is_asleep) && is_asleep
+    })
+}
+
+/// Host functions run on that thread too.
+fn find_bookkeeper(line: &Line, deadline: Instant) -> Option<&'static sys::Thread> {
+    static FOUND: OnceLock<sys::Thread> = OnceLock::new();
+    unsafe extern "C" fn note(_: *mut c_void) {
+        FOUND.get_or_init(sys::Thread::current);
     }
-    thread::sleep(PAUSE);
+    // SAFETY: the stream is live, and `note` ignores its argument.
+    unsafe { call!(line.machine.runtime, hipLaunchHostFunc(line.stream, note, std::ptr::null_mut())) }.ok()?;
+    until(deadline, || line.is_ready() != Ok(false))?;
+    FOUND.get()
+}
+
+fn until(deadline: Instant, mut is_so: impl FnMut() -> bool) -> Option<()> {
+    while !is_so() {
+        (Instant::now() < deadline).then(|| thread::sleep(PAUSE))?;
+    }
+    Some(())
 }

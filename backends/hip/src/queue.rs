@@ -180,9 +180,14 @@ impl Line {
     }
 
     pub fn is_idle(&self) -> Result<bool> {
+        self.settle(|| self.is_ready())
+    }
+
+    /// What HIP says, which counts work that was given to it directly.
+    pub fn is_ready(&self) -> Result<bool> {
         let runtime = self.machine.runtime;
         // SAFETY: the stream is live.
-        self.settle(|| runtime.is_ready("hipStreamQuery", unsafe { (runtime.hip.hipStreamQuery)(self.stream) }))
+        runtime.is_ready("hipStreamQuery", unsafe { (runtime.hip.hipStreamQuery)(self.stream) })
     }
 
     fn synchronize(&self) -> Result<()> {

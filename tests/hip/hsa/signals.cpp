@@ -24,6 +24,11 @@ auto &lock = *new std::mutex;
 auto &changed = *new std::condition_variable;
 auto &handlers = *new std::vector<Handler>;
 
+const uint64_t lag = getenv("HSA_STAND_IN_LAG") ? atoll(getenv("HSA_STAND_IN_LAG")) * 1000 : 0;
+
+// This follows HIP's own teardown, and gives a late handler the time to meet what is left.
+[[gnu::destructor]] void linger() { std::this_thread::sleep_for(std::chrono::nanoseconds(2 * lag)); }
+
 amd_signal_t &at(hsa_signal_t signal) { return *reinterpret_cast<amd_signal_t *>(signal.handle); }
 
 bool holds(hsa_signal_value_t value, hsa_signal_condition_t condition, hsa_signal_value_t other) {
@@ -50,6 +55,8 @@ void change(std::function<void()> how) {
         handlers.erase(due);
         hsa_signal_value_t value = at(handler.signal).value;
         held.unlock();
+        // It spins, as a thread that waits for a core is not asleep either.
+        for (uint64_t end = nanoseconds() + lag; nanoseconds() < end;) {}
         bool stays = handler.function(value, handler.argument);
         held.lock();
         if (stays) handlers.push_back(handler);

@@ -5,6 +5,7 @@
 //
 //     HSA_STAND_IN_GPU       the target, such as gfx1100
 //     HSA_STAND_IN_EXECUTOR  the executor's library; without it, kernels are skipped
+//     HSA_STAND_IN_LAG       microseconds by which each signal's handler is late
 //     HSA_STAND_IN_LOG       a file that gets a line for each dispatch
 
 #pragma once

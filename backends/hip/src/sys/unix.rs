@@ -39,6 +39,22 @@ pub fn at_exit(handler: extern "C" fn()) {
     unsafe { libc::atexit(handler) };
 }
 
+/// A thread of this process.
+pub struct Thread(i64);
+
+impl Thread {
+    pub fn current() -> Thread {
+        // SAFETY: it takes no arguments. The C library has no function for it before 2.30.
+        Thread(unsafe { libc::syscall(libc::SYS_gettid) })
+    }
+
+    /// Whether it runs, waits for a core or waits for the disk.
+    pub fn is_awake(&self) -> bool {
+        let facts = std::fs::read_to_string(format!("/proc/self/task/{}/stat", self.0)).unwrap_or_default();
+        facts.rsplit_once(") ").is_some_and(|(_, state)| state.starts_with(['R', 'D']))
+    }
+}
+
 /// Why HIP may see no GPU, if the kernel's driver is to blame.
 pub fn driver_trouble() -> Option<String> {
     const DEVICE: &str = "/dev/kfd";

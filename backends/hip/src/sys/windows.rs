@@ -40,3 +40,16 @@ pub fn file_at(address: *const c_void) -> Option<PathBuf> {
 pub fn driver_trouble() -> Option<String> {
     None
 }
+
+/// A thread of this process. Windows ends all others before it tears a library down, so none needs waiting for.
+pub struct Thread;
+
+impl Thread {
+    pub fn current() -> Thread {
+        Thread
+    }
+
+    pub fn is_awake(&self) -> bool {
+        false
+    }
+}
