@@ -2,13 +2,13 @@
 //! can be told what compiled code is.
 
 use std::fs;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use understudy_client::Compiler;
 use understudy_cpu::loader::LoadedObject;
 use understudy_ir::*;
 use understudy_options::Options;
-use understudy_testkit::{Run, command, files_in, understudy};
+use understudy_testkit::{Run, command, files_in, understudy, with_test_settings};
 
 use crate::samples::Sample;
 
@@ -106,7 +106,9 @@ fn no_operation_needs_a_library_under_avx512() {
 #[test]
 fn perf_is_told_of_kernels_only_when_asked() {
     let map = |setting: &str| {
-        let mut run = understudy();
+        // An earlier process with the same number may have left its map.
+        let mut run = Command::new("sh");
+        with_test_settings(&mut run).args(["-c", "rm -f /tmp/perf-$$.map && exec \"$@\"", "sh"]).arg(command());
         run.args(["run", "--engine", "jit", "--perf-map", setting]).arg(Sample::named("vector_add").nvcc().program());
         let mut child = run.stdout(Stdio::null()).spawn().unwrap();
         let path = format!("/tmp/perf-{}.map", child.id());
