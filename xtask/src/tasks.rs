@@ -35,7 +35,7 @@ pub fn test() -> Result<()> {
         "fmt --all --check",
         "clippy --locked --workspace --all-targets --features understudy_fuzz/libfuzzer -- -D warnings",
         "clippy --locked --no-default-features -- -D warnings",
-        "test --locked --workspace --no-fail-fast",
+        "test --locked --workspace",
     ] {
         eprintln!("Running cargo {check}");
         shell::run(llvm.cargo().args(check.split(' ')))?;
