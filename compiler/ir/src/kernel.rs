@@ -31,6 +31,9 @@ pub struct Kernel {
     pub flushes: bool,
     /// Whether its probes must see every wait, which only the scheduler can show them. Set by `prepare`.
     pub is_watched: bool,
+    /// Asks `prepare` to hide no race, not even one that a GPU forgives.
+    #[serde(skip)]
+    pub keeps_races: bool,
     /// What its probes mean, if it was lowered to have any. The compiler does not need to know.
     #[serde(skip)]
     pub notes: Option<Box<Notes>>,
@@ -83,6 +86,7 @@ impl Kernel {
             needs_stack: false,
             flushes: false,
             is_watched: false,
+            keeps_races: false,
             notes: None,
             lines: None,
         }

@@ -123,6 +123,10 @@ fn a_branch_on_a_warp_boundary_does_not_split_warp_operations() {
 fn a_loop_polls_only_if_its_end_depends_on_what_others_write() {
     let spin = "again: ld.volatile.global.u32 %a, [%p]; setp.eq.u32 %c, %a, 0; @%c bra again;";
     assert_eq!(pauses(spin), [Wait::Poll]);
+    let queue = "again: atom.global.add.u32 %a, [%p], 1; setp.ge.u32 %c, %a, %n; @%c bra done; mov.u32 %b, %t;
+        setp.ge.u32 %c, %b, %n; @%c bra again;
+        work: st.global.u32 [%p+4], %b; add.u32 %b, %b, 32; setp.lt.u32 %c, %b, %n; @%c bra work; bra again;";
+    assert_eq!(pauses(queue), [Wait::Poll]);
     assert_eq!(pauses(&spin.replace(".volatile", "")), []);
     assert_eq!(pauses(&spin.replace("ld.volatile", "membar.gl; ld")), [Wait::Poll]);
     let through_shared =
@@ -215,4 +219,31 @@ fn a_branch_round_a_little_arithmetic_becomes_a_selection() {
     let body = "setp.ge.u32 %c, %t, %n; @%c bra on; mul.lo.u32 %t, %t, 3; on: st.global.u32 [%p], %t;";
     assert_eq!(prepared(body).entry().blocks.len(), 1);
     assert_eq!(prepared(&body.replace("mul.lo.u32 %t, %t, 3", "ld.global.u32 %t, [%p]")).entry().blocks.len(), 3);
+}
+
+/// How many barriers are added to a kernel that starts with a store to shared memory and a barrier.
+fn added_barriers(rest: &str) -> usize {
+    let kernel = prepared(&format!(
+        "shl.b32 %a, %t, 2; mov.u32 %b, s; add.u32 %a, %a, %b; again: st.shared.u32 [%a], %t; bar.sync 0; {rest}"
+    ));
+    let barriers = kernel.entry().all_instructions().filter(|inst| matches!(inst.op, Op::Barrier(_))).count();
+    barriers - rest.matches("bar.sync").count() - 1
+}
+
+#[test]
+fn only_a_broadcast_that_may_be_overwritten_gets_a_barrier() {
+    let (read, write) = ("ld.shared.u32 %b, [s]; st.global.u32 [%p], %b;", "st.shared.u32 [%a], %n;");
+    let round = "sub.u32 %n, %n, 1; setp.ne.u32 %c, %n, 0; @%c bra again;";
+    for (rest, added) in [
+        (format!("{read} {write}"), 1),
+        (format!("{read} {round}"), 1),
+        (read.to_owned(), 0),
+        (format!("{write} {read}"), 0),
+        (format!("ld.shared.u32 %n, [%a]; {write}"), 0),
+        (format!("setp.ne.u32 %c, %t, 0; @%c bra rest; {read} rest: {write}"), 0),
+        // Where warps may be at different barriers, nothing shows that a further one is harmless.
+        (format!("{read} {write} setp.lt.u32 %c, %t, 32; @%c bra done; bar.sync 1, 64;"), 0),
+    ] {
+        assert_eq!(added_barriers(&rest), added, "{rest}");
+    }
 }

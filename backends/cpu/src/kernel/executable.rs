@@ -71,6 +71,7 @@ impl Executable {
 
     fn prepare(&self) -> Result<Prepared, Fault> {
         let mut kernel = self.lowered.lock().take().ok_or_else(|| self.cannot_run("preparing it failed before"))?;
+        kernel.keeps_races = self.engines.schedule.is_some();
         understudy_ir::prepare(&mut kernel).map_err(|error| self.cannot_run(Escaped(error)))?;
         let checker = understudy_checker::get();
         let probed = checker.and_then(|checker| Some((checker, hand_over_notes(&mut kernel, checker)?)));

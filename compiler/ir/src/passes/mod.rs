@@ -1,5 +1,6 @@
 //! The passes between lowering and the engines.
 
+mod broadcasts;
 mod calls_to_jumps;
 pub(crate) mod dead_code;
 mod flatten;
@@ -57,6 +58,7 @@ const PIPELINE: &[(&str, Pass)] = &[
     ("flatten", Pass::Each(flatten::run)),
     ("repeats", Pass::Each(repeats::run)),
     ("single latches", Pass::Each(loops::single_latches)),
+    ("broadcasts", Pass::Either(&[Pass::Whole(broadcasts::run), Pass::Whole(|_| ())])),
     ("renumber", Pass::Each(renumber)),
 ];
 

@@ -22,6 +22,7 @@ pub use waits::Wait;
 pub use width::LARGE_KERNEL;
 
 use crate::analysis::Flow;
+use crate::passes::loops;
 use crate::{Block, Function, Kernel, LANES, Op, Shape, Space, Target, Terminator, Type, Value, abi};
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::FxHashSet;
@@ -125,6 +126,8 @@ impl Plan {
         let mut function = prepared.clone();
         offsets::run(&mut function);
         specialise::run(&mut function, shape, width);
+        // Else an inner loop that ends a polling one would close both, and poll too.
+        loops::single_latches(&mut function);
         let mut doubtful = FxHashSet::default();
         for _ in 0..MAX_PLANS {
             let mut plan = regions::cut(function.clone(), width, &doubtful)?;

@@ -65,9 +65,16 @@ impl Region {
 impl Plan {
     /// Whether all the threads of a block that do not exit always come to the same barrier, and wait for nothing else.
     pub(super) fn can_keep_step(&self) -> bool {
+        self.stays_together()
+            && self.regions.iter().flat_map(Region::successors).all(|next| self.regions[next].follows_barrier())
+    }
+
+    /// The same, but they may also go round a polling loop together.
+    pub fn stays_together(&self) -> bool {
         let is_for_all = |region: &Region, block: Block| {
             self.departure(region, block).is_none_or(|to| match self.regions[to.region].wait {
-                Some(Wait::Barrier(crate::Barrier::Arrive) | Wait::Poll | Wait::Meeting(_)) => false,
+                Some(Wait::Barrier(crate::Barrier::Arrive) | Wait::Meeting(_)) => false,
+                Some(Wait::Poll) => true,
                 _ => matches!([0, 1].map(|arg| region.function.as_constant(to.operands[arg])), [Some(_), Some(0)]),
             })
         };
