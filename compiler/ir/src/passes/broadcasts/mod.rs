@@ -14,9 +14,14 @@ use crate::form::fast::Plan;
 use crate::{Barrier, Block, Function, Instruction, Kernel, Op, Shape, Space, Terminator, Type};
 use guess::Guesses;
 
+/// The most that barriers times instructions may be. Every value may be alive at every barrier, and a launch waits for this.
+const MAX_WORK: usize = 2_000_000;
+
 pub fn run(kernel: &mut Kernel) {
     let function = kernel.entry();
-    if kernel.is_watched || kernel.keeps_races || !function.all_instructions().any(is_barrier) {
+    let barriers = function.all_instructions().filter(|inst| is_barrier(inst)).count();
+    let work = barriers * function.all_instructions().count();
+    if kernel.is_watched || kernel.keeps_races || !(1..=MAX_WORK).contains(&work) {
         return;
     }
     let places = Survey::of(function).map_or_else(Vec::new, |survey| survey.places());
@@ -92,7 +97,7 @@ impl<'f> Survey<'f> {
         (access.space == Space::Shared).then(|| self.guesses[inst.args[0]].constant)
     }
 
-    /// Where the array may start that it broadcasts from. The second is for `sums[blockDim.x - 1]`.
+    /// Where the array may start that it broadcasts from. The second place is for `sums[blockDim.x - 1]`.
     fn broadcast(&self, inst: &Instruction) -> Option<[u32; 2]> {
         let Op::Load(access) = inst.op else { return None };
         let address = self.guesses[inst.args[0]];
