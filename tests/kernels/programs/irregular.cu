@@ -92,6 +92,29 @@ static void tickets() {
     }
 }
 
+// Each block's row starts one word later, so blocks meet at every alignment.
+template <class T> __global__ void add_rows(T *sums, T *found, int rounds) {
+    T all = 0;
+    for (int round = 0; round < rounds; round++) all += atomicAdd(sums + blockIdx.x + threadIdx.x, T(1));
+    found[blockIdx.x * THREADS + threadIdx.x] = all;
+}
+
+// Every addition to a word finds another count.
+template <class T> void rows() {
+    const int blocks = 12, rounds = 200;
+    std::vector<T> counts(blocks + THREADS), triangles = counts, totals = counts;
+    Device<T> sums(counts), found(blocks * THREADS);
+    add_rows<T><<<blocks, THREADS>>>(sums, found, rounds);
+    std::vector<T> each = found.read();
+    for (int at = 0; at < blocks * THREADS; at++) {
+        int word = at / THREADS + at % THREADS;
+        totals[word] += each[at];
+        for (int round = 0; round < rounds; round++) triangles[word] += counts[word]++;
+    }
+    SAME(sums.read(), counts);
+    SAME(totals, triangles);
+}
+
 template <class T> __global__ void divide(T *results, const T *dividends, T divisor) {
     results[threadIdx.x] = dividends[threadIdx.x] / divisor;
 }
@@ -117,6 +140,7 @@ int main() {
     moves_of_each_size<0>();
     moves_of_each_size<400>();
     tickets();
+    rows<float>(), rows<double>(), rows<unsigned>(), rows<unsigned long long>();
     quotients<int32_t>();
     quotients<uint32_t>();
     return passed();

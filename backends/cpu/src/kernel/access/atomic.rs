@@ -1,10 +1,13 @@
-//! Atomics, a warp at a time. Neighbouring lanes with one address take effect together, in one locked instruction.
+//! Atomics, a warp at a time. Neighbouring lanes take effect together, in one locked instruction, if they have one address
+//! or fill sixteen bytes of a row.
 
+use std::slice;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering};
 
 use understudy_ir::{Atomic, LANES, Op, Type, eval};
 
 use super::{Addresses, for_lanes};
+use crate::kernel::guard::{Pair, can_swap_pairs, compare_and_swap_pair};
 use crate::kernel::machine::{Machine, Outcome};
 use crate::kernel::row::{Lane, Row};
 use crate::kernel::site::Site;
@@ -109,6 +112,40 @@ impl<T: Word, O: Fn() -> Atomic> Lanes<'_, T, O> {
         for_lanes!(lane in lanes, word = self.apply_one(word, lane));
         word
     }
+
+    /// Updates a word for each lane.
+    ///
+    /// # Safety
+    /// The words must be aligned and used under the guard, and [`can_swap_pairs`] must hold.
+    #[inline(always)]
+    unsafe fn apply_to_row(&mut self, row: *mut T) {
+        let (words, mut lane) = (size_of::<Pair>() / size_of::<T>(), 0);
+        while lane < LANES {
+            let (at, first) = (row.wrapping_add(lane), lane);
+            let is_whole = at.addr().is_multiple_of(size_of::<Pair>()) && lane + words <= LANES;
+            lane += if is_whole { words } else { 1 };
+            // SAFETY: the caller's promise. A pair is aligned, and is made of that many words, for which any bits will do.
+            unsafe {
+                if !is_whole {
+                    T::update(at, |word| self.apply_one(word, first));
+                    continue;
+                }
+                let mut seen = at.cast::<Pair>().read_volatile();
+                loop {
+                    let mut new = seen;
+                    for (index, word) in
+                        slice::from_raw_parts_mut(new.as_mut_ptr().cast(), words).iter_mut().enumerate()
+                    {
+                        *word = self.apply_one(*word, first + index);
+                    }
+                    let found = compare_and_swap_pair(at.cast(), seen, new);
+                    if std::mem::replace(&mut seen, found) == found {
+                        break;
+                    }
+                }
+            }
+        }
+    }
 }
 
 /// The lanes of `mask` whose address is not that of the active lane before them.
@@ -134,6 +171,12 @@ unsafe fn update<A: Lane, T: Word>(
         let addresses = Addresses::<A>::new(machine, site, rows[0], size_of::<T>());
         let operands = [1, site.args.len() - 1].map(|row| rows[row].lanes::<T>());
         let mut lanes = Lanes { op: &op, operands, found: rows[site.args.len()].lanes_mut::<T>() };
+        if A::TYPE == Type::B64
+            && let Some(row) = addresses.row::<T>(mask)?.filter(|_| can_swap_pairs())
+        {
+            lanes.apply_to_row(row.cast());
+            return Ok(());
+        }
         let leaders = leaders(addresses.lanes, mask);
         // Only this thread runs the block, so its own memory needs no locking.
         if A::TYPE == Type::B32 {
