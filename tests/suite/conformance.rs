@@ -15,8 +15,8 @@ macro_rules! areas {
 }
 
 areas! {
-    arrays capture contexts copies devices graph_state graphs host_memory launches legacy linear_memory modules pools
-    streams surfaces textures virtual_memory
+    arrays capture contexts copies devices graph_state graphs host_memory launches legacy linear_memory memory_kinds
+    modules pools streams surfaces textures virtual_memory
 }
 
 #[test]

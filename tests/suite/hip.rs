@@ -28,9 +28,8 @@ fn the_conformance_cases_give_nvidias_answers() {
     let mut variables = hip::variables("gfx1100");
     variables.push(("LD_PRELOAD", format!("{} {}", hip::preload(), library().display())));
     let mut wrong = Vec::new();
-    for area in
-        "capture contexts copies host_memory launches linear_memory modules pools streams virtual_memory".split(' ')
-    {
+    let memory = "copies host_memory linear_memory memory_kinds pools virtual_memory";
+    for area in [memory, "capture contexts launches modules streams"].into_iter().flat_map(str::split_whitespace) {
         let transcript = conformance::transcript_with(variables.clone(), area);
         let found = conformance::mismatches_under(&["differences", "differences/hip"], area, &transcript);
         wrong.extend(found.into_iter().map(|case| format!("{area} {case}")));

@@ -7,7 +7,8 @@ use std::process::Command;
 use understudy_testkit::windows::{Binding, Mingw, built_command, path, runtime, understudy, wine};
 use understudy_testkit::{ENGINES, Nvcc, Outcome, Product, Run, TIME_LIMIT, conformance};
 
-const MEMORY: [&str; 6] = ["arrays", "copies", "host_memory", "linear_memory", "pools", "virtual_memory"];
+const MEMORY: [&str; 7] =
+    ["arrays", "copies", "host_memory", "linear_memory", "memory_kinds", "pools", "virtual_memory"];
 /// The other areas whose cases need nothing of Linux's.
 const OTHERS: [&str; 6] = ["capture", "contexts", "launches", "streams", "surfaces", "textures"];
 
@@ -45,7 +46,7 @@ pub fn runs_every_kernel(command: &mut Command) {
 }
 
 fn conforms(areas: &[&str], start: impl Fn(&Mingw, &str) -> Command) {
-    let runner = Mingw::new(conformance::sources(&[MEMORY, OTHERS].concat(), "windows"));
+    let runner = Mingw::new(conformance::sources(&[&MEMORY[..], &OTHERS].concat(), "windows"));
     let mismatches = |area: &&str| {
         let transcript = output(&start(&runner, area).run().expect_success());
         let transcript = transcript.trim_end_matches("status 0\n");

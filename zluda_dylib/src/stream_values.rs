@@ -12,7 +12,11 @@ use crate::from_cuda::slice;
 /// In each of `operations`, the member that its type names is initialised.
 unsafe fn submit(stream: &StreamRef, operations: &[CUstreamBatchMemOpParams], flags: u32) -> Result {
     // SAFETY: the caller's promise.
-    stream.submit(Operation::Values(unsafe { Values::new(stream.context(), operations, flags) }?))
+    let values = unsafe { Values::new(stream.context(), operations, flags) }?;
+    if !stream.is_capturing() {
+        values.check_for_stream()?;
+    }
+    stream.submit(Operation::Values(values))
 }
 
 /// Each row is an entry point, the type of its value, that value's member of the C union, and the operation.

@@ -223,6 +223,15 @@ CASE(layers) {
     CALL(cuMemcpy3D(&c));
     HOST_BYTES(contents(c.dstArray, 4, 1, 3), 12);
 }
+CASE(layers_of_one_row_from_taller_slices) {
+    auto c = upload(array({4, 0, 2, BYTE, 1, LAYERED}), 4, 1, 2);
+    c.srcMemoryType = CU_MEMORYTYPE_UNIFIED, c.srcHeight = 3, c.srcZ = 1;
+    for (Address from : {counting(), Address(memcpy(pinned(), counting(), 64)), counting_device()}) {
+        c.srcDevice = from;
+        CALL(cuMemcpy3D(&c));
+        HOST_BYTES(contents(c.dstArray, 4, 1, 2), 8);
+    }
+}
 CASE(plane) {
     CUDA_MEMCPY2D c = {};
     c.srcMemoryType = CU_MEMORYTYPE_DEVICE, c.srcDevice = counting_device(), c.srcPitch = 8;

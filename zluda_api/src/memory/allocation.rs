@@ -97,6 +97,16 @@ impl Kind {
         }
     }
 
+    /// Whether it is a pool's or a graph's.
+    pub fn is_stream_ordered(&self) -> bool {
+        self.pool().is_some() || matches!(self, Self::Graph(_))
+    }
+
+    /// Whether NVIDIA's driver would have mapped it into a range of addresses that was reserved before.
+    pub fn is_virtual(&self) -> bool {
+        self.is_stream_ordered() || matches!(self, Self::Mapped(_))
+    }
+
     /// Whether the memory belongs to something else, which also removes the entry.
     pub fn is_lent(&self) -> bool {
         matches!(self, Self::Global(_) | Self::Graph(_) | Self::Alias(_))
@@ -196,6 +206,10 @@ impl Memory {
     /// Checks that devices can use the `bytes` bytes at `address` in the given way.
     pub fn check_reachable(&self, address: Address, bytes: u64, access: Access) -> Result {
         self.table.read().reach(address, bytes, Claim::Device, access).map(drop)
+    }
+
+    pub fn is_stream_ordered(&self, address: Address) -> bool {
+        self.table.read().find(address).is_ok_and(|allocation| allocation.kind.is_stream_ordered())
     }
 
     /// What CUDA calls the memory at `address`. Memory that it does not know is the host's.

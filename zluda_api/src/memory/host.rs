@@ -94,6 +94,7 @@ impl Memory {
             Kind::Registered(Registration { flags, .. }) => {
                 Ok(flags & CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)
             }
+            Kind::Mapped(_) => Ok(CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
             _ => Err(Error::invalid_value("the pointer is not to pinned memory")),
         }
     }
@@ -103,7 +104,11 @@ impl Memory {
         require(flags == 0, "a device pointer is asked for without flags")?;
         let table = self.table.read();
         let found = table.find(address)?;
-        require(found.kind.residence() != Residence::Device, "the pointer is not to host memory")?;
-        Ok(found.on_device(address))
+        match (&found.kind, found.kind.residence()) {
+            // NVIDIA's driver drops the offset.
+            (Kind::Mapped(_), Residence::Device) => Ok(found.address),
+            (_, Residence::Device) => Err(Error::invalid_value("the pointer is not to host memory")),
+            _ => Ok(found.on_device(address)),
+        }
     }
 }

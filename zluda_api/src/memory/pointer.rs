@@ -57,7 +57,13 @@ impl Memory {
     /// `cuPointerSetAttribute`.
     pub fn set_attribute(&self, attribute: CUpointer_attribute, address: Address, value: u32) -> Result {
         require(attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, "the attribute cannot be set")?;
-        self.table.write().find_mut(address).map(|allocation| allocation.sync_memops = value != 0)
+        let mut table = self.table.write();
+        let allocation = table.find_mut(address)?;
+        if let Kind::Mapped(_) = allocation.kind {
+            return Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, "the attribute cannot be set on memory from cuMemMap"));
+        }
+        allocation.sync_memops = value != 0;
+        Ok(())
     }
 }
 

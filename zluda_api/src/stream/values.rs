@@ -55,6 +55,13 @@ impl Values {
         Ok(Self { context, described: operations.into(), steps })
     }
 
+    /// What NVIDIA's driver asks of a batch that a stream is to run, but not of a graph's node.
+    pub fn check_for_stream(&self) -> Result {
+        let memory = &self.context.driver().memory;
+        let is_pooled = self.steps.iter().any(|step| memory.is_stream_ordered(step.address));
+        require(!is_pooled, "a stream cannot write or wait for a word in the memory of a pool or a graph")
+    }
+
     /// Its array lives as long as any clone of this.
     pub fn describe(&self) -> CUDA_BATCH_MEM_OP_NODE_PARAMS_v2 {
         let (count, array) = (self.described.len() as u32, self.described.as_ptr().cast_mut());

@@ -6,7 +6,7 @@ use understudy_backend::{Access, Address, Extent, Pitched, Transfer};
 use super::{Claim, Plan, span};
 use crate::memory::Memory;
 use crate::memory::allocation::Residence;
-use crate::memory::array::Array;
+use crate::memory::array::{Array, Geometry};
 use crate::{Error, Live, LiveCheck, Result, require};
 
 /// `CU_DEVICE_ATTRIBUTE_MAX_PITCH`.
@@ -37,6 +37,11 @@ impl End {
         Self { place: Place::Linear { address, claim, pitch: 0, rows: 0 }, origin: [0; 3] }
     }
 
+    fn is_layered_line(&self) -> bool {
+        let Place::Array(handle) = self.place else { return false };
+        find_array(handle).is_ok_and(|array| array.shape().geometry == Geometry::LayeredLine)
+    }
+
     fn resolve(&self, memory: &Memory, extent: Extent, access: Access) -> Result<(Pitched, Residence)> {
         let [x, y, z] = self.origin;
         let fits = |start: u64, length: u64, room: u64| start.checked_add(length).is_some_and(|end| end <= room);
@@ -47,11 +52,20 @@ impl End {
         match self.place {
             Place::Linear { address, claim, pitch, rows } => {
                 require(address != 0, "a copy's pointer is null")?;
-                let pitch = or_tight(pitch, x.saturating_add(extent.width), "a row runs past the pitch")?;
-                let rows = or_tight(rows, y.saturating_add(extent.height), "a slice runs past its height")?;
+                let table = memory.table.read();
+                // In such memory NVIDIA's driver takes the origin for a plain offset, and programs count on that.
+                let is_lenient = || table.find(address).is_ok_and(|found| found.kind.is_virtual());
+                let step = |given: u64, start: u64, length: u64, reason| match given {
+                    0 => Ok(start.saturating_add(length)),
+                    _ => {
+                        require(fits(start, length, given) || (length <= given && is_lenient()), reason).map(|()| given)
+                    }
+                };
+                let pitch = step(pitch, x, extent.width, "a row runs past the pitch")?;
+                let rows = step(rows, y, extent.height, "a slice runs past its height")?;
                 require(pitch <= MAX_PITCH || (extent.height, extent.depth) == (1, 1), "the pitch is too large")?;
                 let side = corner(address, pitch, pitch.saturating_mul(rows));
-                Ok((side, memory.table.read().reach(side.address, span(side, extent), claim, access)?))
+                Ok((side, table.reach(side.address, span(side, extent), claim, access)?))
             }
             Place::Array(handle) => {
                 let array = find_array(handle)?;
@@ -63,10 +77,6 @@ impl End {
             }
         }
     }
-}
-
-fn or_tight(given: u64, needed: u64, reason: &'static str) -> Result<u64> {
-    require(given == 0 || given >= needed, reason).map(|()| given.max(needed))
 }
 
 /// In a copy, unlike elsewhere, a null array is a bad value and not a bad handle.
@@ -107,8 +117,16 @@ impl Memory {
         if extent.bytes() == 0 {
             return Ok(None);
         }
-        let (to_side, to) = to.resolve(self, extent, Access::ReadWrite)?;
-        let (from_side, from) = from.resolve(self, extent, Access::Read)?;
+        let has_lines = extent.depth > 1 && (to.is_layered_line() || from.is_layered_line());
+        let resolve = |end: &End, access| {
+            let (mut side, residence) = end.resolve(self, extent, access)?;
+            // NVIDIA's driver copies such layers to or from consecutive rows of device memory, whatever its height.
+            if has_lines && residence == Residence::Device && matches!(end.place, Place::Linear { .. }) {
+                side.slice_pitch = side.row_pitch;
+            }
+            Ok::<_, Error>((side, residence))
+        };
+        let ((to_side, to), (from_side, from)) = (resolve(to, Access::ReadWrite)?, resolve(from, Access::Read)?);
         if [to_side, from_side].iter().all(|&side| span(side, extent) == extent.bytes()) {
             extent = Extent::linear(extent.bytes());
         }
