@@ -52,13 +52,21 @@ pub(super) fn call(cx: &mut Context, name: &str, arguments: &[Value], returns: &
             invalid(format!("the function `{name}` is defined nowhere"))
         });
     };
-    if cx.function.types(arguments)[..] != **params || returns != *results {
+    // NVIDIA's assembler takes any declaration. Compilers leave out results that they ignore, and differ on widths.
+    if arguments.len() != params.len() || returns.len() > results.len() {
         return Err(invalid(format!("`{name}` is declared with the wrong parameters or results")));
     }
-    match body {
-        Body::Op(op) => Ok(cx.emit(*op, arguments, returns)),
-        Body::Built(build) => Ok(Values::from_slice(&[build(cx, arguments)?])),
-    }
+    let arguments = resized(cx, arguments, params);
+    let returned = match body {
+        Body::Op(op) => cx.emit(*op, &arguments, results),
+        Body::Built(build) => Values::from_slice(&[build(cx, &arguments)?]),
+    };
+    Ok(resized(cx, &returned, returns))
+}
+
+/// As many of the values as there are types, each at its type's width.
+fn resized(cx: &mut Context, values: &[Value], types: &[Type]) -> Values {
+    values.iter().zip(types).map(|(&value, &ty)| cx.resize(value, ty)).collect()
 }
 
 const fn global(order: Order) -> Access {
