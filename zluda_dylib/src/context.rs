@@ -85,7 +85,6 @@ impl Call {
     }
 
     pub fn cuCtxGetCurrent(self, context: Out<CUcontext>) -> Result {
-        self.driver()?.check_caller()?;
         context.put(Context::top().map_or(CUcontext::NULL, Context::handle))
     }
 
@@ -112,7 +111,7 @@ impl Call {
     }
 
     pub fn cuCtxSetFlags(self, flags: u32) -> Result {
-        self.context()?.set_flags(flags)
+        Context::find_or_top(CUcontext::NULL)?.active()?.set_flags(flags)
     }
 
     pub fn cuCtxSynchronize(self) -> Result {

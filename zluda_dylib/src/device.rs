@@ -70,7 +70,6 @@ impl Call {
     }
 
     pub fn cuDeviceGetCount(self, count: Out<i32>) -> Result {
-        self.driver()?.check_caller()?;
         count.put(self.driver()?.devices().len() as i32)
     }
 

@@ -40,6 +40,32 @@ macro_rules! needs_driver {
     ($other:ident) => { true };
 }
 
+/// Whether a host function may never make this call. Other calls are refused only if they need a context or would wait.
+const fn is_closed_to_host_functions(base: &str) -> bool {
+    const FAMILIES: &[&str] = &[
+        "cuCtx",
+        "cuDevice",
+        "cuFunc",
+        "cuGraphCreate",
+        "cuGraphDestroy",
+        "cuGraphExecDestroy",
+        "cuLaunchKernel",
+        "cuMemFree",
+        "cuModule",
+        "cuOccupancy",
+        "cuPointer",
+    ];
+    let mut index = 0;
+    while index < FAMILIES.len() {
+        let family = FAMILIES[index];
+        if matches!(base.split_at_checked(family.len()), Some((start, _)) if start.eq_ignore_ascii_case(family)) {
+            return true;
+        }
+        index += 1;
+    }
+    false
+}
+
 /// Calls the method behind a symbol. Those listed here mean the same as a sibling with the same signature.
 #[rustfmt::skip]
 macro_rules! dispatch {
@@ -98,6 +124,9 @@ macro_rules! exports {
                 let call = Call::new(DefaultStream::$stream);
                 if needs_driver!($base) {
                     call.driver()?;
+                }
+                if const { is_closed_to_host_functions(stringify!($base)) } {
+                    call.driver()?.check_caller()?;
                 }
                 // SAFETY: the program promises that its arguments are as the CUDA API demands.
                 unsafe { dispatch!(call.$plain($(FromCuda::<$ty>::from_cuda($parameter, call)?),*)) }

@@ -167,16 +167,21 @@ impl FromCuda<CUstream> for StreamRef {
     }
 }
 
-/// `from_handle!(CUevent => Event)` lets methods take a `Live<Event>`. It fails after a kernel's fault, as CUDA does.
+/// `from_handle!(CUevent => Event)` lets methods take a `Live<Event>`. As in CUDA, that fails after a kernel's fault,
+/// unless the list starts with `even after a fault:`.
 macro_rules! from_handle {
-    ($($handle:ty => $object:ty),+) => {$(
+    (even after a fault: $($handle:ty => $object:ty),+) => { $(from_handle!(@checking false, $handle => $object);)+ };
+    (@checking $checks:literal, $handle:ty => $object:ty) => {
         impl $crate::FromCuda<$handle> for zluda_api::Live<$object> {
             #[inline]
             unsafe fn from_cuda(handle: $handle, call: $crate::Call) -> zluda_api::Result<Self> {
-                call.driver()?.check_fault()?;
+                if $checks {
+                    call.driver()?.check_fault()?;
+                }
                 zluda_api::LiveCheck::find(handle)
             }
         }
-    )+};
+    };
+    ($($handle:ty => $object:ty),+) => { $(from_handle!(@checking true, $handle => $object);)+ };
 }
 pub(crate) use from_handle;

@@ -435,6 +435,22 @@ ALONE(fault_is_sticky) {
     CALL(cuCtxGetDevice(&i));
     CALL(cuCtxPopCurrent(&ctx));
 }
+ALONE(what_outlives_a_fault) {
+    auto d = device();
+    m = module(), g = graph(), x = instantiate(graph());
+    OK(launch(kernel("stop"), 0, 1));
+    CALL(cuCtxSynchronize());
+    CALL(cuPointerGetAttribute(&u, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, d));
+    CALL(cuModuleGetFunction(&f, m, "add"));
+    CALL(cuGraphAddEmptyNode(&n, g, nullptr, 0));
+    CALL(cuGraphExecDestroy(x));
+    CALL(cuGraphDestroy(g));
+    CALL(cuGraphCreate(&g, 0));
+    CALL(cuCtxSetFlags(0));
+    CALL(cuDevicePrimaryCtxRetain(&ctx, 0));
+    CALL(cuDevicePrimaryCtxReset(0));
+    CALL(cuDevicePrimaryCtxRetain(&ctx, 0));
+}
 ALONE(trap) {
     s = stream();
     CALL(launch(kernel("stop"), s, 32));

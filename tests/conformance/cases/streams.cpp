@@ -321,6 +321,49 @@ CASE(host_function_may_not_call) {
         CALL(cuCtxGetCurrent(&ctx));
     });
 }
+ALONE(host_function_may_not_use_contexts_or_devices) {
+    CUcontext primary = current(), other = new_context();
+    OK(cuCtxSetCurrent(primary));
+    in_host_function([&] {
+        CALL(cuCtxGetDevice(&i));
+        CALL(cuCtxGetFlags(&u));
+        CALL(cuCtxGetId(primary, &id));
+        CALL(cuCtxGetApiVersion(primary, &u));
+        CALL(cuCtxSetCurrent(primary));
+        CALL(cuCtxPushCurrent(primary));
+        CALL(cuCtxPopCurrent(&ctx));
+        CALL(cuCtxDestroy(other));
+        CALL(cuDeviceGet(&i, 0));
+        CALL(cuDeviceGetAttribute(&i, CU_DEVICE_ATTRIBUTE_WARP_SIZE, 0));
+        CALL(cuDevicePrimaryCtxGetState(0, &u, &i));
+        CALL(cuDevicePrimaryCtxRelease(0));
+        CALL(cuDevicePrimaryCtxReset(0));
+    });
+}
+ALONE(host_function_and_other_objects) {
+    auto d = device();
+    s = stream(), e = event(), m = module(), f = kernel("nothing"), g = graph(), x = instantiate(graph());
+    in_host_function([&] {
+        CALL(cuPointerGetAttribute(&u, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, d));
+        CALL(cuMemGetAddressRange(&p, &size, d));
+        CALL(cuMemFreeAsync(d, s));
+        CALL(cuFuncGetAttribute(&i, CU_FUNC_ATTRIBUTE_NUM_REGS, f));
+        CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor(&i, f, 32, 0));
+        CALL(launch(f, s, 1));
+        CALL(cuModuleGetFunction(&f, m, "add"));
+        CALL(cuModuleGetFunctionCount(&u, m));
+        CALL(cuModuleUnload(m));
+        CALL(cuGraphAddEmptyNode(&n, g, nullptr, 0));
+        CALL(cuGraphLaunch(x, s));
+        CALL(cuGraphUpload(x, s));
+        CALL(cuGraphExecDestroy(x));
+        CALL(cuGraphDestroy(g));
+        CALL(cuStreamGetFlags(s, &u));
+        CALL(cuEventRecord(e, s));
+        CALL(cuEventDestroy(e));
+        CALL(cuStreamDestroy(s));
+    });
+}
 CASE(callback) {
     static CUstream seen;
     s = stream();

@@ -30,12 +30,12 @@ impl Primary {
     }
 
     pub fn retain(&self) -> Result<&'static Context> {
-        self.context.driver.check()?;
         let mut retains = self.retains.lock();
-        *retains += 1;
         if !self.context.is_active() {
+            self.context.driver.check()?;
             self.context.start();
         }
+        *retains += 1;
         Ok(self.context)
     }
 

@@ -14,7 +14,8 @@ use zluda_api::{Context, Device, Error, Live, Result, require};
 use crate::from_cuda::{from_handle, slice, write_array};
 use crate::{Call, Out, sys};
 
-from_handle!(CUgraph => Graph, CUgraphNode => Node, CUgraphExec => Executable, CUuserObject => UserObject);
+from_handle!(even after a fault: CUgraph => Graph, CUgraphNode => Node, CUgraphExec => Executable);
+from_handle!(CUuserObject => UserObject);
 
 /// # Safety
 /// `nodes` has `count` elements, and so has `data` unless it is null.
