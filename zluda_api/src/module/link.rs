@@ -5,7 +5,7 @@
 
 use cuda_types::*;
 use parking_lot::Mutex;
-use understudy_ir::lower::Program;
+use understudy_ir::lower::{LoadError, Program};
 use understudy_ptx::image::{self, Source};
 
 use super::Image;
@@ -39,9 +39,11 @@ impl Linker {
                 _ => Image::Objects(image::in_file(bytes)?.concat()),
             };
             let sources = image.sources(self.driver)?;
-            // A syntax error belongs to the call that brought it.
-            Program::link(sources.clone())?;
-            self.sources.lock().extend(sources);
+            // A syntax error belongs to the call that brought it, but another input may define what this one lacks.
+            match Program::link(sources.clone()) {
+                Ok(_) | Err(LoadError::Undefined { .. }) => self.sources.lock().extend(sources),
+                Err(error) => return Err(error.into()),
+            }
             Ok(())
         })
     }

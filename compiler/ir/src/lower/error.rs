@@ -11,6 +11,9 @@ pub enum LoadError {
     Parse(ParseError),
     #[error("cannot link the PTX: line {line}: {message}")]
     Link { line: u32, message: String },
+    /// A further module could mend this.
+    #[error("cannot link the PTX: line {line}: an initialiser points to `{name}`, which is defined nowhere")]
+    Undefined { line: u32, name: String },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -232,6 +232,9 @@ fn initialize(
                 relocate(&mut global.bytes, relocation, function.pointer());
                 global.functions.push(function);
             }
+            Some(Symbol::Undefined) => {
+                return Err(LoadError::Undefined { line: variable.line, name: relocation.symbol.clone() });
+            }
             _ => {
                 let message = format!("`{}` is neither a function nor a defined global variable", relocation.symbol);
                 return Err(error(variable.line, message));
