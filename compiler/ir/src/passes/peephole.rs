@@ -3,6 +3,8 @@
 use crate::{Binary, Builder, Convert, Function, Instruction, Op, Type, Value, eval};
 use smallvec::smallvec;
 
+const UPPER_HALF: u64 = u64::MAX << 32;
+
 pub fn run(function: &mut Function) {
     function.rewrite(|builder, inst| Some(smallvec![simpler(builder, inst)?]));
 }
@@ -45,6 +47,12 @@ fn with_constant(builder: &mut Builder, op: Binary, a: Value, constant: u64) -> 
         (Mul, _) if constant.is_power_of_two() => Some(builder.shl_imm(a, constant.ilog2().into())),
         (DivU, _) if constant.is_power_of_two() => Some(builder.shr_u_imm(a, constant.ilog2().into())),
         (RemU, _) if constant.is_power_of_two() => Some(binary_with_constant(builder, And, a, constant - 1)),
+        // nvcc's test before a 64-bit division. An index's upper half is the same in a warp, but `a | b` is not affine.
+        (And, UPPER_HALF) => {
+            let args = builder.function.producer(a).filter(|inst| inst.op == Op::Binary(Or))?.args.clone();
+            let [a, b] = [args[0], args[1]].map(|arg| builder.and_imm(arg, UPPER_HALF));
+            Some(builder.or(a, b))
+        }
         (Add | Xor, _) => {
             let (inner, first) = applied(builder.function, op, a)?;
             Some(binary_with_constant(builder, op, inner, eval::binary(op, ty, first, constant)))

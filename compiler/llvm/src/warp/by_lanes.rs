@@ -172,9 +172,13 @@ impl<'r, 'c> Lanes<'r, 'c> {
             });
             Vec::new()
         };
-        let full = || match self.consecutive(&indices) {
-            Some([holds, first]) => code.either(holds, || self.copy_rows(first), all),
+        let scattered = || match self.are_alike(&indices) {
+            Some(holds) => code.either(holds, || self.broadcast(), all),
             None => all(),
+        };
+        let full = || match self.consecutive(&indices) {
+            Some([holds, first]) => code.either(holds, || self.copy_rows(first), scattered),
+            None => scattered(),
         };
         match !kind.is_alone && (code.is_compact || kind.args + kind.results <= 3) {
             true => code.either(code.compare(IntPredicate::EQ, self.mask, code.all_lanes()), full, some),
@@ -189,6 +193,26 @@ impl<'r, 'c> Lanes<'r, 'c> {
         let [holds, first] = self.parts.are_consecutive(code, indices(), kind.index, kind.bytes() as u32)?;
         let address = self.window.map_or(first, |window| code.add(window.start, first));
         Some([code.all([holds, self.is_aligned(first)]), address])
+    }
+
+    /// Whether all lanes of a load have one address, as they mostly do in `scale[i / width]`.
+    fn are_alike(&self, indices: impl Fn() -> Val<'c>) -> Option<Val<'c>> {
+        let code = self.runtime.code;
+        matches!(self.kind.op, Op::Load(access) if access.space != Space::Local).then(|| {
+            let indices = indices();
+            let first = code.splat(code.extract(indices, code.u32(0)), code.lanes);
+            code.is(code.union(code.xor(indices, first)), IntPredicate::EQ, 0)
+        })
+    }
+
+    /// Loads for lane 0, and gives all lanes what it read.
+    fn broadcast(&self) -> Vec<Val<'c>> {
+        let (runtime, code, ty) = (self.runtime, self.runtime.code, self.kind.ty);
+        self.access(code.u32(0));
+        for row in (1..=self.kind.results).map(|row| runtime.row(row)) {
+            runtime.store_row(ty, code.splat(runtime.load_lane(ty, row, code.u32(0)), code.lanes), row, None);
+        }
+        Vec::new()
     }
 
     fn copy_rows(&self, address: Val<'c>) -> Vec<Val<'c>> {
