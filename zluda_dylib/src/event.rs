@@ -49,6 +49,8 @@ impl Call {
     }
 
     pub fn cuIpcGetEventHandle(self, handle: Out<CUipcEventHandle>, event: Live<Event>) -> Result {
+        // Programs tell a refusal by the zeros that NVIDIA's driver leaves.
+        handle.write(CUipcEventHandle { reserved: [0; _] });
         handle.put(CUipcEventHandle { reserved: event.export()?.0.map(|byte| byte as c_char) })
     }
 

@@ -291,6 +291,12 @@ CASE(ipc_event) {
     CALL(cuIpcGetEventHandle(&handle, event(6)));
     CALL(cuIpcOpenEventHandle(&e, handle));
 }
+CASE(refused_exports_and_their_handles) {
+    CUipcEventHandle of_event = {{77}};
+    CUipcMemHandle of_memory = {{77}};
+    SHOW(!cuIpcGetEventHandle(&of_event, event())), SHOW(of_event.reserved[0]);
+    SHOW(!cuIpcGetMemHandle(&of_memory, pinned())), SHOW(of_memory.reserved[0]);
+}
 
 CASE(host_function_runs_once) {
     i = 0;
