@@ -107,7 +107,8 @@ static void commands(Address memory) {
     CALL(cuCtxSynchronize());
 }
 
-#define ATTRIBUTE(name) (flags = 0, CALL(cuPointerGetAttribute(&flags, CU_POINTER_ATTRIBUTE_##name, memory)), SHOW(flags))
+#define ATTRIBUTE(name)                                                                                                \
+    (flags = 0, CALL(cuPointerGetAttribute(&flags, CU_POINTER_ATTRIBUTE_##name, memory)), SHOW(flags))
 
 static void queries(Address memory) {
     CUdeviceptr base = 0;
