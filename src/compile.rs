@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use anyhow::{Context, Result, anyhow, ensure};
 use understudy_client::Compiler;
 use understudy_ir::amd::Gpu;
-use understudy_ir::{Request, Shape, Target};
+use understudy_ir::{BlockShape, Request, Target};
 use understudy_options::CpuFeatures;
 use understudy_options::message::say;
 
@@ -16,7 +16,7 @@ use crate::{counted, jit, parallel};
 #[derive(clap::Args)]
 pub struct Compile {
     /// Print the code at this stage, and leave the cache alone
-    #[arg(long, value_enum, value_name = "STAGE")]
+    #[arg(long, value_enum, value_name = "BOUNCE_BUFFER")]
     emit: Option<Stage>,
     #[command(flatten)]
     selection: Selection,
@@ -79,16 +79,18 @@ impl Compile {
     /// What the library will ask for when it launches a kernel, the best first.
     fn requests(&self, module: &Module, gpu: Option<Gpu>, index: usize) -> Result<Vec<Request>> {
         if let Some(gpu) = gpu {
-            let shapes =
-                self.selection.block.map_or(vec![Shape::Linear, Shape::Any], |block| vec![Shape::Exact(block)]);
+            let shapes = self
+                .selection
+                .block
+                .map_or(vec![BlockShape::Linear, BlockShape::Any], |block| vec![BlockShape::Exact(block)]);
             return shapes.into_iter().map(|shape| Ok(module.prepare_for(gpu, index, shape)?.request)).collect();
         }
         let kernel = module.prepare(index)?;
         // A named target need not be this machine's: the cache may be meant for another.
         let target = match self.selection.settings.options.cpu_features {
             Some(CpuFeatures::Baseline) => None,
-            None => Target::host(),
-            _ if cfg!(target_arch = "aarch64") => Target::host(),
+            None => understudy_client::host_target(),
+            _ if cfg!(target_arch = "aarch64") => understudy_client::host_target(),
             Some(CpuFeatures::Avx2) => Some(Target::Avx2),
             Some(CpuFeatures::Avx512) => Some(Target::Avx512),
         };

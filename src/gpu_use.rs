@@ -10,8 +10,8 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 use tempfile::TempPath;
+use understudy_options::launch_counter;
 use understudy_options::message::{Escaped, say};
-use understudy_options::tally;
 
 use crate::counted;
 
@@ -31,19 +31,19 @@ pub struct Tally(TempPath);
 impl Tally {
     pub fn new() -> Result<Self> {
         let file = tempfile::Builder::new().prefix("understudy-tally-").tempfile();
-        let file = file.and_then(|mut file| file.write_all(&tally::EMPTY).map(|()| file));
+        let file = file.and_then(|mut file| file.write_all(&launch_counter::EMPTY).map(|()| file));
         Ok(Self(file.context("cannot create a file to count kernels in; set TMPDIR")?.into_temp_path()))
     }
 
     /// The variable that has the driver count here, as well as for any enclosing `run`.
     pub fn variable(&self) -> Result<(&'static str, OsString)> {
-        add_to_list(tally::VARIABLE, &self.0)
+        add_to_list(launch_counter::VARIABLE, &self.0)
     }
 
     /// Prints the counts, and says whether they are good.
     pub fn judge(self) -> Result<bool> {
         let content = fs::read(&self.0).ok();
-        let (launches, refusals) = content.as_deref().and_then(tally::read).with_context(|| {
+        let (launches, refusals) = content.as_deref().and_then(launch_counter::read).with_context(|| {
             format!("cannot count kernels: the program removed or damaged {}", Escaped(self.0.display()))
         })?;
         let reasons = BTreeSet::from_iter(&refusals);

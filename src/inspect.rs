@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use understudy_ir::form::fast::Plan;
+use understudy_ir::simt::vectorised::VectorisedPlan;
 
 use crate::kernels::Selection;
 use crate::{counted, package};
@@ -33,12 +33,12 @@ pub fn run(selection: &Selection, out: &mut impl Write) -> Result<()> {
                 }
                 None => module
                     .prepare(index)
-                    .map(|kernel| Some(Plan::new(kernel.entry(), selection.shape()).err()?.to_string())),
+                    .map(|kernel| Some(VectorisedPlan::new(kernel.entry(), selection.shape()).err()?.to_string())),
             };
             *if form.is_ok() { &mut good } else { &mut bad } += 1;
             match form {
                 Ok(None) => writeln!(out, "fast     {name}")?,
-                Ok(Some(obstacle)) => writeln!(out, "general  {name}: {obstacle}")?,
+                Ok(Some(bailout)) => writeln!(out, "general  {name}: {bailout}")?,
                 Err(error) => writeln!(out, "error    {error:#}")?,
             }
         }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use understudy_ir::amd::{self, Gpu, Lowered};
 use understudy_ir::lower::Program;
-use understudy_ir::{Kernel, Shape};
+use understudy_ir::{BlockShape, Kernel};
 use understudy_options::Backend;
 use understudy_options::message::Escaped;
 use understudy_ptx::image;
@@ -51,12 +51,13 @@ impl Module {
     /// Lowers a kernel and runs the passes.
     pub fn prepare(&self, kernel: usize) -> Result<Kernel> {
         let mut kernel = self.program.lower(kernel)?;
-        understudy_ir::prepare(&mut kernel).with_context(|| format!("internal error in kernel `{}`", kernel.name))?;
+        understudy_ir::prepare(&mut kernel, &understudy_ir::PipelineOptions::new(understudy_client::host_target()))
+            .with_context(|| format!("internal error in kernel `{}`", kernel.name))?;
         Ok(kernel)
     }
 
     /// The same for an AMD GPU, with CUDA's default stack.
-    pub fn prepare_for(&self, gpu: Gpu, kernel: usize, shape: Shape) -> Result<Lowered> {
+    pub fn prepare_for(&self, gpu: Gpu, kernel: usize, shape: BlockShape) -> Result<Lowered> {
         let lowered = amd::lower(self.program.lower(kernel)?, gpu, shape, 0);
         lowered.with_context(|| format!("kernel `{}` cannot run", Escaped(&self.program.kernels()[kernel].name)))
     }
@@ -105,8 +106,8 @@ impl Selection {
     }
 
     /// The shape that stands for the selected block, or for most launches.
-    pub fn shape(&self) -> Shape {
-        self.block.map_or(Shape::Linear, Shape::Exact)
+    pub fn shape(&self) -> BlockShape {
+        self.block.map_or(BlockShape::Linear, BlockShape::Exact)
     }
 }
 

@@ -61,7 +61,7 @@ pub fn processor() -> String {
 }
 
 fn has_avx512() -> bool {
-    understudy_ir::Target::host() == Some(understudy_ir::Target::Avx512)
+    understudy_client::host_target() == Some(understudy_ir::Target::Avx512)
 }
 
 pub fn run(cases: &[&'static Case], rounds: usize) -> Vec<Times> {

@@ -15,11 +15,12 @@ mod sweeps {
 
 use std::sync::LazyLock;
 
-use understudy_ir::form::{fast, general};
-use understudy_ir::lower::Program;
-use understudy_ir::probes::Wanted;
-use understudy_ir::{Shape, prepare};
+use understudy_ir::instrument::Instrumentation;
+use understudy_ir::lower::{LowerOptions, Program};
+use understudy_ir::simt::{fallback, vectorised};
+use understudy_ir::{BlockShape, PipelineOptions, prepare};
 use understudy_ptx::image::Source;
+use understudy_sanitizer::device_va;
 use understudy_testkit::files_in;
 
 use crate::{Random, Target, words};
@@ -77,13 +78,24 @@ fn run(input: &[u8]) -> bool {
         assert!(global.initial_bytes(&addresses).len() as u64 <= global.size, "`{}` overflows", global.name);
     }
     let runs = |index| {
-        let all = Wanted { bounds: true, events: true, definedness: true, disguises: true, coverage: true };
+        let all = Instrumentation {
+            bounds: true,
+            events: true,
+            definedness: true,
+            translation: Some(device_va::WINDOW),
+            coverage: true,
+        };
         let is_checked = input.len().is_multiple_of(4);
-        let lowered = if is_checked { program.lower_with_notes(index, all) } else { program.lower(index) };
+        let lowered = if is_checked {
+            program.lower_with(index, &LowerOptions { debug_info: Some(|_| false), instrumentation: Some(all) })
+        } else {
+            program.lower(index)
+        };
         let Ok(mut kernel) = lowered.map_err(|error| error.to_string()) else { return false };
-        prepare(&mut kernel).unwrap_or_else(|error| panic!("{error}\n{text}"));
-        general::Plan::new(kernel.entry());
-        _ = fast::Plan::new(kernel.entry(), Shape::Linear);
+        prepare(&mut kernel, &PipelineOptions::new(Some(understudy_ir::Target::Avx2)))
+            .unwrap_or_else(|error| panic!("{error}\n{text}"));
+        fallback::FallbackPlan::new(kernel.entry());
+        _ = vectorised::VectorisedPlan::new(kernel.entry(), BlockShape::Linear);
         true
     };
     (0..program.kernels().len()).filter(|&index| runs(index)).count() > 0

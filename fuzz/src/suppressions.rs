@@ -1,6 +1,6 @@
 //! Files of suppressions. They mean the same however they were saved, and patterns match as a slow, plain matcher says.
 
-use understudy_checker::{Rule, Suppressions};
+use understudy_sanitizer::{Rule, Suppressions};
 
 use crate::{Target, mutate_bytes};
 

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use cuda_types::*;
 use rustc_hash::FxHashMap;
-use understudy_checker::Checker;
+use understudy_sanitizer::Sanitizer;
 
 use crate::api::{Api, Below, call, replace};
 use crate::contexts;
@@ -18,29 +18,29 @@ static BELOW: Below = Below::new();
 /// The context that each thing dies with.
 static OWNERS: PerProcess<Mutex<FxHashMap<u64, CUcontext>>> = PerProcess::new(Mutex::default);
 
-pub fn checker() -> Option<&'static Checker> {
-    crate::wanted().checker
+pub fn sanitizer() -> Option<&'static Sanitizer> {
+    crate::wanted().sanitizer
 }
 
 /// `noun` has its article.
 pub fn made(value: u64, noun: &str, context: Option<CUcontext>) {
-    if let Some(checker) = checker() {
-        checker.created(value as usize, value, noun);
+    if let Some(sanitizer) = sanitizer() {
+        sanitizer.created(value as usize, value, noun);
         lock(&OWNERS).extend(context.map(|context| (value, context)));
     }
 }
 
 pub fn given_back(value: u64) {
-    if let Some(checker) = checker() {
-        checker.destroyed(value as usize);
+    if let Some(sanitizer) = sanitizer() {
+        sanitizer.destroyed(value as usize);
         lock(&OWNERS).remove(&value);
     }
 }
 
 pub fn forget_context(context: CUcontext) {
-    if let Some(checker) = checker() {
+    if let Some(sanitizer) = sanitizer() {
         let dead: Vec<_> = lock(&OWNERS).extract_if(|_, owner| *owner == context).collect();
-        dead.into_iter().for_each(|(value, _)| checker.abandoned_handle(value as usize));
+        dead.into_iter().for_each(|(value, _)| sanitizer.abandoned_handle(value as usize));
     }
 }
 

@@ -47,7 +47,7 @@ pub struct Wanted {
     /// Each of these counts the launches.
     pub launch_counters: Vec<&'static AtomicU64>,
     /// What is told of all that could leak.
-    pub checker: Option<&'static understudy_checker::Checker>,
+    pub sanitizer: Option<&'static understudy_sanitizer::Sanitizer>,
 }
 
 impl Wanted {
@@ -70,7 +70,7 @@ fn wanted() -> &'static Wanted {
 /// Puts the wanted layers in front of the driver in `api`. A process does this once.
 pub fn install(api: &mut Api, wanted: Wanted) {
     let wanted = WANTED.get_or_init(|| wanted);
-    let keeps_ledger = wanted.times() || wanted.budget.is_some() || wanted.checker.is_some();
+    let keeps_ledger = wanted.times() || wanted.budget.is_some() || wanted.sanitizer.is_some();
     let watches = wanted.times() || wanted.cache || !wanted.launch_counters.is_empty();
     if !keeps_ledger && !watches {
         return;
@@ -85,7 +85,7 @@ pub fn install(api: &mut Api, wanted: Wanted) {
     if keeps_ledger {
         memory::install(api);
     }
-    if wanted.checker.is_some() {
+    if wanted.sanitizer.is_some() {
         leaks::install(api);
     }
     if watches {

@@ -27,7 +27,7 @@ pub const REPORT_ENDS: [&str; 2] = [
 
 /// A word that `--check` takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum Check {
     Memory,
     Init,
     Race,
@@ -38,8 +38,9 @@ pub enum Kind {
     Strict,
 }
 
-impl Kind {
-    const ALL: [Kind; 7] = [Kind::Memory, Kind::Init, Kind::Race, Kind::Sync, Kind::Leak, Kind::Host, Kind::Strict];
+impl Check {
+    const ALL: [Check; 7] =
+        [Check::Memory, Check::Init, Check::Race, Check::Sync, Check::Leak, Check::Host, Check::Strict];
 
     pub fn name(self) -> &'static str {
         ["memory", "init", "race", "sync", "leak", "host", "strict"][self as usize]
@@ -47,14 +48,14 @@ impl Kind {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Kinds(u8);
+pub struct CheckSet(u8);
 
-impl Kinds {
+impl CheckSet {
     /// What `all` stands for.
-    pub const USUAL: Kinds = Kinds((1 << Kind::Strict as u8) - 1);
+    pub const USUAL: CheckSet = CheckSet((1 << Check::Strict as u8) - 1);
 
     #[inline]
-    pub fn has(self, kind: Kind) -> bool {
+    pub fn has(self, kind: Check) -> bool {
         self.0 >> kind as u8 & 1 != 0
     }
 
@@ -63,26 +64,26 @@ impl Kinds {
     }
 
     /// Those of them that are among `kinds`.
-    pub fn among(self, kinds: &[Kind]) -> Kinds {
-        Kinds(kinds.iter().fold(0, |bits, &kind| bits | 1 << kind as u8) & self.0)
+    pub fn among(self, kinds: &[Check]) -> CheckSet {
+        CheckSet(kinds.iter().fold(0, |bits, &kind| bits | 1 << kind as u8) & self.0)
     }
 
-    fn parse(value: &OsStr) -> Result<Kinds, String> {
+    fn parse(value: &OsStr) -> Result<CheckSet, String> {
         let bits = |name: &str| match name.trim() {
-            "all" | "on" | "1" => Some(Kinds::USUAL.0),
+            "all" | "on" | "1" => Some(CheckSet::USUAL.0),
             "off" | "0" => Some(0),
-            name => Kind::ALL.iter().find(|kind| kind.name() == name).map(|&kind| 1 << kind as u8),
+            name => Check::ALL.iter().find(|kind| kind.name() == name).map(|&kind| 1 << kind as u8),
         };
-        let kinds = word(value).split(',').try_fold(0, |all, name| Some(all | bits(name)?)).map(Kinds);
+        let kinds = word(value).split(',').try_fold(0, |all, name| Some(all | bits(name)?)).map(CheckSet);
         let kinds =
-            kinds.ok_or_else(|| format!("all, off, or a list of {}", alternatives(&Kind::ALL.map(Kind::name))))?;
-        Ok(if kinds == Kinds(1 << Kind::Strict as u8) { Kinds(kinds.0 | Kinds::USUAL.0) } else { kinds })
+            kinds.ok_or_else(|| format!("all, off, or a list of {}", alternatives(&Check::ALL.map(Check::name))))?;
+        Ok(if kinds == CheckSet(1 << Check::Strict as u8) { CheckSet(kinds.0 | CheckSet::USUAL.0) } else { kinds })
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Checks {
-    pub chosen: Option<Kinds>,
+    pub chosen: Option<CheckSet>,
     pub suppressions: Option<PathBuf>,
     pub report: Option<PathBuf>,
     pub schedule: Option<u64>,
@@ -95,8 +96,8 @@ pub struct Checks {
 
 impl Checks {
     /// A report asks for checks too, since an empty one would pass for a clean bill.
-    pub fn kinds(&self) -> Kinds {
-        self.chosen.or(self.report.as_ref().map(|_| Kinds::USUAL)).unwrap_or_default()
+    pub fn kinds(&self) -> CheckSet {
+        self.chosen.or(self.report.as_ref().map(|_| CheckSet::USUAL)).unwrap_or_default()
     }
 }
 
@@ -108,7 +109,7 @@ pub(crate) const SETTINGS: &[Setting] = &[
         alone: Some("all"),
         help: "Look for bugs, and fail if there are any: all, or a list of memory, init, race, sync, leak, host and \
                strict [default: off]",
-        store: |options, value| Kinds::parse(value).map(|kinds| options.checks.chosen = Some(kinds)),
+        store: |options, value| CheckSet::parse(value).map(|kinds| options.checks.chosen = Some(kinds)),
     },
     Setting {
         flag: "suppressions",
@@ -170,13 +171,13 @@ mod tests {
     #[test]
     fn kinds_add_up_and_strict_alone_means_all_of_them() {
         let on = |text: &str| {
-            let kinds = Kinds::parse(text.as_ref())?;
-            Ok::<_, String>(Kind::ALL.into_iter().filter(|&kind| kinds.has(kind)).collect::<Vec<_>>())
+            let kinds = CheckSet::parse(text.as_ref())?;
+            Ok::<_, String>(Check::ALL.into_iter().filter(|&kind| kinds.has(kind)).collect::<Vec<_>>())
         };
-        assert_eq!(on("Race, memory").unwrap(), [Kind::Memory, Kind::Race]);
-        assert_eq!(on("leak,strict").unwrap(), [Kind::Leak, Kind::Strict]);
-        assert_eq!(on("all").unwrap(), Kind::ALL[..6]);
-        assert_eq!(on("strict").unwrap(), Kind::ALL);
+        assert_eq!(on("Race, memory").unwrap(), [Check::Memory, Check::Race]);
+        assert_eq!(on("leak,strict").unwrap(), [Check::Leak, Check::Strict]);
+        assert_eq!(on("all").unwrap(), Check::ALL[..6]);
+        assert_eq!(on("strict").unwrap(), Check::ALL);
         assert_eq!(on("off").unwrap(), []);
         assert!(on("memory,").is_err() && on("races").unwrap_err().contains("init, race"));
     }

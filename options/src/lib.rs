@@ -7,11 +7,12 @@
 
 pub mod checks;
 pub mod clients;
+pub mod launch_counter;
 pub mod layers;
 pub mod message;
 pub mod nvidia;
 mod settings;
-pub mod tally;
+pub mod sources;
 mod values;
 
 use std::ffi::OsString;

@@ -67,7 +67,7 @@ impl Doctor {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let options = &self.settings.options;
         let library = library::folder(options)?.join(library::DRIVER.name);
-        let vectors = match Target::host() {
+        let vectors = match understudy_client::host_target() {
             Some(Target::Avx512) => "AVX-512",
             Some(Target::Neon) => "NEON",
             Some(_) => "AVX2",

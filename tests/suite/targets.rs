@@ -85,7 +85,7 @@ fn no_operation_needs_a_library_under_avx512() {
         let mut row = |number: u64, ty: Type| {
             let offset = builder.mul_imm(lane, ty.bytes().into());
             let first = builder.add(base, offset);
-            builder.add_imm(first, number * u64::from(abi::ROW_BYTES))
+            builder.add_imm(first, number * u64::from(abi::LANE_VECTOR_BYTES))
         };
         let (to, from): (_, Vec<_>) =
             (row(0, result), (0..).zip(&types).map(|(number, &ty)| row(number, ty)).collect());
@@ -95,11 +95,11 @@ fn no_operation_needs_a_library_under_avx512() {
         builder.emit(Op::Store(global), &[to, value], &[]);
     }
     kernel.entry_mut()[Function::ENTRY].terminator = Terminator::Exit;
-    prepare(&mut kernel).unwrap();
+    prepare(&mut kernel, &understudy_ir::PipelineOptions::new(understudy_client::host_target())).unwrap();
 
     let cache = tempfile::tempdir().unwrap();
     let options = Options { compiler: Some(command()), cache_dir: Some(cache.path().into()), ..Options::default() };
-    let request = Request { target: Target::Avx512, shape: Some(Shape::Exact([32, 1, 1])), kernel };
+    let request = Request { target: Target::Avx512, shape: Some(BlockShape::Exact([32, 1, 1])), kernel };
     LoadedObject::load(&Compiler::new(&options).compile(&request.to_bytes(), "all").unwrap()).unwrap();
 }
 

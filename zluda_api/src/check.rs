@@ -4,8 +4,8 @@
 
 use cuda_types::*;
 use understudy_backend::Placement;
-pub(crate) use understudy_checker::checking;
-use understudy_checker::{Kind as Check, disguise};
+pub(crate) use understudy_sanitizer::checking;
+use understudy_sanitizer::{Check, device_va};
 
 use crate::handle::{Kind, Object};
 use crate::{Error, LiveCheck, Result};
@@ -35,29 +35,29 @@ pub(crate) fn created<T: Object>(object: &LiveCheck<T>) {
 /// The same, where the program knows it by another value than its handle.
 #[inline]
 pub(crate) fn created_as<T: Object>(object: &LiveCheck<T>, value: u64) {
-    if let (Some(checker), Some(noun)) = (checking(), noun(T::KIND)) {
-        checker.created(object.handle().into(), value, noun);
+    if let (Some(sanitizer), Some(noun)) = (checking(), noun(T::KIND)) {
+        sanitizer.created(object.handle().into(), value, noun);
     }
 }
 
 #[inline]
 pub(crate) fn destroyed(kind: Kind, handle: usize) {
-    if let (Some(checker), Some(_)) = (checking(), noun(kind)) {
-        checker.destroyed(handle);
+    if let (Some(sanitizer), Some(_)) = (checking(), noun(kind)) {
+        sanitizer.destroyed(handle);
     }
 }
 
 pub(crate) fn refused(kind: Kind, handle: usize) {
-    if let (Some(checker), Some(noun)) = (checking(), noun(kind)) {
-        checker.refused_handle(handle, noun);
+    if let (Some(sanitizer), Some(noun)) = (checking(), noun(kind)) {
+        sanitizer.refused_handle(handle, noun);
     }
 }
 
 /// Comes before each allocation that the program asks for.
 #[inline]
 pub(crate) fn allocation() -> Result {
-    match understudy_checker::get() {
-        Some(checker) if checker.fails_allocation() => {
+    match understudy_sanitizer::get() {
+        Some(sanitizer) if sanitizer.fails_allocation() => {
             Err(Error::new(CUDA_ERROR_OUT_OF_MEMORY, "--fail-allocation has chosen this allocation"))
         }
         _ => Ok(()),
@@ -66,14 +66,14 @@ pub(crate) fn allocation() -> Result {
 
 /// The true address of memory that the program may know by a disguise.
 pub(crate) fn reveal(address: u64) -> u64 {
-    if checking().is_some_and(|checker| checker.has(Check::Host)) { disguise::reveal(address) } else { address }
+    if checking().is_some_and(|sanitizer| sanitizer.has(Check::Host)) { device_va::to_host(address) } else { address }
 }
 
 /// The address by which the program is to know a block.
 #[inline]
 pub(crate) fn disguise(placement: Placement, address: u64) -> u64 {
     match (checking(), placement) {
-        (Some(checker), Placement::Device(_)) => checker.disguise(address),
+        (Some(sanitizer), Placement::Device(_)) => sanitizer.device_address(address),
         _ => address,
     }
 }

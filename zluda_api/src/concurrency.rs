@@ -9,7 +9,7 @@ use understudy_backend::{Address, Pattern};
 
 use crate::graph::{Executable, Graph, Operation};
 use crate::memory::copy::Completion;
-use crate::memory::fill::Memset;
+use crate::memory::fill::MemsetRequest;
 use crate::mock::{self, Mock};
 use crate::{Context, Event, LiveCheck, Result, Stream};
 
@@ -30,7 +30,7 @@ fn together(context: &'static Context, mock: &Mock, body: impl Fn(u8) -> Result 
 }
 
 fn fill(stream: &Stream, address: Address, value: u8) -> Result {
-    let memset = Memset { address, pitch: 0, pattern: Pattern::U8(value), width: 8, height: 1 };
+    let memset = MemsetRequest { address, pitch: 0, pattern: Pattern::U8(value), width: 8, height: 1 };
     stream.driver().memory.fill(stream, memset, Completion::InStream)
 }
 

@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use cuda_types::*;
 use understudy_backend::{self as backend, Backend, DeviceId};
 use understudy_options::nvidia::Variables;
+use understudy_sanitizer::Sanitizer;
 
 use crate::device::Slot;
 use crate::graph::{Captures, Conditions};
@@ -41,6 +42,7 @@ impl Driver {
         slot_of: impl Fn(u32) -> Slot,
         tally: Tally,
         variables: Variables,
+        sanitizer: Option<&'static Sanitizer>,
     ) -> Result<&'static Self> {
         let count = backend.devices().len() as u32;
         if count == 0 {
@@ -61,7 +63,9 @@ impl Driver {
         let devices =
             (0..count).map(|index| Device::new(driver, DeviceId(index), slot_of(index))).collect::<Result<_>>()?;
         driver.devices.get_or_init(|| devices);
-        understudy_checker::get().into_iter().for_each(|checker| checker.finish_at_exit(|| driver.backend.is_idle()));
+        if let Some(sanitizer) = sanitizer {
+            sanitizer.finish_at_exit(|| driver.try_synchronize());
+        }
         Ok(driver)
     }
 
@@ -118,7 +122,17 @@ impl Driver {
     /// Whether waits can be skipped, since no work is pending. Checks must see each one, however early the work ended.
     #[inline]
     pub(crate) fn is_settled(&self) -> bool {
-        self.backend.is_idle() && check::checking().is_none()
+        self.try_synchronize() && check::checking().is_none()
+    }
+
+    /// Does all that a wait for every device would do, if no work is pending. Says whether none was.
+    #[inline]
+    pub(crate) fn try_synchronize(&self) -> bool {
+        let is_idle = self.backend.is_idle();
+        if is_idle {
+            self.backend.flush_printf();
+        }
+        is_idle
     }
 
     /// Waits for all work of every context.

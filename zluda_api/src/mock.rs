@@ -24,7 +24,7 @@ pub const MEMORY_BYTES: u64 = 64 << 20;
 /// A fresh driver with two mock devices, and a context on the first that is current on this thread.
 pub fn start() -> (&'static Context, Arc<Mock>) {
     let mock = Arc::new(Mock::new());
-    let driver = Driver::new(mock.clone(), crate::device::Slot, Default::default(), Default::default()).unwrap();
+    let driver = Driver::new(mock.clone(), crate::device::Slot, Default::default(), Default::default(), None).unwrap();
     (Context::create(&driver.devices()[0], 0, Api::V3020).unwrap(), mock)
 }
 
@@ -96,7 +96,7 @@ impl Mock {
 
     /// Makes every later wait fail, as a kernel's fault does.
     pub fn fault(&self, kind: FaultKind) {
-        *self.state.fault.lock() = Some(Fault { kind, message: "the mock faulted".into() });
+        *self.state.fault.lock() = Some(Fault::new(kind, "the mock faulted"));
     }
 }
 
@@ -123,10 +123,10 @@ impl State {
         let rows = |extent: Extent| (0..extent.depth).flat_map(move |z| (0..extent.height).map(move |y| (y, z)));
         let write = |address, bytes: &[u8]| self.with(address, bytes.len() as u64, |to| to.copy_from_slice(bytes));
         match command {
-            Command::Copy(copy) => rows(copy.extent).for_each(|(y, z)| {
+            Command::Memcpy(copy) => rows(copy.extent).for_each(|(y, z)| {
                 write(copy.to.row(y, z), &self.with(copy.from.row(y, z), copy.extent.width, |row| row.to_vec()));
             }),
-            Command::Fill(fill) => {
+            Command::Memset(fill) => {
                 let pattern = match fill.pattern {
                     Pattern::U8(value) => vec![value],
                     Pattern::U16(value) => value.to_le_bytes().into(),

@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use cuda_types::*;
 use parking_lot::Mutex;
-use understudy_options::tally;
+use understudy_options::launch_counter;
 
 use crate::{Error, Result};
 
-/// One file in the format of [`understudy_options::tally`].
+/// One file in the format of [`understudy_options::launch_counter`].
 pub struct Sheet {
     /// Opened for each refusal, since a program may close descriptors that it does not know.
     pub path: PathBuf,
@@ -60,7 +60,7 @@ impl Tally {
         }
         for Sheet { path, .. } in &self.sheets {
             // The file is gone once the run that asked has ended.
-            let record = tally::refusal(&error.to_string());
+            let record = launch_counter::refusal(&error.to_string());
             let _ = File::options().append(true).open(path).and_then(|mut file| file.write_all(&record));
         }
     }

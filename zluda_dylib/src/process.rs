@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use cuda_types::*;
 use understudy_backend::Backend;
 use understudy_options::message::{Escaped, say};
-use understudy_options::{Bytes, Options, nvidia, tally};
+use understudy_options::{Bytes, Options, launch_counter, nvidia};
 use zluda_api::device::Slot;
 use zluda_api::tally::{Sheet, Tally};
 use zluda_api::{DRIVER_VERSION, Driver, Error, Result, require};
@@ -63,11 +63,11 @@ fn start() -> Result<&'static Driver> {
     let options = Options::from_env().map_err(|error| Error::invalid_value(error.to_string()).loud())?;
     let nvidia = nvidia::Variables::from_env();
     let options = Options { nvidia, ..options };
-    understudy_checker::start(&options).map_err(|why| Error::invalid_value(why).loud())?;
+    let sanitizer = understudy_sanitizer::start(&options).map_err(|why| Error::invalid_value(why).loud())?;
     let (backend, slots) = open_backend(options)?;
     sys::load_compiler_shim();
     sys::watch_process(forked, exiting);
-    Driver::new(backend, |index| slots[index as usize], open_tally(), nvidia)
+    Driver::new(backend, |index| slots[index as usize], open_tally(), nvidia, sanitizer)
 }
 
 /// Joins the count of each enclosing `run --require-gpu-use`.
@@ -80,7 +80,7 @@ pub fn open_sheets() -> Vec<Sheet> {
         let complain = |error: &_| say(format_args!("cannot count kernels in {}: {error}", Escaped(path.display())));
         Some(Sheet { launches: sys::map_counter(&path).inspect_err(complain).ok()?, path })
     };
-    let list = std::env::var_os(tally::VARIABLE).filter(|list| !list.is_empty());
+    let list = std::env::var_os(launch_counter::VARIABLE).filter(|list| !list.is_empty());
     list.iter().flat_map(std::env::split_paths).filter_map(open).collect()
 }
 

@@ -35,12 +35,12 @@ fn choose(api: &mut Api, options: Options) {
     let mut wanted = Wanted { trace: layers.trace, summary: layers.summary, ..Wanted::default() };
     if backend == Backend::Nvidia {
         let named = layers.nvidia_driver.as_deref();
-        if named.is_some_and(forward::stands_in_as) || understudy_checker::start(&options).is_err() {
+        if named.is_some_and(forward::stands_in_as) || understudy_sanitizer::start(&options).is_err() {
             return;
         }
         forward::install(api, named);
         // Our own driver does these by itself.
-        wanted.checker = understudy_checker::get().inspect(|checker| checker.finish_at_exit(|| true));
+        wanted.sanitizer = understudy_sanitizer::get().inspect(|sanitizer| sanitizer.finish_at_exit(|| true));
         wanted.budget = memory.map(|bytes| bytes.0);
         wanted.cache = layers.cache_allocations;
         wanted.launch_counters = process::open_sheets().iter().map(|sheet| sheet.launches).collect();

@@ -38,6 +38,10 @@ impl Launcher {
         })
     }
 
+    pub fn debugs_kernels(&self) -> bool {
+        self.engines.debugs_kernels
+    }
+
     pub fn load(&self, kernel: understudy_ir::Kernel) -> Arc<dyn Kernel> {
         Executable::new(kernel, &self.engines)
     }

@@ -97,7 +97,7 @@ impl CpuBackend {
     pub fn new(options: &Options) -> Result<Self> {
         let device = describe(options);
         let (threads, count) = (device.multiprocessors, u64::from(options.devices.get()));
-        if understudy_checker::get().is_some_and(|checker| checker.has(understudy_checker::Kind::Host)) {
+        if understudy_sanitizer::get().is_some_and(|sanitizer| sanitizer.has(understudy_sanitizer::Check::Host)) {
             kernel::catch_faults();
         }
         let machine = Arc::new(Machine {
@@ -133,7 +133,15 @@ impl Backend for CpuBackend {
         Ok(self.machine.launcher.load(kernel))
     }
 
+    fn debugs_kernels(&self) -> bool {
+        self.machine.launcher.debugs_kernels()
+    }
+
     fn is_idle(&self) -> bool {
-        self.machine.pool.is_idle() && self.machine.observe(true).is_ok()
+        self.machine.pool.is_idle() && self.machine.pool.check().is_ok()
+    }
+
+    fn flush_printf(&self) {
+        kernel::flush_output();
     }
 }

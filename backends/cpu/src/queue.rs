@@ -36,9 +36,9 @@ impl CpuQueue {
     unsafe fn accept(&self, command: Command, caller: Caller) -> Result<()> {
         let step = match command {
             // SAFETY: the caller vouches for the memory.
-            Command::Copy(copy) => return unsafe { self.write_box(BoxWrite::Copy(copy), caller) },
+            Command::Memcpy(copy) => return unsafe { self.write_box(BoxWrite::Copy(copy), caller) },
             // SAFETY: likewise.
-            Command::Fill(fill) => return unsafe { self.write_box(BoxWrite::Fill(fill), caller) },
+            Command::Memset(fill) => return unsafe { self.write_box(BoxWrite::Memset(fill), caller) },
             Command::Launch(launch) => {
                 let sides = launch.grid.into_iter().chain(launch.block).map(u64::from);
                 self.machine.memory.prepare_to_launch(sides.fold(1, u64::saturating_mul), &launch.params);

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use understudy_backend::{Address, Comparison, Extent, Fill, Pattern, Pitched, Transfer, Word};
+use understudy_backend::{Address, Comparison, Extent, Memcpy, Memset, Pattern, Pitched, Word};
 
 use crate::pool::{Cost, Outcome, Residency, Shape, Work};
 
@@ -17,15 +17,15 @@ const MAX_PIECE: u64 = 64 << 20;
 
 /// A command that writes a box of bytes.
 pub enum BoxWrite {
-    Copy(Transfer),
-    Fill(Fill),
+    Copy(Memcpy),
+    Memset(Memset),
 }
 
 impl BoxWrite {
     fn target(&self) -> (Pitched, Extent) {
         match self {
             Self::Copy(copy) => (copy.to, copy.extent),
-            Self::Fill(fill) => (fill.to, fill.extent),
+            Self::Memset(fill) => (fill.to, fill.extent),
         }
     }
 
@@ -82,7 +82,7 @@ impl BoxWrite {
         unsafe {
             match self {
                 Self::Copy(copy) => at(copy.to).copy_from(at(copy.from), bytes),
-                Self::Fill(fill) => match fill.pattern {
+                Self::Memset(fill) => match fill.pattern {
                     Pattern::U8(value) => at(fill.to).write_bytes(value, bytes),
                     Pattern::U16(value) => std::slice::from_raw_parts_mut(at(fill.to).cast(), bytes / 2).fill(value),
                     Pattern::U32(value) => std::slice::from_raw_parts_mut(at(fill.to).cast(), bytes / 4).fill(value),
@@ -173,7 +173,7 @@ mod tests {
             let mut target = vec![0u8; 50];
             let to = Pitched { address: target.as_mut_ptr() as u64, row_pitch: 6, slice_pitch: 24 };
             let from = Pitched { address: source.as_ptr() as u64, row_pitch: 10, slice_pitch: 30 };
-            let copy = BoxWrite::Copy(Transfer { to, from, extent, staging: None });
+            let copy = BoxWrite::Copy(Memcpy { to, from, extent, staging: None });
             // SAFETY: both boxes lie inside their vectors.
             [cut..30, 0..cut].into_iter().for_each(|part| unsafe { copy.write(part) });
             assert_eq!(target, expected, "cut at {cut}");

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use understudy_backend::{Error, Fault, FaultKind, Result};
-use understudy_options::message::Escaped;
 
 use crate::kernel::Grid;
 use crate::sys::threads;
@@ -79,8 +78,7 @@ impl Timed {
         if !self.has_expired.load(Ordering::SeqCst) {
             return Ok(outcome);
         }
-        let (name, limit) = (Escaped(self.grid.name()), watchdog.limit);
-        let message = format!("kernel `{name}` was stopped after {limit:?}, as --timeout (UNDERSTUDY_TIMEOUT) asks");
-        Err(Fault { kind: FaultKind::Timeout, message })
+        let cause = format!("was stopped after {:?}, as --timeout (UNDERSTUDY_TIMEOUT) asks", watchdog.limit);
+        Err(Fault::in_kernel(FaultKind::Timeout, self.grid.name(), cause))
     }
 }

@@ -4,7 +4,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use understudy_backend::{Address, Comparison, Error, Fill, Launch, Memory, Pattern, Result, Word};
+use understudy_backend::{Address, Comparison, Error, Launch, Memory, Memset, Pattern, Result, Word};
 use understudy_ir::lower::Program;
 use understudy_ptx::image;
 
@@ -20,7 +20,7 @@ const MOST_FILL_BLOCKS: u64 = 4096;
 enum Builtin {
     Wait,
     Write,
-    Fill,
+    Memset,
 }
 
 /// For each device.
@@ -73,7 +73,7 @@ impl Line {
             heap_bytes: 0,
             heap: Arc::default(),
             cooperative: false,
-            operation: None,
+            hooks: None,
         };
         // SAFETY: the caller's promise.
         unsafe { kernel.launch(self, &launch) }
@@ -92,7 +92,7 @@ impl Line {
         unsafe { self.run_builtin(Builtin::Write, [1, 1], address, &parts(value)) }
     }
 
-    pub unsafe fn fill_rows(&self, Fill { to, extent, pattern }: Fill) -> Result<()> {
+    pub unsafe fn fill_rows(&self, Memset { to, extent, pattern }: Memset) -> Result<()> {
         let value = match pattern {
             Pattern::U8(value) => value.into(),
             Pattern::U16(value) => value.into(),
@@ -101,6 +101,6 @@ impl Line {
         let shape = [extent.height.min(MOST_FILL_BLOCKS) as u32, FILL_THREADS];
         let rest = [value, pattern.bytes(), to.row_pitch, extent.width, extent.height];
         // SAFETY: the caller's promise.
-        (0..extent.depth).try_for_each(|z| unsafe { self.run_builtin(Builtin::Fill, shape, to.row(0, z), &rest) })
+        (0..extent.depth).try_for_each(|z| unsafe { self.run_builtin(Builtin::Memset, shape, to.row(0, z), &rest) })
     }
 }

@@ -11,7 +11,7 @@ use hip_runtime_sys::Opaque;
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 use understudy_backend::{DeviceId, Error, Kernel, Launch, Memory, Placement, Result};
-use understudy_ir::Shape;
+use understudy_ir::BlockShape;
 use understudy_ir::amd::{self, BARRIER_STATE_BYTES, Extra, Lowered};
 use understudy_options::message::Escaped;
 
@@ -40,7 +40,7 @@ pub struct HipKernel {
 impl Kernel for HipKernel {}
 
 struct Variant {
-    shape: Shape,
+    shape: BlockShape,
     stack_bytes: u32,
     code: OnceLock<Result<Code>>,
 }
@@ -94,7 +94,7 @@ impl HipKernel {
     /// A cooperative launch gets code for the largest block, whose registers leave room for the promised residents.
     fn variant(&self, launch: &Launch) -> Cow<'_, Arc<Variant>> {
         let (exact, stack_bytes) =
-            (Shape::Exact(launch.block), if self.may_need_stack { launch.stack_bytes } else { 0 });
+            (BlockShape::Exact(launch.block), if self.may_need_stack { launch.stack_bytes } else { 0 });
         let suits =
             |first: &&Arc<Variant>| !launch.cooperative && (first.shape, first.stack_bytes) == (exact, stack_bytes);
         if let Some(first) = self.first.get().filter(suits) {
@@ -102,10 +102,10 @@ impl HipKernel {
         }
         let mut variants = self.variants.lock();
         let is_welcome = || {
-            let others = variants.iter().filter(|variant| matches!(variant.shape, Shape::Exact(_)));
+            let others = variants.iter().filter(|variant| matches!(variant.shape, BlockShape::Exact(_)));
             variants.iter().any(|variant| variant.shape == exact) || others.count() < EXACT_SHAPES
         };
-        let shape = if !launch.cooperative && is_welcome() { exact } else { Shape::loose(launch.block) };
+        let shape = if !launch.cooperative && is_welcome() { exact } else { BlockShape::loose(launch.block) };
         let known = variants.iter().find(|variant| (variant.shape, variant.stack_bytes) == (shape, stack_bytes));
         Cow::Owned(known.cloned().unwrap_or_else(|| {
             let variant = Arc::new(Variant { shape, stack_bytes, code: OnceLock::new() });
@@ -123,7 +123,7 @@ impl HipKernel {
         let best = lower(variant.shape).map_err(|why| self.cannot_run(why))?;
         let (object, lowered) = match cached(&best) {
             Some(object) => (object, best),
-            None => match lower(Shape::loose(block)).ok().and_then(|loose| Some((cached(&loose)?, loose))) {
+            None => match lower(BlockShape::loose(block)).ok().and_then(|loose| Some((cached(&loose)?, loose))) {
                 Some(found) => found,
                 None => {
                     let object = compiler.compile(&best.request.to_bytes(), &self.lowered.name);

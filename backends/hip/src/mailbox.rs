@@ -6,11 +6,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use understudy_backend::{Address, Fault, FaultKind, Memory, Placement, Result};
+use understudy_backend::{Address, Fault, FaultKind, FaultLocation, Memory, Placement, Result};
 use understudy_ir::Trap;
 use understudy_ir::amd::mailbox::*;
 use understudy_options::Bytes;
-use understudy_options::message::{Escaped, say_once};
+use understudy_options::message::say_once;
 use understudy_printf::{Assertion, MAX_TEXT, Source, flush_output, format, hold_output};
 
 use crate::Machine;
@@ -70,7 +70,7 @@ impl Reports {
         self.fault.get().map_or(Ok(()), |fault| Err(fault.clone().into()))
     }
 
-    /// Notes a fault if there has been one. Nobody will wait for any stream after that, so all mailboxes are read.
+    /// Records a fault if there has been one. Nobody will wait for any stream after that, so all mailboxes are read.
     #[inline]
     pub fn look_for_fault(&self) {
         if let Some(&Ok(alarm)) = self.alarm.get()
@@ -85,9 +85,13 @@ impl Reports {
         let fault = alarm.word(FAULT);
         let trap = Trap::ALL.iter().copied().find(|&trap| cause(Some(trap)) == fault % 256);
         let (kind, what) = trap.map_or((FaultKind::Assert, "failed an assertion"), FaultKind::of_trap);
-        let name = Escaped(self.names.lock().get(fault as usize >> 8).cloned().unwrap_or_default());
+        let name = self.names.lock().get(fault as usize >> 8).cloned().unwrap_or_default();
         let [a, b, c, x, y, z] = std::array::from_fn(|at| alarm.word(FAULT_PLACE + 4 * at as u64));
-        Fault { kind, message: format!("kernel `{name}` {what}\n  --> block ({a}, {b}, {c}), thread ({x}, {y}, {z})") }
+        Fault::in_kernel(kind, &name, what).at(FaultLocation {
+            block: [a, b, c],
+            thread: Some([x, y, z]),
+            ptx_line: None,
+        })
     }
 }
 

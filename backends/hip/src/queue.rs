@@ -92,8 +92,8 @@ impl Queue for HipQueue {
         // SAFETY: the caller vouches for the memory.
         line.give(|| unsafe {
             match command {
-                Command::Copy(transfer) => line.copy(transfer),
-                Command::Fill(fill) => line.fill(fill),
+                Command::Memcpy(transfer) => line.copy(transfer),
+                Command::Memset(fill) => line.fill(fill),
                 Command::Launch(launch) => HipKernel::of(&*launch.kernel).launch(line, &launch),
                 Command::Wait(event) => {
                     call!(line.machine.runtime, hipStreamWaitEvent(line.stream, HipEvent::of(&*event).mark.handle, 0))

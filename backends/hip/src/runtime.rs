@@ -115,7 +115,7 @@ impl Runtime {
     #[allow(non_upper_case_globals)]
     fn error(&self, function: &'static str, code: hipError_t) -> Error {
         let message = format!("{function} failed with {}", self.hip.error_name(code));
-        let fault = |kind, message| Error::Fault(Fault { kind, message });
+        let fault = |kind, message| Error::from(Fault::new(kind, message));
         match code {
             hipErrorOutOfMemory => Error::OutOfMemory,
             hipErrorNotSupported => Error::Unsupported(function),

@@ -2,7 +2,7 @@
 
 use hip_runtime_sys::*;
 use parking_lot::Mutex;
-use understudy_backend::{Address, Extent, Fill, Memory, Pattern, Pitched, Placement, Result, Transfer};
+use understudy_backend::{Address, Extent, Memcpy, Memory, Memset, Pattern, Pitched, Placement, Result};
 
 use crate::Machine;
 use crate::queue::Line;
@@ -10,7 +10,7 @@ use crate::runtime::call;
 
 const SMALLEST_BUFFER: u64 = 4096;
 /// Cutting a long fill into rows of this size shares it among blocks.
-const ROW_BYTES: u64 = 16 << 10;
+const LANE_VECTOR_BYTES: u64 = 16 << 10;
 
 /// Pinned buffers, with their sizes, for the snapshots of pageable memory that the driver takes. From pageable memory
 /// HIP copies only after waiting for the stream. They are never freed, which would wait for all streams.
@@ -50,8 +50,8 @@ fn is_dense(side: Pitched, extent: Extent) -> bool {
 impl Line {
     /// # Safety
     /// As for [`Queue::submit`](understudy_backend::Queue::submit).
-    pub unsafe fn copy(&self, transfer: Transfer) -> Result<()> {
-        let Transfer { to, from, extent, staging } = transfer;
+    pub unsafe fn copy(&self, transfer: Memcpy) -> Result<()> {
+        let Memcpy { to, from, extent, staging } = transfer;
         // SAFETY: the caller's promise, and the line holds the buffer until the copy is over.
         unsafe {
             let Some(snapshot) = staging else { return self.copy_box(to, from, extent) };
@@ -98,7 +98,7 @@ impl Line {
 
     /// # Safety
     /// As for [`Queue::submit`](understudy_backend::Queue::submit).
-    pub unsafe fn fill(&self, fill: Fill) -> Result<()> {
+    pub unsafe fn fill(&self, fill: Memset) -> Result<()> {
         let (runtime, stream, to) = (self.machine.runtime, self.stream, fill.to.address);
         let count = (fill.extent.bytes() / fill.pattern.bytes()) as usize;
         // SAFETY: the caller's promise.
@@ -113,12 +113,12 @@ impl Line {
                 return runtime.check("hipMemsetAsync", code);
             }
             // HIP refuses a range that runs from one mapping of virtual memory into the next.
-            let (rows, rest) = (fill.extent.bytes() / ROW_BYTES, fill.extent.bytes() % ROW_BYTES);
-            let parts = [(to, ROW_BYTES, rows), (to + rows * ROW_BYTES, rest, 1)];
+            let (rows, rest) = (fill.extent.bytes() / LANE_VECTOR_BYTES, fill.extent.bytes() % LANE_VECTOR_BYTES);
+            let parts = [(to, LANE_VECTOR_BYTES, rows), (to + rows * LANE_VECTOR_BYTES, rest, 1)];
             parts.into_iter().filter(|&(_, width, height)| width * height > 0).try_for_each(
                 |(address, width, height)| {
-                    let to = Pitched { address, row_pitch: ROW_BYTES, slice_pitch: 0 };
-                    self.fill_rows(Fill { to, extent: Extent { width, height, depth: 1 }, ..fill })
+                    let to = Pitched { address, row_pitch: LANE_VECTOR_BYTES, slice_pitch: 0 };
+                    self.fill_rows(Memset { to, extent: Extent { width, height, depth: 1 }, ..fill })
                 },
             )
         }

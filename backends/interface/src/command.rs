@@ -7,8 +7,8 @@ use crate::{Address, Event, Kernel};
 
 #[derive(Clone)]
 pub enum Command {
-    Copy(Transfer),
-    Fill(Fill),
+    Memcpy(Memcpy),
+    Memset(Memset),
     Launch(Launch),
     /// Holds the queue until the event, which may be another device's, has happened.
     Wait(Arc<dyn Event>),
@@ -69,7 +69,7 @@ impl Pitched {
 
 /// A copy between any two kinds of memory, the host's included.
 #[derive(Clone, Debug)]
-pub struct Transfer {
+pub struct Memcpy {
     pub to: Pitched,
     pub from: Pitched,
     pub extent: Extent,
@@ -78,7 +78,7 @@ pub struct Transfer {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Fill {
+pub struct Memset {
     /// Every row is aligned to the pattern, and a whole number of patterns wide.
     pub to: Pitched,
     pub extent: Extent,
@@ -120,7 +120,7 @@ pub struct Launch {
     /// All blocks must be resident together. The driver has checked that they fit.
     pub cooperative: bool,
     /// What `--check` knows of this launch, if it is on.
-    pub operation: Option<Arc<dyn Any + Send + Sync>>,
+    pub hooks: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 /// Where a back end keeps a context's heap for kernels, so that the heap ends with the context.

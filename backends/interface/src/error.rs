@@ -1,6 +1,9 @@
 //! How a back end fails. The driver turns these into CUDA's codes and tells the user.
 
+use std::fmt::{self, Display, Formatter};
+
 use understudy_ir::Trap;
+use understudy_options::message::Escaped;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -31,16 +34,72 @@ pub enum Error {
     System(String),
     /// Work that was submitted earlier failed. Pending work is dropped, and every wait gives this from then on.
     #[error(transparent)]
-    Fault(#[from] Fault),
+    Fault(Box<Fault>),
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(Box::new(fault))
+    }
 }
 
 /// Why a launch ended early.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
 pub struct Fault {
     pub kind: FaultKind,
-    /// Names the kernel and the cause.
-    pub message: String,
+    /// The kernel's name in the PTX, if the fault is known to be one kernel's.
+    pub kernel: Option<String>,
+    /// What happened. If there is a kernel, these are the words that follow its name, such as "executed a trap".
+    pub cause: String,
+    pub location: Option<FaultLocation>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FaultLocation {
+    pub block: [u32; 3],
+    pub thread: Option<[u32; 3]>,
+    pub ptx_line: Option<u32>,
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, cause: impl Display) -> Self {
+        Self { kind, kernel: None, cause: cause.to_string(), location: None }
+    }
+
+    pub fn in_kernel(kind: FaultKind, kernel: &str, cause: impl Display) -> Self {
+        Self { kernel: Some(kernel.to_owned()), ..Self::new(kind, cause) }
+    }
+
+    pub fn at(self, location: FaultLocation) -> Self {
+        Self { location: Some(location), ..self }
+    }
+}
+
+impl Display for Fault {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        if let Some(kernel) = &self.kernel {
+            write!(out, "kernel `{}` ", Escaped(kernel))?;
+        }
+        out.write_str(&self.cause)?;
+        match &self.location {
+            Some(location) => write!(out, "\n  --> {location}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Display for FaultLocation {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        let [x, y, z] = self.block;
+        write!(out, "block ({x}, {y}, {z})")?;
+        if let Some([x, y, z]) = self.thread {
+            write!(out, ", thread ({x}, {y}, {z})")?;
+        }
+        match self.ptx_line {
+            Some(line) => write!(out, ", PTX line {line}"),
+            None => Ok(()),
+        }
+    }
 }
 
 /// One for each of CUDA's sticky errors.

@@ -15,9 +15,9 @@ use std::sync::Arc;
 
 pub use capabilities::{Capabilities, Features, Multiprocessor};
 pub use command::{
-    Command, Comparison, Extent, Fill, HeapSlot, HostFunction, Launch, Pattern, Pitched, Transfer, Word,
+    Command, Comparison, Extent, HeapSlot, HostFunction, Launch, Memcpy, Memset, Pattern, Pitched, Word,
 };
-pub use error::{Error, Fault, FaultKind, Result};
+pub use error::{Error, Fault, FaultKind, FaultLocation, Result};
 pub use memory::{Access, IpcHandle, Memory, Physical, Placement, SharedHandle, Sharing, VirtualMemory};
 pub use queue::{Event, Queue, Timing};
 
@@ -49,9 +49,19 @@ pub trait Backend: Send + Sync {
     /// Takes a kernel as lowering left it. This may be cheap and leave the compiling to the first launch.
     fn load_kernel(&self, device: DeviceId, kernel: understudy_ir::Kernel) -> Result<Arc<dyn Kernel>>;
 
+    /// Whether it shows kernels to a debugger, and so wants them lowered with their source lines.
+    fn debugs_kernels(&self) -> bool {
+        false
+    }
+
     /// True only if no queue has unfinished work and nothing has faulted. It costs about one load, so that callers can
     /// skip visiting their queues; a back end that cannot tell so cheaply says false.
     fn is_idle(&self) -> bool;
+
+    /// Writes out what finished kernels have printed. Waiting for a queue or an event does so too; this is for a
+    /// caller that skips its wait because the back end [is idle](Backend::is_idle). A back end that is idle
+    /// only after such a wait has nothing left to write.
+    fn flush_printf(&self) {}
 }
 
 /// A kernel that one device can launch.

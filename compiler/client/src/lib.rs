@@ -5,6 +5,7 @@
 
 mod cache;
 mod executable;
+mod host;
 mod process;
 mod protocol;
 mod sys;
@@ -16,6 +17,7 @@ use understudy_options::Options;
 use understudy_options::message::{Escaped, say_once};
 
 pub use cache::{Cache, Entry};
+pub use host::host_target;
 pub use protocol::serve;
 
 use cache::Key;

@@ -7,7 +7,7 @@ use cranelift_entity::SecondaryMap;
 pub struct Builder<'f> {
     pub function: &'f mut Function,
     /// Where instructions go.
-    pub block: Block,
+    pub block: BasicBlock,
     /// The PTX line that new instructions are marked with.
     pub line: u32,
 }
@@ -26,7 +26,7 @@ macro_rules! binary_methods {
 }
 
 impl<'f> Builder<'f> {
-    pub fn new(function: &'f mut Function, block: Block) -> Builder<'f> {
+    pub fn new(function: &'f mut Function, block: BasicBlock) -> Builder<'f> {
         Builder { function, block, line: 0 }
     }
 
@@ -196,7 +196,7 @@ impl<'f> Builder<'f> {
         self.emit(Op::Set(variable), &[value], &[]);
     }
 
-    pub fn new_block(&mut self) -> Block {
+    pub fn new_block(&mut self) -> BasicBlock {
         self.function.new_block()
     }
 
@@ -214,7 +214,7 @@ impl<'f> Builder<'f> {
     }
 
     /// Ends the current block with a jump to the case whose key equals `key`, as a tree of branches.
-    pub fn switch(&mut self, key: Value, cases: &[(u64, Block)], default: Block) {
+    pub fn switch(&mut self, key: Value, cases: &[(u64, BasicBlock)], default: BasicBlock) {
         let mut cases = cases.to_vec();
         cases.sort_unstable();
         let mut work = vec![(self.block, cases.as_slice())];

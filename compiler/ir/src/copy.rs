@@ -1,12 +1,12 @@
 //! Copies blocks from one function into another.
 
-use crate::{Block, Function, Op, Value, Values, Variable};
+use crate::{BasicBlock, Function, Op, Value, Values, Variable};
 use rustc_hash::FxHashMap;
 
 /// Remembers what each copied thing became.
 pub struct Copier<'a> {
     from: &'a Function,
-    pub blocks: FxHashMap<Block, Block>,
+    pub blocks: FxHashMap<BasicBlock, BasicBlock>,
     values: FxHashMap<Value, Value>,
     variables: FxHashMap<Variable, Variable>,
 }
@@ -17,7 +17,7 @@ impl<'a> Copier<'a> {
     }
 
     /// Copies `order`, in which definitions come before their uses, and gives the copy of its first block.
-    pub fn copy(&mut self, order: &[Block], to: &mut Function) -> Block {
+    pub fn copy(&mut self, order: &[BasicBlock], to: &mut Function) -> BasicBlock {
         for &block in order {
             let copy = *self.blocks.entry(block).or_insert_with(|| to.new_block());
             for &param in &self.from[block].params {
@@ -60,7 +60,7 @@ impl<'a> Copier<'a> {
 
 impl Function {
     /// A copy with no dead entries, whose blocks are numbered as in `order`.
-    pub(crate) fn compacted(&self, order: &[Block]) -> Function {
+    pub(crate) fn compacted(&self, order: &[BasicBlock]) -> Function {
         let mut compact = Function::new(&self.name, &[], &self.returns);
         (compact.frame_bytes, compact.frame_align) = (self.frame_bytes, self.frame_align);
         let mut copier = Copier::new(self);

@@ -23,7 +23,7 @@ entities! {
     /// An SSA value.
     Value "v";
     /// A basic block.
-    Block "block";
+    BasicBlock "block";
     /// An instruction.
     Inst "inst";
     /// A register that may be set many times. A pass turns variables into SSA values.
@@ -38,7 +38,7 @@ pub enum Definition {
     /// The bits, zero-extended.
     Constant(u64),
     Result(Inst),
-    Parameter(Block),
+    Parameter(BasicBlock),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,12 +56,12 @@ pub struct Instruction {
 /// A jump's target, with the values of that block's parameters.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Edge {
-    pub block: Block,
+    pub block: BasicBlock,
     pub args: Values,
 }
 
-impl From<Block> for Edge {
-    fn from(block: Block) -> Edge {
+impl From<BasicBlock> for Edge {
+    fn from(block: BasicBlock) -> Edge {
         Edge { block, args: Values::new() }
     }
 }
@@ -124,7 +124,7 @@ impl Terminator {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct BlockData {
+pub struct BasicBlockData {
     pub params: Vec<Value>,
     pub insts: Vec<Inst>,
     pub terminator: Terminator,
@@ -138,7 +138,7 @@ pub struct Function {
     pub frame_bytes: u32,
     /// The alignment that they need: a power of two.
     pub frame_align: u32,
-    pub blocks: PrimaryMap<Block, BlockData>,
+    pub blocks: PrimaryMap<BasicBlock, BasicBlockData>,
     pub variables: PrimaryMap<Variable, Type>,
     insts: PrimaryMap<Inst, Instruction>,
     values: PrimaryMap<Value, (Type, Definition)>,
@@ -148,7 +148,7 @@ pub struct Function {
 
 impl Function {
     /// Its parameters are the function's. No edge leads to it.
-    pub const ENTRY: Block = Block(0);
+    pub const ENTRY: BasicBlock = BasicBlock(0);
 
     pub fn new(name: &str, params: &[Type], returns: &[Type]) -> Function {
         let mut function = Function {
@@ -173,11 +173,11 @@ impl Function {
         &self[Function::ENTRY].params
     }
 
-    pub fn new_block(&mut self) -> Block {
-        self.blocks.push(BlockData::default())
+    pub fn new_block(&mut self) -> BasicBlock {
+        self.blocks.push(BasicBlockData::default())
     }
 
-    pub fn add_param(&mut self, block: Block, ty: Type) -> Value {
+    pub fn add_param(&mut self, block: BasicBlock, ty: Type) -> Value {
         let value = self.values.push((ty, Definition::Parameter(block)));
         self[block].params.push(value);
         value
@@ -228,23 +228,23 @@ impl Function {
         self.values.keys()
     }
 
-    pub fn instructions(&self, block: Block) -> impl DoubleEndedIterator<Item = &Instruction> {
+    pub fn instructions(&self, block: BasicBlock) -> impl DoubleEndedIterator<Item = &Instruction> {
         self[block].insts.iter().map(|&inst| &self[inst])
     }
 
-    pub fn successors(&self, block: Block) -> impl DoubleEndedIterator<Item = Block> {
+    pub fn successors(&self, block: BasicBlock) -> impl DoubleEndedIterator<Item = BasicBlock> {
         self[block].terminator.edges().iter().map(|edge| edge.block)
     }
 
     /// The reachable blocks in reverse postorder: a definition comes before its uses, and among unordered blocks the
     /// one made first tends to come first.
-    pub fn order(&self) -> Vec<Block> {
+    pub fn order(&self) -> Vec<BasicBlock> {
         self.order_from(Function::ENTRY)
     }
 
     /// The blocks that `start` reaches, in reverse postorder.
-    pub fn order_from(&self, start: Block) -> Vec<Block> {
-        let mut seen: SecondaryMap<Block, bool> = SecondaryMap::new();
+    pub fn order_from(&self, start: BasicBlock) -> Vec<BasicBlock> {
+        let mut seen: SecondaryMap<BasicBlock, bool> = SecondaryMap::new();
         let mut order = Vec::new();
         let mut stack = vec![start];
         seen[start] = true;
@@ -267,12 +267,12 @@ impl Function {
     }
 
     /// Every value that `block` reads, once for each time.
-    pub fn uses(&self, block: Block) -> impl Iterator<Item = Value> {
+    pub fn uses(&self, block: BasicBlock) -> impl Iterator<Item = Value> {
         self.instructions(block).flat_map(|inst| &inst.args).copied().chain(self[block].terminator.uses())
     }
 
     /// Every value that `block` defines.
-    pub fn definitions(&self, block: Block) -> impl Iterator<Item = Value> {
+    pub fn definitions(&self, block: BasicBlock) -> impl Iterator<Item = Value> {
         self[block].params.iter().chain(self.instructions(block).flat_map(|inst| &inst.results)).copied()
     }
 
@@ -284,7 +284,7 @@ impl Function {
     }
 
     /// Replaces every value that `block` reads.
-    pub fn map_uses(&mut self, block: Block, mut map: impl FnMut(Value) -> Value) {
+    pub fn map_uses(&mut self, block: BasicBlock, mut map: impl FnMut(Value) -> Value) {
         let data = &mut self.blocks[block];
         for &inst in &data.insts {
             self.insts[inst].args.iter_mut().for_each(|value| *value = map(*value));
@@ -293,7 +293,7 @@ impl Function {
     }
 
     /// Puts an empty block on the edge, and gives it.
-    pub fn split_edge(&mut self, block: Block, edge: usize) -> Block {
+    pub fn split_edge(&mut self, block: BasicBlock, edge: usize) -> BasicBlock {
         let middle = self.new_block();
         let old = std::mem::replace(&mut self[block].terminator.edges_mut()[edge], middle.into());
         self[middle].terminator = Terminator::Jump(old);
@@ -301,12 +301,12 @@ impl Function {
     }
 
     /// Ends a block after each instruction that `wanted` picks. Gives those blocks, each with its successor.
-    pub fn split_after(&mut self, wanted: impl Fn(Op) -> bool) -> Vec<(Block, Block)> {
+    pub fn split_after(&mut self, wanted: impl Fn(Op) -> bool) -> Vec<(BasicBlock, BasicBlock)> {
         let mut splits = Vec::new();
         for block in self.order() {
             let places: Vec<usize> =
                 (1..).zip(self.instructions(block)).filter(|(_, i)| wanted(i.op)).map(|p| p.0).collect();
-            let mut rests: Vec<Block> = places.iter().rev().map(|&at| self.split_block(block, at)).collect();
+            let mut rests: Vec<BasicBlock> = places.iter().rev().map(|&at| self.split_block(block, at)).collect();
             rests.push(block);
             splits.extend(rests.windows(2).rev().map(|pair| (pair[1], pair[0])));
         }
@@ -314,10 +314,10 @@ impl Function {
     }
 
     /// Moves the instructions from position `at` on, and the terminator, to a new block.
-    pub fn split_block(&mut self, block: Block, at: usize) -> Block {
+    pub fn split_block(&mut self, block: BasicBlock, at: usize) -> BasicBlock {
         let insts = self[block].insts.split_off(at);
         let terminator = std::mem::take(&mut self[block].terminator);
-        let rest = self.blocks.push(BlockData { params: Vec::new(), insts, terminator });
+        let rest = self.blocks.push(BasicBlockData { params: Vec::new(), insts, terminator });
         self[block].terminator = Terminator::Jump(rest.into());
         rest
     }
@@ -341,6 +341,6 @@ macro_rules! index_by {
 }
 
 index_by! {
-    Block => blocks: BlockData;
+    BasicBlock => blocks: BasicBlockData;
     Inst => insts: Instruction;
 }

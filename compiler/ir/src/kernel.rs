@@ -1,7 +1,8 @@
 //! A kernel with everything that it calls.
 
 use crate::Function;
-use crate::probes::{Notes, SourceLine};
+use crate::debug_info::{DebugInfo, LineTable};
+use crate::instrument::Metadata;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use serde::{Deserialize, Serialize};
 
@@ -25,50 +26,27 @@ pub struct Kernel {
     pub parameter_bytes: u32,
     /// The size of the static shared memory, padded so that the dynamic part starts here.
     pub shared_bytes: u32,
-    /// Whether recursion or `alloca` needs a stack beyond the entry's frame. Set by `prepare`.
-    pub needs_stack: bool,
-    /// Whether it must run with the CPU treating subnormal operands and results as zero. Set by `prepare`.
-    pub flushes: bool,
-    /// Whether its probes must see every wait, which only the scheduler can show them. Set by `prepare`.
-    pub is_watched: bool,
-    /// Asks `prepare` to hide no race, not even one that a GPU forgives.
+    /// Set by the passes.
+    pub requirements: Requirements,
+    /// Its source lines, if it was lowered with them. They change no code, so a compile request leaves them out.
     #[serde(skip)]
-    pub keeps_races: bool,
-    /// What its probes mean, if it was lowered to have any. The compiler does not need to know.
+    pub debug_info: Option<Box<DebugInfo>>,
+    /// What its instrumentation points mean, if it was lowered to have any. The compiler does not need to know.
     #[serde(skip)]
-    pub notes: Option<Box<Notes>>,
-    /// Asks the compiler for a line table.
-    pub lines: Option<Lines>,
+    pub metadata: Option<Box<Metadata>>,
+    /// Asks the compiler for DWARF.
+    pub line_table: Option<LineTable>,
 }
 
-/// The source of a prepared kernel, for a debugger.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Lines {
-    /// What the debugger calls the kernel.
-    pub name: String,
-    pub sources: Vec<SourceLine>,
-    /// For each instruction in the order of the flow, its place among the sources from 1, or else 0.
-    places: Vec<u32>,
-}
-
-impl Lines {
-    pub fn new(name: String, function: &Function, notes: &Notes) -> Lines {
-        let (mut sources, mut numbers) = (Vec::new(), std::collections::BTreeMap::new());
-        let mut place = |source| {
-            *numbers.entry(source).or_insert_with(|| {
-                sources.push(SourceLine::clone(source));
-                sources.len() as u32
-            })
-        };
-        let places = function.all_instructions().map(|inst| notes.own_sources(inst.line).first().map_or(0, &mut place));
-        Lines { name, places: places.collect(), sources }
-    }
-
-    /// Makes each instruction's line its place among the sources.
-    pub(crate) fn mark(&self, function: &mut Function) {
-        let insts: Vec<_> = function.order().into_iter().flat_map(|block| function[block].insts.clone()).collect();
-        insts.into_iter().zip(&self.places).for_each(|(inst, &place)| function[inst].line = place);
-    }
+/// What a prepared kernel needs of whoever runs it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Requirements {
+    /// A stack beyond the entry's frame, for recursion or `alloca`.
+    pub stack: bool,
+    /// The CPU's mode in which subnormal operands and results count as zero.
+    pub flush_to_zero: bool,
+    /// The lane scheduler, because its instrumentation must see every suspend point.
+    pub scheduler: bool,
 }
 
 impl Kernel {
@@ -83,18 +61,16 @@ impl Kernel {
             functions,
             parameter_bytes: 0,
             shared_bytes: 0,
-            needs_stack: false,
-            flushes: false,
-            is_watched: false,
-            keeps_races: false,
-            notes: None,
-            lines: None,
+            requirements: Requirements::default(),
+            debug_info: None,
+            metadata: None,
+            line_table: None,
         }
     }
 
     /// The local memory of each thread of a prepared kernel, if the program asked for a stack of `stack_bytes`.
     pub fn local_bytes(&self, stack_bytes: u32) -> Option<u32> {
-        let stack = if self.needs_stack { stack_bytes.max(1024).saturating_mul(STACK_FACTOR) } else { 0 };
+        let stack = if self.requirements.stack { stack_bytes.max(1024).saturating_mul(STACK_FACTOR) } else { 0 };
         self.entry().frame_bytes.checked_add(stack)?.checked_next_multiple_of(self.entry().frame_align.max(16))
     }
 

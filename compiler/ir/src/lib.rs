@@ -9,19 +9,20 @@ pub mod amd;
 pub mod analysis;
 mod builder;
 mod copy;
+pub mod debug_info;
 pub mod eval;
 pub mod expand;
-pub mod form;
 mod function;
+pub mod instrument;
+mod intrinsic;
 mod kernel;
 pub mod lower;
 pub mod matrix;
 mod op;
 pub mod passes;
 mod print;
-pub mod probes;
 mod request;
-mod routine;
+pub mod simt;
 #[cfg(test)]
 mod tests;
 pub mod texture;
@@ -29,14 +30,14 @@ mod verify;
 
 pub use builder::Builder;
 pub use function::{
-    Block, BlockData, Definition, Edge, Function, Inst, Instruction, Terminator, Value, Values, Variable,
+    BasicBlock, BasicBlockData, Definition, Edge, Function, Inst, Instruction, Terminator, Value, Values, Variable,
 };
-pub use kernel::{FunctionId, Kernel, Lines};
+pub use intrinsic::Intrinsic;
+pub use kernel::{FunctionId, Kernel, Requirements};
 pub use op::*;
-pub use passes::prepare;
-pub use request::{Request, Shape, Target};
-pub use routine::Routine;
-pub use verify::{Malformed, verify};
+pub use passes::{PipelineOptions, prepare};
+pub use request::{BlockShape, Request, Target};
+pub use verify::{VerifierError, verify};
 
 /// The number of threads in a warp.
 pub const LANES: usize = 32;

@@ -115,7 +115,7 @@ impl Fragment {
 ///
 /// Each eight lanes of the arguments, one after another, give the addresses of a tile's lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct TileLoad {
+pub struct MatrixLoad {
     /// `Shared`, or one whose addresses are the host's.
     pub space: Space,
     /// The elements have 16 bits, and a group of lanes gets a column of them.
@@ -124,7 +124,7 @@ pub struct TileLoad {
     pub alignment: u8,
 }
 
-/// Which instruction a [`Product`] stands for.
+/// Which instruction a [`MmaShape`] stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Form {
     Mma,
@@ -153,7 +153,7 @@ pub enum Sum {
 
 /// `D = A * B + C`, where A has `m` rows and `k` columns, and B has `n` columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Product {
+pub struct MmaShape {
     pub m: u16,
     pub n: u16,
     pub k: u16,
@@ -163,7 +163,7 @@ pub struct Product {
     pub sum: Sum,
 }
 
-impl Product {
+impl MmaShape {
     /// D, A, B and C. The four products of [`Form::Quads`] count as stacked, which gives the right sizes.
     pub fn fragments(self) -> [Fragment; 4] {
         let [m, n, k] = [self.m, self.n, self.k].map(usize::from);

@@ -4,7 +4,7 @@
 //! float. Every operation is total, so a lane that is idle can compute on rubbish. [`crate::eval`] defines the pure ones.
 
 use crate::expand::Compound;
-use crate::{FunctionId, Routine, Variable};
+use crate::{FunctionId, Intrinsic, Variable};
 use serde::{Deserialize, Serialize};
 
 /// Declares a plain enum with a list of its variants, from which the engines build their dispatch tables.
@@ -194,14 +194,14 @@ pub enum Special {
     LocalBase,
     /// The address of the kernel's parameters, in [`Space::Constant`].
     ParameterBase,
-    /// The address of a probed kernel's table of [`Clearance`](crate::probes::Clearance)s.
-    Clearances,
+    /// The address of a probed kernel's table of [`BoundsCache`](crate::instrument::BoundsCache)s.
+    BoundsCaches,
 }
 
 impl Special {
     pub fn ty(self) -> Type {
         match self {
-            Special::SharedBase | Special::LocalBase | Special::ParameterBase | Special::Clearances => Type::B64,
+            Special::SharedBase | Special::LocalBase | Special::ParameterBase | Special::BoundsCaches => Type::B64,
             _ => Type::B32,
         }
     }
@@ -343,7 +343,7 @@ pub enum Op {
     ActiveMask,
     Warp(WarpOp),
     Barrier(Barrier),
-    Routine(Routine),
+    Intrinsic(Intrinsic),
 
     // No engine sees the operations below: `prepare` removes them.
     /// A floating-point operation that [`crate::expand`] turns into primitives.
@@ -391,7 +391,7 @@ impl Op {
 
     /// Whether it waits for other lanes of the warp only.
     pub fn is_collective(self) -> bool {
-        matches!(self, Op::Warp(_)) || matches!(self, Op::Routine(routine) if routine.is_collective())
+        matches!(self, Op::Warp(_)) || matches!(self, Op::Intrinsic(intrinsic) if intrinsic.is_collective())
     }
 
     /// The memory operand, whose address is the first argument.

@@ -2,8 +2,8 @@
 
 use understudy_ptx::image::Source;
 
-use crate::form::fast::{Class, Obstacle, Pace, Plan, Wait};
 use crate::lower::Program;
+use crate::simt::vectorised::{Bailout, Class, ExecutionMode, SuspendPoint, VectorisedPlan};
 use crate::*;
 
 /// The prepared kernel with this body. `%p` is its pointer, `%n` its number, and `%t` and `%y` the thread's x and y.
@@ -16,26 +16,26 @@ fn prepared(body: &str) -> Kernel {
          done: ret; }}"
     );
     let mut kernel = Program::link(vec![Source { text, fuse: true }]).unwrap().lower(0).unwrap();
-    prepare(&mut kernel).unwrap();
+    prepare(&mut kernel, &PipelineOptions::new(Some(Target::Avx2))).unwrap();
     kernel
 }
 
-fn plan(body: &str, block: [u32; 3]) -> Result<Plan, Obstacle> {
-    Plan::new(prepared(body).entry(), Shape::Exact(block))
+fn plan(body: &str, block: [u32; 3]) -> Result<VectorisedPlan, Bailout> {
+    VectorisedPlan::new(prepared(body).entry(), BlockShape::Exact(block))
 }
 
-fn pace(body: &str) -> Pace {
-    plan(body, [128, 1, 1]).unwrap().pace
+fn mode(body: &str) -> ExecutionMode {
+    plan(body, [128, 1, 1]).unwrap().mode
 }
 
 /// What the kernel waits for, apart from barriers.
-fn pauses(body: &str) -> Vec<Wait> {
+fn pauses(body: &str) -> Vec<SuspendPoint> {
     let regions = plan(body, [128, 1, 1]).unwrap().regions;
-    regions.iter().filter_map(|region| region.wait).filter(|wait| !matches!(wait, Wait::Barrier(_))).collect()
+    regions.iter().filter_map(|region| region.wait).filter(|wait| !matches!(wait, SuspendPoint::Barrier(_))).collect()
 }
 
-const IN_STEP: Pace = Pace::InStep { exits_early: false };
-const EXITS_EARLY: Pace = Pace::InStep { exits_early: true };
+const IN_STEP: ExecutionMode = ExecutionMode::WarpLoops { exits_early: false };
+const EXITS_EARLY: ExecutionMode = ExecutionMode::WarpLoops { exits_early: true };
 
 /// The classes of the address and of the value of the kernel's one store.
 fn stored(body: &str, block: [u32; 3]) -> [Class; 2] {
@@ -106,33 +106,36 @@ fn a_request_survives_the_trip_and_ignores_line_numbers() {
 
 #[test]
 fn threads_that_only_exit_do_not_make_a_barrier_divergent() {
-    assert_eq!(pace("setp.ge.u32 %c, %t, %n; @%c bra done; bar.sync 0; st.global.u32 [%p], %t;"), EXITS_EARLY);
+    assert_eq!(mode("setp.ge.u32 %c, %t, %n; @%c bra done; bar.sync 0; st.global.u32 [%p], %t;"), EXITS_EARLY);
     let divergent = "setp.ge.u32 %c, %t, %n; @%c bra on; bar.sync 0; on: bar.sync 0; st.global.u32 [%p], %t;";
-    assert_eq!(pace(divergent), Pace::ByTurns);
-    assert_eq!(pace(&divergent.replace("%t, %n", "5, %n")), IN_STEP);
+    assert_eq!(mode(divergent), ExecutionMode::Coroutines);
+    assert_eq!(mode(&divergent.replace("%t, %n", "5, %n")), IN_STEP);
 }
 
 #[test]
 fn a_branch_on_a_warp_boundary_does_not_split_warp_operations() {
     let body = "setp.ge.u32 %c, %t, 32; @%c bra on; bar.warp.sync -1; on: bar.warp.sync -1;";
-    assert_eq!(pace(body), IN_STEP);
-    assert!(matches!(*pauses(&body.replace("%t, 32", "%t, 16")), [Wait::Meeting(_), Wait::Meeting(_)]));
+    assert_eq!(mode(body), IN_STEP);
+    assert!(matches!(
+        *pauses(&body.replace("%t, 32", "%t, 16")),
+        [SuspendPoint::Collective(_), SuspendPoint::Collective(_)]
+    ));
 }
 
 #[test]
 fn a_loop_polls_only_if_its_end_depends_on_what_others_write() {
     let spin = "again: ld.volatile.global.u32 %a, [%p]; setp.eq.u32 %c, %a, 0; @%c bra again;";
-    assert_eq!(pauses(spin), [Wait::Poll]);
+    assert_eq!(pauses(spin), [SuspendPoint::Poll]);
     let queue = "again: atom.global.add.u32 %a, [%p], 1; setp.ge.u32 %c, %a, %n; @%c bra done; mov.u32 %b, %t;
         setp.ge.u32 %c, %b, %n; @%c bra again;
         work: st.global.u32 [%p+4], %b; add.u32 %b, %b, 32; setp.lt.u32 %c, %b, %n; @%c bra work; bra again;";
-    assert_eq!(pauses(queue), [Wait::Poll]);
+    assert_eq!(pauses(queue), [SuspendPoint::Poll]);
     assert_eq!(pauses(&spin.replace(".volatile", "")), []);
-    assert_eq!(pauses(&spin.replace("ld.volatile", "membar.gl; ld")), [Wait::Poll]);
+    assert_eq!(pauses(&spin.replace("ld.volatile", "membar.gl; ld")), [SuspendPoint::Poll]);
     let through_shared =
         "again: setp.ne.u32 %c, %t, 0; @%c bra wait; atom.global.add.u32 %a, [%p], 0; st.shared.u32 [s], %a;
         wait: bar.sync 0; ld.shared.u32 %b, [s]; bar.sync 0; setp.eq.u32 %c, %b, 0; @%c bra again;";
-    assert_eq!(pauses(through_shared), [Wait::Poll]);
+    assert_eq!(pauses(through_shared), [SuspendPoint::Poll]);
     let counted =
         "again: atom.global.add.u32 %a, [%p], 1; setp.gt.u32 %c, %a, 9; @%c bra next; st.global.u32 [%p+4], %a;
         next: sub.u32 %n, %n, 1; setp.ne.u32 %c, %n, 0; @%c bra again;";
@@ -167,19 +170,19 @@ fn warps_may_read_different_values_from_one_place() {
     assert!(!stored(&locked, [128, 1, 1])[1].is_block_uniform());
 
     let flag = "ld.global.u32 %a, [%p]; setp.ne.u32 %c, %a, 0; @%c bra done; bar.sync 0; st.global.u32 [%p+8], %t;";
-    assert_eq!(pace(flag), EXITS_EARLY);
-    assert_eq!(pace(&flag.replace("%a, 0", "%n, 0")), IN_STEP);
+    assert_eq!(mode(flag), EXITS_EARLY);
+    assert_eq!(mode(&flag.replace("%a, 0", "%n, 0")), IN_STEP);
 }
 
 #[test]
 fn a_compare_and_swap_loop_waits_only_if_it_expects_a_value_of_its_own() {
     let update = "ld.global.u32 %a, [%p]; again: mov.u32 %b, %a; mul.lo.u32 %a, %b, 3;
         atom.global.cas.b32 %a, [%p], %b, %a; setp.ne.u32 %c, %a, %b; @%c bra again;";
-    assert_eq!(pace(update), IN_STEP);
-    assert_eq!(pace(&update.replace("mov.u32 %b, %a", "ld.volatile.global.u32 %b, [%p]")), IN_STEP);
-    assert_eq!(pauses(&update.replace("mov.u32 %b, %a", "ld.volatile.global.u32 %b, [%p+4]")), [Wait::Poll]);
-    assert_eq!(pauses(&update.replace("mov.u32 %b, %a", "mov.u32 %b, 0")), [Wait::Poll]);
-    assert_eq!(pauses(&update.replace("setp.ne", "setp.eq")), [Wait::Poll]);
+    assert_eq!(mode(update), IN_STEP);
+    assert_eq!(mode(&update.replace("mov.u32 %b, %a", "ld.volatile.global.u32 %b, [%p]")), IN_STEP);
+    assert_eq!(pauses(&update.replace("mov.u32 %b, %a", "ld.volatile.global.u32 %b, [%p+4]")), [SuspendPoint::Poll]);
+    assert_eq!(pauses(&update.replace("mov.u32 %b, %a", "mov.u32 %b, 0")), [SuspendPoint::Poll]);
+    assert_eq!(pauses(&update.replace("setp.ne", "setp.eq")), [SuspendPoint::Poll]);
 }
 
 #[test]
@@ -193,13 +196,13 @@ fn a_warp_that_polls_as_one_keeps_its_values_uniform() {
 
 #[test]
 fn the_scheduler_checks_a_barrier_whose_number_is_computed() {
-    assert_eq!(pace("shr.u32 %a, %t, 5; bar.sync %a;"), Pace::ByTurns);
+    assert_eq!(mode("shr.u32 %a, %t, 5; bar.sync %a;"), ExecutionMode::Coroutines);
 }
 
 #[test]
 fn a_barrier_that_counts_gives_the_whole_block_one_answer() {
     let body = "again: add.u32 %t, %t, 1; setp.lt.u32 %c, %t, %n; bar.red.or.pred %c, 0, %c; @%c bra again;";
-    assert_eq!(pace(body), IN_STEP);
+    assert_eq!(mode(body), IN_STEP);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //!
 //! A handle is the device address of a [`Descriptor`], which the driver writes. A `.texref` or `.surfref` variable is
 //! itself a descriptor. Surface accesses and queries are lowered to ordinary loads of its fields, at the offsets in
-//! [`field`]; sampling is a routine.
+//! [`field`]; sampling is a intrinsic.
 
 use half::f16;
 use serde::{Deserialize, Serialize};
@@ -234,14 +234,14 @@ impl Descriptor {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Shape {
+pub enum Geometry {
     Line,
     Plane,
     Volume,
     Cube,
 }
 
-impl Shape {
+impl Geometry {
     #[inline]
     pub fn coordinates(self) -> usize {
         match self {
@@ -269,7 +269,7 @@ pub enum Method {
 /// offsets, if any. Its results are four channels of 32 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Sample {
-    pub shape: Shape,
+    pub shape: Geometry,
     pub is_layered: bool,
     pub method: Method,
     /// The coordinates are whole texels, and not floats.

@@ -1,33 +1,33 @@
 //! Checks the rules that passes and engines rely on: types, edges, and that definitions dominate their uses.
 
 use crate::Type::{B1, B8, B16, B32, B64};
-use crate::analysis::Flow;
+use crate::analysis::Cfg;
 use crate::*;
 use cranelift_entity::SecondaryMap;
 
 /// IR that breaks a rule. It is always a bug of ours, never the program's.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("internal error: malformed IR in `{function}`: {problem}")]
-pub struct Malformed {
+pub struct VerifierError {
     pub function: String,
     pub problem: String,
 }
 
-pub fn verify(kernel: &Kernel) -> Result<(), Malformed> {
+pub fn verify(kernel: &Kernel) -> Result<(), VerifierError> {
     kernel.functions.values().try_for_each(|function| {
-        check_function(kernel, function).map_err(|problem| Malformed { function: function.name.clone(), problem })
+        check_function(kernel, function).map_err(|problem| VerifierError { function: function.name.clone(), problem })
     })
 }
 
 fn check_function(kernel: &Kernel, function: &Function) -> Result<(), String> {
-    let flow = Flow::of(function);
-    if !flow.predecessors[Function::ENTRY].is_empty() {
+    let cfg = Cfg::new(function);
+    if !cfg.predecessors[Function::ENTRY].is_empty() {
         return Err("an edge leads to the entry block".into());
     }
-    let mut home: SecondaryMap<Value, Option<Block>> = SecondaryMap::new();
-    for &block in &flow.order {
-        let undefined = |home: &SecondaryMap<Value, Option<Block>>, value: Value| {
-            function.as_constant(value).is_none() && !home[value].is_some_and(|home| flow.dominates(home, block))
+    let mut home: SecondaryMap<Value, Option<BasicBlock>> = SecondaryMap::new();
+    for &block in &cfg.order {
+        let undefined = |home: &SecondaryMap<Value, Option<BasicBlock>>, value: Value| {
+            function.as_constant(value).is_none() && !home[value].is_some_and(|home| cfg.dominates(home, block))
         };
         function[block].params.iter().for_each(|&param| home[param] = Some(block));
         for inst in function.instructions(block) {
@@ -94,7 +94,7 @@ fn is_typed(kernel: &Kernel, function: &Function, op: Op, args: &[Type], results
         | (Op::Warp(WarpOp::Reduce(_)), [B32, B32], [B32])
         | (Op::Barrier(Barrier::Sync | Barrier::Arrive), [B32, B32], [])
         | (Op::Barrier(Barrier::Count), [B32, B32, B1], [B32])
-        | (Op::Routine(_), ..) => true,
+        | (Op::Intrinsic(_), ..) => true,
         _ => false,
     }
 }

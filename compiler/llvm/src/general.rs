@@ -7,16 +7,16 @@ use std::collections::HashSet;
 use cranelift_entity::{EntityRef, SecondaryMap};
 use inkwell::IntPredicate;
 use inkwell::module::Linkage;
-use understudy_ir::form::fast::classes_within_block;
-use understudy_ir::form::general::{Onward, Plan};
-use understudy_ir::{Block, Edge, Lines, Terminator, Type, Value, abi};
+use understudy_ir::simt::fallback::{FallbackPlan, Onward};
+use understudy_ir::simt::vectorised::classes_within_block;
+use understudy_ir::{BasicBlock, Edge, Terminator, Type, Value, abi, debug_info::LineTable};
 
 use crate::code::{Code, Label, Val};
 use crate::runtime::{Runtime, field};
 use crate::warp::{Held, Warp};
 
-pub fn emit(code: &Code, plan: &Plan, lines: Option<&Lines>) {
-    let runtime = Runtime::begin(code, abi::GENERAL_ENTRY, Linkage::External, 3, false);
+pub fn emit(code: &Code, plan: &FallbackPlan, lines: Option<&LineTable>) {
+    let runtime = Runtime::begin(code, abi::FALLBACK_ENTRY, Linkage::External, 3, false);
     lines.into_iter().for_each(|lines| code.describe(runtime.function, &plan.function, lines));
     code.set_line(None);
     let [pc, mask, limit] = [1, 2, 3].map(|index| runtime.arg(index));
@@ -52,7 +52,7 @@ pub fn emit(code: &Code, plan: &Plan, lines: Option<&Lines>) {
 
 struct Emitter<'a, 'c> {
     runtime: &'a Runtime<'a, 'c>,
-    plan: &'a Plan,
+    plan: &'a FallbackPlan,
     labels: Vec<Label<'c>>,
     frame: Val<'c>,
     mask: Val<'c>,
@@ -64,7 +64,7 @@ impl<'c> Emitter<'_, 'c> {
         self.plan.slots[value].map(|offset| self.runtime.code.add_imm(self.frame, offset.into()))
     }
 
-    fn terminator(&self, warp: &Warp<'_, 'c>, block: Block) {
+    fn terminator(&self, warp: &Warp<'_, 'c>, block: BasicBlock) {
         let code = self.runtime.code;
         match &self.plan.function[block].terminator {
             Terminator::Jump(edge) => {
@@ -108,7 +108,7 @@ impl<'c> Emitter<'_, 'c> {
     }
 
     /// Takes all the lanes to `to`, here or by way of the scheduler.
-    fn go(&self, from: Block, to: Block) {
+    fn go(&self, from: BasicBlock, to: BasicBlock) {
         let (code, pc) = (self.runtime.code, self.plan.pc(to));
         let onward = self.plan.onward(from, to);
         if onward != Onward::Never {
@@ -125,7 +125,7 @@ impl<'c> Emitter<'_, 'c> {
         self.stop(from, &[(pc, self.mask)]);
     }
 
-    fn stop(&self, from: Block, groups: &[(u32, Val<'c>)]) {
+    fn stop(&self, from: BasicBlock, groups: &[(u32, Val<'c>)]) {
         let (runtime, code) = (self.runtime, self.runtime.code);
         for index in 0..2 {
             let (pc, mask) = groups.get(index).copied().unwrap_or((abi::EXITED, code.u32(0)));

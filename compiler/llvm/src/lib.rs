@@ -22,8 +22,8 @@ use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{
     CodeModel, FileType, InitializationConfig, RelocMode, Target as LlvmTarget, TargetMachine, TargetTriple,
 };
-use understudy_ir::form;
-use understudy_ir::form::fast::{LARGE_KERNEL, Plan};
+use understudy_ir::simt;
+use understudy_ir::simt::vectorised::{LARGE_KERNEL, VectorisedPlan};
 use understudy_ir::{LANES, Request, Target};
 
 use code::Code;
@@ -90,16 +90,16 @@ fn tune() {
 /// `describe` tells a new module its target.
 fn for_cpu<'c>(context: &'c Context, request: &Request, describe: impl FnOnce(&Code)) -> Code<'c> {
     let function = request.kernel.entry();
-    let plan_for = |shape| Some((shape, Plan::for_target(&request.kernel, shape, request.target).ok()?));
+    let plan_for = |shape| Some((shape, VectorisedPlan::for_target(&request.kernel, shape, request.target).ok()?));
     let plan = request.shape.and_then(plan_for);
     let lanes = plan.as_ref().map_or(LANES as u32, |(_, plan)| plan.width);
     let code = Code::new(context, request.target, lanes, function.all_instructions().count() > LARGE_KERNEL);
     describe(&code);
     match plan {
         Some((shape, plan)) => fast::emit(&code, &plan, shape),
-        None => general::emit(&code, &form::general::Plan::new(function), request.kernel.lines.as_ref()),
+        None => general::emit(&code, &simt::fallback::FallbackPlan::new(function), request.kernel.line_table.as_ref()),
     }
-    if request.kernel.flushes {
+    if request.kernel.requirements.flush_to_zero {
         code.assume_flushing();
     }
     code

@@ -140,7 +140,7 @@ impl<'a, 'c> Runtime<'a, 'c> {
 
     /// The address of one of the rows through which the runtime takes arguments and gives results.
     pub fn row(&self, index: usize) -> Val<'c> {
-        self.code.add_imm(self.field(field!(rows), Type::B64), index as i64 * i64::from(abi::ROW_BYTES))
+        self.code.add_imm(self.field(field!(rows), Type::B64), index as i64 * i64::from(abi::LANE_VECTOR_BYTES))
     }
 
     pub fn execute(&self, site: u32, mask: Val<'c>, heat: Heat) {
@@ -156,9 +156,9 @@ impl<'a, 'c> Runtime<'a, 'c> {
         }
     }
 
-    /// The address of the [`abi::STAGE`].
+    /// The address of the [`abi::BOUNCE_BUFFER`].
     pub fn stage(&self) -> Val<'c> {
-        self.code.add_imm(self.field(field!(rows), Type::B64), abi::STAGE.into())
+        self.code.add_imm(self.field(field!(rows), Type::B64), abi::BOUNCE_BUFFER.into())
     }
 
     /// Has the runtime do a load, and put each lane's values at its offset in the stage.

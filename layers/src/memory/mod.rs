@@ -11,7 +11,7 @@ use std::sync::Mutex;
 
 use cuda_types::*;
 use rustc_hash::FxHashMap;
-use understudy_checker::{Checker, count};
+use understudy_sanitizer::{Sanitizer, count};
 
 use crate::api::{Api, Below, ask, call, replace};
 use crate::per_process::{PerProcess, lock};
@@ -101,7 +101,7 @@ impl Request {
     /// Calls `allocate` if the budget allows, and enters the key and the size that `made` then gives.
     fn serve_sized(self, allocate: impl FnOnce() -> CUresult, made: impl FnOnce() -> (Key, u64)) -> CUresult {
         let Some(place) = self.place else { return allocate() };
-        if leaks::checker().is_some_and(Checker::fails_allocation) {
+        if leaks::sanitizer().is_some_and(Sanitizer::fails_allocation) {
             return CUDA_ERROR_OUT_OF_MEMORY;
         }
         let Some(reservation) = Reservation::new(place, self.bytes) else {
@@ -113,7 +113,7 @@ impl Request {
         let result = allocate();
         if let Some((key, bytes @ 1..)) = (result == CUDA_SUCCESS).then(made) {
             reservation.fill(key, bytes, self.call, self.context);
-            if let (Some(_), Key::Address(value) | Key::Array(value)) = (leaks::checker(), key) {
+            if let (Some(_), Key::Address(value) | Key::Array(value)) = (leaks::sanitizer(), key) {
                 leaks::made(
                     value,
                     &format!("an allocation of {} in {place} memory", count(bytes, "byte")),

@@ -13,7 +13,7 @@ use std::sync::{Mutex, Once};
 
 use cuda_types::*;
 use rustc_hash::FxHashMap;
-use understudy_checker::unseen;
+use understudy_sanitizer::internal_calls;
 
 use super::work::Work;
 use crate::api::{ask, call};
@@ -98,11 +98,11 @@ fn new_events(context: CUcontext) -> Option<[CUevent; 2]> {
 }
 
 fn new_event() -> Option<CUevent> {
-    unseen(|| ask!(cuEventCreate(_, 0)))
+    internal_calls(|| ask!(cuEventCreate(_, 0)))
 }
 
 fn query(event: CUevent) -> CUresult {
-    unseen(|| call!(DRIVER.cuEventQuery(event)))
+    internal_calls(|| call!(DRIVER.cuEventQuery(event)))
 }
 
 impl Started {
@@ -165,8 +165,9 @@ impl Timeline {
 
     /// The start and the end on the host's clock. The first event may be exchanged for another.
     fn time(&mut self, Pending { started, returned, .. }: &mut Pending) -> Option<(i64, i64)> {
-        let elapsed =
-            |from, to| unseen(|| ask!(cuEventElapsedTime(_, from, to))).map(|ms: f32| (f64::from(ms) * 1e6) as i64);
+        let elapsed = |from, to| {
+            internal_calls(|| ask!(cuEventElapsedTime(_, from, to))).map(|ms: f32| (f64::from(ms) * 1e6) as i64)
+        };
         let [first, last] = started.events;
         let duration = elapsed(first, last)?.max(0);
         let earliest = (started.recorded as i64).max(*returned as i64 - duration);

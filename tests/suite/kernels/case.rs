@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::fs;
 use std::path::PathBuf;
 
-use understudy_ir::form::fast::LARGE_KERNEL;
+use understudy_ir::simt::vectorised::LARGE_KERNEL;
 use understudy_testkit::repository;
 
 /// The words in each region of the input.

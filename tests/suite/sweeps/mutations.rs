@@ -46,6 +46,9 @@ fn is_accepted(form: &Form) -> bool {
     let text = Batch { inputs: form.kinds(Role::Input), forms: vec![form] }.ptx();
     let kernel = Program::link(vec![Source { text, fuse: true }]).ok().and_then(|program| program.lower(0).ok());
     kernel
-        .map(|mut kernel| understudy_ir::prepare(&mut kernel).unwrap_or_else(|bug| panic!("`{}`: {bug}", form.code)))
+        .map(|mut kernel| {
+            understudy_ir::prepare(&mut kernel, &understudy_ir::PipelineOptions::new(understudy_client::host_target()))
+                .unwrap_or_else(|bug| panic!("`{}`: {bug}", form.code))
+        })
         .is_some()
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use cuda_types::*;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use understudy_backend::{Command, Extent, Fill, Pattern, Pitched};
+use understudy_backend::{Command, Extent, Memset, Pattern, Pitched};
 
 use super::plan::{Plan, Player};
 use super::{Graph, Operation};
@@ -38,10 +38,13 @@ impl Condition {
 
     pub fn reset(&self, stream: &Stream) -> Result {
         let Some(value) = self.default else { return Ok(()) };
-        let fill =
-            Fill { to: Pitched::linear(self.value.address()), extent: Extent::linear(4), pattern: Pattern::U32(value) };
+        let fill = Memset {
+            to: Pitched::linear(self.value.address()),
+            extent: Extent::linear(4),
+            pattern: Pattern::U32(value),
+        };
         // SAFETY: a plan keeps its conditions until its last launch has ended.
-        unsafe { stream.enqueue(Command::Fill(fill)) }
+        unsafe { stream.enqueue(Command::Memset(fill)) }
     }
 
     fn read(&self, stream: &Stream) -> Result<usize> {

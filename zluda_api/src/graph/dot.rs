@@ -52,7 +52,7 @@ fn label(entry: &Entry, flags: u32) -> Vec<String> {
                 Some(name + &when(CU_GRAPH_DEBUG_DOT_FLAGS_KERNEL_NODE_PARAMS, configuration).unwrap_or_default()),
             )
         }
-        Operation::Copy(copy) => {
+        Operation::Memcpy(copy) => {
             let (from, to, bytes) =
                 (copy.transfer.from.address, copy.transfer.to.address, copy.transfer.extent.bytes());
             (
@@ -60,7 +60,7 @@ fn label(entry: &Entry, flags: u32) -> Vec<String> {
                 when(CU_GRAPH_DEBUG_DOT_FLAGS_MEMCPY_NODE_PARAMS, format!("{bytes} bytes from {from:#x} to {to:#x}")),
             )
         }
-        Operation::Fill(fill, _) => {
+        Operation::Memset(fill, _) => {
             let details = format!("{} bytes of {:?} at {:#x}", fill.extent.bytes(), fill.pattern, fill.to.address);
             ("MEMSET", when(CU_GRAPH_DEBUG_DOT_FLAGS_MEMSET_NODE_PARAMS, details))
         }

@@ -157,9 +157,9 @@ impl Executable {
 
     fn with_switch<T>(&self, node: &LiveCheck<Node>, body: impl FnOnce(&mut bool) -> T) -> Result<T> {
         self.with_state(|state| match state.plan.step(node.handle())? {
-            Step { operation: Operation::Kernel(_) | Operation::Copy(_) | Operation::Fill(..), enabled, .. } => {
-                Ok(body(enabled))
-            }
+            Step {
+                operation: Operation::Kernel(_) | Operation::Memcpy(_) | Operation::Memset(..), enabled, ..
+            } => Ok(body(enabled)),
             _ => Err(Error::invalid_value("only kernel, copy and memset nodes can be disabled")),
         })
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cuda_types::*;
-use understudy_backend::{Command, Fill, Transfer};
+use understudy_backend::{Command, Memcpy, Memset};
 
 use super::{Allocation, Conditional, Graph};
 use crate::launch::KernelLaunch;
@@ -15,8 +15,8 @@ use crate::{Context, Event, Live, Result, Stream};
 pub enum Operation {
     Empty,
     Kernel(KernelLaunch),
-    Copy(Arc<CopyNode>),
-    Fill(Fill, &'static Context),
+    Memcpy(Arc<CopyNode>),
+    Memset(Memset, &'static Context),
     Host(HostCall),
     Child(Live<Graph>),
     Record(Live<Event>),
@@ -28,7 +28,7 @@ pub enum Operation {
 }
 
 pub struct CopyNode {
-    pub transfer: Transfer,
+    pub transfer: Memcpy,
     /// As the program gave it, to be given back.
     pub described: CUDA_MEMCPY3D,
     pub context: &'static Context,
@@ -41,8 +41,8 @@ unsafe impl Sync for CopyNode {}
 
 impl CopyNode {
     /// The node for a copy that was captured from a stream.
-    pub(crate) fn captured(transfer: Transfer, context: &'static Context) -> Self {
-        let Transfer { from, to, extent, .. } = transfer;
+    pub(crate) fn captured(transfer: Memcpy, context: &'static Context) -> Self {
+        let Memcpy { from, to, extent, .. } = transfer;
         let kind = |address| context.driver().memory.memory_type(address);
         let rows =
             |pitched: understudy_backend::Pitched| pitched.slice_pitch.checked_div(pitched.row_pitch).unwrap_or(0);
@@ -96,8 +96,8 @@ impl Operation {
         match self {
             Self::Empty => CU_GRAPH_NODE_TYPE_EMPTY,
             Self::Kernel(_) => CU_GRAPH_NODE_TYPE_KERNEL,
-            Self::Copy(_) => CU_GRAPH_NODE_TYPE_MEMCPY,
-            Self::Fill(..) => CU_GRAPH_NODE_TYPE_MEMSET,
+            Self::Memcpy(_) => CU_GRAPH_NODE_TYPE_MEMCPY,
+            Self::Memset(..) => CU_GRAPH_NODE_TYPE_MEMSET,
             Self::Host(_) => CU_GRAPH_NODE_TYPE_HOST,
             Self::Child(_) => CU_GRAPH_NODE_TYPE_GRAPH,
             Self::Record(_) => CU_GRAPH_NODE_TYPE_EVENT_RECORD,
@@ -138,8 +138,8 @@ impl Operation {
                 let tally = &stream.context().driver().tally;
                 tally.watch(enqueue(launch.command()?)).map(|()| tally.launched())
             }
-            Self::Copy(copy) => enqueue(Command::Copy(copy.transfer.clone())),
-            Self::Fill(fill, _) => enqueue(Command::Fill(*fill)),
+            Self::Memcpy(copy) => enqueue(Command::Memcpy(copy.transfer.clone())),
+            Self::Memset(fill, _) => enqueue(Command::Memset(*fill)),
             &Self::Host(call) => stream.call(move || call.call()),
             Self::Record(event) => event.mark(stream),
             Self::Wait(event) => event.await_mark(stream),
@@ -165,15 +165,15 @@ impl Operation {
                 unless(here == there, CU_GRAPH_EXEC_UPDATE_ERROR_UNSUPPORTED_FUNCTION_CHANGE)
                     .or(unless(same_mode, CU_GRAPH_EXEC_UPDATE_ERROR_ATTRIBUTES_CHANGED))
             }
-            (Self::Copy(old), Self::Copy(new)) => {
+            (Self::Memcpy(old), Self::Memcpy(new)) => {
                 let kinds = |copy: &CopyNode| {
                     [copy.transfer.from, copy.transfer.to]
                         .map(|end| copy.context.driver().memory.memory_type(end.address))
                 };
                 unless(kinds(old) == kinds(new), CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED)
             }
-            (Self::Fill(old, _), Self::Fill(new, _)) => {
-                let shape = |fill: &Fill| {
+            (Self::Memset(old, _), Self::Memset(new, _)) => {
+                let shape = |fill: &Memset| {
                     (fill.extent.height > 1).then_some((fill.extent, fill.to.row_pitch, fill.pattern.bytes()))
                 };
                 unless(shape(old) == shape(new), CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED)

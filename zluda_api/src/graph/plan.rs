@@ -72,7 +72,7 @@ impl Plan {
             use Operation::*;
             let (node, operation) = (entry.node.handle(), entry.operation.clone());
             if player == Player::Conditional
-                && !matches!(operation, Empty | Kernel(_) | Copy(_) | Fill(..) | Child(_) | Conditional(_))
+                && !matches!(operation, Empty | Kernel(_) | Memcpy(_) | Memset(..) | Child(_) | Conditional(_))
             {
                 let error =
                     Error::new(CUDA_ERROR_NOT_SUPPORTED, "a conditional node's body holds a node that it may not");

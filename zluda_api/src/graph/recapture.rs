@@ -82,11 +82,11 @@ fn same_parameters(old: &Operation, new: &Operation) -> bool {
     match (old, new) {
         (Empty, Empty) => true,
         (Kernel(old), Kernel(new)) => old == new,
-        (Copy(old), Copy(new)) => {
+        (Memcpy(old), Memcpy(new)) => {
             let [old, new] = [old, new].map(|copy| (copy.transfer.to, copy.transfer.from, copy.transfer.extent));
             old == new
         }
-        (Fill(old, _), Fill(new, _)) => (old.to, old.extent, old.pattern) == (new.to, new.extent, new.pattern),
+        (Memset(old, _), Memset(new, _)) => (old.to, old.extent, old.pattern) == (new.to, new.extent, new.pattern),
         (Host(old), Host(new)) => {
             let [old, new] = [old, new].map(|call| (call.parts().0.map(|function| function as usize), call.parts().1));
             old == new

@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use understudy_backend::{Command, Extent, Fill, Pattern, Pitched};
+use understudy_backend::{Command, Extent, Memset, Pattern, Pitched};
 
 use super::*;
 use crate::{Context, Event, Stream, mock};
@@ -97,8 +97,8 @@ fn a_while_node_repeats_until_its_value_is_zero() {
     // Each round shifts the value down by a byte, so only a second round leaves zero.
     let body = node.operation().unwrap().graphs()[0].clone();
     let (to, from, extent) = (Pitched::linear(handle), Pitched::linear(handle + 1), Extent::linear(3));
-    let shift = CopyNode::captured(understudy_backend::Transfer { to, from, extent, staging: None }, context);
-    add(&body, &[], Operation::Copy(Arc::new(shift)));
+    let shift = CopyNode::captured(understudy_backend::Memcpy { to, from, extent, staging: None }, context);
+    add(&body, &[], Operation::Memcpy(Arc::new(shift)));
     instantiate(&graph).launch(context.legacy_stream()).unwrap();
     context.synchronize().unwrap();
     assert_eq!(mock.read(handle, 4), [0; 4]);
@@ -114,9 +114,9 @@ fn a_recapture_reports_changed_parameters_and_refuses_a_changed_shape() {
     let address = context.driver().memory.allocate(context, 2).unwrap();
     let fill = |offset, value| {
         let fill =
-            Fill { to: Pitched::linear(address + offset), extent: Extent::linear(1), pattern: Pattern::U8(value) };
+            Memset { to: Pitched::linear(address + offset), extent: Extent::linear(1), pattern: Pattern::U8(value) };
         // SAFETY: the allocation is never freed.
-        unsafe { stream.enqueue(Command::Fill(fill)) }
+        unsafe { stream.enqueue(Command::Memset(fill)) }
     };
     captures.begin(&stream, CU_STREAM_CAPTURE_MODE_GLOBAL, None).unwrap();
     fill(0, 1).and(fill(1, 2)).unwrap();

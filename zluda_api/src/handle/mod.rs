@@ -114,7 +114,7 @@ impl<T: Object> LiveCheck<T> {
     /// Ends the handle because its owner is going, whether or not the program got there first.
     pub fn abandon(&self) {
         if T::table().remove(self.handle).is_some() {
-            check::checking().into_iter().for_each(|checker| checker.abandoned_handle(self.handle));
+            check::checking().into_iter().for_each(|sanitizer| sanitizer.abandoned_handle(self.handle));
             T::retired(self);
         }
     }

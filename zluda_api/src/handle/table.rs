@@ -24,7 +24,7 @@ pub struct Slot<V> {
     value: Option<V>,
 }
 
-/// A lock round a slot. The tests put a model checker's lock in its place.
+/// A lock round a slot. The tests put a model sanitizer's lock in its place.
 pub trait SlotLock<V> {
     fn new(slot: Slot<V>) -> Self;
     fn with<R>(&self, body: impl FnOnce(&mut Slot<V>) -> R) -> R;

@@ -115,7 +115,7 @@ impl KernelLaunch {
             heap_bytes: settings.heap_bytes as u64,
             heap: settings.heap,
             cooperative: self.attributes.is_cooperative(),
-            operation: None,
+            hooks: None,
         }))
     }
 }

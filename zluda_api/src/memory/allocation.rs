@@ -4,7 +4,7 @@ use std::sync::Weak;
 
 use cuda_types::*;
 use understudy_backend::{Access, Address, DeviceId, Placement};
-use understudy_checker::region::Sort;
+use understudy_sanitizer::region::RegionKind;
 
 use super::block::Block;
 use super::host::Registration;
@@ -125,16 +125,16 @@ impl Kind {
     }
 
     /// What `--check` takes it for. A module's variable says what it is later.
-    pub fn sort(&self) -> Sort {
+    pub fn sort(&self) -> RegionKind {
         match (self, self.residence()) {
-            (Self::Registered(_), _) => Sort::Registered,
-            (Self::Imported(_), _) => Sort::Imported,
-            (Self::Mapped(_), _) => Sort::Mapped,
-            (Self::Global(_), _) => Sort::Internal,
-            (Self::Graph(_), _) => Sort::Graph,
-            (_, Residence::Device) => Sort::Device,
-            (_, Residence::Managed) => Sort::Managed,
-            (_, Residence::Pinned | Residence::Pageable) => Sort::Pinned,
+            (Self::Registered(_), _) => RegionKind::Registered,
+            (Self::Imported(_), _) => RegionKind::Imported,
+            (Self::Mapped(_), _) => RegionKind::Mapped,
+            (Self::Global(_), _) => RegionKind::Internal,
+            (Self::Graph(_), _) => RegionKind::Graph,
+            (_, Residence::Device) => RegionKind::Device,
+            (_, Residence::Managed) => RegionKind::Managed,
+            (_, Residence::Pinned | Residence::Pageable) => RegionKind::Pinned,
         }
     }
 
@@ -175,7 +175,7 @@ pub enum Claim {
 
 #[cold]
 fn refused(address: Address, bytes: u64, error: Error) -> Error {
-    check::checking().into_iter().for_each(|checker| checker.refused_range(address, bytes));
+    check::checking().into_iter().for_each(|sanitizer| sanitizer.refused_range(address, bytes));
     error
 }
 

@@ -47,8 +47,8 @@ impl Store {
         payer.map_or(Ok(()), |device| self.take(device, bytes))?;
         let address = match check::checking() {
             None => self.backend.memory().allocate(placement, bytes),
-            Some(checker) => (self.backend.memory().allocate(placement, checker.padded(bytes)))
-                .inspect(|&address| checker.regions.add_block(address..address + checker.padded(bytes))),
+            Some(sanitizer) => (self.backend.memory().allocate(placement, sanitizer.padded(bytes)))
+                .inspect(|&address| sanitizer.regions.add_block(address..address + sanitizer.padded(bytes))),
         };
         let address = address.inspect_err(|_| payer.into_iter().for_each(|device| self.refund(device, bytes)))?;
         Ok(Block { store: self, placement, address, bytes })
@@ -123,10 +123,10 @@ impl Drop for Block {
         let Self { store, placement, address, bytes } = *self;
         // SAFETY: this is the one owner of the allocation, and is dropped only when no work uses it.
         let free = move |bytes| unsafe { store.backend.memory().free(placement, address, bytes) };
-        match check::checking().map(|checker| (checker, checker.padded(bytes))) {
+        match check::checking().map(|sanitizer| (sanitizer, sanitizer.padded(bytes))) {
             None => free(bytes),
-            Some((checker, bytes)) => {
-                checker.regions.retire_block(address..address + bytes, Box::new(move || free(bytes)))
+            Some((sanitizer, bytes)) => {
+                sanitizer.regions.retire_block(address..address + bytes, Box::new(move || free(bytes)))
             }
         }
         if let Some(device) = payer(self.placement) {

@@ -1,6 +1,6 @@
 //! Memsets.
 
-use understudy_backend::{Access, Address, Command, Extent, Fill, Pattern, Pitched};
+use understudy_backend::{Access, Address, Command, Extent, Memset, Pattern, Pitched};
 
 use super::Memory;
 use super::allocation::{Claim, Residence};
@@ -9,7 +9,7 @@ use crate::{Result, Stream, require};
 
 /// A memset as the program states it.
 #[derive(Clone, Copy, Debug)]
-pub struct Memset {
+pub struct MemsetRequest {
     pub address: Address,
     pub pitch: u64,
     pub pattern: Pattern,
@@ -20,22 +20,24 @@ pub struct Memset {
 
 impl Memory {
     /// The checked command, or `None` if it sets nothing.
-    pub fn plan_fill(&self, memset: Memset) -> Result<Option<Fill>> {
+    pub fn plan_fill(&self, memset: MemsetRequest) -> Result<Option<Memset>> {
         Ok(self.check_fill(memset)?.map(|(fill, _)| fill))
     }
 
-    pub fn fill(&self, stream: &Stream, memset: Memset, completion: Completion) -> Result {
+    pub fn fill(&self, stream: &Stream, memset: MemsetRequest, completion: Completion) -> Result {
         let Some((fill, residence)) = self.check_fill(memset)? else { return Ok(()) };
         let returns_at_once =
             completion == Completion::InStream || (residence == Residence::Device && may_leave_running(stream));
         // SAFETY: the range is in a live allocation, and freeing that waits for pending work.
-        unsafe { if returns_at_once { stream.enqueue(Command::Fill(fill)) } else { stream.run(Command::Fill(fill)) } }
+        unsafe {
+            if returns_at_once { stream.enqueue(Command::Memset(fill)) } else { stream.run(Command::Memset(fill)) }
+        }
     }
 
     fn check_fill(
         &self,
-        Memset { address, pitch, pattern, width, height }: Memset,
-    ) -> Result<Option<(Fill, Residence)>> {
+        MemsetRequest { address, pitch, pattern, width, height }: MemsetRequest,
+    ) -> Result<Option<(Memset, Residence)>> {
         if width == 0 || height == 0 {
             return Ok(None);
         }
@@ -45,6 +47,6 @@ impl Memory {
         require((address | to.row_pitch).is_multiple_of(pattern.bytes()), "a row is not aligned to the elements")?;
         let residence = self.table.read().reach(address, span(to, extent), Claim::Device, Access::ReadWrite)?;
         let extent = if pitch == extent.width { Extent::linear(extent.bytes()) } else { extent };
-        Ok(Some((Fill { to, extent, pattern }, residence)))
+        Ok(Some((Memset { to, extent, pattern }, residence)))
     }
 }

@@ -60,7 +60,7 @@ impl Memory {
         // SAFETY: the table keeps the block alive, and pending work has just been waited for.
         let handle = unsafe { self.store.backend.memory().export(block.address(), block.bytes()) }?;
         check::checking()
-            .and_then(|checker| checker.regions.find(address))
+            .and_then(|sanitizer| sanitizer.regions.find(address))
             .into_iter()
             .for_each(|region| region.expose());
         table.exports.insert(handle);

@@ -65,8 +65,8 @@ impl Table {
     #[inline(always)]
     fn insert(&mut self, address: Address, bytes: u64, owner: Owner, kind: Kind) -> Address {
         self.last_id += 1;
-        if let Some(checker) = check::checking() {
-            checker.allocated(address..address + bytes, kind.sort());
+        if let Some(sanitizer) = check::checking() {
+            sanitizer.allocated(address..address + bytes, kind.sort());
         }
         let allocation = Box::new(Allocation { address, bytes, id: self.last_id, owner, sync_memops: false, kind });
         self.allocations.insert(address..address + bytes, allocation);
@@ -107,8 +107,8 @@ fn unknown(address: Address) -> Error {
 /// Passes on why a free failed. If the pointer was at fault, that is a finding for `--check`.
 #[cold]
 fn refused_free(address: Address, error: Error) -> Error {
-    if let Some(checker) = check::checking().filter(|_| error.code() == CUDA_ERROR_INVALID_VALUE) {
-        checker.refused_free(address);
+    if let Some(sanitizer) = check::checking().filter(|_| error.code() == CUDA_ERROR_INVALID_VALUE) {
+        sanitizer.refused_free(address);
     }
     error
 }
@@ -171,8 +171,8 @@ impl Memory {
         let is_its = |allocation: &&Allocation| allocation.owner.is(context) && !allocation.kind.is_lent();
         let owned = table.allocations.values().map(Box::as_ref).filter(is_its);
         let addresses: Vec<_> = owned.map(|allocation| allocation.address).collect();
-        if let Some(checker) = check::checking() {
-            addresses.iter().for_each(|&address| checker.abandoned(address));
+        if let Some(sanitizer) = check::checking() {
+            addresses.iter().for_each(|&address| sanitizer.abandoned(address));
         }
         let removed: Vec<_> = addresses.into_iter().map(|address| table.remove(address, |_| Ok(()))).collect();
         drop(table);
@@ -201,7 +201,7 @@ impl Memory {
             driver.synchronize()?;
         }
         let allocation = self.table.write().remove(address, may_go)?;
-        check::checking().into_iter().for_each(|checker| checker.freed(address));
+        check::checking().into_iter().for_each(|sanitizer| sanitizer.freed(address));
         Ok(allocation)
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use understudy_backend::{Access, Pattern, Timing};
 
 use super::copy::{Claim, Completion};
-use super::fill::Memset;
+use super::fill::MemsetRequest;
 use super::pointer::Value;
 use super::pool::{Class, Pool};
 use super::*;
@@ -33,7 +33,7 @@ fn code<T>(result: Result<T>) -> CUresult {
 }
 
 fn fill(stream: &Stream, address: Address, bytes: u64, value: u8) -> Result {
-    let memset = Memset { address, pitch: 0, pattern: Pattern::U8(value), width: bytes, height: 1 };
+    let memset = MemsetRequest { address, pitch: 0, pattern: Pattern::U8(value), width: bytes, height: 1 };
     stream.driver().memory.fill(stream, memset, Completion::InStream)
 }
 

@@ -282,7 +282,7 @@ impl Memory {
             // SAFETY: this is one mapping, and pending work has just been waited for.
             unsafe { backend_of(driver)?.unmap(mapping.start, mapping.end - mapping.start) }?;
             table.allocations.remove(mapping.start);
-            check::checking().into_iter().for_each(|checker| checker.freed(mapping.start));
+            check::checking().into_iter().for_each(|sanitizer| sanitizer.freed(mapping.start));
         }
         Ok(())
     }

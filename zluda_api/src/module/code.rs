@@ -8,7 +8,8 @@ use std::sync::{Arc, OnceLock};
 
 use cuda_types::*;
 use understudy_backend::{self as backend, DeviceId};
-use understudy_ir::lower::{KernelInfo, LoadError, LowerError, Problem, Program};
+use understudy_ir::lower::{KernelInfo, LoadError, LowerError, LowerOptions, Problem, Program};
+use understudy_options::sources::is_library_file;
 use understudy_ptx::image::{self, ImageError, Source};
 use understudy_ptx::{ParseErrorKind, Space};
 
@@ -72,7 +73,7 @@ impl Code {
         if image.is_text() {
             driver.tally.watch(program.validate())?;
         }
-        understudy_checker::get().into_iter().for_each(|checker| checker.add_lines(|| program.source_lines()));
+        understudy_sanitizer::get().into_iter().for_each(|sanitizer| sanitizer.add_lines(|| program.source_lines()));
         let kernels = program.kernels().iter().map(|_| OnceLock::new()).collect();
         Ok(Arc::new(Self { driver, program, kernels }))
     }
@@ -112,11 +113,10 @@ impl Code {
 
     pub fn load(&self, kernel: usize, device: DeviceId) -> Result<&Loaded> {
         let load = || {
-            let lowered =
-                self.driver.tally.watch(match understudy_checker::get().and_then(|checker| checker.probes()) {
-                    Some(probes) => self.program.lower_with_notes(kernel, probes),
-                    None => self.program.lower(kernel),
-                })?;
+            let instrumentation = understudy_sanitizer::get().and_then(|sanitizer| sanitizer.instrumentation());
+            let needs_lines = instrumentation.is_some() || self.driver.backend().debugs_kernels();
+            let options = LowerOptions { debug_info: needs_lines.then_some(is_library_file), instrumentation };
+            let lowered = self.driver.tally.watch(self.program.lower_with(kernel, &options))?;
             let shared_bytes = lowered.shared_bytes;
             let local_bytes = lowered.functions.values().fold(0, |sum, f| f.frame_bytes.saturating_add(sum));
             let kernel = self.driver.tally.watch(self.driver.backend().load_kernel(device, lowered))?;

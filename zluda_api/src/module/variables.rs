@@ -5,11 +5,11 @@
 
 use std::sync::Arc;
 
-use understudy_backend::{Address, Command, Extent, Fill, Pattern, Pitched};
-use understudy_checker::region::Sort;
+use understudy_backend::{Address, Command, Extent, Memset, Pattern, Pitched};
 use understudy_ir::lower::Global;
 use understudy_ir::texture::Descriptor;
 use understudy_ptx::{Space, Type};
+use understudy_sanitizer::region::RegionKind;
 
 use super::code::Code;
 use crate::memory::GlobalBlock;
@@ -40,10 +40,10 @@ impl Variables {
             None if global.managed || context.is_some() => {
                 let block =
                     code.driver.memory.allocate_global(context, size(global), alignment(global), global.managed)?;
-                if let (Some(checker), None) = (check::checking(), reference_usage(global)) {
+                if let (Some(sanitizer), None) = (check::checking(), reference_usage(global)) {
                     let (name, is_constant) = (global.name.clone(), global.space == Space::Const);
-                    let sort = Sort::Variable { name, is_constant, is_managed: global.managed };
-                    checker.allocated(block.address()..block.address() + global.size.max(1), sort);
+                    let sort = RegionKind::Variable { name, is_constant, is_managed: global.managed };
+                    sanitizer.allocated(block.address()..block.address() + global.size.max(1), sort);
                 }
                 Ok(Some(Arc::new(block)))
             }
@@ -92,7 +92,7 @@ fn initialise(stream: &Stream, address: Address, size: u64, first: &[u8]) -> Res
     unsafe {
         stream.write(address, first)?;
         if rest > 0 {
-            stream.run(Command::Fill(Fill { to, extent: Extent::linear(rest), pattern: Pattern::U8(0) }))
+            stream.run(Command::Memset(Memset { to, extent: Extent::linear(rest), pattern: Pattern::U8(0) }))
         } else {
             Ok(())
         }

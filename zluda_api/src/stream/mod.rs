@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use cuda_types::*;
 use parking_lot::Mutex;
-use understudy_backend::{self as backend, Address, Command, Extent, Pitched, Queue, Timing, Transfer};
+use understudy_backend::{self as backend, Address, Command, Extent, Memcpy, Pitched, Queue, Timing};
 
 use crate::graph::{CopyNode, Operation};
 use crate::handle::{Kind, object};
@@ -72,8 +72,8 @@ impl Stream {
         let driver = context.driver();
         let attributes = Attributes::default().with_priority(priority, &context.capabilities().priorities);
         let mut queue = driver.backend().create_queue(context.device_id(), attributes.priority())?;
-        if let Some(checker) = check::checking() {
-            queue = checker.watch_queue(queue, is_private);
+        if let Some(sanitizer) = check::checking() {
+            queue = sanitizer.wrap_queue(queue, is_private);
         }
         let attributes = Mutex::new(attributes);
         Ok(Self { context, id: driver.new_id(), mode, attributes, queue, progress: Progress::default() })
@@ -161,10 +161,10 @@ impl Stream {
     /// The memory that the command names must be valid for what it does there, whenever it runs.
     pub unsafe fn enqueue(&self, command: Command) -> Result {
         match command {
-            Command::Copy(transfer) if self.is_capturing() => {
-                return self.capture(Operation::Copy(Arc::new(CopyNode::captured(transfer, self.context))));
+            Command::Memcpy(transfer) if self.is_capturing() => {
+                return self.capture(Operation::Memcpy(Arc::new(CopyNode::captured(transfer, self.context))));
             }
-            Command::Fill(fill) if self.is_capturing() => return self.capture(Operation::Fill(fill, self.context)),
+            Command::Memset(fill) if self.is_capturing() => return self.capture(Operation::Memset(fill, self.context)),
             _ => {}
         }
         self.order()?;
@@ -211,7 +211,7 @@ impl Stream {
             Ok(())
         } else {
             // SAFETY: the caller promises that both ranges are valid.
-            unsafe { self.run(Command::Copy(Transfer { to, from, extent, staging: None })) }
+            unsafe { self.run(Command::Memcpy(Memcpy { to, from, extent, staging: None })) }
         }
     }
 

@@ -1,4 +1,4 @@
-use understudy_backend::{Extent, FaultKind, Fill, Pattern, Pitched};
+use understudy_backend::{Extent, FaultKind, Memset, Pattern, Pitched};
 
 use super::*;
 use crate::{Event, mock};
@@ -57,9 +57,9 @@ fn a_destroyed_streams_work_is_still_waited_for() {
     let address =
         context.driver().backend().memory().allocate(backend::Placement::Device(context.device_id()), 4).unwrap();
     let stream = Stream::create(context, 1, 0).unwrap();
-    let fill = Fill { to: Pitched::linear(address), extent: Extent::linear(4), pattern: Pattern::U8(7) };
+    let fill = Memset { to: Pitched::linear(address), extent: Extent::linear(4), pattern: Pattern::U8(7) };
     // SAFETY: the allocation is never freed.
-    unsafe { stream.enqueue(Command::Fill(fill)) }.unwrap();
+    unsafe { stream.enqueue(Command::Memset(fill)) }.unwrap();
     stream.retire().unwrap();
     assert_ne!(mock.read(address, 4), [7; 4]);
     context.synchronize().unwrap();

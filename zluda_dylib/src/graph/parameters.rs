@@ -6,10 +6,10 @@
 use std::sync::Arc;
 
 use cuda_types::*;
-use understudy_backend::{Fill, Pattern};
+use understudy_backend::{Memset, Pattern};
 use zluda_api::graph::{Allocation, Conditional, CopyNode, Graph, HostCall, Node, Operation};
 use zluda_api::launch::{Attributes, KernelLaunch};
-use zluda_api::memory::fill::Memset;
+use zluda_api::memory::fill::MemsetRequest;
 use zluda_api::module::Function;
 use zluda_api::stream::Values;
 use zluda_api::{Context, Error, LiveCheck, Result, require};
@@ -53,11 +53,11 @@ impl Call {
                     require(flags == 0, "a copy node takes no flags")?;
                     let context = self.node_context(copyCtx)?;
                     let transfer = not_empty(driver.memory.plan_3d(&copyParams)?)?.transfer;
-                    Operation::Copy(Arc::new(CopyNode { transfer, described: copyParams, context }))
+                    Operation::Memcpy(Arc::new(CopyNode { transfer, described: copyParams, context }))
                 }
                 CU_GRAPH_NODE_TYPE_MEMSET => {
                     let context = self.node_context(members.memset.ctx)?;
-                    Operation::Fill(not_empty(plan_fill(context, &members.memset)?)?, context)
+                    Operation::Memset(not_empty(plan_fill(context, &members.memset)?)?, context)
                 }
                 CU_GRAPH_NODE_TYPE_HOST => Operation::Host(HostCall::new(members.host.fn_, members.host.userData)?),
                 CU_GRAPH_NODE_TYPE_GRAPH => {
@@ -112,7 +112,7 @@ impl Call {
     }
 }
 
-fn plan_fill(context: &Context, record: &CUDA_MEMSET_NODE_PARAMS_v2) -> Result<Option<Fill>> {
+fn plan_fill(context: &Context, record: &CUDA_MEMSET_NODE_PARAMS_v2) -> Result<Option<Memset>> {
     let pattern = match record.elementSize {
         1 => Pattern::U8(record.value as u8),
         2 => Pattern::U16(record.value as u16),
@@ -120,7 +120,7 @@ fn plan_fill(context: &Context, record: &CUDA_MEMSET_NODE_PARAMS_v2) -> Result<O
         _ => return Err(Error::invalid_value("an element has 1, 2 or 4 bytes")),
     };
     let [pitch, width, height] = [record.pitch, record.width, record.height].map(|it| it as u64);
-    context.driver().memory.plan_fill(Memset { address: record.dst, pitch, pattern, width, height })
+    context.driver().memory.plan_fill(MemsetRequest { address: record.dst, pitch, pattern, width, height })
 }
 
 /// The record for `operation`. What it points to belongs to `node`.
@@ -147,14 +147,14 @@ pub fn describe(node: &Node, operation: &Operation) -> CUgraphNodeParams {
                 ctx: launch.function().context().handle(),
             };
         }
-        Operation::Copy(copy) => {
+        Operation::Memcpy(copy) => {
             members.memcpy = CUDA_MEMCPY_NODE_PARAMS {
                 copyCtx: copy.context.handle(),
                 copyParams: copy.described,
                 ..Default::default()
             };
         }
-        Operation::Fill(fill, context) => {
+        Operation::Memset(fill, context) => {
             use Pattern::*;
             members.memset = CUDA_MEMSET_NODE_PARAMS_v2 {
                 dst: fill.to.address,

@@ -3,7 +3,7 @@
 use cuda_types::*;
 use understudy_backend::Pattern;
 use zluda_api::context::Api::{V3010, V3020};
-use zluda_api::memory::fill::Memset;
+use zluda_api::memory::fill::MemsetRequest;
 use zluda_api::{Result, StreamRef};
 
 use super::Order;
@@ -11,7 +11,8 @@ use crate::Call;
 
 impl Order {
     fn fill(&self, address: u64, pattern: Pattern, [pitch, width, height]: [usize; 3]) -> Result {
-        let memset = Memset { address, pitch: pitch as u64, pattern, width: width as u64, height: height as u64 };
+        let memset =
+            MemsetRequest { address, pitch: pitch as u64, pattern, width: width as u64, height: height as u64 };
         self.memory().fill(&self.stream, memset, self.completion)
     }
 }

@@ -1,7 +1,7 @@
 //! What a routine sees of the warp that called it: its arguments and results, and a safe way to use its addresses.
 
 use understudy_ir::LANES;
-use understudy_ir::probes::disguise;
+use understudy_sanitizer::device_va;
 
 use super::guard::Guard;
 use super::machine::{Machine, Outcome};
@@ -93,7 +93,7 @@ impl<'a> Call<'a> {
     /// Copies from a generic address, which may be bad.
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Outcome {
         let guard = Guard::default();
-        let address = if self.machine.watching.is_some() { disguise::reveal(address) } else { address };
+        let address = if self.machine.watching.is_some() { device_va::to_host(address) } else { address };
         // SAFETY: the guard takes a fault, and a kernel may read whatever else its address reaches.
         let copy = || unsafe {
             (0..).zip(bytes).for_each(|(at, byte)| *byte = (address.wrapping_add(at) as *const u8).read_volatile())

@@ -6,11 +6,11 @@ use super::machine::Machine;
 use crate::loader::LoadedObject;
 use crate::sys::convention::compiled_function;
 
-/// [`abi::FAST_ENTRY`]
+/// [`abi::WARP_LOOPS_ENTRY`]
 pub type FastEntry = compiled_function!(&mut Machine, u32);
-/// [`abi::TURN_ENTRY`]
+/// [`abi::COROUTINE_ENTRY`]
 pub type TurnEntry = compiled_function!(&mut Machine, u32, u32);
-/// [`abi::GENERAL_ENTRY`]
+/// [`abi::FALLBACK_ENTRY`]
 pub type GeneralEntry = compiled_function!(&mut Machine, u32, u32, u32);
 
 #[derive(Clone, Copy)]
@@ -29,10 +29,11 @@ impl Code {
     pub fn load(bytes: &[u8]) -> Result<Code, String> {
         use std::mem::transmute;
         let object = LoadedObject::load(bytes).map_err(|error| error.to_string())?;
-        let entries = [abi::FAST_ENTRY, abi::TURN_ENTRY, abi::GENERAL_ENTRY].map(|name| object.symbol(name));
+        let entries =
+            [abi::WARP_LOOPS_ENTRY, abi::COROUTINE_ENTRY, abi::FALLBACK_ENTRY].map(|name| object.symbol(name));
         // SAFETY: the object is from this build's compiler, and the ABI gives these symbols these types.
         let entry = unsafe {
-            match (entries, object.symbol(abi::FAST_FRAME_BYTES).map(|size| size.cast::<u64>().read())) {
+            match (entries, object.symbol(abi::FRAME_BYTES_SYMBOL).map(|size| size.cast::<u64>().read())) {
                 ([Some(entry), ..], Some(frame_bytes)) => {
                     Entry::Fast { entry: transmute::<*const u8, FastEntry>(entry), frame_bytes }
                 }

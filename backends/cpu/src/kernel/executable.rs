@@ -4,9 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use understudy_backend::{Fault, FaultKind};
-use understudy_checker::Checker;
-use understudy_ir::{Kernel, Lines, Op, Request, Routine, Shape, Target, abi};
+use understudy_ir::{BlockShape, Intrinsic, Kernel, Op, PipelineOptions, Request, Target, abi, debug_info::LineTable};
 use understudy_options::message::{Escaped, demangle};
+use understudy_sanitizer::Sanitizer;
 
 use super::interpreter::Program;
 use super::site::Site;
@@ -37,7 +37,7 @@ pub(super) struct Prepared {
     /// Whether the form depends on the block's shape: false if only the general form can do.
     pub specialises: bool,
     /// Set if it was lowered with notes.
-    pub probed: Option<(&'static Checker, Arc<understudy_checker::Program>)>,
+    pub probed: Option<(&'static Sanitizer, Arc<understudy_sanitizer::Program>)>,
     target: Option<Target>,
     program: OnceLock<Option<Program>>,
 }
@@ -62,7 +62,7 @@ impl Executable {
 
     /// A failure that is ours or the machine's, not the kernel's.
     pub(super) fn cannot_run(&self, why: impl std::fmt::Display) -> Fault {
-        Fault { kind: FaultKind::LaunchFailed, message: format!("kernel `{}` cannot run: {why}", Escaped(&self.name)) }
+        Fault::in_kernel(FaultKind::LaunchFailed, &self.name, format_args!("cannot run: {why}"))
     }
 
     pub(super) fn prepared(&self) -> Result<&Arc<Prepared>, Fault> {
@@ -71,11 +71,16 @@ impl Executable {
 
     fn prepare(&self) -> Result<Prepared, Fault> {
         let mut kernel = self.lowered.lock().take().ok_or_else(|| self.cannot_run("preparing it failed before"))?;
-        kernel.keeps_races = self.engines.schedule.is_some();
-        understudy_ir::prepare(&mut kernel).map_err(|error| self.cannot_run(Escaped(error)))?;
-        let checker = understudy_checker::get();
-        let probed = checker.and_then(|checker| Some((checker, hand_over_notes(&mut kernel, checker)?)));
-        let needs_general_form = kernel.lines.is_some() || checker.is_some_and(Checker::needs_general_form);
+        let is_shuffled = self.engines.schedule.is_some();
+        let options = PipelineOptions { target: understudy_client::host_target(), keep_races: is_shuffled };
+        understudy_ir::prepare(&mut kernel, &options).map_err(|error| self.cannot_run(Escaped(error)))?;
+        if let Some(debug_info) = kernel.debug_info.as_ref().filter(|_| self.engines.debugs_kernels) {
+            let table = LineTable::new(demangle(&kernel.name), kernel.entry(), debug_info);
+            kernel.line_table = Some(table).filter(|table| !table.sources.is_empty());
+        }
+        let sanitizer = understudy_sanitizer::get();
+        let probed = sanitizer.and_then(|sanitizer| Some((sanitizer, hand_over_notes(&mut kernel, sanitizer)?)));
+        let needs_general_form = kernel.line_table.is_some() || is_shuffled;
         let function = kernel.entry();
         let sites: Vec<Site> =
             abi::sites(function).into_iter().map(|inst| Site::new(function, &function[inst])).collect();
@@ -96,17 +101,19 @@ impl Executable {
 
     /// The best code that a launch with this block should have.
     pub(super) fn variant_for(&self, prepared: &Arc<Prepared>, block: [u32; 3]) -> Arc<Variant> {
-        let exact = Some(Shape::Exact(block));
+        let exact = Some(BlockShape::Exact(block));
         let is_welcome = || {
             let variants = self.variants.lock();
-            let others = variants.iter().filter(|variant| matches!(variant.shape, Some(Shape::Exact(_))));
+            let others = variants.iter().filter(|variant| matches!(variant.shape, Some(BlockShape::Exact(_))));
             variants.iter().any(|variant| variant.shape == exact) || others.count() < EXACT_SHAPES
         };
-        let shape = prepared.specialises.then(|| if is_welcome() { Shape::Exact(block) } else { Shape::loose(block) });
+        let shape = prepared
+            .specialises
+            .then(|| if is_welcome() { BlockShape::Exact(block) } else { BlockShape::loose(block) });
         self.variant(prepared, shape)
     }
 
-    pub(super) fn variant(&self, prepared: &Arc<Prepared>, shape: Option<Shape>) -> Arc<Variant> {
+    pub(super) fn variant(&self, prepared: &Arc<Prepared>, shape: Option<BlockShape>) -> Arc<Variant> {
         let mut variants = self.variants.lock();
         variants.iter().find(|variant| variant.shape == shape).cloned().unwrap_or_else(|| {
             let variant = Arc::new(Variant::new(prepared, shape));
@@ -116,16 +123,15 @@ impl Executable {
     }
 }
 
-/// Gives a prepared kernel's notes to the checker, and keeps its lines if a debugger wants them.
-fn hand_over_notes(kernel: &mut Kernel, checker: &Checker) -> Option<Arc<understudy_checker::Program>> {
-    let notes = kernel.notes.take()?;
-    let lines = checker.debugs_kernels.then(|| Lines::new(demangle(&kernel.name), kernel.entry(), &notes));
-    kernel.lines = lines.filter(|lines| !lines.sources.is_empty());
-    let mut probe_lines = vec![0; notes.probes.len()];
+/// Gives a prepared kernel's notes to the sanitizer.
+fn hand_over_notes(kernel: &mut Kernel, sanitizer: &Sanitizer) -> Option<Arc<understudy_sanitizer::Program>> {
+    let notes = kernel.metadata.take()?;
+    let debug_info = kernel.debug_info.take()?;
+    let mut probe_lines = vec![0; notes.points.len()];
     for inst in kernel.entry().all_instructions() {
-        if let Op::Routine(Routine::Probe(number)) = inst.op {
+        if let Op::Intrinsic(Intrinsic::Instrument(number)) = inst.op {
             probe_lines[number as usize] = inst.line;
         }
     }
-    Some(checker.add_program(&kernel.name, *notes, probe_lines))
+    Some(sanitizer.add_program(&kernel.name, *debug_info, *notes, probe_lines))
 }

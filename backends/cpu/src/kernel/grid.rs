@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use understudy_backend::{Fault, Launch};
 use understudy_ir::abi::{self, Context};
-use understudy_ir::{LANES, Shape};
+use understudy_ir::{BlockShape, LANES};
 use understudy_options::Engine as Choice;
 use understudy_options::message::say_once;
 
@@ -93,7 +93,7 @@ impl Grid {
         match engines.choice {
             Choice::Interpreter => {}
             Choice::Jit => _ = engines.compile(&variant).map_err(|why| executable.cannot_run(why))?,
-            Choice::Auto if kernel.lines.is_some() => {
+            Choice::Auto if kernel.line_table.is_some() => {
                 if let Err(why) = engines.compile(&variant) {
                     say_once(format_args!("gdb cannot stop in kernels, because {why}"));
                 }
@@ -102,7 +102,7 @@ impl Grid {
             Choice::Auto => {
                 engines.look_up(&variant);
                 if variant.code().is_none() && prepared.specialises {
-                    let loose = executable.variant(prepared, Some(Shape::loose(launch.block)));
+                    let loose = executable.variant(prepared, Some(BlockShape::loose(launch.block)));
                     engines.look_up(&loose);
                     stand_in = Some(loose);
                 }
@@ -128,7 +128,7 @@ impl Grid {
         let services = services.for_launch(launch);
         Ok(Grid {
             watched: (prepared.probed.as_ref())
-                .map(|(checker, program)| Box::new(Watched::new(checker, program, launch, kernel.shared_bytes))),
+                .map(|(sanitizer, program)| Box::new(Watched::new(sanitizer, program, launch, kernel.shared_bytes))),
             seed: engines.schedule.map(|seed| shuffle::mix(seed, services.number)),
             executable: Arc::clone(executable),
             prepared: Arc::clone(prepared),
@@ -157,7 +157,7 @@ impl Grid {
 
     /// Runs blocks from the front of the range, until it is empty or one of them is parked.
     pub fn run(&self, worker: &mut Worker, blocks: &mut Range<u64>) -> Result<Option<Parked>, Fault> {
-        let _mode = FloatMode::set(self.prepared.kernel.flushes);
+        let _mode = FloatMode::set(self.prepared.kernel.requirements.flush_to_zero);
         while !blocks.is_empty() {
             if self.cancel.load(Ordering::Relaxed) != 0 {
                 blocks.start = blocks.end;
@@ -188,7 +188,7 @@ impl Grid {
 
     /// Gives a block of this grid another turn.
     pub fn resume(&self, worker: &mut Worker, parked: Parked) -> Result<Option<Parked>, Fault> {
-        let _mode = FloatMode::set(self.prepared.kernel.flushes);
+        let _mode = FloatMode::set(self.prepared.kernel.requirements.flush_to_zero);
         let own = std::mem::replace(&mut worker.block, parked.0);
         let pause = self.run_scheduled(worker, false);
         let block = std::mem::replace(&mut worker.block, own);
@@ -228,7 +228,7 @@ impl Grid {
     fn run_scheduled(&self, worker: &mut Worker, is_new: bool) -> Outcome<Pause> {
         let Some(watched) = &self.watched else { return self.run_in_its_form(worker, is_new) };
         let (stalls, is_stuck) =
-            (&watched.checker.stalls, worker.block.known.as_ref().is_some_and(|it| it.borrow().is_stuck()));
+            (&watched.sanitizer.stalls, worker.block.known.as_ref().is_some_and(|it| it.borrow().is_stuck()));
         let run = || self.run_in_its_form(worker, is_new);
         let pause = if is_stuck { stalls.resumed(run) } else { stalls.busy(run) };
         if pause == Ok(Pause::Finished) {
@@ -316,8 +316,8 @@ impl Grid {
         let local = (warps * frame_bytes).max(slack).next_multiple_of(1024);
         let shared = (local + warps * LANES as u64 * u64::from(self.context.local_bytes)).next_multiple_of(1024);
         let memory = worker.block.memory.reserve((shared + u64::from(self.context.shared_bytes) + slack) as usize);
-        let other_rows = scratch_bytes.max(abi::STAGE + abi::STAGE_BYTES) as usize;
-        let rows = worker.rows.reserve((self.prepared.site_rows * abi::ROW_BYTES as usize).max(other_rows));
+        let other_rows = scratch_bytes.max(abi::BOUNCE_BUFFER + abi::BOUNCE_BUFFER_BYTES) as usize;
+        let rows = worker.rows.reserve((self.prepared.site_rows * abi::LANE_VECTOR_BYTES as usize).max(other_rows));
         let (memory, rows) = memory.zip(rows).ok_or_else(|| self.out_of_memory())?;
         let [columns, layers, _] = self.context.grid_size.map(u64::from);
         let index = worker.block.index;
@@ -332,7 +332,7 @@ impl Grid {
                 frame: memory as u64,
                 local: memory as u64 + local,
                 shared: memory as u64 + shared,
-                clearances: worker.block.known.as_ref().map_or(0, |known| known.borrow().clearances()),
+                bounds_caches: worker.block.known.as_ref().map_or(0, |known| known.borrow().bounds_caches()),
                 block_index: [index % columns, index / columns % layers, index / columns / layers].map(|i| i as u32),
                 ..self.context.clone()
             },

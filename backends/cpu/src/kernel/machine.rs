@@ -3,11 +3,10 @@
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use understudy_backend::{Fault, FaultKind};
+use understudy_backend::{Fault, FaultKind, FaultLocation};
 use understudy_ir::abi::Context;
-use understudy_ir::probes::ptx_line;
+use understudy_ir::debug_info::ptx_line;
 use understudy_ir::{Axis, LANES, Op, Special, Trap};
-use understudy_options::message::Escaped;
 
 use super::guard::Guard;
 use super::routines::LaunchServices;
@@ -74,7 +73,7 @@ impl Machine<'_> {
             Op::Special(Special::LocalBytes) => context.local_bytes.into(),
             Op::Special(Special::SharedBase) => context.shared,
             Op::Special(Special::ParameterBase) => context.parameters,
-            Op::Special(Special::Clearances) => context.clearances,
+            Op::Special(Special::BoundsCaches) => context.bounds_caches,
             _ => unreachable!("`{op}` is not uniform"),
         }
     }
@@ -82,12 +81,12 @@ impl Machine<'_> {
     /// A fault that names the kernel, and the thread and line where they are known. `what` follows the kernel's name.
     #[cold]
     pub fn fault(&self, kind: FaultKind, lane: Option<usize>, what: impl Display) -> Box<Fault> {
-        let tuple = |[x, y, z]: [u32; 3]| format!("({x}, {y}, {z})");
-        let mut place = vec![format!("block {}", tuple(self.context.block_index))];
-        place.extend(lane.map(|lane| format!("thread {}", tuple(self.thread_index(lane)))));
-        place.extend((self.line != 0).then(|| format!("PTX line {}", ptx_line(self.line))));
-        let message = format!("kernel `{}` {what}\n  --> {}", Escaped(self.kernel), place.join(", "));
-        Box::new(Fault { kind, message })
+        let location = FaultLocation {
+            block: self.context.block_index,
+            thread: lane.map(|lane| self.thread_index(lane)),
+            ptx_line: (self.line != 0).then(|| ptx_line(self.line)),
+        };
+        Box::new(Fault::in_kernel(kind, self.kernel, what).at(location))
     }
 
     #[cold]

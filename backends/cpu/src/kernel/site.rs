@@ -26,7 +26,7 @@ impl Site {
     pub fn new(function: &Function, inst: &Instruction) -> Site {
         let (args, results) = (function.types(&inst.args), function.types(&inst.results));
         let handler = match inst.op {
-            Op::Routine(_) => routine,
+            Op::Intrinsic(_) => routine,
             Op::Warp(_) => warp::execute,
             op => access::handler(op, if results.is_empty() { &args[1..] } else { &results }),
         };
@@ -50,7 +50,7 @@ impl Site {
 }
 
 unsafe fn routine(machine: &Machine, site: &Site, mask: u32, rows: &[Row]) -> Outcome {
-    let Op::Routine(routine) = site.op else { unreachable!("this handler is for routines") };
+    let Op::Intrinsic(routine) = site.op else { unreachable!("this handler is for routines") };
     // SAFETY: the rows are those of the site.
     routines::call(routine, &mut unsafe { Call::new(machine, site, mask, rows) })
 }
@@ -63,7 +63,7 @@ pub unsafe extern "C" fn execute_for_compiled(machine: &mut Machine, site: u32, 
             return Err(machine.trap(*trap, mask));
         };
         let first = machine.context.rows as *mut u8;
-        let row = |index: usize| Row(first.wrapping_add(index * abi::ROW_BYTES as usize));
+        let row = |index: usize| Row(first.wrapping_add(index * abi::LANE_VECTOR_BYTES as usize));
         // SAFETY: compiled code has put the site's arguments in these rows, names places within the stage, and runs
         // under the guard.
         unsafe {
@@ -72,7 +72,7 @@ pub unsafe extern "C" fn execute_for_compiled(machine: &mut Machine, site: u32, 
                 count => site.execute(machine, mask, &(0..count).map(row).collect::<SmallVec<[Row; 64]>>()),
             }?;
             if !places.is_null() {
-                let stage = first.add(abi::STAGE as usize);
+                let stage = first.add(abi::BOUNCE_BUFFER as usize);
                 with_lane!(site.results[0], T => for index in 0..site.results.len() {
                     let values = row(site.args.len() + index).lanes::<T>();
                     let place = |lane: usize| stage.add(*places.add(lane) as usize).cast::<T>().add(index);

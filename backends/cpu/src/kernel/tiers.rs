@@ -9,7 +9,7 @@ use std::sync::{Arc, Once, OnceLock, Weak};
 use parking_lot::Mutex;
 use understudy_backend::Launch;
 use understudy_client::Compiler;
-use understudy_ir::{LANES, Request, Shape, Target};
+use understudy_ir::{BlockShape, LANES, Request, Target};
 use understudy_options::message::say_once;
 use understudy_options::{CpuFeatures, Engine, Options};
 
@@ -33,14 +33,14 @@ const MOST_COMPILERS: usize = 8;
 /// A kernel's code for one shape of block, whether or not it has been compiled yet.
 pub struct Variant {
     prepared: Arc<Prepared>,
-    pub shape: Option<Shape>,
+    pub shape: Option<BlockShape>,
     code: OnceLock<Result<Code, String>>,
     looked_up: Once,
     spent: AtomicU64,
 }
 
 impl Variant {
-    pub(super) fn new(prepared: &Arc<Prepared>, shape: Option<Shape>) -> Variant {
+    pub(super) fn new(prepared: &Arc<Prepared>, shape: Option<BlockShape>) -> Variant {
         Variant {
             prepared: Arc::clone(prepared),
             shape,
@@ -76,6 +76,8 @@ pub struct Engines {
     names_code: bool,
     /// The seed of `--schedule`.
     pub(super) schedule: Option<u64>,
+    /// Whether kernels are compiled with DWARF, and shown to gdb.
+    pub debugs_kernels: bool,
     compiler: Compiler,
     most_compilers: usize,
     backlog: Mutex<Backlog>,
@@ -101,9 +103,10 @@ impl Engines {
     pub fn new(options: &Options, threads: u32) -> Arc<Engines> {
         Arc::new(Engines {
             choice: options.engine,
-            target: capped(Target::host(), options.cpu_features),
+            target: capped(understudy_client::host_target(), options.cpu_features),
             names_code: options.perf_map,
             schedule: options.checks.schedule,
+            debugs_kernels: options.checks.debug_kernels.unwrap_or_else(crate::sys::debugger::is_under_gdb),
             compiler: Compiler::new(options),
             most_compilers: MOST_COMPILERS.min(threads as usize),
             backlog: Mutex::default(),
@@ -111,7 +114,7 @@ impl Engines {
     }
 
     fn request(&self, variant: &Variant) -> Result<Vec<u8>, String> {
-        let why = || match Target::host() {
+        let why = || match understudy_client::host_target() {
             Some(_) => "--cpu-features (UNDERSTUDY_CPU_FEATURES) rules out compiled code",
             None => "compiled code needs a CPU with AVX2",
         };
@@ -124,7 +127,7 @@ impl Engines {
         if self.names_code {
             code.object.name_for_perf(&variant.prepared.kernel.name);
         }
-        if variant.prepared.kernel.lines.is_some() {
+        if variant.prepared.kernel.line_table.is_some() {
             code.object.show_to_debugger(object).map_err(|error| error.to_string())?;
         }
         Ok(code)
@@ -149,7 +152,7 @@ impl Engines {
         variant.code.get_or_init(compile).as_ref()
     }
 
-    /// Notes work that the variant's code would have done faster, and starts compiling it if that makes it hot.
+    /// Records work that the variant's code would have done faster, and starts compiling it if that makes it hot.
     pub(super) fn charge(self: &Arc<Self>, variant: &Arc<Variant>, steps: u64) {
         let hot = variant.compile_steps() / EAGERNESS;
         if self.choice != Engine::Auto || steps == 0 || variant.spent.load(Ordering::Relaxed) >= hot {

@@ -231,9 +231,8 @@ impl Turn {
 
 /// A bug of ours must end the launch, not leave its waiters waiting.
 fn contain(body: impl FnOnce() -> Outcome) -> Outcome {
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
-        Err(Fault { kind: FaultKind::LaunchFailed, message: "a bug in Understudy ended the launch".into() })
-    })
+    catch_unwind(AssertUnwindSafe(body))
+        .unwrap_or_else(|_| Err(Fault::new(FaultKind::LaunchFailed, "a bug in Understudy ended the launch")))
 }
 
 #[cfg(test)]

@@ -22,7 +22,7 @@ struct Units<S, E> {
 }
 
 fn fault(message: &str) -> Fault {
-    Fault { kind: FaultKind::IllegalAddress, message: message.into() }
+    Fault::new(FaultKind::IllegalAddress, message)
 }
 
 fn polling(

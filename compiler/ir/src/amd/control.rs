@@ -2,7 +2,7 @@
 
 use super::Wave;
 use crate::Type::{B1, B32};
-use crate::{Access, Atomic, Axis, Barrier, Builder, Compare, Op, Order, Routine, Scope, Space, Special};
+use crate::{Access, Atomic, Axis, Barrier, Builder, Compare, Intrinsic, Op, Order, Scope, Space, Special};
 use crate::{Terminator, Type, Value, Variable};
 
 pub const fn relaxed(space: Space) -> Access {
@@ -58,11 +58,11 @@ impl Builder<'_> {
     }
 
     pub(super) fn wave(&mut self, op: Wave, args: &[Value], ty: Type) -> Value {
-        self.value(Op::Routine(Routine::Wave(op)), args, ty)
+        self.value(Op::Intrinsic(Intrinsic::Wave(op)), args, ty)
     }
 
     pub(super) fn wave_effect(&mut self, op: Wave) {
-        self.emit(Op::Routine(Routine::Wave(op)), &[], &[]);
+        self.emit(Op::Intrinsic(Intrinsic::Wave(op)), &[], &[]);
     }
 
     /// The barrier of the whole block.

@@ -5,7 +5,7 @@ use smallvec::smallvec;
 
 use super::{TICK_FRACTION_BITS, Wave};
 use crate::Type::{B32, B64};
-use crate::{Axis, Builder, Function, LANES, Op, Routine, Shape, Special, Value};
+use crate::{Axis, BlockShape, Builder, Function, Intrinsic, LANES, Op, Special, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extra {
@@ -20,7 +20,7 @@ pub enum Extra {
     Global(u32),
     Mailbox,
     Alarm,
-    /// See [`Routine::GridWorkspace`].
+    /// See [`Intrinsic::GridWorkspace`].
     Workspace,
     LaunchNumber,
     /// In nanoseconds, with [`TICK_FRACTION_BITS`].
@@ -52,7 +52,7 @@ impl Extras {
     }
 
     /// Leaves only the values that the hardware itself gives a thread.
-    pub fn replace_launch_values(&mut self, function: &mut Function, shape: Shape) {
+    pub fn replace_launch_values(&mut self, function: &mut Function, shape: BlockShape) {
         function.rewrite(|b, inst| {
             let value = match inst.op {
                 Op::Special(Special::Warp) => {
@@ -68,9 +68,9 @@ impl Extras {
             Some(smallvec![value])
         });
         let side = |axis: Axis| match shape {
-            Shape::Exact(block) => Some(block[axis as usize]),
-            Shape::Linear => (axis != Axis::X).then_some(1),
-            Shape::Any => None,
+            BlockShape::Exact(block) => Some(block[axis as usize]),
+            BlockShape::Linear => (axis != Axis::X).then_some(1),
+            BlockShape::Any => None,
         };
         function.rewrite(|b, inst| {
             let value = match inst.op {
@@ -83,9 +83,9 @@ impl Extras {
                 Op::Special(Special::DynamicSharedBytes) => self.get(b, Extra::DynamicSharedBytes),
                 Op::Special(Special::LocalBytes) => b.word(b.function.frame_bytes),
                 Op::GlobalAddress(index) => self.get(b, Extra::Global(index)),
-                Op::Routine(Routine::GridWorkspace) => self.get(b, Extra::Workspace),
-                Op::Routine(Routine::LaunchNumber) => self.get(b, Extra::LaunchNumber),
-                Op::Routine(Routine::Time) => {
+                Op::Intrinsic(Intrinsic::GridWorkspace) => self.get(b, Extra::Workspace),
+                Op::Intrinsic(Intrinsic::LaunchNumber) => self.get(b, Extra::LaunchNumber),
+                Op::Intrinsic(Intrinsic::GlobalTimer) => {
                     let (ticks, length) = (b.value(inst.op, &[], B64), self.get(b, Extra::TickLength));
                     let scaled = b.mul(ticks, length);
                     b.shr_u_imm(scaled, TICK_FRACTION_BITS.into())

@@ -21,17 +21,17 @@ use std::hash::BuildHasher;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{Flow, polling_blocks};
-use crate::form::fast::{Pace, Plan};
-use crate::passes::{self, Device, simplify, variables};
-use crate::{Function, Kernel, Malformed, Op, Request, Routine, Shape, Target, verify};
+use crate::analysis::{Cfg, polling_blocks};
+use crate::passes::{PipelineOptions, prepare, simplify, variables};
+use crate::simt::vectorised::{ExecutionMode, VectorisedPlan};
+use crate::{BlockShape, Function, Intrinsic, Kernel, Op, Request, Target, VerifierError, verify};
 use extras::Extras;
 
 /// The most scratch memory that every target gives a thread, less room for spilt registers.
 const MAX_LOCAL_BYTES: u32 = 120 << 10;
 /// What a block needs of shared memory beyond its own: a place for [`Extra::BarrierState`].
 pub const BARRIER_STATE_BYTES: u32 = 128;
-/// [`Routine::Time`] is left as a count of the GPU's ticks, and this many bits of [`Extra::TickLength`] are a fraction.
+/// [`Intrinsic::GlobalTimer`] is left as a count of the GPU's ticks, and this many bits of [`Extra::TickLength`] are a fraction.
 pub const TICK_FRACTION_BITS: u32 = 8;
 
 /// An operation among the lanes of a wave that are running. It waits for nobody.
@@ -58,7 +58,7 @@ pub enum Refusal {
     #[error("it needs {0} bytes of local memory for each thread, and AMD's GPUs give {MAX_LOCAL_BYTES}")]
     TooMuchLocalMemory(u32),
     #[error(transparent)]
-    Malformed(#[from] Malformed),
+    VerifierError(#[from] VerifierError),
 }
 
 /// A kernel that is ready for the compiler, and what its launches must give it.
@@ -75,10 +75,10 @@ pub struct Lowered {
 /// Fails if a kernel, as lowering from PTX left it, uses what this target lacks.
 pub fn check(kernel: &Kernel) -> Result<(), Refusal> {
     let lack = |op: Op| match op {
-        Op::Routine(Routine::Allocate | Routine::Free) => Some("`malloc` or `free`"),
-        Op::Routine(Routine::Multiply(_) | Routine::LoadTiles(_)) => Some("tensor cores"),
-        Op::Routine(Routine::Sample(_) | Routine::StoreTexel) => Some("textures or surfaces"),
-        Op::Routine(Routine::SwapPair) => Some("128-bit atomics"),
+        Op::Intrinsic(Intrinsic::Malloc | Intrinsic::Free) => Some("`malloc` or `free`"),
+        Op::Intrinsic(Intrinsic::Mma(_) | Intrinsic::LoadMatrix(_)) => Some("tensor cores"),
+        Op::Intrinsic(Intrinsic::Sample(_) | Intrinsic::SurfaceStore) => Some("textures or surfaces"),
+        Op::Intrinsic(Intrinsic::AtomicSwap128) => Some("128-bit atomics"),
         _ => None,
     };
     let found = kernel.functions.values().flat_map(Function::all_instructions).find_map(|inst| lack(inst.op));
@@ -86,18 +86,18 @@ pub fn check(kernel: &Kernel) -> Result<(), Refusal> {
 }
 
 /// Takes a kernel as lowering from PTX left it. `stack_bytes` matters only to one that recurses.
-pub fn lower(mut kernel: Kernel, gpu: Gpu, shape: Shape, stack_bytes: u32) -> Result<Lowered, Refusal> {
+pub fn lower(mut kernel: Kernel, gpu: Gpu, shape: BlockShape, stack_bytes: u32) -> Result<Lowered, Refusal> {
     check(&kernel)?;
     let mut extras = Extras::after(kernel.parameter_bytes);
     reports::provide_routines(&mut kernel, &mut extras);
     kernel.parameter_bytes = extras.end();
-    passes::prepare_for(&mut kernel, Device::Gpu)?;
+    prepare(&mut kernel, &PipelineOptions::new(Some(Target::Amd(gpu))))?;
 
     let local_bytes = kernel.local_bytes(stack_bytes).unwrap_or(u32::MAX);
     if local_bytes > MAX_LOCAL_BYTES {
         return Err(Refusal::TooMuchLocalMemory(local_bytes));
     }
-    kernel.needs_stack = false;
+    kernel.requirements.stack = false;
     let function = kernel.entry_mut();
     function.frame_bytes = local_bytes;
 
@@ -112,22 +112,24 @@ pub fn lower(mut kernel: Kernel, gpu: Gpu, shape: Shape, stack_bytes: u32) -> Re
     extras.replace_launch_values(function, shape);
     variables::promote(function);
     simplify::run(function);
-    *function = function.compacted(&Flow::of(function).order);
+    *function = function.compacted(&Cfg::new(function).order);
 
     kernel.parameter_bytes = extras.end();
     verify(&kernel)?;
     // Blocks that wait for one another count on the occupancy that code for the largest block is sure of.
-    let shape = Some(if takes_turns { Shape::Any } else { shape });
+    let shape = Some(if takes_turns { BlockShape::Any } else { shape });
     let mut request = Request { target: Target::Amd(gpu), shape, kernel };
     request.kernel.name = symbol(&request);
     Ok(Lowered { request, extras_start: extras.start, extras: extras.list, takes_turns })
 }
 
 /// Whether lanes in lockstep always find their partners with them, and never spin on what an idle lane must do.
-fn suits_lockstep(function: &Function, shape: Shape) -> bool {
+fn suits_lockstep(function: &Function, shape: BlockShape) -> bool {
     match function.all_instructions().any(|inst| matches!(inst.op, Op::Barrier(_) | Op::Warp(_))) {
-        true => Plan::new(function, shape).is_ok_and(|plan| matches!(plan.pace, Pace::InStep { .. })),
-        false => polling_blocks(function, &Flow::of(function)).is_empty(),
+        true => {
+            VectorisedPlan::new(function, shape).is_ok_and(|plan| matches!(plan.mode, ExecutionMode::WarpLoops { .. }))
+        }
+        false => polling_blocks(function, &Cfg::new(function)).is_empty(),
     }
 }
 

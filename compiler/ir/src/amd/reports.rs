@@ -7,7 +7,7 @@ use super::control::relaxed;
 use super::extras::{Extra, Extras};
 use super::mailbox::{self, RECORD_ALIGNMENT};
 use crate::Type::{B1, B8, B32, B64};
-use crate::{Access, Atomic, Axis, Builder, Compare, Function, Kernel, Op, Routine, Scope, Space, Special};
+use crate::{Access, Atomic, Axis, Builder, Compare, Function, Intrinsic, Kernel, Op, Scope, Space, Special};
 use crate::{Terminator, Trap, Value, Values, Variable};
 
 /// CUDA's limit.
@@ -17,9 +17,9 @@ const MAX_TEXT: u64 = 1 << 16;
 
 /// Replaces the routines by calls of functions, which the inliner then treats like any other.
 pub fn provide_routines(kernel: &mut Kernel, extras: &mut Extras) {
-    let bodies = [(Routine::Print, print as fn(&mut Extras) -> Function), (Routine::AssertFail, assert_fail)];
-    for (routine, body) in bodies {
-        let op = Op::Routine(routine);
+    let bodies = [(Intrinsic::Printf, print as fn(&mut Extras) -> Function), (Intrinsic::AssertFail, assert_fail)];
+    for (intrinsic, body) in bodies {
+        let op = Op::Intrinsic(intrinsic);
         if kernel.functions.values().flat_map(Function::all_instructions).any(|inst| inst.op == op) {
             let callee = kernel.functions.push(body(extras));
             for function in kernel.functions.values_mut() {

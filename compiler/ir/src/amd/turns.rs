@@ -19,9 +19,9 @@ use super::control::relaxed;
 use super::extras::{Extra, Extras};
 use super::{Wave, mailbox, warps};
 use crate::Type::{B1, B32};
-use crate::analysis::{Flow, live_in, polling_blocks};
+use crate::analysis::{Cfg, live_in, polling_blocks};
 use crate::passes::variables::{demote, promote};
-use crate::{Block, Builder, Compare, Function, Op, Space, Terminator, Type, Value, Values, Variable, WarpOp};
+use crate::{BasicBlock, Builder, Compare, Function, Op, Space, Terminator, Type, Value, Values, Variable, WarpOp};
 
 const READY: u32 = 0;
 const FINISHED: u32 = 1;
@@ -67,7 +67,7 @@ struct Turns {
     kinds: Vec<(WarpOp, Vec<Variable>)>,
     has_barrier: bool,
     /// Each is a block that ends at a wait, and the block that it jumps to.
-    cuts: Vec<(Block, Block)>,
+    cuts: Vec<(BasicBlock, BasicBlock)>,
 }
 
 pub fn run(function: &mut Function, extras: &mut Extras) {
@@ -89,10 +89,10 @@ impl Turns {
     }
 
     fn cut_polls(&mut self, function: &mut Function, extras: &mut Extras) {
-        let flow = Flow::of(function);
-        let (polling, polls) = (polling_blocks(function, &flow), function.variables.push(B32));
-        for block in flow.order.iter().copied().filter(|&block| polling.contains(block)) {
-            let edges = function.successors(block).enumerate().filter(|&(_, to)| flow.is_backward(block, to));
+        let cfg = Cfg::new(function);
+        let (polling, polls) = (polling_blocks(function, &cfg), function.variables.push(B32));
+        for block in cfg.order.iter().copied().filter(|&block| polling.contains(block)) {
+            let edges = function.successors(block).enumerate().filter(|&(_, to)| cfg.is_backward(block, to));
             for (edge, _) in edges.collect::<Vec<_>>() {
                 let middle = function.split_edge(block, edge);
                 let back = std::mem::take(&mut function[middle].terminator);
@@ -129,7 +129,7 @@ impl Turns {
 
     /// Sends every cut to the end of the turn, and has the next turn start after it.
     fn join(&mut self, function: &mut Function) {
-        let live = live_in(function, &Flow::of(function));
+        let live = live_in(function, &Cfg::new(function));
         let homes = demote(function, self.cuts.iter().flat_map(|&(_, after)| &live[after]).copied());
         let (body, place) = (function.split_block(Function::ENTRY, 0), function.variables.push(B32));
         let [start, dispatch, settle] = [(); 3].map(|()| function.new_block());

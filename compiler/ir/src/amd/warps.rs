@@ -74,8 +74,8 @@ fn until_all_seen(b: &mut Builder, visit: impl FnOnce(&mut Builder, Value) -> Va
         let lanes = b.get(left);
         let first = lowest(b, lanes);
         let seen = visit(b, first);
-        let unseen = b.not(seen);
-        let rest = b.and(lanes, unseen);
+        let internal_calls = b.not(seen);
+        let rest = b.and(lanes, internal_calls);
         b.set(left, rest);
         b.compare_imm(Compare::Ne, rest, 0)
     });

@@ -1,10 +1,10 @@
 //! Facts about a function that passes and engines share.
 
-mod flow;
+mod cfg;
 mod liveness;
 mod polling;
 mod retries;
 
-pub use flow::Flow;
+pub use cfg::Cfg;
 pub use liveness::live_in;
 pub use polling::polling_blocks;

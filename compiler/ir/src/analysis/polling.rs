@@ -4,14 +4,14 @@
 //! such a read: through values, through branches, or through shared or local memory. Missing one would be a hang, so
 //! doubt counts as polling.
 
-use super::Flow;
+use super::Cfg;
 use super::retries::only_retries;
-use crate::{Block, Function, Op, Order, Space, Terminator, Value};
+use crate::{BasicBlock, Function, Op, Order, Space, Terminator, Value};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 /// The blocks whose backward edges close a polling loop.
-pub fn polling_blocks(function: &Function, flow: &Flow) -> EntitySet<Block> {
-    let mut taint = Taint { function, flow, values: EntitySet::new(), memory: 0, decider: SecondaryMap::new() };
+pub fn polling_blocks(function: &Function, cfg: &Cfg) -> EntitySet<BasicBlock> {
+    let mut taint = Taint { function, cfg, values: EntitySet::new(), memory: 0, decider: SecondaryMap::new() };
     let reads = taint.mark_reads();
     let mut polling = EntitySet::new();
     if reads.is_empty() {
@@ -19,17 +19,17 @@ pub fn polling_blocks(function: &Function, flow: &Flow) -> EntitySet<Block> {
     }
     while taint.spread() {}
 
-    let any_decision = flow.order.iter().any(|&block| taint.decider[block].is_some());
-    for &block in &flow.order {
-        let polls = |header: Block| {
-            let range = flow.position[header]..=flow.position[block];
+    let any_decision = cfg.order.iter().any(|&block| taint.decider[block].is_some());
+    for &block in &cfg.order {
+        let polls = |header: BasicBlock| {
+            let range = cfg.position[header]..=cfg.position[block];
             // The blocks of an irreducible cycle need not lie between the ends of its backward edge.
-            (!flow.reducible && any_decision)
+            (!cfg.reducible && any_decision)
                 || (taint.decider[block].is_some_and(|decider| range.contains(&decider))
                     && reads.iter().any(|read| range.contains(read))
-                    && !only_retries(function, flow, block, header))
+                    && !only_retries(function, cfg, block, header))
         };
-        if function.successors(block).filter(|&next| flow.is_backward(block, next)).any(polls) {
+        if function.successors(block).filter(|&next| cfg.is_backward(block, next)).any(polls) {
             polling.insert(block);
         }
     }
@@ -39,12 +39,12 @@ pub fn polling_blocks(function: &Function, flow: &Flow) -> EntitySet<Block> {
 /// What depends on a read that sees other threads.
 struct Taint<'a> {
     function: &'a Function,
-    flow: &'a Flow,
+    cfg: &'a Cfg,
     values: EntitySet<Value>,
     /// The kinds of memory, as by [`kinds`], that such a value was stored to.
     memory: u8,
     /// The position of the last tainted branch that decides whether the block runs, or where it leads.
-    decider: SecondaryMap<Block, Option<u32>>,
+    decider: SecondaryMap<BasicBlock, Option<u32>>,
 }
 
 /// A bit for each kind of memory that the space reaches and that threads pass their conclusions through.
@@ -60,23 +60,25 @@ fn kinds(space: Space) -> u8 {
 impl Taint<'_> {
     /// Taints the results of the reads, and gives the positions of their blocks.
     fn mark_reads(&mut self) -> Vec<u32> {
-        let (function, flow) = (self.function, self.flow);
+        let (function, cfg) = (self.function, self.cfg);
         // Programs wait on plain loads too, if a fence keeps the compiler from hoisting them.
-        let has_fence = |&&block: &&Block| function.instructions(block).any(|inst| matches!(inst.op, Op::Fence(_)));
-        let fenced: Vec<Block> = flow.order.iter().filter(has_fence).filter_map(|&b| flow.innermost_loop(b)).collect();
+        let has_fence =
+            |&&block: &&BasicBlock| function.instructions(block).any(|inst| matches!(inst.op, Op::Fence(_)));
+        let fenced: Vec<BasicBlock> =
+            cfg.order.iter().filter(has_fence).filter_map(|&b| cfg.innermost_loop(b)).collect();
         let mut reads = Vec::new();
-        for &block in &flow.order {
-            let is_fenced = flow.loops(block).any(|header| fenced.contains(&header));
+        for &block in &cfg.order {
+            let is_fenced = cfg.loops(block).any(|header| fenced.contains(&header));
             for inst in function.instructions(block) {
                 let polls = match inst.op {
                     Op::Load(access) => is_fenced || access.order != Order::Weak,
                     Op::Atomic(..) => true,
-                    Op::Routine(routine) => routine.polls(),
+                    Op::Intrinsic(intrinsic) => intrinsic.polls(),
                     _ => false,
                 };
                 if polls {
                     self.values.extend(inst.results.iter().copied());
-                    reads.push(flow.position[block]);
+                    reads.push(cfg.position[block]);
                 }
             }
         }
@@ -89,7 +91,7 @@ impl Taint<'_> {
         let function = self.function;
         let memory = self.memory;
         let mut changed = false;
-        for &block in &self.flow.order {
+        for &block in &self.cfg.order {
             let decided = self.decider[block].is_some();
             for inst in function.instructions(block) {
                 let mut tainted = inst.args.iter().any(|&arg| self.values.contains(arg));
@@ -118,21 +120,21 @@ impl Taint<'_> {
     }
 
     /// The position of the first block that an edge does not pass by. Going round a loop passes by the rest of it.
-    fn reach(&self, from: Block, to: Block) -> u32 {
-        let flow = self.flow;
-        if !flow.is_backward(from, to) {
-            return flow.position[to];
+    fn reach(&self, from: BasicBlock, to: BasicBlock) -> u32 {
+        let cfg = self.cfg;
+        if !cfg.is_backward(from, to) {
+            return cfg.position[to];
         }
-        let rest = flow.order[flow.position[from] as usize..].iter().take_while(|&&block| flow.in_loop(block, to));
-        flow.position[from] + rest.count() as u32
+        let rest = cfg.order[cfg.position[from] as usize..].iter().take_while(|&&block| cfg.in_loop(block, to));
+        cfg.position[from] + rest.count() as u32
     }
 
     /// Marks the blocks from a tainted branch up to where its sides meet again.
-    fn mark_decided(&mut self, branch: Block) -> bool {
-        let start = self.flow.position[branch];
+    fn mark_decided(&mut self, branch: BasicBlock) -> bool {
+        let start = self.cfg.position[branch];
         let mut changed = false;
         let mut end = start + 1;
-        for (position, &block) in (start..).zip(&self.flow.order[start as usize..]) {
+        for (position, &block) in (start..).zip(&self.cfg.order[start as usize..]) {
             if position >= end {
                 break;
             }

@@ -3,27 +3,27 @@
 //! It goes round again only because another thread has changed the word since this one read it. So it waits for nobody,
 //! and ends even if every other thread stands still.
 
-use super::Flow;
-use crate::{Atomic, Binary, Block, Compare, Definition, Function, Instruction, Op, Terminator, Value};
+use super::Cfg;
+use crate::{Atomic, BasicBlock, Binary, Compare, Definition, Function, Instruction, Op, Terminator, Value};
 
 /// Whether the edge from `latch` back to `header` is taken only after a compare-and-swap of a fresh value has failed.
-pub fn only_retries(function: &Function, flow: &Flow, latch: Block, header: Block) -> bool {
-    let around = Loop { function, flow, latch, header };
-    let dominators = std::iter::successors(Some(latch), |&block| flow.dominator(block));
-    let mut tests = dominators.take_while(|&block| flow.in_loop(block, header));
+pub fn only_retries(function: &Function, cfg: &Cfg, latch: BasicBlock, header: BasicBlock) -> bool {
+    let around = Loop { function, cfg, latch, header };
+    let dominators = std::iter::successors(Some(latch), |&block| cfg.dominator(block));
+    let mut tests = dominators.take_while(|&block| cfg.in_loop(block, header));
     tests.any(|block| around.swap_that_ends_it(block).is_some_and(|swap| around.expects_fresh(swap)))
 }
 
 struct Loop<'a> {
     function: &'a Function,
-    flow: &'a Flow,
-    latch: Block,
-    header: Block,
+    cfg: &'a Cfg,
+    latch: BasicBlock,
+    header: BasicBlock,
 }
 
 impl<'a> Loop<'a> {
     /// The compare-and-swap on whose success `block` leaves the loop.
-    fn swap_that_ends_it(&self, block: Block) -> Option<&'a Instruction> {
+    fn swap_that_ends_it(&self, block: BasicBlock) -> Option<&'a Instruction> {
         let function = self.function;
         let Terminator::Branch(condition, edges) = &function[block].terminator else { return None };
         let mut test = function.producer(*condition)?;
@@ -38,7 +38,7 @@ impl<'a> Loop<'a> {
             (matches!(inst.op, Op::Atomic(Atomic::CompareSwap, _)) && inst.args[1] == expected).then_some(inst)
         };
         let (a, b) = (test.args[0], test.args[1]);
-        [(a, b), (b, a)].iter().find_map(swap).filter(|_| !self.flow.in_loop(on_success.block, self.header))
+        [(a, b), (b, a)].iter().find_map(swap).filter(|_| !self.cfg.in_loop(on_success.block, self.header))
     }
 
     /// Whether the expected value was read from the same word in this round, or by the last round's attempt.
@@ -66,10 +66,10 @@ impl<'a> Loop<'a> {
     }
 
     fn defines(&self, value: Value) -> bool {
-        let mut blocks = self.flow.loop_blocks(self.header).iter();
+        let mut blocks = self.cfg.loop_blocks(self.header).iter();
         match self.function.definition(value) {
             Definition::Constant(_) => false,
-            Definition::Parameter(block) => self.flow.in_loop(block, self.header),
+            Definition::Parameter(block) => self.cfg.in_loop(block, self.header),
             Definition::Result(inst) => blocks.any(|&block| self.function[block].insts.contains(&inst)),
         }
     }

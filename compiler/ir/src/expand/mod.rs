@@ -43,19 +43,10 @@ pub enum Compound {
     Saturate,
 }
 
-pub fn run(kernel: &mut Kernel) {
-    kernel.flushes = subnormals::suits_flushing_cpu(kernel.entry());
-    expand_all(kernel);
-}
-
-/// The same for a processor whose mode stays as it is.
-pub fn run_without_flushing(kernel: &mut Kernel) {
-    kernel.flushes = false;
-    expand_all(kernel);
-}
-
-fn expand_all(kernel: &mut Kernel) {
-    let cpu_flushes = kernel.flushes;
+/// `can_flush` says whether the target has a mode that flushes subnormals exactly as `.ftz` does.
+pub fn run(kernel: &mut Kernel, can_flush: bool) {
+    let cpu_flushes = can_flush && subnormals::suits_flushing_cpu(kernel.entry());
+    kernel.requirements.flush_to_zero = cpu_flushes;
     let function = kernel.entry_mut();
     // Rewriting hides where values came from, so what depends on that is settled first.
     let plan = |inst: &Instruction| Some((*inst.results.first()?, Plan::new(function, inst, cpu_flushes)?));

@@ -5,9 +5,7 @@
 
 use super::rounding::is_near_addend;
 use super::{Approximate, Compound, Format};
-use crate::{
-    Atomic, Convert, Float, FloatCompare, FloatMode, Function, Instruction, Op, Rounding, Target, Type, Value,
-};
+use crate::{Atomic, Convert, Float, FloatCompare, FloatMode, Function, Instruction, Op, Rounding, Type, Value};
 
 /// Whether `inst` flushes its `f32` operands and its result.
 pub(super) fn flushes(function: &Function, inst: &Instruction) -> bool {
@@ -52,9 +50,7 @@ pub(super) fn is_native(op: Float, mode: FloatMode) -> bool {
 /// Whether the CPU may flush for the whole of `function`, and that saves something.
 pub(super) fn suits_flushing_cpu(function: &Function) -> bool {
     let gains = |inst: &Instruction| matches!(inst.op, Op::Float(op, mode) if is_native(op, mode));
-    matches!(Target::host(), Some(Target::Avx2 | Target::Avx512))
-        && function.all_instructions().any(gains)
-        && function.all_instructions().all(|inst| is_indifferent(function, inst))
+    function.all_instructions().any(gains) && function.all_instructions().all(|inst| is_indifferent(function, inst))
 }
 
 /// Whether `inst`, once expanded, gives the right result on a CPU that is flushing. That mode affects `f64` too.
@@ -62,7 +58,7 @@ fn is_indifferent(function: &Function, inst: &Instruction) -> bool {
     let is_double = |value: &Value| function.ty(*value) == Type::B64;
     let has_flushed_operands = || inst.args.iter().all(|&arg| is_flushed(function, arg));
     match inst.op {
-        Op::Routine(_) => false,
+        Op::Intrinsic(_) => false,
         Op::Atomic(Atomic::AddFloat, _) => function.ty(inst.results[0]) == Type::B16,
         Op::Atomic(Atomic::AddFloatFlush, _) => function.ty(inst.results[0]) == Type::B32,
         Op::Float(..) | Op::FloatCompare(_) | Op::Compound(_) if inst.args.iter().any(is_double) => false,

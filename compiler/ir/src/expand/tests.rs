@@ -2,7 +2,7 @@
 //! all of the expansions with the hardware.
 
 use super::*;
-use crate::{Builder, Target, Terminator, eval};
+use crate::{Builder, Terminator, eval};
 use cranelift_entity::SecondaryMap;
 use std::f64::consts::PI;
 
@@ -13,7 +13,7 @@ fn expanded(ops: &[(Op, usize)]) -> Kernel {
     let input = builder.value(Op::Parameter(0), &[], Type::B32);
     let output = ops.iter().fold(input, |x, &(op, arity)| builder.value(op, &vec![x; arity], Type::B32));
     builder.terminate(Terminator::Return(smallvec![output]));
-    run(&mut kernel);
+    run(&mut kernel, true);
     kernel
 }
 
@@ -69,7 +69,7 @@ fn approximations_keep_to_the_documented_error() {
 fn the_cpu_flushes_only_where_no_operation_would_notice() {
     let fma = |flush| (Op::Float(Float::Fma, FloatMode { flush, ..FloatMode::PLAIN }), 3);
     let all_flush = expanded(&[fma(true), fma(true)]);
-    assert_eq!(all_flush.flushes, Target::host().is_some());
-    assert_eq!(all_flush.entry().all_instructions().count() == 3, all_flush.flushes);
-    assert!(!expanded(&[fma(true), fma(false)]).flushes);
+    assert!(all_flush.requirements.flush_to_zero);
+    assert_eq!(all_flush.entry().all_instructions().count(), 3);
+    assert!(!expanded(&[fma(true), fma(false)]).requirements.flush_to_zero);
 }

@@ -4,7 +4,7 @@ use understudy_ptx::Operand;
 
 use super::scope::Binding;
 use super::{Context, Result, Row, Ty, invalid};
-use crate::{Binary, Compare, Op, Routine, Terminator, Trap, Type, Value};
+use crate::{Binary, Compare, Intrinsic, Op, Terminator, Trap, Type, Value};
 
 pub(super) const ROWS: &[Row] = &[
     Row::effect("bra", bra),
@@ -71,9 +71,9 @@ fn nanosleep(cx: &mut Context) -> Result<()> {
 fn sleep(cx: &mut Context, duration: Value) -> Result<()> {
     let duration = cx.binary_imm(Binary::MinU, duration, MAX_SLEEP_NANOSECONDS);
     let duration = cx.resize(duration, Type::B64);
-    let start = cx.value(Op::Routine(Routine::Time), &[], Type::B64);
+    let start = cx.value(Op::Intrinsic(Intrinsic::GlobalTimer), &[], Type::B64);
     cx.repeat_while(|cx| {
-        let now = cx.value(Op::Routine(Routine::Time), &[], Type::B64);
+        let now = cx.value(Op::Intrinsic(Intrinsic::GlobalTimer), &[], Type::B64);
         let passed = cx.sub(now, start);
         Ok(cx.compare(Compare::LtU, passed, duration))
     })

@@ -12,7 +12,7 @@ use super::link::FunctionIndex;
 use super::scope::{Binding, Register, Scopes, Storage};
 use super::table::{self, Found, Row};
 use super::{Context, KernelInfo, LowerError, Problem, Program, Result, Ty, invalid, parameter, unsupported};
-use crate::{Block, Builder, Function, Type, Value};
+use crate::{BasicBlock, Builder, Function, Type, Value};
 
 /// The newest PTX whose every opcode and modifier the table knows of. Something unknown in a later one may be valid.
 const KNOWN_VERSION: Version = Version { major: 9, minor: 0 };
@@ -93,7 +93,7 @@ fn labels_by_scope(statements: &[Statement<'_>]) -> Vec<Vec<usize>> {
 impl<'a> Context<'a, '_> {
     fn statements(&mut self, statements: &'a [Statement<'a>]) -> Result<()> {
         let mut labels = labels_by_scope(statements).into_iter();
-        let mut placed: SecondaryMap<Block, Option<Block>> = SecondaryMap::new();
+        let mut placed: SecondaryMap<BasicBlock, Option<BasicBlock>> = SecondaryMap::new();
         self.kernel.counted = None;
         self.scopes.open()?;
         self.bind_parameters()?;
@@ -146,7 +146,7 @@ impl<'a> Context<'a, '_> {
         Ok(())
     }
 
-    pub(super) fn label(&mut self, name: &'a str) -> Result<Block> {
+    pub(super) fn label(&mut self, name: &'a str) -> Result<BasicBlock> {
         match self.binding(name)? {
             Binding::Label(block) => Ok(block),
             _ => Err(invalid(format!("`{name}` is not a label"))),

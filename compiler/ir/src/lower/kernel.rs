@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 use understudy_ptx::{SourceLocation, Variable};
 
 use super::link::FunctionIndex;
-use super::{KernelInfo, LowerError, Program, Result, function, invalid, unsupported};
-use crate::probes::{Notes, Wanted};
-use crate::{Binary, Block, Builder, Function, FunctionId, Inst, Kernel, Op, Type, Value};
+use super::{KernelInfo, LowerError, LowerOptions, Program, Result, function, invalid, unsupported};
+use crate::debug_info::DebugInfo;
+use crate::instrument::Metadata;
+use crate::{BasicBlock, Binary, Builder, Function, FunctionId, Inst, Kernel, Op, Type, Value};
 
 /// What a kernel may declare, on every architecture. More has to be dynamic.
 const MAX_STATIC_SHARED: u64 = 48 << 10;
@@ -36,9 +37,10 @@ pub(super) struct KernelState {
     reserved_bytes: u32,
     dynamic_align: u32,
     dynamic_uses: Vec<(FunctionId, Inst)>,
-    pub notes: Option<Box<Notes>>,
+    pub debug_info: Option<Box<DebugInfo>>,
+    pub metadata: Option<Box<Metadata>>,
     /// Where threads were last counted.
-    pub counted: Option<(Block, Option<SourceLocation>)>,
+    pub counted: Option<(BasicBlock, Option<SourceLocation>)>,
 }
 
 /// Tells shared variables apart.
@@ -52,7 +54,7 @@ pub(super) enum SharedKey {
 pub(super) fn lower(
     program: &Program,
     info: &KernelInfo,
-    probes: Option<Wanted>,
+    options: &LowerOptions,
 ) -> std::result::Result<Kernel, LowerError> {
     let mut state = KernelState {
         wanted: vec![info.function],
@@ -65,7 +67,10 @@ pub(super) fn lower(
         reserved_bytes: 0,
         dynamic_align: 1,
         dynamic_uses: Vec::new(),
-        notes: probes.map(|wanted| Box::new(Notes { wanted, ..Notes::default() })),
+        debug_info: options.debug_info.map(|is_library_file| Box::new(DebugInfo::new(is_library_file))),
+        metadata: options
+            .instrumentation
+            .map(|instrumentation| Box::new(Metadata { instrumentation, ..Metadata::default() })),
         counted: None,
     };
     if info.tuning.needs_cluster {
@@ -80,7 +85,8 @@ pub(super) fn lower(
         state.room = state.room.saturating_sub(size(&function));
         kernel.functions.push(function);
     }
-    kernel.notes = state.notes;
+    kernel.debug_info = state.debug_info;
+    kernel.metadata = state.metadata;
     kernel.parameter_bytes = info.parameter_bytes;
     kernel.shared_bytes = (state.shared_bytes + state.reserved_bytes).next_multiple_of(state.dynamic_align);
     for (id, inst) in state.dynamic_uses {

@@ -10,10 +10,10 @@ mod context;
 mod control;
 mod error;
 mod function;
+mod instrumentation;
 mod kernel;
 mod link;
 mod memory;
-mod notes;
 mod operand;
 mod parameter;
 mod program;
@@ -26,7 +26,7 @@ mod texture;
 mod warp;
 
 pub use error::{LoadError, LowerError, Problem};
-pub use program::{Global, KernelInfo, Parameter, Program};
+pub use program::{Global, KernelInfo, LowerOptions, Parameter, Program};
 pub use table::instruction_list;
 
 use context::Context;

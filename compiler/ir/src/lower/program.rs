@@ -9,7 +9,8 @@ use understudy_ptx::{Function, Module, Space, Tuning};
 use super::link::{self, FunctionIndex, Symbol};
 use super::{LoadError, LowerError, Problem, call, kernel};
 use crate::Kernel;
-use crate::probes::Wanted;
+use crate::debug_info::IsLibraryFile;
+use crate::instrument::Instrumentation;
 
 /// The most PTX that [`Program::validate`] lowers in full: a few milliseconds' worth.
 const VALIDATED_BYTES: usize = 128 << 10;
@@ -91,6 +92,14 @@ impl Global {
     }
 }
 
+/// What a kernel is to carry beyond its meaning.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LowerOptions {
+    /// Keep its source lines, and tell a library's files from the program's own by this.
+    pub debug_info: Option<IsLibraryFile>,
+    pub instrumentation: Option<Instrumentation>,
+}
+
 impl Program {
     /// Indexes and links the modules. No function's body is read.
     pub fn link(sources: Vec<Source>) -> Result<Program, LoadError> {
@@ -142,13 +151,18 @@ impl Program {
 
     /// Lowers the kernel at this place in [`Program::kernels`], with all that it calls. The passes are still to run.
     pub fn lower(&self, kernel: usize) -> Result<Kernel, LowerError> {
-        let ready = self.validated.lock().ok().and_then(|mut validated| validated.remove(&kernel));
-        ready.map_or_else(|| kernel::lower(self, &self.kernels[kernel], None), Ok)
+        self.lower_with(kernel, &LowerOptions::default())
     }
 
-    /// The same with notes, so that the passes add these probes.
-    pub fn lower_with_notes(&self, kernel: usize, probes: Wanted) -> Result<Kernel, LowerError> {
-        kernel::lower(self, &self.kernels[kernel], Some(probes))
+    pub fn lower_with(&self, kernel: usize, options: &LowerOptions) -> Result<Kernel, LowerError> {
+        let is_plain = options.debug_info.is_none() && options.instrumentation.is_none();
+        if is_plain
+            && let Ok(mut validated) = self.validated.lock()
+            && let Some(lowered) = validated.remove(&kernel)
+        {
+            return Ok(lowered);
+        }
+        kernel::lower(self, &self.kernels[kernel], options)
     }
 
     pub(super) fn function(&self, index: FunctionIndex) -> (&Unit, &Function) {

@@ -4,7 +4,7 @@
 
 use super::{Context, Result, invalid, unsupported};
 use crate::Type::{self, B32, B64};
-use crate::{Access, Atomic, Axis, Barrier, Compare, Op, Order, Routine, Scope, Space, Special, Value, Values};
+use crate::{Access, Atomic, Axis, Barrier, Compare, Intrinsic, Op, Order, Scope, Space, Special, Value, Values};
 
 const CUDA_SUCCESS: u32 = 0;
 const CUDA_ERROR_MEMORY_ALLOCATION: u32 = 2;
@@ -19,10 +19,10 @@ enum Body {
 type Provided = (&'static [&'static str], &'static [Type], &'static [Type], Body);
 
 const PROVIDED: &[Provided] = &[
-    (&["vprintf"], &[B64, B64], &[B32], Body::Op(Op::Routine(Routine::Print))),
-    (&["__assertfail"], &[B64, B64, B32, B64, B64], &[], Body::Op(Op::Routine(Routine::AssertFail))),
-    (&["malloc"], &[B64], &[B64], Body::Op(Op::Routine(Routine::Allocate))),
-    (&["free"], &[B64], &[], Body::Op(Op::Routine(Routine::Free))),
+    (&["vprintf"], &[B64, B64], &[B32], Body::Op(Op::Intrinsic(Intrinsic::Printf))),
+    (&["__assertfail"], &[B64, B64, B32, B64, B64], &[], Body::Op(Op::Intrinsic(Intrinsic::AssertFail))),
+    (&["malloc"], &[B64], &[B64], Body::Op(Op::Intrinsic(Intrinsic::Malloc))),
+    (&["free"], &[B64], &[], Body::Op(Op::Intrinsic(Intrinsic::Free))),
     (&["cudaMalloc", "__cudaCDP2Malloc"], &[B64, B64], &[B32], Body::Built(allocate)),
     (&["cudaFree", "__cudaCDP2Free"], &[B64], &[B32], Body::Built(free)),
     (&["cudaCGGetIntrinsicHandle"], &[B32], &[B64], Body::Built(grid_handle)),
@@ -74,7 +74,7 @@ const fn global(order: Order) -> Access {
 }
 
 fn allocate(cx: &mut Context, arguments: &[Value]) -> Result<Value> {
-    let address = cx.value(Op::Routine(Routine::Allocate), &arguments[1..], B64);
+    let address = cx.value(Op::Intrinsic(Intrinsic::Malloc), &arguments[1..], B64);
     cx.store(Access::weak(Space::Generic), arguments[0], &[address]);
     let failed = cx.compare_imm(Compare::Eq, address, 0);
     let (error, success) = (cx.b32(CUDA_ERROR_MEMORY_ALLOCATION), cx.b32(CUDA_SUCCESS));
@@ -82,13 +82,13 @@ fn allocate(cx: &mut Context, arguments: &[Value]) -> Result<Value> {
 }
 
 fn free(cx: &mut Context, arguments: &[Value]) -> Result<Value> {
-    cx.emit(Op::Routine(Routine::Free), arguments, &[]);
+    cx.emit(Op::Intrinsic(Intrinsic::Free), arguments, &[]);
     Ok(cx.b32(CUDA_SUCCESS))
 }
 
 /// A launch has one grid, whichever scope is asked for.
 fn grid_handle(cx: &mut Context, _: &[Value]) -> Result<Value> {
-    Ok(cx.value(Op::Routine(Routine::GridWorkspace), &[], B64))
+    Ok(cx.value(Op::Intrinsic(Intrinsic::GridWorkspace), &[], B64))
 }
 
 /// Numba's grid barrier, and that of older toolkits. One thread of each block draws a ticket from a counter, and waits for

@@ -12,7 +12,7 @@ use super::kernel::SharedKey;
 use super::link::{FunctionIndex, Symbol};
 use super::parameter::Pieces;
 use super::{Context, Parameter, Result, Ty, invalid, width};
-use crate::{Block, Builder, Value, Variable};
+use crate::{BasicBlock, Builder, Value, Variable};
 
 /// Keeps look-ups cheap. Compilers nest a handful deep.
 const MAX_DEPTH: usize = 1024;
@@ -23,7 +23,7 @@ pub(super) enum Binding<'a> {
     /// A variable in memory, or a `.param` that need not be, with the size of its elements.
     Variable(Storage<'a>, u32),
     Function(FunctionIndex),
-    Label(Block),
+    Label(BasicBlock),
     Targets(&'a [String]),
     Prototype(&'a Prototype),
 }

@@ -3,7 +3,7 @@
 //! The device shows itself to a kernel as one multiprocessor, on which each block is a cluster of its own.
 
 use super::{Context, Result, invalid, unsupported};
-use crate::{Axis, Op, Routine, Special, Type, Value};
+use crate::{Axis, Intrinsic, Op, Special, Type, Value};
 
 /// The warps that a multiprocessor of any supported compute capability can hold.
 const MAX_WARPS: u32 = 64;
@@ -50,12 +50,12 @@ impl Context<'_, '_> {
             "%dynamic_smem_size" => self.special(Special::DynamicSharedBytes),
             "%total_smem_size" | "%aggr_smem_size" => self.total_shared_bytes(),
             // The device's clock runs at 1 GHz. A reader of 32 bits gets the low half.
-            "%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo" => self.half_of(Routine::Time, 0),
-            "%clock_hi" | "%globaltimer_hi" => self.half_of(Routine::Time, 32),
+            "%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo" => self.half_of(Intrinsic::GlobalTimer, 0),
+            "%clock_hi" | "%globaltimer_hi" => self.half_of(Intrinsic::GlobalTimer, 32),
             "%reserved_smem_offset_1" => self.kernel.reserved_shared(&mut self.builder),
-            "%envreg1" => self.half_of(Routine::GridWorkspace, 32),
-            "%envreg2" => self.half_of(Routine::GridWorkspace, 0),
-            "%gridid" => self.half_of(Routine::LaunchNumber, 0),
+            "%envreg1" => self.half_of(Intrinsic::GridWorkspace, 32),
+            "%envreg2" => self.half_of(Intrinsic::GridWorkspace, 0),
+            "%gridid" => self.half_of(Intrinsic::LaunchNumber, 0),
             // PTX gives the other registers of the environment no meaning, nor counters that no profiler has set up.
             _ if is_numbered(name, "%envreg", 32) || is_numbered(name.trim_end_matches("_64"), "%pm", 8) => self.b32(0),
             _ if name.starts_with("%reserved_smem") || name == "%current_graph_exec" => {
@@ -70,8 +70,8 @@ impl Context<'_, '_> {
         self.shl(bits, lane)
     }
 
-    fn half_of(&mut self, routine: Routine, shift: u64) -> Value {
-        let whole = self.value(Op::Routine(routine), &[], Type::B64);
+    fn half_of(&mut self, intrinsic: Intrinsic, shift: u64) -> Value {
+        let whole = self.value(Op::Intrinsic(intrinsic), &[], Type::B64);
         if shift == 0 { whole } else { self.shr_u_imm(whole, shift) }
     }
 }

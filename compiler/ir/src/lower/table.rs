@@ -43,7 +43,7 @@ type Family = (&'static str, &'static [&'static [Row]]);
 const FAMILIES: &[Family] = &[
     ("Arithmetic, logic and conversion", arithmetic::ROWS),
     ("Data movement and memory", memory::ROWS),
-    ("Control flow", &[control::ROWS, call::ROWS]),
+    ("Control cfg", &[control::ROWS, call::ROWS]),
     ("Barriers and warp operations", &[warp::ROWS]),
     ("Tensor cores", tensor::ROWS),
     ("Textures and surfaces", &[texture::ROWS]),

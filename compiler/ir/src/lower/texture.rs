@@ -9,8 +9,8 @@ use super::memory::address::Window;
 use super::operand::pair;
 use super::{Context, Result, Row, Ty, invalid, unsupported, width};
 use crate::Type::{B1, B16, B32, B64};
-use crate::texture::{Level, Method, Sample, Shape, field};
-use crate::{Access, Atomic, Binary, Compare, Op, Order, Routine, Space, Value, Values};
+use crate::texture::{Geometry, Level, Method, Sample, field};
+use crate::{Access, Atomic, Binary, Compare, Intrinsic, Op, Order, Space, Value, Values};
 
 pub(super) const ROWS: &[Row] = &[
     Row::effect("tex", tex).note("No multisampling, depth comparison or separate samplers. Anisotropy is ignored."),
@@ -24,14 +24,14 @@ pub(super) const ROWS: &[Row] = &[
 ];
 
 /// Each geometry, and whether it has layers.
-const GEOMETRIES: &[(&str, (Shape, bool))] = &[
-    ("1d", (Shape::Line, false)),
-    ("2d", (Shape::Plane, false)),
-    ("3d", (Shape::Volume, false)),
-    ("a1d", (Shape::Line, true)),
-    ("a2d", (Shape::Plane, true)),
-    ("cube", (Shape::Cube, false)),
-    ("acube", (Shape::Cube, true)),
+const GEOMETRIES: &[(&str, (Geometry, bool))] = &[
+    ("1d", (Geometry::Line, false)),
+    ("2d", (Geometry::Plane, false)),
+    ("3d", (Geometry::Volume, false)),
+    ("a1d", (Geometry::Line, true)),
+    ("a2d", (Geometry::Plane, true)),
+    ("cube", (Geometry::Cube, false)),
+    ("acube", (Geometry::Cube, true)),
 ];
 
 const CACHE_HINTS: &[&str] = &["ca", "cg", "cs", "cv", "wb", "wt"];
@@ -39,7 +39,7 @@ const CACHE_HINTS: &[&str] = &["ca", "cg", "cs", "cv", "wb", "wt"];
 /// What `[image, {coordinates}]` and the geometry say.
 struct Site {
     handle: Value,
-    shape: Shape,
+    shape: Geometry,
     is_layered: bool,
     layer: Value,
     coordinates: Values,
@@ -113,7 +113,7 @@ fn sample(cx: &mut Context, method: Method) -> Result<()> {
     };
 
     let as_halves = matches!(result, Ty::F16 | Ty::F16x2);
-    let routine = Routine::Sample(Sample {
+    let intrinsic = Intrinsic::Sample(Sample {
         shape: site.shape,
         is_layered: site.is_layered,
         method,
@@ -121,7 +121,7 @@ fn sample(cx: &mut Context, method: Method) -> Result<()> {
         has_offsets,
         as_halves,
     });
-    let mut values = cx.emit(Op::Routine(routine), &arguments, &[B32; 4]);
+    let mut values = cx.emit(Op::Intrinsic(intrinsic), &arguments, &[B32; 4]);
     if as_halves {
         values = values.iter().map(|&value| cx.resize(value, B16)).collect();
     }
@@ -196,7 +196,7 @@ enum OutOfRange {
 /// The address of an access. One that is to be ignored gets that of the descriptor's field `instead`.
 fn locate(cx: &mut Context, site: &Site, reach: Reach, instead: u64) -> Result<Value> {
     use OutOfRange::*;
-    if site.shape == Shape::Cube {
+    if site.shape == Geometry::Cube {
         return Err(invalid("a surface is not addressed as a cube"));
     }
     let mode = cx.required(&[("trap", Trap), ("clamp", Clamp), ("zero", Ignore)])?;
@@ -266,7 +266,7 @@ fn store(cx: &mut Context) -> Result<()> {
     let address = locate(cx, &site, reach, field::SINK)?;
     if is_formatted {
         let arguments: Values = [site.handle, address].into_iter().chain(values).collect();
-        cx.emit(Op::Routine(Routine::StoreTexel), &arguments, &[]);
+        cx.emit(Op::Intrinsic(Intrinsic::SurfaceStore), &arguments, &[]);
     } else {
         cx.store(Access::weak(Space::Global), address, &values);
     }

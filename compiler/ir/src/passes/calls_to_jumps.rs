@@ -5,7 +5,7 @@
 
 use super::inline::callees;
 use super::variables::{demote, promote};
-use crate::analysis::{Flow, live_in};
+use crate::analysis::{Cfg, live_in};
 use crate::copy::Copier;
 use crate::*;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
@@ -19,11 +19,12 @@ pub fn run(kernel: &mut Kernel) {
         used.extend(callees(&kernel.functions[id]).filter(|&callee| !std::mem::replace(&mut seen[callee], true)));
         next += 1;
     }
-    kernel.needs_stack = used.len() > 1 || kernel.entry().all_instructions().any(|inst| inst.op == Op::SetStackTop);
+    kernel.requirements.stack =
+        used.len() > 1 || kernel.entry().all_instructions().any(|inst| inst.op == Op::SetStackTop);
 
     let mut joined = std::mem::replace(kernel.entry_mut(), Function::new("", &[], &[]));
     place_entry_frame(&mut joined);
-    if kernel.needs_stack {
+    if kernel.requirements.stack {
         save_across_calls(&mut joined);
         let mut targets: SecondaryMap<FunctionId, Option<Target>> = SecondaryMap::new();
         for &id in &used[1..] {
@@ -39,10 +40,10 @@ pub fn run(kernel: &mut Kernel) {
 #[derive(Clone)]
 struct Target {
     /// Takes the arguments and then the number of the site.
-    entry: Block,
+    entry: BasicBlock,
     /// Takes the results and then the number of the site.
-    exit: Block,
-    continuations: Vec<(u64, Block)>,
+    exit: BasicBlock,
+    continuations: Vec<(u64, BasicBlock)>,
 }
 
 fn place_entry_frame(entry: &mut Function) {
@@ -97,7 +98,7 @@ fn adopt(joined: &mut Function, callee: &mut Function) -> Target {
 /// Leaves no value alive across a call: those that were are pushed before it and popped after it.
 fn save_across_calls(function: &mut Function) {
     let calls = function.split_after(|op| matches!(op, Op::Call(_)));
-    let live = live_in(function, &Flow::of(function));
+    let live = live_in(function, &Cfg::new(function));
     let mut saved = Vec::new();
     for &(block, after) in &calls {
         let call = *function[block].insts.last().expect("the block was split after a call");
@@ -146,7 +147,7 @@ fn save_across_calls(function: &mut Function) {
 /// Replaces each call by a jump to its callee, whose exit then leads to what followed the call.
 fn connect(joined: &mut Function, mut targets: SecondaryMap<FunctionId, Option<Target>>) {
     let mut replaced: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
-    let mut work: Vec<Block> = joined.order();
+    let mut work: Vec<BasicBlock> = joined.order();
     work.extend(targets.values().flatten().flat_map(|target| joined.order_from(target.entry)));
     while let Some(block) = work.pop() {
         let call_at =

@@ -1,6 +1,6 @@
 //! Removes instructions and block parameters that nothing with an effect depends on.
 
-use crate::{Block, Definition, Function, Value};
+use crate::{BasicBlock, Definition, Function, Value};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 pub fn run(function: &mut Function) {
@@ -32,7 +32,7 @@ pub fn run(function: &mut Function) {
 }
 
 /// The values that the edges give each block parameter.
-pub fn incoming(function: &Function, order: &[Block]) -> SecondaryMap<Value, Vec<Value>> {
+pub fn incoming(function: &Function, order: &[BasicBlock]) -> SecondaryMap<Value, Vec<Value>> {
     let mut incoming: SecondaryMap<Value, Vec<Value>> = SecondaryMap::new();
     for edge in order.iter().flat_map(|&block| function[block].terminator.edges()) {
         function[edge.block].params.iter().zip(&edge.args).for_each(|(&param, &arg)| incoming[param].push(arg));
@@ -41,7 +41,7 @@ pub fn incoming(function: &Function, order: &[Block]) -> SecondaryMap<Value, Vec
 }
 
 /// Removes the block parameters that `keep` refuses, and their arguments.
-pub fn retain_params(function: &mut Function, order: &[Block], keep: impl Fn(Value) -> bool) {
+pub fn retain_params(function: &mut Function, order: &[BasicBlock], keep: impl Fn(Value) -> bool) {
     for &block in order {
         let mut terminator = std::mem::take(&mut function[block].terminator);
         for edge in terminator.edges_mut() {

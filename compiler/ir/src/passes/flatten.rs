@@ -4,8 +4,8 @@
 //! predicates such code too.
 
 use super::simplify;
-use crate::analysis::Flow;
-use crate::{Binary, Block, Builder, Edge, Float, Function, Inst, Op, Terminator, Values};
+use crate::analysis::Cfg;
+use crate::{BasicBlock, Binary, Builder, Edge, Float, Function, Inst, Op, Terminator, Values};
 
 /// The most operations that one side may have.
 const MAX_SIDE: usize = 6;
@@ -14,8 +14,8 @@ const MAX_ROUNDS: usize = 3;
 
 pub fn run(function: &mut Function) {
     for _ in 0..MAX_ROUNDS {
-        let flow = Flow::of(function);
-        if flow.order.iter().filter(|&&block| flatten(function, &flow, block)).count() == 0 {
+        let cfg = Cfg::new(function);
+        if cfg.order.iter().filter(|&&block| flatten(function, &cfg, block)).count() == 0 {
             return;
         }
         simplify::run(function);
@@ -28,9 +28,9 @@ fn is_cheap(op: Op) -> bool {
 }
 
 /// The operations on one side of a branch, and the edge that follows them.
-fn side(function: &Function, flow: &Flow, edge: &Edge) -> (Vec<Inst>, Edge) {
+fn side(function: &Function, cfg: &Cfg, edge: &Edge) -> (Vec<Inst>, Edge) {
     let data = &function[edge.block];
-    let is_own = flow.predecessors[edge.block].len() == 1 && data.params.is_empty();
+    let is_own = cfg.predecessors[edge.block].len() == 1 && data.params.is_empty();
     let is_small = data.insts.len() <= MAX_SIDE && function.instructions(edge.block).all(|inst| is_cheap(inst.op));
     match &data.terminator {
         Terminator::Jump(onward) if is_own && is_small => (data.insts.clone(), onward.clone()),
@@ -38,10 +38,10 @@ fn side(function: &Function, flow: &Flow, edge: &Edge) -> (Vec<Inst>, Edge) {
     }
 }
 
-fn flatten(function: &mut Function, flow: &Flow, block: Block) -> bool {
+fn flatten(function: &mut Function, cfg: &Cfg, block: BasicBlock) -> bool {
     let Terminator::Branch(condition, edges) = &function[block].terminator else { return false };
-    let (condition, [(first, yes), (second, no)]) = (*condition, edges.each_ref().map(|e| side(function, flow, e)));
-    if yes.block != no.block || flow.is_backward(block, yes.block) {
+    let (condition, [(first, yes), (second, no)]) = (*condition, edges.each_ref().map(|e| side(function, cfg, e)));
+    if yes.block != no.block || cfg.is_backward(block, yes.block) {
         return false;
     }
     function[block].insts.extend(first.into_iter().chain(second));

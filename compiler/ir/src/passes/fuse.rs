@@ -6,7 +6,7 @@
 
 use super::dead_code;
 use crate::expand::{Compound, Format};
-use crate::{Binary, Block, Float, FloatMode, Function, Inst, Instruction, Op, Scope, Type, Value};
+use crate::{BasicBlock, Binary, Float, FloatMode, Function, Inst, Instruction, Op, Scope, Type, Value};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -59,7 +59,8 @@ pub fn run(function: &mut Function) {
     let uses = function.use_counts();
     let mut fused: FxHashMap<Value, (Site, [Value; 2])> = FxHashMap::default();
     let blocks = function.order();
-    let stretches = |&block: &Block| function[block].insts.split(|&inst| hides_branches(function, &function[inst]));
+    let stretches =
+        |&block: &BasicBlock| function[block].insts.split(|&inst| hides_branches(function, &function[inst]));
     for stretch in blocks.iter().flat_map(stretches) {
         let mut products = find_products(function, stretch, &uses);
         products.retain(|product| product.other_uses == 0 && !product.sites.is_empty());

@@ -2,6 +2,7 @@
 
 use super::simplify;
 use crate::copy::Copier;
+use crate::instrument::InstrumentationPoint;
 use crate::{Builder, Edge, Function, FunctionId, Instruction, Kernel, Op, Terminator, Type, Values};
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
@@ -52,7 +53,7 @@ fn inline_into(kernel: &mut Kernel, id: FunctionId, wanted: &SecondaryMap<Functi
     let own_frame = caller.frame_bytes;
     caller.rewrite(|builder, inst| match inst.op {
         Op::Call(callee) if wanted[callee] => {
-            let renamed = kernel.notes.as_ref().map(|notes| notes.as_called_from(&kernel.functions[callee], inst.line));
+            let renamed = as_called_from(kernel, callee, inst.line);
             Some(inline_call(builder, inst, renamed.as_ref().unwrap_or(&kernel.functions[callee]), own_frame))
         }
         _ => None,
@@ -90,4 +91,22 @@ fn inline_call(builder: &mut Builder, call: &Instruction, callee: &Function, own
         builder.emit(Op::SetStackTop, &[top], &[]);
     }
     callee.returns.iter().map(|&ty| builder.function.add_param(builder.block, ty)).collect()
+}
+
+/// A copy of a function that is about to be inlined, with the line of the call in place of those that are not the
+/// program's own. Under `-G` even `atomicAdd` is a call. `None` if the call has no source line.
+fn as_called_from(kernel: &Kernel, callee: FunctionId, line: u32) -> Option<Function> {
+    let debug_info = kernel.debug_info.as_ref().filter(|debug_info| !debug_info.sources(line).is_empty())?;
+    let callee = &kernel.functions[callee];
+    let counts_its_line = |op| {
+        let point = kernel.metadata.as_ref().and_then(|metadata| metadata.probe(op));
+        matches!(point, Some(InstrumentationPoint::Count))
+    };
+    let mut copy = callee.clone();
+    for &inst in callee.blocks.values().flat_map(|block| &block.insts) {
+        if debug_info.is_in_library(callee[inst].line) && !counts_its_line(callee[inst].op) {
+            copy[inst].line = line;
+        }
+    }
+    Some(copy)
 }

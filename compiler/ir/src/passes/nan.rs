@@ -11,7 +11,9 @@
 
 use crate::expand::rounding::is_near_addend;
 use crate::expand::{Compound, Format};
-use crate::{Block, Builder, Convert, Edge, Float, FloatCompare, Function, Inst, Instruction, Op, Type, Value, eval};
+use crate::{
+    BasicBlock, Builder, Convert, Edge, Float, FloatCompare, Function, Inst, Instruction, Op, Type, Value, eval,
+};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
@@ -122,7 +124,7 @@ fn mend(builder: &mut Builder, value: Value) -> Value {
 pub fn run(function: &mut Function) {
     let analysis = Analysis::new(function);
     let order = function.order();
-    let mut positions: SecondaryMap<Block, usize> = SecondaryMap::new();
+    let mut positions: SecondaryMap<BasicBlock, usize> = SecondaryMap::new();
     order.iter().enumerate().for_each(|(position, &block)| positions[block] = position);
     for block in order {
         let insts = std::mem::take(&mut function[block].insts);
@@ -159,7 +161,7 @@ fn mend_arguments(builder: &mut Builder, analysis: &Analysis, inst: Inst) {
 }
 
 /// On an edge that leaves a loop the mending gets a block of its own, so that it runs once.
-fn mend_edge(function: &mut Function, analysis: &Analysis, from: Block, edge: &mut Edge, leaves_loop: bool) {
+fn mend_edge(function: &mut Function, analysis: &Analysis, from: BasicBlock, edge: &mut Edge, leaves_loop: bool) {
     let params = &function[edge.block].params;
     let needed =
         |&index: &usize| analysis.loose.contains(&edge.args[index]) && analysis.needs_exact_inputs(params[index]);
@@ -177,9 +179,6 @@ fn mend_edge(function: &mut Function, analysis: &Analysis, from: Block, edge: &m
 /// Arm's own NaN is positive, it prefers a signalling operand to the first, and its `fma` may drop a quiet one.
 pub fn run_for_arm(function: &mut Function) {
     use Float::*;
-    if !cfg!(target_arch = "aarch64") {
-        return;
-    }
     function.rewrite(|builder, inst| {
         let Op::Float(op @ (Add | Sub | Mul | Div | Fma | Sqrt), _) = inst.op else { return None };
         (builder.ty(inst.args[0]) == Type::B64).then(|| {

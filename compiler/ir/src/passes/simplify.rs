@@ -1,7 +1,7 @@
 //! Tidies what lowering and the other passes leave. PTX arrives optimised, so this looks for nothing deep.
 
 use super::{dead_code, peephole};
-use crate::{Block, Function, Terminator, Value};
+use crate::{BasicBlock, Function, Terminator, Value};
 use cranelift_entity::SecondaryMap;
 
 /// Each round can decide branches for the next. Real kernels need one or two; the bound keeps the cost linear.
@@ -78,7 +78,7 @@ fn skip_empty_blocks(function: &mut Function) {
 /// Appends a block to the one that jumps to it, if nothing else does.
 fn merge_blocks(function: &mut Function) {
     let order = function.order();
-    let mut entries: SecondaryMap<Block, u32> = SecondaryMap::new();
+    let mut entries: SecondaryMap<BasicBlock, u32> = SecondaryMap::new();
     order.iter().flat_map(|&block| function.successors(block)).for_each(|next| entries[next] += 1);
     for block in order {
         while let Terminator::Jump(edge) = &function[block].terminator

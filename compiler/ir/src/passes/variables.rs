@@ -3,8 +3,8 @@
 //! A pass that reshapes control flow demotes the values that it would cut off from their definitions, sets the
 //! variables where it needs to, and promotes them again.
 
-use crate::analysis::Flow;
-use crate::{Block, Builder, Function, Op, Value, Variable};
+use crate::analysis::Cfg;
+use crate::{BasicBlock, Builder, Function, Op, Value, Variable};
 use cranelift_entity::SecondaryMap;
 
 /// Removes every `Get` and `Set`. A block gets a parameter only where settings meet and the variable is still needed.
@@ -12,13 +12,13 @@ pub fn promote(function: &mut Function) {
     if function.variables.is_empty() {
         return;
     }
-    let flow = Flow::of(function);
-    let merged = merge_points(function, &flow);
+    let cfg = Cfg::new(function);
+    let merged = merge_points(function, &cfg);
     let mut current: SecondaryMap<Variable, Option<Value>> = SecondaryMap::new();
     let mut replaced: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
-    let mut undo: Vec<(Block, Variable, Option<Value>)> = Vec::new();
-    for block in flow.dominator_preorder() {
-        while let Some((_, variable, old)) = undo.pop_if(|(setter, ..)| !flow.dominates(*setter, block)) {
+    let mut undo: Vec<(BasicBlock, Variable, Option<Value>)> = Vec::new();
+    for block in cfg.dominator_preorder() {
+        while let Some((_, variable, old)) = undo.pop_if(|(setter, ..)| !cfg.dominates(*setter, block)) {
             current[variable] = old;
         }
         for &variable in &merged[block] {
@@ -50,14 +50,14 @@ pub fn promote(function: &mut Function) {
 }
 
 /// For each block, the variables that need a parameter: the iterated dominance frontier of their settings, where live.
-fn merge_points(function: &Function, flow: &Flow) -> SecondaryMap<Block, Vec<Variable>> {
-    let mut frontier: SecondaryMap<Block, Vec<Block>> = SecondaryMap::new();
-    let mut setters: SecondaryMap<Variable, Vec<Block>> = SecondaryMap::new();
-    let mut readers: SecondaryMap<Variable, Vec<Block>> = SecondaryMap::new();
-    for &block in &flow.order {
-        for &from in &flow.predecessors[block] {
-            for above in std::iter::successors(Some(from), |&block| flow.dominator(block)) {
-                if Some(above) == flow.dominator(block) || frontier[above].last() == Some(&block) {
+fn merge_points(function: &Function, cfg: &Cfg) -> SecondaryMap<BasicBlock, Vec<Variable>> {
+    let mut frontier: SecondaryMap<BasicBlock, Vec<BasicBlock>> = SecondaryMap::new();
+    let mut setters: SecondaryMap<Variable, Vec<BasicBlock>> = SecondaryMap::new();
+    let mut readers: SecondaryMap<Variable, Vec<BasicBlock>> = SecondaryMap::new();
+    for &block in &cfg.order {
+        for &from in &cfg.predecessors[block] {
+            for above in std::iter::successors(Some(from), |&block| cfg.dominator(block)) {
+                if Some(above) == cfg.dominator(block) || frontier[above].last() == Some(&block) {
                     break;
                 }
                 frontier[above].push(block);
@@ -72,9 +72,9 @@ fn merge_points(function: &Function, flow: &Flow) -> SecondaryMap<Block, Vec<Var
         }
     }
 
-    let mut merged: SecondaryMap<Block, Vec<Variable>> = SecondaryMap::new();
+    let mut merged: SecondaryMap<BasicBlock, Vec<Variable>> = SecondaryMap::new();
     // Each mark holds the last variable that it was true of, so that nothing needs clearing.
-    let [mut sets, mut live, mut seen] = [(); 3].map(|()| SecondaryMap::<Block, Option<Variable>>::new());
+    let [mut sets, mut live, mut seen] = [(); 3].map(|()| SecondaryMap::<BasicBlock, Option<Variable>>::new());
     for variable in function.variables.keys() {
         let mut work = std::mem::take(&mut readers[variable]);
         if work.is_empty() {
@@ -83,7 +83,7 @@ fn merge_points(function: &Function, flow: &Flow) -> SecondaryMap<Block, Vec<Var
         setters[variable].iter().for_each(|&block| sets[block] = Some(variable));
         while let Some(block) = work.pop() {
             if live[block].replace(variable) != Some(variable) {
-                work.extend(flow.predecessors[block].iter().filter(|&&from| sets[from] != Some(variable)));
+                work.extend(cfg.predecessors[block].iter().filter(|&&from| sets[from] != Some(variable)));
             }
         }
         work.extend(&setters[variable]);

@@ -11,7 +11,9 @@ use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::values::{FunctionValue, PhiValue};
 use understudy_ir::Type::{B32, B64};
 use understudy_ir::amd::{Gpu, Wave};
-use understudy_ir::{Axis, Block, Edge, Function, Instruction, Op, Request, Routine, Scope, Shape, Special};
+use understudy_ir::{
+    Axis, BasicBlock, BlockShape, Edge, Function, Instruction, Intrinsic, Op, Request, Scope, Special,
+};
 use understudy_ir::{Terminator, Value};
 
 use crate::Error;
@@ -33,7 +35,7 @@ pub fn start<'c>(context: &'c Context, request: &Request) -> Result<Code<'c>, Er
         ("PARAMETER_BYTES", kernel.parameter_bytes.max(8)),
         ("LOCAL_BYTES", function.frame_bytes),
         ("LOCAL_ALIGNMENT", function.frame_align.max(16)),
-        ("MOST_THREADS", request.shape.and_then(Shape::threads).unwrap_or(MAX_THREADS)),
+        ("MOST_THREADS", request.shape.and_then(BlockShape::threads).unwrap_or(MAX_THREADS)),
     ];
     let fill = |text: String, (word, number): (&str, u32)| text.replace(word, &number.to_string());
     let text = numbers.into_iter().fold(include_str!("prelude.ll").to_owned(), fill).replace("SYMBOL", &kernel.name);
@@ -72,7 +74,7 @@ struct Emitter<'a, 'c> {
     function: &'a Function,
     windows: Windows<'a, 'c>,
     values: SecondaryMap<Value, Option<Val<'c>>>,
-    labels: SecondaryMap<Block, Option<(Label<'c>, Vec<PhiValue<'c>>)>>,
+    labels: SecondaryMap<BasicBlock, Option<(Label<'c>, Vec<PhiValue<'c>>)>>,
 }
 
 impl<'c> Emitter<'_, 'c> {
@@ -85,11 +87,11 @@ impl<'c> Emitter<'_, 'c> {
         constant.or(self.values[value]).expect("a definition comes before its uses")
     }
 
-    fn label(&self, block: Block) -> &(Label<'c>, Vec<PhiValue<'c>>) {
+    fn label(&self, block: BasicBlock) -> &(Label<'c>, Vec<PhiValue<'c>>) {
         self.labels[block].as_ref().expect("every reachable block has a label")
     }
 
-    fn block(&mut self, block: Block) {
+    fn block(&mut self, block: BasicBlock) {
         let (code, function) = (self.code, self.function);
         code.at(self.label(block).0);
         for inst in function.instructions(block) {
@@ -127,8 +129,8 @@ impl<'c> Emitter<'_, 'c> {
             Op::Fence(Scope::System) => self.call("system_fence"),
             Op::Fence(Scope::Block) => self.call("block_fence"),
             Op::Barrier(_) => self.call("block_barrier"),
-            Op::Routine(Routine::Time) => code.intrinsic("llvm.readsteadycounter", &[], &[]),
-            Op::Routine(Routine::Wave(op)) => self.wave(op, &args),
+            Op::Intrinsic(Intrinsic::GlobalTimer) => code.intrinsic("llvm.readsteadycounter", &[], &[]),
+            Op::Intrinsic(Intrinsic::Wave(op)) => self.wave(op, &args),
             op => Some(code.operation(op, self.function.ty(inst.args[0]), results[0], &args)),
         };
         result.into_iter().collect()

@@ -8,7 +8,7 @@ use inkwell::attributes::AttributeLoc;
 use inkwell::debug_info::{AsDIScope, DIFlags, DIFlagsConstants, DILocation, DWARFEmissionKind, DWARFSourceLanguage};
 use inkwell::module::FlagBehavior;
 use inkwell::values::FunctionValue;
-use understudy_ir::{Block, Function, Lines};
+use understudy_ir::{BasicBlock, Function, debug_info::LineTable};
 
 use super::{Code, Label};
 
@@ -16,11 +16,11 @@ const DWARF_VERSION: u32 = 4;
 const DW_ATE_UNSIGNED: u32 = 8;
 
 /// A block and a line in it, or else code that belongs to no line.
-pub type Place = Option<(Block, u32)>;
+pub type Place = Option<(BasicBlock, u32)>;
 
 impl<'c> Code<'c> {
     /// Describes `function`, which is made from `source`. Its instructions' lines are places in `lines.sources`, counted from 1.
-    pub fn describe(&self, function: FunctionValue<'c>, source: &Function, lines: &Lines) {
+    pub fn describe(&self, function: FunctionValue<'c>, source: &Function, lines: &LineTable) {
         let Some(first) = lines.sources.first() else { return };
         let metadata_version = inkwell::debug_info::debug_metadata_version();
         for (name, version) in [("Debug Info Version", metadata_version), ("Dwarf Version", DWARF_VERSION)] {

@@ -3,9 +3,9 @@
 use std::mem::offset_of;
 
 use inkwell::module::Linkage;
-use understudy_ir::abi::{self, Parlour, Turn};
-use understudy_ir::form::fast::{Departure, Plan, Region, Wait};
-use understudy_ir::{LANES, Shape, Type};
+use understudy_ir::abi::{self, ResumePoint, SuspendRecord};
+use understudy_ir::simt::vectorised::{Departure, Region, SuspendPoint, VectorisedPlan};
+use understudy_ir::{BlockShape, LANES, Type};
 
 use super::home::{Frame, Home};
 use super::{Emitter, region};
@@ -13,8 +13,8 @@ use crate::code::{Code, Val};
 use crate::runtime::{Runtime, field};
 use crate::warp::{Held, Linear, Warp};
 
-pub fn emit<'c>(code: &Code<'c>, plan: &Plan, frame: &Frame<'c>, shape: Shape) {
-    frame.reserve(size_of::<Parlour>() as u32);
+pub fn emit<'c>(code: &Code<'c>, plan: &VectorisedPlan, frame: &Frame<'c>, shape: BlockShape) {
+    frame.reserve(size_of::<SuspendRecord>() as u32);
     let homes = plan.carried.values().map(|&(ty, class)| Home::in_frame(code, frame, ty, class)).collect();
     let stays_full = !plan.loses_lanes && shape.threads().is_some_and(|threads| threads % LANES as u32 == 0);
     let function = |region: &Region| {
@@ -25,7 +25,7 @@ pub fn emit<'c>(code: &Code<'c>, plan: &Plan, frame: &Frame<'c>, shape: Shape) {
     };
     let functions: Vec<_> = plan.regions.iter().map(function).collect();
 
-    let entry = Runtime::begin(code, abi::TURN_ENTRY, Linkage::External, 2, false);
+    let entry = Runtime::begin(code, abi::COROUTINE_ENTRY, Linkage::External, 2, false);
     let labels: Vec<_> = functions.iter().map(|_| code.label()).collect();
     code.switch(entry.arg(1), (0..).zip(labels.iter().copied()), entry.leave);
     for (label, function) in labels.into_iter().zip(functions) {
@@ -44,7 +44,7 @@ fn emit_region<'c>(emitter: &Emitter<'_, 'c>, region: &Region, mask: Val<'c>) {
         warp.define(param, emitter.homes[carried].read(runtime, Some(frame)));
     }
     if let Some(answer) = region.answer() {
-        let row = code.add_imm(frame, offset_of!(Parlour, answer) as i64);
+        let row = code.add_imm(frame, offset_of!(SuspendRecord, answer) as i64);
         let count = || Held::Linear(Linear::uniform(code, runtime.load_lane(Type::B32, row, warp.first_lane())));
         let held = if region.classes[answer].is_uniform() { count() } else { Held::Row(row) };
         warp.define(answer, held);
@@ -53,24 +53,24 @@ fn emit_region<'c>(emitter: &Emitter<'_, 'c>, region: &Region, mask: Val<'c>) {
 }
 
 /// Tells the scheduler what the warp's active lanes wait for.
-fn wait<'c>(plan: &Plan, warp: &Warp<'_, 'c>, parlour: Val<'c>, to: &Departure) {
+fn wait<'c>(plan: &VectorisedPlan, warp: &Warp<'_, 'c>, record: Val<'c>, to: &Departure) {
     let (code, wait) = (warp.runtime.code, plan.regions[to.region].wait);
     let element = |offset: usize, index: Val<'c>, size: i64| {
-        code.add(code.add_imm(parlour, offset as i64), code.mul(code.zero_extend(index, Type::B64), code.i64(size)))
+        code.add(code.add_imm(record, offset as i64), code.mul(code.zero_extend(index, Type::B64), code.i64(size)))
     };
     for (index, &operand) in to.operands.iter().enumerate() {
         let ty = warp.function.ty(operand);
-        let row = Parlour::operand(index, ty);
-        if matches!(wait, Some(Wait::Barrier(_))) && ty == Type::B32 {
+        let row = SuspendRecord::operand(index, ty);
+        if matches!(wait, Some(SuspendPoint::Barrier(_))) && ty == Type::B32 {
             code.store(warp.in_first_lane(operand), element(row, warp.first_lane(), 4), 4, false);
         } else {
-            warp.runtime.store_row(ty, warp.row(operand), code.add_imm(parlour, row as i64), Some(warp.mask));
+            warp.runtime.store_row(ty, warp.row(operand), code.add_imm(record, row as i64), Some(warp.mask));
         }
     }
-    let counter = code.add_imm(parlour, offset_of!(Parlour, group_count) as i64);
+    let counter = code.add_imm(record, offset_of!(SuspendRecord, group_count) as i64);
     let count = code.load(code.int_type(Type::B32), counter, 4, false);
-    let group = element(offset_of!(Parlour, groups), count, 8);
-    code.store(code.u32(Turn::new(to.region as u32, wait).0), group, 4, false);
+    let group = element(offset_of!(SuspendRecord, groups), count, 8);
+    code.store(code.u32(ResumePoint::new(to.region as u32, wait).0), group, 4, false);
     code.store(warp.mask, code.add_imm(group, 4), 4, false);
     code.store(code.add_imm(count, 1), counter, 4, false);
 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use inkwell::values::GlobalValue;
-use understudy_ir::form::fast::{Class, LANE_BITS};
+use understudy_ir::simt::vectorised::{Class, LANE_BITS};
 use understudy_ir::{LANES, Type, Value, abi};
 
 use crate::code::{Code, Val};
@@ -21,7 +21,7 @@ pub struct Frame<'c> {
 
 impl<'c> Frame<'c> {
     pub fn new(code: &Code<'c>) -> Frame<'c> {
-        let size = code.module.add_global(code.int_type(Type::B64), None, abi::FAST_FRAME_BYTES);
+        let size = code.module.add_global(code.int_type(Type::B64), None, abi::FRAME_BYTES_SYMBOL);
         Frame { bytes: Cell::new(0), parts: LANES as u32 / code.lanes, size }
     }
 
@@ -32,7 +32,7 @@ impl<'c> Frame<'c> {
     }
 
     pub fn reserve_row(&self, ty: Type) -> u32 {
-        self.reserve(abi::row_bytes(ty) / if ty == Type::B1 { 1 } else { self.parts })
+        self.reserve(abi::lane_vector_bytes(ty) / if ty == Type::B1 { 1 } else { self.parts })
     }
 
     pub fn of_warp(&self, runtime: &Runtime<'_, 'c>, warp: Val<'c>) -> Val<'c> {

@@ -3,8 +3,8 @@
 use inkwell::IntPredicate;
 use inkwell::module::Linkage;
 use inkwell::values::InstructionOpcode;
-use understudy_ir::form::fast::{Departure, Plan, Region};
-use understudy_ir::{Binary, LANES, Op, Shape, Space, Special, Type, abi};
+use understudy_ir::simt::vectorised::{Departure, Region, VectorisedPlan};
+use understudy_ir::{Binary, BlockShape, LANES, Op, Space, Special, Type, abi};
 
 use super::home::{Frame, Home};
 use super::{Emitter, region};
@@ -30,9 +30,9 @@ struct Steps<'a, 'c> {
     threads: Val<'c>,
 }
 
-pub fn emit<'c>(code: &Code<'c>, plan: &Plan, frame: &Frame<'c>, shape: Shape, exits_early: bool) {
+pub fn emit<'c>(code: &Code<'c>, plan: &VectorisedPlan, frame: &Frame<'c>, shape: BlockShape, exits_early: bool) {
     code.hides_counts.set(plan.regions.len() > MANY_REGIONS);
-    let runtime = Runtime::begin(code, abi::FAST_ENTRY, Linkage::External, 1, true);
+    let runtime = Runtime::begin(code, abi::WARP_LOOPS_ENTRY, Linkage::External, 1, true);
     let word = code.int_type(Type::B32);
     let side = |axis: u32| runtime.field(field!(block_size) + 4 * axis, Type::B32);
     let threads =
@@ -78,12 +78,12 @@ pub fn emit<'c>(code: &Code<'c>, plan: &Plan, frame: &Frame<'c>, shape: Shape, e
 ///
 /// A block of several rows touches a little of many rows of memory, which defeats the prefetcher. But warps that work
 /// together cannot be parted, and those that loop are likely to share what they read.
-fn warps_per_row(plan: &Plan, shape: Shape) -> Option<u32> {
-    let (Shape::Exact([x, y, z]), [Region { function, flow, .. }]) = (shape, &*plan.regions) else { return None };
+fn warps_per_row(plan: &VectorisedPlan, shape: BlockShape) -> Option<u32> {
+    let (BlockShape::Exact([x, y, z]), [Region { function, cfg, .. }]) = (shape, &*plan.regions) else { return None };
     let is_shared =
         |op: Op| op == Op::Special(Special::SharedBase) || op.access().is_some_and(|a| a.space == Space::Shared);
     let is_loose =
-        !function.all_instructions().any(|inst| is_shared(inst.op)) && !flow.order.iter().any(|&b| flow.is_header(b));
+        !function.all_instructions().any(|inst| is_shared(inst.op)) && !cfg.order.iter().any(|&b| cfg.is_header(b));
     (is_loose && y * z > 1).then(|| if x % plan.width == 0 { x / plan.width } else { 1 })
 }
 

@@ -1,4 +1,4 @@
-//! Emits the fast form. What a warp does within a region is the same at either pace.
+//! Emits the fast form. What a warp does within a region is the same in either mode.
 
 mod by_turns;
 mod home;
@@ -7,8 +7,8 @@ mod region;
 mod solo;
 
 use cranelift_entity::PrimaryMap;
-use understudy_ir::Shape;
-use understudy_ir::form::fast::{Carried, Pace, Plan};
+use understudy_ir::BlockShape;
+use understudy_ir::simt::vectorised::{Carried, ExecutionMode, VectorisedPlan};
 
 use crate::code::Code;
 use crate::runtime::Runtime;
@@ -17,16 +17,16 @@ use home::{Frame, Home};
 /// What the regions of one LLVM function share.
 struct Emitter<'a, 'c> {
     runtime: &'a Runtime<'a, 'c>,
-    plan: &'a Plan,
+    plan: &'a VectorisedPlan,
     frame: &'a Frame<'c>,
     homes: &'a PrimaryMap<Carried, Home<'c>>,
 }
 
-pub fn emit(code: &Code, plan: &Plan, shape: Shape) {
+pub fn emit(code: &Code, plan: &VectorisedPlan, shape: BlockShape) {
     let frame = Frame::new(code);
-    match plan.pace {
-        Pace::InStep { exits_early } => in_step::emit(code, plan, &frame, shape, exits_early),
-        Pace::ByTurns => by_turns::emit(code, plan, &frame, shape),
+    match plan.mode {
+        ExecutionMode::WarpLoops { exits_early } => in_step::emit(code, plan, &frame, shape, exits_early),
+        ExecutionMode::Coroutines => by_turns::emit(code, plan, &frame, shape),
     }
     frame.finish(code);
 }

@@ -5,8 +5,8 @@
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use inkwell::IntPredicate;
-use understudy_ir::form::fast::{Departure, Region};
-use understudy_ir::{Block, Edge, Function, Terminator, Type, Value};
+use understudy_ir::simt::vectorised::{Departure, Region};
+use understudy_ir::{BasicBlock, Edge, Function, Terminator, Type, Value};
 
 use super::home::{Delivery, Home, deliver};
 use super::{Emitter, solo};
@@ -42,13 +42,13 @@ pub fn emit<'a, 'c>(
     let (runtime, code, function) = (emitter.runtime, emitter.runtime.code, &region.function);
     let mut homes = SecondaryMap::new();
     // A block's variables start afresh in its nearest dominator that is in no other loops.
-    let mut resets: SecondaryMap<Block, Vec<Block>> = SecondaryMap::new();
-    for &block in &region.flow.order[1..] {
+    let mut resets: SecondaryMap<BasicBlock, Vec<BasicBlock>> = SecondaryMap::new();
+    for &block in &region.cfg.order[1..] {
         for &param in &function[block].params {
             homes[param] = Some(Home::of_parameter(runtime, emitter.frame, function.ty(param), region.classes[param]));
         }
-        let mut dominators = std::iter::successors(region.flow.dominator(block), |&above| region.flow.dominator(above));
-        resets[dominators.find(|&above| region.flow.left_loop(above, block).is_none()).unwrap_or(Function::ENTRY)]
+        let mut dominators = std::iter::successors(region.cfg.dominator(block), |&above| region.cfg.dominator(above));
+        resets[dominators.find(|&above| region.cfg.left_loop(above, block).is_none()).unwrap_or(Function::ENTRY)]
             .push(block);
     }
     let labels: Vec<Label> = function.blocks.keys().map(|_| code.label()).collect();
@@ -56,9 +56,9 @@ pub fn emit<'a, 'c>(
     code.store(warp.mask, waiting[0], 4, false);
     code.jump(labels[0]);
 
-    let mut masks: SecondaryMap<Block, Option<Val>> = SecondaryMap::new();
+    let mut masks: SecondaryMap<BasicBlock, Option<Val>> = SecondaryMap::new();
     let mut walk = Walk { emitter, code, region, warp, frame, finished, depart, labels, waiting, homes };
-    for &block in &region.flow.order {
+    for &block in &region.cfg.order {
         code.at(walk.labels[block.index()]);
         let stretch = region.solo.iter().find(|stretch| stretch.contains(&block));
         if stretch.is_some_and(|stretch| stretch[0] != block) {
@@ -75,23 +75,23 @@ pub fn emit<'a, 'c>(
             continue;
         }
         resets[block].iter().for_each(|&later| walk.reset(later));
-        walk.warp.is_in_loop = region.flow.innermost_loop(block).is_some();
+        walk.warp.is_in_loop = region.cfg.innermost_loop(block).is_some();
         walk.warp.block(block, |_, _| {});
         walk.terminator(block);
     }
 }
 
 impl<'c> Walk<'_, 'c> {
-    fn same_lanes(&self, block: Block) -> Option<Block> {
+    fn same_lanes(&self, block: BasicBlock) -> Option<BasicBlock> {
         self.region.schedule[block].same_lanes_as
     }
 
-    fn lanes_at(&self, block: Block) -> Val<'c> {
+    fn lanes_at(&self, block: BasicBlock) -> Val<'c> {
         self.code.load(self.code.int_type(Type::B32), self.waiting[block.index()], 4, false)
     }
 
     /// Gives the lanes that wait at the block, and skips it if there are none.
-    fn guard(&self, block: Block) -> Val<'c> {
+    fn guard(&self, block: BasicBlock) -> Val<'c> {
         let mask = self.lanes_at(block);
         if self.region.schedule[block].guarded {
             let body = self.code.label();
@@ -105,27 +105,27 @@ impl<'c> Walk<'_, 'c> {
         self.homes[param].as_ref().expect("every parameter has a home")
     }
 
-    fn take_parameters(&mut self, block: Block) {
+    fn take_parameters(&mut self, block: BasicBlock) {
         for &param in &self.region.function[block].params {
             self.warp.define(param, self.home(param).read(self.emitter.runtime, Some(self.frame)));
         }
     }
 
-    fn reset(&self, block: Block) {
+    fn reset(&self, block: BasicBlock) {
         self.code.store(self.code.u32(0), self.waiting[block.index()], 4, false);
         self.region.function[block].params.iter().for_each(|&param| self.home(param).clear(self.emitter.runtime));
     }
 
-    fn next(&self, block: Block, targets: &[Block]) -> Label<'c> {
-        let next = self.region.schedule.next(&self.region.flow, block, targets);
+    fn next(&self, block: BasicBlock, targets: &[BasicBlock]) -> Label<'c> {
+        let next = self.region.schedule.next(&self.region.cfg, block, targets);
         next.map_or(self.finished, |next| self.labels[next.index()])
     }
 
-    fn terminator(&self, block: Block) {
+    fn terminator(&self, block: BasicBlock) {
         let (code, mask) = (self.code, self.warp.mask);
         let whole_edge = |edge: &Edge| {
             self.send(block, edge, mask, false);
-            if self.region.flow.is_backward(block, edge.block) {
+            if self.region.cfg.is_backward(block, edge.block) {
                 self.emitter.runtime.poll_cancel(self.emitter.runtime.leave);
             }
             code.jump(self.next(block, &[edge.block]));
@@ -152,7 +152,7 @@ impl<'c> Walk<'_, 'c> {
     }
 
     /// Leaves `lanes` waiting at the edge's target. `follows` says that the same branch has just sent others there.
-    fn send(&self, from: Block, edge: &Edge, lanes: Val<'c>, follows: bool) {
+    fn send(&self, from: BasicBlock, edge: &Edge, lanes: Val<'c>, follows: bool) {
         let code = self.code;
         let joins = follows || self.region.schedule[from].pending.contains(&edge.block);
         let all = if joins { code.or(self.lanes_at(edge.block), lanes) } else { lanes };
@@ -161,7 +161,7 @@ impl<'c> Walk<'_, 'c> {
         let deliveries: Vec<Delivery> = pairs
             .map(|(&value, &param)| Delivery { home: self.home(param), value, only: joins.then_some(lanes) })
             .collect();
-        if joins && !deliveries.is_empty() && self.region.flow.left_loop(from, edge.block).is_some() {
+        if joins && !deliveries.is_empty() && self.region.cfg.left_loop(from, edge.block).is_some() {
             // In most rounds of a loop no lane leaves it.
             let (some, after) = (code.label(), code.label());
             code.branch(code.is(lanes, IntPredicate::NE, 0), some, after);
@@ -175,7 +175,7 @@ impl<'c> Walk<'_, 'c> {
     }
 
     /// Takes each lane through the blocks by itself, and goes on at the earliest block where lanes then wait.
-    fn solo(&self, blocks: &[Block]) {
+    fn solo(&self, blocks: &[BasicBlock]) {
         let (code, region) = (self.code, self.region);
         let mut onward = region.schedule[blocks[0]].pending.clone();
         for exit in solo::emit(self.emitter, region, &self.warp, self.frame, blocks) {
@@ -185,7 +185,7 @@ impl<'c> Walk<'_, 'c> {
             }
             onward.push(exit.block);
         }
-        onward.sort_unstable_by_key(|&block| region.flow.position[block]);
+        onward.sort_unstable_by_key(|&block| region.cfg.position[block]);
         onward.dedup();
         for block in onward {
             code.go_on_if(code.is(self.lanes_at(block), IntPredicate::EQ, 0), self.labels[block.index()]);
@@ -194,10 +194,10 @@ impl<'c> Walk<'_, 'c> {
     }
 
     /// Leaves the active lanes at a wait.
-    fn leave(&self, block: Block, to: &Departure) {
+    fn leave(&self, block: BasicBlock, to: &Departure) {
         let (emitter, region) = (self.emitter, self.region);
         // Lanes that are still on their way out read the old values from the frame.
-        let has_work = |&other: &Block| {
+        let has_work = |&other: &BasicBlock| {
             region.function.uses(other).next().is_some() || region.function.successors(other).next().is_some()
         };
         let only = (region.is_parted || region.schedule[block].pending.iter().any(has_work)).then_some(self.warp.mask);

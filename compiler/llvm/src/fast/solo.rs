@@ -5,8 +5,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use understudy_ir::form::fast::Region;
-use understudy_ir::{Block, Edge, Function, Terminator, Type, Value};
+use understudy_ir::simt::vectorised::Region;
+use understudy_ir::{BasicBlock, Edge, Function, Terminator, Type, Value};
 
 use super::Emitter;
 use crate::code::{Code, Label, Val};
@@ -14,7 +14,7 @@ use crate::warp::{Held, Linear, Warp};
 
 /// The lanes that left for one block, and the rows of its parameters.
 pub struct Exit<'c> {
-    pub block: Block,
+    pub block: BasicBlock,
     pub lanes: Val<'c>,
     pub rows: Vec<Val<'c>>,
 }
@@ -23,7 +23,7 @@ struct Solo<'a, 'c> {
     code: &'a Code<'c>,
     function: &'a Function,
     /// The labels of the blocks.
-    labels: HashMap<Block, Label<'c>>,
+    labels: HashMap<BasicBlock, Label<'c>>,
     /// The variables of their parameters.
     variables: HashMap<Value, Val<'c>>,
     /// Here `lanes` is the variable that collects them.
@@ -36,7 +36,7 @@ pub fn emit<'c>(
     region: &Region,
     warp: &Warp<'_, 'c>,
     frame: Val<'c>,
-    blocks: &[Block],
+    blocks: &[BasicBlock],
 ) -> Vec<Exit<'c>> {
     let (runtime, code, function) = (emitter.runtime, emitter.runtime.code, &region.function);
     let new_row = |value: Value| code.add_imm(frame, emitter.frame.reserve_row(function.ty(value)).into());
@@ -49,7 +49,7 @@ pub fn emit<'c>(
         }
     };
     let inputs: Vec<(Value, Held)> = inputs(function, blocks).iter().map(hold).collect();
-    let exit = |block: Block| {
+    let exit = |block: BasicBlock| {
         let lanes = code.variable(code.int_type(Type::B32));
         code.store(code.u32(0), lanes, 4, false);
         Exit { block, lanes, rows: function[block].params.iter().copied().map(new_row).collect() }
@@ -77,7 +77,7 @@ pub fn emit<'c>(
         }
         code.jump(solo.labels[&blocks[0]]);
         for &block in blocks {
-            solo.block(&mut alone, block, lane, done, |to| region.flow.is_backward(block, to));
+            solo.block(&mut alone, block, lane, done, |to| region.cfg.is_backward(block, to));
         }
         code.at(done);
     });
@@ -86,7 +86,7 @@ pub fn emit<'c>(
 }
 
 /// The first block's parameters, and the values from outside that the blocks read.
-fn inputs(function: &Function, blocks: &[Block]) -> Vec<Value> {
+fn inputs(function: &Function, blocks: &[BasicBlock]) -> Vec<Value> {
     let own: HashSet<Value> = blocks.iter().flat_map(|&block| function.definitions(block)).collect();
     let uses = blocks.iter().flat_map(|&block| function.uses(block));
     let mut inputs: Vec<Value> = uses.filter(|v| !own.contains(v) && function.as_constant(*v).is_none()).collect();
@@ -100,10 +100,10 @@ impl<'c> Solo<'_, 'c> {
     fn block(
         &self,
         alone: &mut Warp<'_, 'c>,
-        block: Block,
+        block: BasicBlock,
         lane: Val<'c>,
         done: Label<'c>,
-        goes_back: impl Fn(Block) -> bool,
+        goes_back: impl Fn(BasicBlock) -> bool,
     ) {
         let (code, function, runtime) = (self.code, self.function, alone.runtime);
         code.at(self.labels[&block]);

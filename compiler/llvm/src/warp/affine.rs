@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use inkwell::IntPredicate;
-use understudy_ir::form::fast::{Affine, LANE_BITS};
+use understudy_ir::simt::vectorised::{Affine, LANE_BITS};
 use understudy_ir::{Binary, Compare, Convert, Instruction, LANES, Op, Type, Value, eval};
 
 use super::{Held, Warp};

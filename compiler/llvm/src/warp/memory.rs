@@ -5,8 +5,8 @@
 //! Accesses of a block that differ only by constants are checked together, so the rest is straight-line code.
 
 use inkwell::{AtomicOrdering, IntPredicate};
-use understudy_ir::form::fast::Affine;
-use understudy_ir::{Access, Binary, Block, Instruction, LANES, Op, Order, Space, Target, Trap, Type, Value, abi};
+use understudy_ir::simt::vectorised::Affine;
+use understudy_ir::{Access, BasicBlock, Binary, Instruction, LANES, Op, Order, Space, Target, Trap, Type, Value, abi};
 
 use super::runs::{Idle, Runs};
 use super::{Linear, Warp};
@@ -87,7 +87,7 @@ impl<'a, 'c> Warp<'a, 'c> {
         Some(Transfer { inst, access, root, offset, ty: function.ty(values[0]), values: values.len() as u32 })
     }
 
-    pub(super) fn group_accesses(&mut self, block: Block) {
+    pub(super) fn group_accesses(&mut self, block: BasicBlock) {
         self.groups.clear();
         for inst in self.function.instructions(block) {
             let Some(transfer) = self.transfer(inst) else { continue };
@@ -254,18 +254,19 @@ impl<'a, 'c> Warp<'a, 'c> {
     /// Does a load of one value into row 1. Lanes often swap words within one row of shared memory, as in a butterfly, and
     /// AVX-512 picks among so many words in one instruction.
     fn gather_to_row(&self, transfer: Transfer) {
-        const ROW_BYTES: i64 = 4 * LANES as i64;
+        const LANE_VECTOR_BYTES: i64 = 4 * LANES as i64;
         let (code, inst) = (self.code, transfer.inst);
         let may_pick = code.target == Target::Avx512 && transfer.ty == Type::B32 && code.lanes == LANES as u32;
         let Some(window) = self.window(transfer.access.space).filter(|_| may_pick) else {
             return self.by_lanes_to_rows(inst);
         };
         let offsets = self.vector(inst.args[0]);
-        let start = code.and(code.extract(offsets, code.u32(0)), code.like(code.u32(0), -ROW_BYTES));
+        let start = code.and(code.extract(offsets, code.u32(0)), code.like(code.u32(0), -LANE_VECTOR_BYTES));
         let within = code.xor(offsets, code.splat(start, code.lanes));
-        let strays = code.pack(code.is(code.and(within, code.like(within, !(ROW_BYTES - 4))), IntPredicate::NE, 0));
+        let strays =
+            code.pack(code.is(code.and(within, code.like(within, !(LANE_VECTOR_BYTES - 4))), IntPredicate::NE, 0));
         let start = code.zero_extend(start, Type::B64);
-        let fits = code.compare(IntPredicate::ULE, code.add_imm(start, ROW_BYTES), window.bytes);
+        let fits = code.compare(IntPredicate::ULE, code.add_imm(start, LANE_VECTOR_BYTES), window.bytes);
         let pick = || {
             let row = code.load(code.vector_type(Type::B32, code.lanes), code.add(window.start, start), 4, false);
             let picked = self.permute(row, code.shr(within, code.like(within, 2)));

@@ -17,8 +17,8 @@ use std::collections::HashMap;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use inkwell::{AtomicOrdering, IntPredicate};
-use understudy_ir::form::fast::{Affine, Class};
-use understudy_ir::{Axis, Block, Function, Instruction, Op, Scope, Special, Type, Value, abi};
+use understudy_ir::simt::vectorised::{Affine, Class};
+use understudy_ir::{Axis, BasicBlock, Function, Instruction, Op, Scope, Special, Type, Value, abi};
 
 use crate::code::{Code, Val, constant_bits, length};
 use crate::runtime::{Heat, Runtime, field};
@@ -163,7 +163,7 @@ impl<'a, 'c> Warp<'a, 'c> {
     }
 
     /// Emits the block's instructions, and calls `defined` after each with its results.
-    pub fn block(&mut self, block: Block, mut defined: impl FnMut(&Self, Value)) {
+    pub fn block(&mut self, block: BasicBlock, mut defined: impl FnMut(&Self, Value)) {
         self.group_accesses(block);
         self.find_strips(block);
         for inst in self.function.instructions(block) {
@@ -177,7 +177,7 @@ impl<'a, 'c> Warp<'a, 'c> {
         let results = match inst.op {
             Op::Load(_) | Op::Store(_) => self.access(inst),
             Op::Atomic(..) if self.can_update(inst) => self.by_lanes(inst),
-            Op::Atomic(..) | Op::Routine(_) => self.by_runtime(inst, Heat::Hot),
+            Op::Atomic(..) | Op::Intrinsic(_) => self.by_runtime(inst, Heat::Hot),
             Op::Warp(op) => self.collective(op, inst),
             Op::ActiveMask => vec![self.mask],
             Op::Fence(scope) => return self.code.fence(AtomicOrdering::SequentiallyConsistent, scope == Scope::Block),
@@ -284,7 +284,7 @@ impl<'a, 'c> Warp<'a, 'c> {
             Op::Special(Special::LocalBase) => return by_lane(self.local_base(), self.local_bytes()),
             Op::Special(Special::ThreadIndex(axis)) => {
                 let row = code.add_imm(code.mul(self.number, code.u32(3)), axis as i64);
-                let offset = code.zero_extend(code.mul(row, code.u32(abi::row_bytes(ty))), Type::B64);
+                let offset = code.zero_extend(code.mul(row, code.u32(abi::lane_vector_bytes(ty))), Type::B64);
                 return Held::Row(code.add(runtime.field(field!(thread_indices), Type::B64), offset));
             }
             Op::Special(Special::Warp) => self.number,
@@ -296,7 +296,7 @@ impl<'a, 'c> Warp<'a, 'c> {
             Op::Special(Special::LocalBytes) => runtime.field(field!(local_bytes), ty),
             Op::Special(Special::SharedBase) => runtime.field(field!(shared), ty),
             Op::Special(Special::ParameterBase) => runtime.field(field!(parameters), ty),
-            Op::Special(Special::Clearances) => runtime.field(field!(clearances), ty),
+            Op::Special(Special::BoundsCaches) => runtime.field(field!(bounds_caches), ty),
             _ => unreachable!("`{op}` is not left in a prepared kernel"),
         };
         Held::Linear(Linear::uniform(code, scalar))

@@ -4,7 +4,7 @@
 //! is one access and a shuffle, and the runs may be any distance apart. At worst a run is one lane.
 
 use inkwell::IntPredicate;
-use understudy_ir::form::fast::{Affine, LANE_BITS};
+use understudy_ir::simt::vectorised::{Affine, LANE_BITS};
 use understudy_ir::{Instruction, LANES, Target, Type, Value};
 
 use super::Warp;

@@ -3,7 +3,7 @@
 //! That is how a thread comes by several consecutive items. Word by word it costs an access for each lane; sixteen bytes
 //! at a time and a transposition take a third of that.
 
-use understudy_ir::{Block, Instruction, LANES, Op, Order, Space, Type, Value};
+use understudy_ir::{BasicBlock, Instruction, LANES, Op, Order, Space, Type, Value};
 
 use super::Warp;
 use super::memory::Transfer;
@@ -20,7 +20,7 @@ pub enum Strip<'a, 'c> {
 }
 
 impl<'a, 'c> Warp<'a, 'c> {
-    pub(super) fn find_strips(&mut self, block: Block) {
+    pub(super) fn find_strips(&mut self, block: BasicBlock) {
         self.strips.clear();
         let others: Vec<&Instruction> = self.function.instructions(block).filter(|inst| !inst.op.is_pure()).collect();
         let mut rest = &others[..];

@@ -13,7 +13,7 @@ use std::{env, fs};
 
 use understudy_backend::{Backend, Command, DeviceId, Kernel, Launch};
 use understudy_cpu::CpuBackend;
-use understudy_ir::{Request, Shape, Target};
+use understudy_ir::{BlockShape, Request, Target};
 use understudy_options::{Engine, Options};
 
 /// Names the folder in which the compiler's requests are kept, each in a file as it was sent.
@@ -51,7 +51,7 @@ impl Library {
     /// Gives `None` for a file that is known, or that another process has only begun to write.
     fn index(&mut self, file: PathBuf) -> Option<()> {
         let request = request_in(Some(&file).filter(|file| !self.seen.contains(*file))?)?;
-        let ((_, _, symbol), _) = postcard::take_from_bytes::<(Target, Option<Shape>, String)>(&request).ok()?;
+        let ((_, _, symbol), _) = postcard::take_from_bytes::<(Target, Option<BlockShape>, String)>(&request).ok()?;
         self.files.entry(symbol).or_insert(file.clone());
         self.seen.insert(file).then_some(())
     }
@@ -96,7 +96,7 @@ unsafe extern "C" fn stand_in_dispatch(
             heap_bytes: 0,
             heap: Arc::default(),
             cooperative: false,
-            operation: None,
+            hooks: None,
         };
         CPU.create_queue(DeviceId(0), 0).and_then(|queue| queue.run(Command::Launch(launch)))
     };

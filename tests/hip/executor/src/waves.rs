@@ -6,7 +6,9 @@
 use smallvec::smallvec;
 use understudy_ir::Type::{B32, B64};
 use understudy_ir::amd::Wave;
-use understudy_ir::{Atomic, Barrier, Binary, Block, Builder, Compare, Function, Op, Order, Routine, Space, Special};
+use understudy_ir::{
+    Atomic, Barrier, BasicBlock, Binary, Builder, Compare, Function, Intrinsic, Op, Order, Space, Special,
+};
 use understudy_ir::{Terminator, Value, Values, WarpOp};
 
 /// The stand-in's constant clock runs at 100 MHz.
@@ -16,8 +18,8 @@ const RUBBISH: u64 = 0x9e37_79b1;
 pub fn model(function: &mut Function, wave_lanes: u32) {
     assert_is_lowered(function);
     function.rewrite(|b, inst| match inst.op {
-        Op::Routine(Routine::Wave(op)) => Some(operation(b, op, &inst.args, wave_lanes)),
-        Op::Routine(Routine::Time) => {
+        Op::Intrinsic(Intrinsic::Wave(op)) => Some(operation(b, op, &inst.args, wave_lanes)),
+        Op::Intrinsic(Intrinsic::GlobalTimer) => {
             let now = b.value(inst.op, &[], B64);
             Some(smallvec![b.binary_imm(Binary::DivU, now, NANOSECONDS_PER_TICK)])
         }
@@ -32,17 +34,18 @@ fn assert_is_lowered(function: &Function) {
             Op::Warp(_) | Op::ActiveMask | Op::GlobalAddress(_) => false,
             Op::Atomic(Atomic::AddFloat | Atomic::AddFloatFlush, _) => false,
             Op::Barrier(kind) => kind == Barrier::Sync && function.as_constant(inst.args[1]) == Some(0),
-            Op::Routine(routine) => matches!(routine, Routine::Wave(_) | Routine::Time),
+            Op::Intrinsic(routine) => matches!(routine, Intrinsic::Wave(_) | Intrinsic::GlobalTimer),
             op => op.access().is_none_or(|access| access.order <= Order::Relaxed && access.space != Space::WarpLocal),
         };
         assert!(is_native, "AMD's lowering left `{}`", inst.op);
     }
     assert!(function.blocks.values().all(|block| !matches!(block.terminator, Terminator::Trap(_))));
     // Hardware runs what leads out of a loop only after all lanes have left, while the interpreter would get to it.
-    let gathers = |block| function.instructions(block).any(|inst| inst.op == Op::Routine(Routine::Wave(Wave::Gather)));
+    let gathers =
+        |block| function.instructions(block).any(|inst| inst.op == Op::Intrinsic(Intrinsic::Wave(Wave::Gather)));
     if function.order().into_iter().any(gathers) {
-        let is_outside = |&block: &Block| !function.order_from(block).into_iter().any(gathers);
-        let outside: Vec<Block> = function.order().into_iter().filter(is_outside).collect();
+        let is_outside = |&block: &BasicBlock| !function.order_from(block).into_iter().any(gathers);
+        let outside: Vec<BasicBlock> = function.order().into_iter().filter(is_outside).collect();
         assert!(matches!(outside[..], [] | [_]) && outside.iter().all(|&block| function[block].insts.is_empty()));
     }
 }

@@ -58,7 +58,7 @@ impl Deferred {
 impl Drop for Deferred {
     fn drop(&mut self) {
         let range = self.address..self.address + self.bytes;
-        crate::check::checking().into_iter().for_each(|checker| checker.regions.forget_block(range.clone()));
+        crate::check::checking().into_iter().for_each(|sanitizer| sanitizer.regions.forget_block(range.clone()));
         // SAFETY: the owner drops this only when no work uses it, and nothing is mapped once `replace` has succeeded.
         unsafe {
             if let (Ok(()), Ok(backend)) = (self.replace(None), backend_of(self.driver)) {

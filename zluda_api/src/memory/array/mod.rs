@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use cuda_types::*;
 use understudy_backend::{Address, Extent, Placement};
-use understudy_checker::region::Sort;
+use understudy_sanitizer::region::RegionKind;
 
 use super::block::{Block, UNIT};
 use crate::context::Api;
@@ -76,8 +76,8 @@ impl Array {
     fn new(context: &'static Context, shape: Shape, storage: Storage, levels: Levels) -> Result<Live<Self>> {
         let array = LiveCheck::register(Self { context, shape, storage, levels })?;
         context.adopt(&array);
-        if let Some(checker) = check::checking() {
-            checker.allocated(array.address()..array.address() + array.extent().bytes(), Sort::Array);
+        if let Some(sanitizer) = check::checking() {
+            sanitizer.allocated(array.address()..array.address() + array.extent().bytes(), RegionKind::Array);
         }
         Ok(array)
     }

@@ -8,7 +8,7 @@ mod shape;
 
 use std::sync::Arc;
 
-use understudy_backend::{Access, Address, Command, Extent, Pitched, Transfer};
+use understudy_backend::{Access, Address, Command, Extent, Memcpy, Pitched};
 
 use super::Memory;
 pub use super::allocation::Claim;
@@ -29,7 +29,7 @@ pub enum Completion {
 
 /// A copy that has been checked.
 pub struct Plan {
-    pub transfer: Transfer,
+    pub transfer: Memcpy,
     to: Residence,
     from: Residence,
 }
@@ -44,7 +44,7 @@ pub(super) fn span(side: Pitched, extent: Extent) -> u64 {
 /// matters only behind other work, which may be waiting for this thread. Otherwise finishing first is kinder to the
 /// many programs that go on to use the memory from another stream.
 pub(super) fn may_leave_running(stream: &Stream) -> bool {
-    !stream.driver().backend().is_idle() && !stream.is_capturing()
+    !stream.driver().try_synchronize() && !stream.is_capturing()
 }
 
 impl Memory {
@@ -59,7 +59,7 @@ impl Memory {
         Ok(Some(Plan {
             to: table.reach(to.0, bytes, to.1, Access::ReadWrite)?,
             from: table.reach(from.0, bytes, from.1, Access::Read)?,
-            transfer: Transfer { to: to_side, from: from_side, extent: Extent::linear(bytes), staging: None },
+            transfer: Memcpy { to: to_side, from: from_side, extent: Extent::linear(bytes), staging: None },
         }))
     }
 }
@@ -85,7 +85,7 @@ impl Plan {
             }
             _ => true,
         };
-        let command = Command::Copy(self.transfer);
+        let command = Command::Memcpy(self.transfer);
         // SAFETY: CUDA's memory was checked and is not freed under pending work; pageable memory is used only now.
         unsafe { if returns_at_once { stream.enqueue(command) } else { stream.run(command) } }
     }
@@ -95,7 +95,7 @@ impl Plan {
     /// # Safety
     /// The source is host memory, and valid.
     unsafe fn stage(&mut self) {
-        let Transfer { from, extent, .. } = self.transfer;
+        let Memcpy { from, extent, .. } = self.transfer;
         let mut snapshot = Vec::with_capacity(extent.bytes() as usize);
         for row in (0..extent.depth).flat_map(|z| (0..extent.height).map(move |y| from.row(y, z))) {
             // SAFETY: the caller vouches for every row.

@@ -1,7 +1,7 @@
 //! Copies of boxes, between pitched memory and arrays.
 
 use cuda_types::*;
-use understudy_backend::{Access, Address, Extent, Pitched, Transfer};
+use understudy_backend::{Access, Address, Extent, Memcpy, Pitched};
 
 use super::{Claim, Plan, span};
 use crate::memory::Memory;
@@ -130,6 +130,6 @@ impl Memory {
         if [to_side, from_side].iter().all(|&side| span(side, extent) == extent.bytes()) {
             extent = Extent::linear(extent.bytes());
         }
-        Ok(Some(Plan { transfer: Transfer { to: to_side, from: from_side, extent, staging: None }, to, from }))
+        Ok(Some(Plan { transfer: Memcpy { to: to_side, from: from_side, extent, staging: None }, to, from }))
     }
 }

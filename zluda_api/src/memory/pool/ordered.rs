@@ -97,8 +97,8 @@ impl Memory {
         let removed = self.table.write().remove(address, starting_at(address, Kind::is_freeable));
         match removed {
             Ok(allocation) => {
-                if let (Some(checker), Some(point)) = (check::checking(), &point) {
-                    checker.freed_after(address, understudy_checker::point_of(&*point.event));
+                if let (Some(sanitizer), Some(point)) = (check::checking(), &point) {
+                    sanitizer.freed_after(address, understudy_sanitizer::clock_of(&*point.event));
                 }
                 self.recycle(*allocation, point);
             }

@@ -4,8 +4,8 @@
 //! computed once. Only instructions of one block are combined, since only there are their arguments sure to be at hand.
 
 use smallvec::smallvec;
-use understudy_ir::form::general::Plan;
-use understudy_ir::{Binary, Block, Convert, FloatCompare, Function, Instruction, Op, Order, Space, Special};
+use understudy_ir::simt::fallback::FallbackPlan;
+use understudy_ir::{BasicBlock, Binary, Convert, FloatCompare, Function, Instruction, Op, Order, Space, Special};
 use understudy_ir::{Type, Value, Values};
 
 use super::memory::Addressing;
@@ -40,14 +40,14 @@ pub enum Kind {
 #[derive(Clone, Copy, Default)]
 struct Facts {
     /// The block whose instruction gives it.
-    home: Option<Block>,
+    home: Option<BasicBlock>,
     /// Whether all lanes of a block of threads have the same.
     is_uniform: bool,
     is_shared: bool,
 }
 
 pub struct Combiner<'a> {
-    plan: &'a Plan,
+    plan: &'a FallbackPlan,
     function: &'a Function,
     facts: Vec<Facts>,
     /// How often the tasks of the current block, and its terminator, read each value.
@@ -59,7 +59,7 @@ pub fn index(value: Value) -> usize {
 }
 
 impl<'a> Combiner<'a> {
-    pub fn new(plan: &'a Plan) -> Self {
+    pub fn new(plan: &'a FallbackPlan) -> Self {
         let function = &plan.function;
         let constant = |value| Facts { is_uniform: function.as_constant(value).is_some(), ..Facts::default() };
         Combiner {
@@ -71,7 +71,7 @@ impl<'a> Combiner<'a> {
     }
 
     /// Blocks must come in the plan's order, and the caller must count `reads` down to zero again.
-    pub fn tasks(&mut self, block: Block) -> Vec<Task<'a>> {
+    pub fn tasks(&mut self, block: BasicBlock) -> Vec<Task<'a>> {
         let function = self.function;
         function.instructions(block).for_each(|inst| self.learn(block, inst));
         function[block].terminator.uses().for_each(|value| self.reads[index(value)] += 1);
@@ -90,7 +90,7 @@ impl<'a> Combiner<'a> {
         tasks
     }
 
-    fn learn(&mut self, block: Block, inst: &Instruction) {
+    fn learn(&mut self, block: BasicBlock, inst: &Instruction) {
         let by_warp = matches!(inst.op, Op::Special(Special::ThreadIndex(_) | Special::Warp | Special::LocalBase));
         let mut is_shared = inst.op.is_pure() && !by_warp;
         let mut is_uniform = is_shared && inst.op != Op::Special(Special::Lane);
@@ -106,19 +106,19 @@ impl<'a> Combiner<'a> {
     }
 
     /// The arguments of `op`, if that is how each warp computes `value` in this block.
-    fn made_by(&self, block: Block, value: Value, op: Op) -> Option<&'a [Value]> {
+    fn made_by(&self, block: BasicBlock, value: Value, op: Op) -> Option<&'a [Value]> {
         let facts = self.facts[index(value)];
         let inst = self.function.producer(value).filter(|_| facts.home == Some(block) && !facts.is_shared)?;
         (inst.op == op).then_some(&inst.args[..])
     }
 
     /// Like [`Self::made_by`], for an operation with a constant.
-    fn with_constant(&self, block: Block, value: Value, op: Binary) -> Option<(Value, u64)> {
+    fn with_constant(&self, block: BasicBlock, value: Value, op: Binary) -> Option<(Value, u64)> {
         let args = self.made_by(block, value, Op::Binary(op))?;
         Some((args[0], self.function.as_constant(args[1])?))
     }
 
-    fn combined(&self, block: Block, inst: &Instruction) -> Option<(Kind, Values)> {
+    fn combined(&self, block: BasicBlock, inst: &Instruction) -> Option<(Kind, Values)> {
         let (function, args) = (self.function, &inst.args[..]);
         match inst.op {
             Op::Binary(op @ (Binary::Shl | Binary::ShrS | Binary::ShrU)) => {
@@ -153,7 +153,7 @@ impl<'a> Combiner<'a> {
     }
 
     /// Finds `base + index * scale` with a 32-bit index, which is how nearly every array is reached.
-    fn indexed(&self, block: Block, address: Value) -> Option<(Addressing, u32, Values)> {
+    fn indexed(&self, block: BasicBlock, address: Value) -> Option<(Addressing, u32, Values)> {
         let terms = self.made_by(block, address, Op::Binary(Binary::Add))?;
         let side = terms.iter().position(|&term| self.facts[index(term)].is_uniform)?;
         let (base, scaled) = (terms[side], terms[1 - side]);

@@ -1,14 +1,14 @@
 //! Turns the general form's plan into the interpreter's steps, and gives each value a row.
 
 use smallvec::SmallVec;
-use understudy_ir::form::general::Plan;
-use understudy_ir::{self as ir, Block, Function, Instruction, Op, Scope, Special, Target, Terminator};
+use understudy_ir::simt::fallback::FallbackPlan;
+use understudy_ir::{self as ir, BasicBlock, Function, Instruction, Op, Scope, Special, Target, Terminator};
 use understudy_ir::{Type, Value, WarpOp, abi};
 
 use super::combine::{Combiner, Kind, Task, index};
 use super::memory::{self, Addressing, Direction};
 use super::step::{AccessFacts, Area, Handler, Operand, Step, Versions};
-use super::{Code, Edge, End, Move, Program, Wait, WaitKind, lanewise, runtime};
+use super::{Code, Edge, End, Move, Program, SuspendPoint, WaitKind, lanewise, runtime};
 use crate::kernel::row::{Buffer, Row};
 use crate::kernel::site::Site;
 
@@ -18,7 +18,7 @@ const VECTOR_BYTES: u32 = 32;
 impl Program {
     /// Its steps use the instructions of `target`, which this CPU must have. Gives `None` if there is no memory for it.
     pub fn new(prepared: &Function, target: Option<Target>) -> Option<Program> {
-        let plan = Plan::new(prepared);
+        let plan = FallbackPlan::new(prepared);
         let function = &plan.function;
         let spare_frame = (function.blocks.len() as u32).next_multiple_of(VECTOR_BYTES);
         let mut decoder = Decoder {
@@ -60,7 +60,7 @@ struct Place {
 }
 
 struct Decoder<'a> {
-    plan: &'a Plan,
+    plan: &'a FallbackPlan,
     function: &'a Function,
     target: Option<Target>,
     combiner: Combiner<'a>,
@@ -80,7 +80,7 @@ fn grow(size: &mut u32, bytes: u32) -> u32 {
 }
 
 impl Decoder<'_> {
-    fn block(&mut self, block: Block) -> Code {
+    fn block(&mut self, block: BasicBlock) -> Code {
         let mut code = Code { is_polling: self.plan.polling.contains(block), ..Code::default() };
         for task in self.combiner.tasks(block) {
             let args: SmallVec<[Operand; 8]> = task.args.iter().map(|&arg| self.operand(arg)).collect();
@@ -111,7 +111,7 @@ impl Decoder<'_> {
     fn operand(&mut self, value: Value) -> Operand {
         if let (None, Some(bits)) = (self.places[index(value)], self.function.as_constant(value)) {
             let ty = self.function.ty(value);
-            let offset = grow(&mut self.constant_bytes, abi::row_bytes(ty));
+            let offset = grow(&mut self.constant_bytes, abi::lane_vector_bytes(ty));
             self.constants.push((offset, ty, bits));
             self.places[index(value)] = Some(Place { row: Operand::new(Area::Constants, offset), is_lent: false });
         }
@@ -124,11 +124,11 @@ impl Decoder<'_> {
         let (ty, staged) = (self.function.ty(result), self.slot(result, Area::Staged));
         let (row, is_lent) = match (task.inst.op, staged) {
             (Op::Special(Special::ThreadIndex(axis)), _) => {
-                (Operand::new(Area::Threads, axis as u32 * abi::row_bytes(ty)), false)
+                (Operand::new(Area::Threads, axis as u32 * abi::lane_vector_bytes(ty)), false)
             }
-            _ if task.is_shared => (self.new_scratch(abi::row_bytes(ty)), false),
+            _ if task.is_shared => (self.new_scratch(abi::lane_vector_bytes(ty)), false),
             (_, Some(staged)) => (staged, false),
-            _ => (self.free.pop().unwrap_or_else(|| self.new_scratch(abi::ROW_BYTES)), true),
+            _ => (self.free.pop().unwrap_or_else(|| self.new_scratch(abi::LANE_VECTOR_BYTES)), true),
         };
         self.places[index(result)] = Some(Place { row, is_lent });
         if let Some(slot) = self.slot(result, Area::Frame) {
@@ -158,7 +158,7 @@ impl Decoder<'_> {
         Step { run: handler.pick(self.target), rows, immediate, access: AccessFacts::default() }
     }
 
-    fn steps(&mut self, block: Block, task: &Task, args: &[Operand], results: &[Operand], steps: &mut Vec<Step>) {
+    fn steps(&mut self, block: BasicBlock, task: &Task, args: &[Operand], results: &[Operand], steps: &mut Vec<Step>) {
         let (function, inst) = (self.function, task.inst);
         let result_type = || function.ty(inst.results[0]);
         let (handler, immediate) = match (task.kind, inst.op) {
@@ -199,17 +199,17 @@ impl Decoder<'_> {
         steps.push(self.step(handler, results.iter().chain(args).copied(), immediate));
     }
 
-    fn wait(&self, block: Block, inst: &Instruction, operands: Vec<Operand>, code: &Code) -> Wait {
+    fn wait(&self, block: BasicBlock, inst: &Instruction, operands: Vec<Operand>, code: &Code) -> SuspendPoint {
         let kind = match inst.op {
             Op::Barrier(barrier) => WaitKind::Barrier(barrier),
             Op::Warp(_) => WaitKind::Lanes(Site::new(self.function, inst)),
             _ => WaitKind::Warp(Site::new(self.function, inst)),
         };
         let next = self.function.successors(block).next().expect("a wait is followed by a jump");
-        Wait { kind, operands: operands.into(), moves: code.commits.clone(), next: self.plan.pc(next) }
+        SuspendPoint { kind, operands: operands.into(), moves: code.commits.clone(), next: self.plan.pc(next) }
     }
 
-    fn end(&mut self, block: Block, saves: &mut Vec<Move>) -> End {
+    fn end(&mut self, block: BasicBlock, saves: &mut Vec<Move>) -> End {
         let function = self.function;
         match &function[block].terminator {
             Terminator::Jump(edge) => End::Jump(self.edge(block, edge, saves)),
@@ -222,14 +222,14 @@ impl Decoder<'_> {
     }
 
     /// An argument whose slot another move of the edge overwrites is first copied aside, by a move added to `saves`.
-    fn edge(&mut self, block: Block, edge: &ir::Edge, saves: &mut Vec<Move>) -> Edge {
+    fn edge(&mut self, block: BasicBlock, edge: &ir::Edge, saves: &mut Vec<Move>) -> Edge {
         let mut moves: Vec<Move> = Vec::new();
         for (&arg, &param) in edge.args.iter().zip(&self.function[edge.block].params) {
             let (ty, to) = (self.function.ty(arg), self.slot(param, Area::Frame).expect("a parameter has a slot"));
             // A staged row may be the slot under another name.
             let mut from = self.slot(arg, Area::Frame).unwrap_or_else(|| self.operand(arg));
             if moves.iter().any(|earlier| earlier.to == from) {
-                let aside = self.new_scratch(abi::row_bytes(ty));
+                let aside = self.new_scratch(abi::lane_vector_bytes(ty));
                 saves.push(self.copy(ty, aside, from));
                 from = aside;
             }

@@ -13,7 +13,7 @@ mod step;
 mod vectors;
 
 use understudy_ir::abi::{self, Stop};
-use understudy_ir::form::general::Onward;
+use understudy_ir::simt::fallback::Onward;
 use understudy_ir::{Barrier, Op, Trap, Type};
 
 use super::machine::{Machine, Outcome};
@@ -62,7 +62,7 @@ enum End {
 }
 
 /// An operation that waits for other threads, decoded for the scheduler.
-pub struct Wait {
+pub struct SuspendPoint {
     pub kind: WaitKind,
     /// The arguments, then scratch rows for the results.
     pub operands: Box<[Operand]>,
@@ -91,7 +91,7 @@ struct Code {
     saves: Vec<Move>,
     end: End,
     /// Then the steps are only for a whole warp.
-    wait: Option<Box<Wait>>,
+    wait: Option<Box<SuspendPoint>>,
     is_polling: bool,
 }
 
@@ -113,7 +113,7 @@ pub struct Program {
 
 impl Program {
     #[inline]
-    pub fn wait(&self, pc: u32) -> Option<&Wait> {
+    pub fn wait(&self, pc: u32) -> Option<&SuspendPoint> {
         self.blocks[pc as usize].wait.as_deref()
     }
 
@@ -122,13 +122,13 @@ impl Program {
         to <= from && self.blocks[from as usize].is_polling
     }
 
-    /// The areas in which [`Wait`]s find their operands.
+    /// The areas in which [`SuspendPoint`]s find their operands.
     #[inline]
     pub fn areas(&self, machine: &Machine) -> Areas {
         self.areas_for(machine, 0)
     }
 
-    /// An argument of a [`Wait`], which is in the frame unless it is a constant.
+    /// An argument of a [`SuspendPoint`], which is in the frame unless it is a constant.
     #[inline]
     pub fn argument(&self, machine: &Machine, operand: Operand) -> Row {
         operand.row_in(if operand.is_in(Area::Frame) {
@@ -160,7 +160,7 @@ impl Program {
         unsafe { (machine.context.rows as *mut u8).write_bytes(0, self.blocks.len()) }
     }
 
-    /// Does what [`abi::GENERAL_ENTRY`] does, and also stops when `fuel`, a count of steps, is used up.
+    /// Does what [`abi::FALLBACK_ENTRY`] does, and also stops when `fuel`, a count of steps, is used up.
     ///
     /// # Safety
     /// The machine must have a frame of this program's size, and have been given to [`Program::enter`]. Its guard must

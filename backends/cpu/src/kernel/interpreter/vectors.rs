@@ -152,7 +152,7 @@ mod tests {
     #[test]
     fn both_forms_are_right_in_every_lane() {
         [check::<false, u8>, check::<false, u32>, check::<false, u64>].iter().for_each(|check| check());
-        if understudy_ir::Target::host().is_some() {
+        if understudy_client::host_target().is_some() {
             [check::<true, u16>, check::<true, u32>, check::<true, u64>].iter().for_each(|check| check());
         }
     }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use parking_lot::Mutex;
 use understudy_backend::FaultKind;
-use understudy_checker::checking;
+use understudy_sanitizer::checking;
 
 use super::{Call, LaunchServices, Outcome};
 use crate::memory::FreeRanges;
@@ -41,7 +41,7 @@ impl Mapped {
         let start = pages::map(bytes, pages::size(), Protection::ReadWrite).ok()?;
         let mut free = FreeRanges::default();
         free.add(start..start + bytes);
-        checking().into_iter().for_each(|checker| checker.regions.add_block(start..start + bytes));
+        checking().into_iter().for_each(|sanitizer| sanitizer.regions.add_block(start..start + bytes));
         Some(Mapped { range: start..start + bytes, free, live: HashMap::new(), spread })
     }
 
@@ -59,7 +59,7 @@ impl Mapped {
 
 impl Drop for Mapped {
     fn drop(&mut self) {
-        checking().into_iter().for_each(|checker| checker.regions.forget_block(self.range.clone()));
+        checking().into_iter().for_each(|sanitizer| sanitizer.regions.forget_block(self.range.clone()));
         // SAFETY: the mapping is ours, and every launch that could use it holds the heap.
         unsafe { pages::unmap(self.range.clone()) };
     }

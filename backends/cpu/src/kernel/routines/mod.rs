@@ -1,4 +1,4 @@
-//! The device's runtime library: what [`Routine`] names, for both engines.
+//! The device's runtime library: what [`Intrinsic`] names, for both engines.
 
 mod heap;
 mod pair;
@@ -15,7 +15,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Instant, SystemTime};
 
 use understudy_backend::{HeapSlot, Launch};
-use understudy_ir::Routine;
+use understudy_ir::Intrinsic;
 
 use super::call::Call;
 use super::machine::Outcome;
@@ -32,7 +32,7 @@ pub struct LaunchServices {
     heap: HeapSlot,
     heap_bytes: u64,
     pub number: u64,
-    /// See [`Routine::GridWorkspace`]. It does not move while blocks run, since they borrow it.
+    /// See [`Intrinsic::GridWorkspace`]. It does not move while blocks run, since they borrow it.
     workspace: AtomicU64,
 }
 
@@ -54,22 +54,22 @@ impl LaunchServices {
     }
 }
 
-pub(super) fn call(routine: Routine, call: &mut Call) -> Outcome {
+pub(super) fn call(routine: Intrinsic, call: &mut Call) -> Outcome {
     match routine {
-        Routine::Print => print::print(call),
-        Routine::AssertFail => print::fail_assertion(call),
-        Routine::Time => same_in_every_lane(call, time()),
-        Routine::Allocate => heap::allocate(call),
-        Routine::Free => heap::free(call),
-        Routine::Sample(sample) => texture::sample(call, sample),
-        Routine::StoreTexel => texture::store_texel(call),
-        Routine::Probe(number) => super::watch::probe(call, number),
-        Routine::SwapPair => pair::swap(call),
-        Routine::GridWorkspace => same_in_every_lane(call, call.machine.services.workspace_address()),
-        Routine::LaunchNumber => same_in_every_lane(call, call.machine.services.number),
-        Routine::LoadTiles(load) => tensor::load_tiles(call, load),
-        Routine::Wave(_) => unreachable!("only code for AMD's GPUs has waves"),
-        Routine::Multiply(product) => {
+        Intrinsic::Printf => print::print(call),
+        Intrinsic::AssertFail => print::fail_assertion(call),
+        Intrinsic::GlobalTimer => same_in_every_lane(call, time()),
+        Intrinsic::Malloc => heap::allocate(call),
+        Intrinsic::Free => heap::free(call),
+        Intrinsic::Sample(sample) => texture::sample(call, sample),
+        Intrinsic::SurfaceStore => texture::store_texel(call),
+        Intrinsic::Instrument(number) => super::watch::probe(call, number),
+        Intrinsic::AtomicSwap128 => pair::swap(call),
+        Intrinsic::GridWorkspace => same_in_every_lane(call, call.machine.services.workspace_address()),
+        Intrinsic::LaunchNumber => same_in_every_lane(call, call.machine.services.number),
+        Intrinsic::LoadMatrix(load) => tensor::load_tiles(call, load),
+        Intrinsic::Wave(_) => unreachable!("only code for AMD's GPUs has waves"),
+        Intrinsic::Mma(product) => {
             tensor::multiply(call, product);
             Ok(())
         }

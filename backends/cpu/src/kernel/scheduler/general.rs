@@ -1,12 +1,12 @@
 //! The general form as the scheduler's engine, interpreted or compiled.
 
 use smallvec::SmallVec;
-use understudy_ir::abi::ROW_BYTES;
+use understudy_ir::abi::LANE_VECTOR_BYTES;
 use understudy_ir::{LANES, Type};
 
 use super::engine::{Awaited, Engine, Group};
 use crate::kernel::code::GeneralEntry;
-use crate::kernel::interpreter::{Areas, Program, Wait, WaitKind, blend};
+use crate::kernel::interpreter::{Areas, Program, SuspendPoint, WaitKind, blend};
 use crate::kernel::machine::{Machine, Outcome};
 use crate::kernel::row::Row;
 
@@ -31,7 +31,7 @@ impl<'a> General<'a> {
     }
 
     #[inline(always)]
-    fn wait(&self, pc: u32) -> &Wait {
+    fn wait(&self, pc: u32) -> &SuspendPoint {
         self.program.wait(pc).expect("the lanes are at a wait")
     }
 }
@@ -109,7 +109,7 @@ impl Engine for General<'_> {
         // SAFETY: the caller's promise. Gathered rows have the site's types, and room for the widest.
         unsafe {
             // A result may take the row of another group's argument, so all are gathered before any is written.
-            let copies = |(wait, _): (&Wait, u32)| gather(&areas, wait, parts());
+            let copies = |(wait, _): (&SuspendPoint, u32)| gather(&areas, wait, parts());
             let mut gathered: Vec<_> = if groups.len() > 1 { parts().map(copies).collect() } else { Vec::new() };
             for (index, (wait, mask)) in parts().enumerate() {
                 let (WaitKind::Lanes(site) | WaitKind::Warp(site)) = &wait.kind else { unreachable!("not a barrier") };
@@ -138,8 +138,12 @@ impl Engine for General<'_> {
 }
 
 /// The arguments of the lanes at `own` and at other instructions of its types, as one set of rows.
-unsafe fn gather<'a>(areas: &Areas, own: &Wait, parts: impl Iterator<Item = (&'a Wait, u32)>) -> Vec<[u64; LANES]> {
-    const _: () = assert!(size_of::<[u64; LANES]>() == ROW_BYTES as usize);
+unsafe fn gather<'a>(
+    areas: &Areas,
+    own: &SuspendPoint,
+    parts: impl Iterator<Item = (&'a SuspendPoint, u32)>,
+) -> Vec<[u64; LANES]> {
+    const _: () = assert!(size_of::<[u64; LANES]>() == LANE_VECTOR_BYTES as usize);
     let (WaitKind::Lanes(site) | WaitKind::Warp(site)) = &own.kind else { return Vec::new() };
     let is_alike =
         |kind: &WaitKind| matches!(kind, WaitKind::Lanes(other) | WaitKind::Warp(other) if other.args == site.args);

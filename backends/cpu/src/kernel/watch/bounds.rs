@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use understudy_backend::FaultKind;
-use understudy_checker::region::{Region, Sort};
-use understudy_checker::{Finding, Kind, Rule, Touch, count};
-use understudy_ir::probes::{Clearance, Group, Member};
+use understudy_ir::instrument::{AccessGroup, BoundsCache, ElementAccess};
 use understudy_ir::{LANES, Space, abi};
 use understudy_options::message::{Escaped, demangle};
+use understudy_sanitizer::region::{Region, RegionKind};
+use understudy_sanitizer::{Check, Finding, Rule, Touch, count};
 
 use super::{Accesses, Watch, verb};
 use crate::kernel::machine::Outcome;
@@ -51,7 +51,7 @@ impl Watch<'_> {
 
     #[cold]
     fn look_up(&mut self, address: u64) -> Option<usize> {
-        let region = self.checker.regions.find(address).filter(|region| !region.is_freed_for(self.operation))?;
+        let region = self.sanitizer.regions.find(address).filter(|region| !region.is_freed_for(self.operation))?;
         let copies = (region.copies_version(), region.enter(self.operation));
         let Cache { entries, next } = &mut self.known.regions;
         let (place, entry) = (*next, Cached { start: region.range.start, bytes: region.bytes(), region, copies });
@@ -85,11 +85,11 @@ impl Watch<'_> {
                     false => lanes_of(rest).filter(fits).fold(0, |lanes, lane| lanes | 1 << lane),
                 };
                 if self.has_events() {
-                    self.global(accesses, place, inside, 0..group.members.len());
-                } else if region.sort != Sort::Heap {
+                    self.global(accesses, place, inside, 0..group.elements.len());
+                } else if region.sort != RegionKind::Heap {
                     // What is from the heap may be freed by this very launch.
                     let count = (most - least + 1).max(0) as u64;
-                    self.known.clearances[accesses.probe as usize].set(Clearance { least: least as u64, count });
+                    self.known.bounds_caches[accesses.probe as usize].set(BoundsCache { least: least as u64, count });
                 }
             }
             if inside >> lane & 1 == 0 {
@@ -133,7 +133,7 @@ impl Watch<'_> {
     #[cold]
     fn member_by_member(&mut self, accesses: &mut Accesses, lane: usize) -> Outcome {
         let (group, root) = (accesses.group, accesses.call.row::<u64>(0)[lane]);
-        for (index, member) in group.members.iter().enumerate() {
+        for (index, member) in group.elements.iter().enumerate() {
             let address = root.wrapping_add_signed(member.offset);
             if address.wrapping_sub(self.machine.services.workspace_address()) < 8
                 || !self.is_aligned(group, member, lane, root, None)
@@ -152,11 +152,11 @@ impl Watch<'_> {
         Ok(())
     }
 
-    fn outside(&mut self, group: &Group, member: &Member, lane: usize, address: u64) -> Outcome {
-        if !self.checker.has(Kind::Memory) {
+    fn outside(&mut self, group: &AccessGroup, member: &ElementAccess, lane: usize, address: u64) -> Outcome {
+        if !self.sanitizer.has(Check::Memory) {
             return Ok(());
         }
-        let regions = &self.checker.regions;
+        let regions = &self.sanitizer.regions;
         let holder = regions.find(address);
         let is_freed = holder.as_ref().is_some_and(|region| region.is_freed_for(self.operation));
         let (rule, region) = match holder.or_else(|| regions.nearest(address)) {
@@ -181,7 +181,7 @@ impl Watch<'_> {
         ))
     }
 
-    fn finding(&self, rule: Rule, group: &Group, member: &Member, lane: usize, space: &str) -> Finding {
+    fn finding(&self, rule: Rule, group: &AccessGroup, member: &ElementAccess, lane: usize, space: &str) -> Finding {
         let summary = format!(
             "{} of {} in {space} memory",
             verb(group.action),
@@ -191,14 +191,21 @@ impl Watch<'_> {
     }
 
     /// The engine faults on one that is not.
-    fn is_aligned(&mut self, group: &Group, member: &Member, lane: usize, root: u64, window: Option<&str>) -> bool {
+    fn is_aligned(
+        &mut self,
+        group: &AccessGroup,
+        member: &ElementAccess,
+        lane: usize,
+        root: u64,
+        window: Option<&str>,
+    ) -> bool {
         let (address, alignment) = (root.wrapping_add_signed(member.whole.0), member.whole.1);
         if address.is_multiple_of(alignment.into()) {
             return true;
         }
         self.known.has_strayed = true;
         self.report(Rule::Misaligned, [member.line, 0], || {
-            let region = self.checker.regions.find(address);
+            let region = self.sanitizer.regions.find(address);
             let space = window.or(region.as_ref().map(|region| region.space())).unwrap_or("global");
             let finding = self.finding(Rule::Misaligned, group, member, lane, space);
             let finding = finding.note(format!("{address:#x} is not a multiple of {alignment}"));
@@ -209,7 +216,7 @@ impl Watch<'_> {
 
     /// The start and the size of what a group may touch in shared or local memory, if that is limited.
     #[inline(always)]
-    fn window(&self, group: &Group, space: Space) -> Option<[u32; 2]> {
+    fn window(&self, group: &AccessGroup, space: Space) -> Option<[u32; 2]> {
         let dynamic = self.machine.context.dynamic_shared_bytes;
         match group.variable.as_ref().filter(|it| it.0.space == space) {
             Some((variable, start)) => Some([*start, variable.bytes.unwrap_or(dynamic)]),
@@ -221,7 +228,7 @@ impl Watch<'_> {
 
     /// Whether every byte of these lanes' accesses is in its window, and aligned.
     #[inline]
-    pub(super) fn is_in_window(&self, group: &Group, space: Space, roots: &[u32; LANES], mask: u32) -> bool {
+    pub(super) fn is_in_window(&self, group: &AccessGroup, space: Space, roots: &[u32; LANES], mask: u32) -> bool {
         let Some([start, bytes]) = self.window(group, space) else { return true };
         let (least, most) = (i64::from(start) - group.span[0], i64::from(start + bytes) - group.span[1]);
         let (least, room) = (least as u32, (most - least) as i32);
@@ -234,7 +241,7 @@ impl Watch<'_> {
 
     /// Checks offsets in shared or local memory, and gives the lanes whose accesses are all good.
     #[inline]
-    pub(super) fn inside_window(&mut self, group: &Group, space: Space, roots: &[u32; LANES], mask: u32) -> u32 {
+    pub(super) fn inside_window(&mut self, group: &AccessGroup, space: Space, roots: &[u32; LANES], mask: u32) -> u32 {
         let Some(window) = self.window(group, space).filter(|_| !self.is_in_window(group, space, roots, mask)) else {
             return mask;
         };
@@ -243,10 +250,17 @@ impl Watch<'_> {
     }
 
     #[cold]
-    fn lane_inside(&mut self, group: &Group, space: Space, lane: usize, root: u32, [start, bytes]: [u32; 2]) -> bool {
+    fn lane_inside(
+        &mut self,
+        group: &AccessGroup,
+        space: Space,
+        lane: usize,
+        root: u32,
+        [start, bytes]: [u32; 2],
+    ) -> bool {
         let space = if space == Space::Shared { "shared" } else { "local" };
         let mut is_good = true;
-        for member in &group.members {
+        for member in &group.elements {
             let [first, end] = group.needs(member);
             let offset = i64::from(root.wrapping_add(first as u32).wrapping_sub(start) as i32);
             if offset >= 0 && offset + (end - first) <= bytes.into() {

@@ -12,11 +12,11 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use understudy_checker::order::Operation;
-use understudy_checker::shadow::{Cell, Stamp, Strength};
-use understudy_checker::{Rule, count};
-use understudy_ir::probes::{Action, Group, Member};
+use understudy_ir::instrument::{AccessGroup, Action, ElementAccess};
 use understudy_ir::{Atomic, LANES, Order, Scope, Space};
+use understudy_sanitizer::order::Operation;
+use understudy_sanitizer::shadow::{Cell, Stamp, Strength};
+use understudy_sanitizer::{Rule, count};
 
 use super::{Watch, verb};
 use crate::kernel::call::Call;
@@ -103,7 +103,7 @@ pub struct Clash {
     writes: bool,
 }
 
-pub fn strength(group: &Group) -> Strength {
+pub fn strength(group: &AccessGroup) -> Strength {
     use Atomic::{Add, AddFloat, AddFloatFlush, Decrement, Increment};
     match group.action {
         Action::Update(Add | AddFloat | AddFloatFlush | Increment | Decrement) => Strength::Counting,
@@ -240,7 +240,7 @@ impl Watch<'_> {
         if let Some((_, launch)) = rivals.iter().find(|(blocks, _)| blocks.contains(&block)) {
             return launch.clone().filter(|launch| launch.races_with(self.operation));
         }
-        let launch = self.checker.streams.launch_of(block);
+        let launch = self.sanitizer.streams.launch_of(block);
         let blocks = launch.as_ref().map_or(block..block + 1, |launch| launch.blocks.clone());
         rivals.truncate(MOST_RIVALS);
         rivals.insert(0, (blocks, launch.filter(|launch| launch.races_with(self.operation))));
@@ -321,8 +321,8 @@ impl Watch<'_> {
     #[cold]
     pub(super) fn report_race(
         &mut self,
-        group: &Group,
-        member: &Member,
+        group: &AccessGroup,
+        member: &ElementAccess,
         lane: usize,
         clash: Clash,
         place: &dyn Fn() -> (&'static str, String),

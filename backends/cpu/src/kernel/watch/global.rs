@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use understudy_checker::region::{Region, Sort};
-use understudy_checker::shadow::{PAGE, Strength, WORD};
-use understudy_checker::{Kind, Rule, Touch, count};
-use understudy_ir::probes::{Action, Member};
+use understudy_ir::instrument::{Action, ElementAccess};
 use understudy_ir::{LANES, Order, Space};
+use understudy_sanitizer::region::{Region, RegionKind};
+use understudy_sanitizer::shadow::{PAGE, Strength, WORD};
+use understudy_sanitizer::{Check, Rule, Touch, count};
 
 use super::clocks::strength;
 use super::unset::may_be_padding;
@@ -31,8 +31,8 @@ pub fn words(offset: u64, bytes: u32, value: u64) -> impl Iterator<Item = (usize
 }
 
 impl Watch<'_> {
-    /// The region is at `place` in the cache, and holds these members for these lanes.
-    pub(super) fn global(&mut self, accesses: &mut Accesses, place: usize, lanes: u32, members: Range<usize>) {
+    /// The region is at `place` in the cache, and holds these elements for these lanes.
+    pub(super) fn global(&mut self, accesses: &mut Accesses, place: usize, lanes: u32, elements: Range<usize>) {
         let entry = &self.known.regions.entries[place];
         // SAFETY: the cache keeps the region, and nothing below looks another up. Cloning would have all threads write
         // to one count.
@@ -40,19 +40,19 @@ impl Watch<'_> {
         let (group, is_exposed) = (accesses.group, region.is_exposed());
         self.known.waits.has_moved |= is_exposed || group.action == Action::Write;
         if is_exposed && group.action != Action::Read {
-            self.checker.note_signal(self.operation);
+            self.sanitizer.note_signal(self.operation);
             self.operation.has_fenced.fetch_or(group.order != Order::Weak, Ordering::Relaxed);
         }
-        if region.sort == Sort::Internal {
+        if region.sort == RegionKind::Internal {
             return;
         }
         if group.action != Action::Read {
-            members.clone().for_each(|index| self.word_by_word_in(region, accesses, lanes, index));
+            elements.clone().for_each(|index| self.word_by_word_in(region, accesses, lanes, index));
         } else if group.order == Order::Weak {
             // Volatile reads poll what may not have been written yet, and by plain writes too.
             let starts = starts_of_runs(accesses.call.row(0), region, lanes);
-            for index in members.clone() {
-                let unsettled = self.unsettled(accesses, region, [lanes, starts], &group.members[index]);
+            for index in elements.clone() {
+                let unsettled = self.unsettled(accesses, region, [lanes, starts], &group.elements[index]);
                 if unsettled != 0 {
                     self.word_by_word_in(region, accesses, unsettled, index);
                 }
@@ -63,13 +63,19 @@ impl Watch<'_> {
             *copies = (region.copies_version(), region.enter(self.operation));
         }
         if !copies.1.is_empty() && strength(group) != Strength::Flag {
-            members.for_each(|index| self.against_copies(accesses, place, lanes, &group.members[index]));
+            elements.for_each(|index| self.against_copies(accesses, place, lanes, &group.elements[index]));
         }
     }
 
     /// The lanes of the runs in which a member reads a word that is not settled.
     #[inline(always)]
-    fn unsettled(&self, accesses: &Accesses, region: &Region, [lanes, starts]: [u32; 2], member: &Member) -> u32 {
+    fn unsettled(
+        &self,
+        accesses: &Accesses,
+        region: &Region,
+        [lanes, starts]: [u32; 2],
+        member: &ElementAccess,
+    ) -> u32 {
         let (roots, shift) = (accesses.call.row::<u64>(0), (member.offset as u64).wrapping_sub(region.range.start));
         lanes_of(starts).fold(0, |unsettled, first| {
             let last = first + ((lanes & !starts) >> first >> 1).trailing_ones() as usize;
@@ -85,7 +91,7 @@ impl Watch<'_> {
     #[inline(never)]
     fn word_by_word_in(&mut self, region: &Region, accesses: &mut Accesses, lanes: u32, index: usize) {
         const USUAL: u32 = WORD as u32;
-        match (accesses.group.action, accesses.group.members[index].bytes) {
+        match (accesses.group.action, accesses.group.elements[index].bytes) {
             (Action::Read, USUAL) => self.read_global(accesses, region, lanes, index, USUAL),
             (Action::Read, size) => self.read_global(accesses, region, lanes, index, size),
             (_, USUAL) => self.write_global(accesses, region, lanes, index, USUAL),
@@ -96,8 +102,8 @@ impl Watch<'_> {
     #[inline(always)]
     fn read_global(&mut self, accesses: &mut Accesses, region: &Region, lanes: u32, index: usize, size: u32) {
         let (group, moment, launch) = (accesses.group, self.moment(Space::Global), self.operation.number);
-        let (member, finds_races) = (&group.members[index], moment.serial != 0);
-        let (starts_unset, number) = (region.is_traced(), group.first_member + index as u32);
+        let (member, finds_races) = (&group.elements[index], moment.serial != 0);
+        let (starts_unset, number) = (region.is_traced(), group.first_element + index as u32);
         let is_traced = starts_unset && accesses.call.results() != 0;
         if !(finds_races || is_traced) {
             return;
@@ -139,9 +145,9 @@ impl Watch<'_> {
     #[inline(always)]
     fn write_global(&mut self, accesses: &mut Accesses, region: &Region, lanes: u32, index: usize, size: u32) {
         let (group, moment, strength) = (accesses.group, self.moment(Space::Global), strength(accesses.group));
-        let (member, finds_races) = (&group.members[index], moment.serial != 0);
+        let (member, finds_races) = (&group.elements[index], moment.serial != 0);
         let (is_traced, number) =
-            (self.checker.has(Kind::Init) && region.is_traced(), group.first_member + index as u32);
+            (self.sanitizer.has(Check::Init) && region.is_traced(), group.first_element + index as u32);
         let (offsets, (values, taints)) = (accesses.offsets(region, member), accesses.written(index));
         let (needs_value, mut lanes) = (group.action.needs_value(), lanes_of(lanes).peekable());
         while let Some(start) = lanes.peek().map(|&lane| offsets[lane % LANES] & !(PAGE - 1)) {
@@ -177,7 +183,7 @@ impl Watch<'_> {
     }
 
     #[cold]
-    fn against_copies(&self, accesses: &Accesses, place: usize, lanes: u32, member: &Member) {
+    fn against_copies(&self, accesses: &Accesses, place: usize, lanes: u32, member: &ElementAccess) {
         let (entry, action) = (&self.known.regions.entries[place], accesses.group.action);
         let may_clash = |touch: &&Touch| {
             (touch.writes || action != Action::Read)
@@ -225,7 +231,7 @@ fn place(region: &Region, offset: u64) -> (&'static str, String) {
 impl Accesses<'_, '_> {
     /// Where in a region each lane's member is.
     #[inline(always)]
-    fn offsets(&self, region: &Region, member: &Member) -> [u64; LANES] {
+    fn offsets(&self, region: &Region, member: &ElementAccess) -> [u64; LANES] {
         let (mut offsets, shift) = (*self.call.row::<u64>(0), (member.offset as u64).wrapping_sub(region.range.start));
         offsets.iter_mut().for_each(|offset| *offset = offset.wrapping_add(shift));
         offsets
@@ -234,14 +240,14 @@ impl Accesses<'_, '_> {
     /// What each lane writes for a member, and that value's taint.
     #[inline(always)]
     pub fn written(&self, index: usize) -> ([u64; LANES], [u32; LANES]) {
-        (self.call.widened_row(1 + index), *self.call.row(1 + self.group.members.len() + index))
+        (self.call.widened_row(1 + index), *self.call.row(1 + self.group.elements.len() + index))
     }
 
     /// Whether one of these lanes writes a tainted value.
     #[inline(always)]
     pub fn has_taint(&self, lanes: u32) -> bool {
-        let members = self.group.members.len();
-        (0..members).map(|index| self.call.row::<u32>(1 + members + index)).any(|taints| {
+        let elements = self.group.elements.len();
+        (0..elements).map(|index| self.call.row::<u32>(1 + elements + index)).any(|taints| {
             taints.iter().fold(0, |any, taint| any | taint) != 0 && lanes_of(lanes).any(|lane| taints[lane] != 0)
         })
     }

@@ -8,9 +8,9 @@
 
 use std::ops::Range;
 
-use understudy_checker::shadow::{Strength, WORD};
-use understudy_ir::probes::{Action, Group, Probe};
+use understudy_ir::instrument::{AccessGroup, Action, InstrumentationPoint};
 use understudy_ir::{LANES, Order, Space};
+use understudy_sanitizer::shadow::{Strength, WORD};
 
 use super::bytes::{Bytes, Piece, piece};
 use super::global::words;
@@ -80,10 +80,10 @@ impl Journal {
         }
     }
 
-    fn add_footprint(&mut self, group: &Group, probe: u32, mask: u32, roots: &[u32; LANES]) -> usize {
+    fn add_footprint(&mut self, group: &AccessGroup, probe: u32, mask: u32, roots: &[u32; LANES]) -> usize {
         let (first, mut overlaps) = (self.pieces.len(), false);
         for lane in lanes_of(mask) {
-            for member in &group.members {
+            for member in &group.elements {
                 let own = piece(roots[lane].wrapping_add(member.offset as u32), member.bytes);
                 let earlier = self.scratch.among((own.0, u64::MAX));
                 self.pieces.extend((earlier == 0).then_some(own));
@@ -179,11 +179,11 @@ impl Watch<'_> {
         let (journal, mut cells) = (std::mem::take(&mut self.known.journal), self.known.shared.take_cells());
         for &Entry { footprint, warp, time } in &journal.entries {
             let Footprint { probe, mask, roots, .. } = &journal.footprints[footprint];
-            let Probe::Access(group) = &self.watched.program.notes.probes[*probe as usize] else {
+            let InstrumentationPoint::Access(group) = &self.watched.program.notes.points[*probe as usize] else {
                 unreachable!("only accesses are listed")
             };
             (moment.now, moment.first_thread) = (time, warp * LANES as u32);
-            for (number, member) in (group.first_member..).zip(&group.members) {
+            for (number, member) in (group.first_element..).zip(&group.elements) {
                 // In the order that they would have had: the last lane reads first.
                 for lane in lanes_downward(*mask) {
                     let offset = roots[lane].wrapping_add(member.offset as u32);

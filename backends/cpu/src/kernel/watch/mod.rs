@@ -1,4 +1,4 @@
-//! Answers a kernel's [probes](understudy_ir::probes), and so makes the checks of `--check` that concern kernels.
+//! Answers a kernel's [probes](understudy_ir::instrument), and so makes the checks of `--check` that concern kernels.
 //!
 //! Nothing here follows a kernel's addresses, so nothing here can fault. A finding ends the launch only if the access could
 //! harm the process, or if there is no way to go on.
@@ -20,38 +20,38 @@ use std::sync::atomic::Ordering;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use understudy_backend::{Fault, FaultKind, Launch};
-use understudy_checker::order::{Actor, Launched, Operation};
-use understudy_checker::region::{Author, Freed, Sort};
-use understudy_checker::{Checker, Finding, Kind, Program, Rule};
-use understudy_ir::probes::{Action, Clearance, Group, Probe};
+use understudy_ir::instrument::{AccessGroup, Action, BoundsCache, InstrumentationPoint};
 use understudy_ir::{LANES, Order, Scope, Space};
+use understudy_sanitizer::order::{Actor, Launched, Operation};
+use understudy_sanitizer::region::{Author, Freed, RegionKind};
+use understudy_sanitizer::{Check, Finding, Program, Rule, Sanitizer};
 
 use super::call::Call;
 use super::machine::{Machine, Outcome};
 
 /// What the blocks of a probed launch share.
 pub struct Watched {
-    pub checker: &'static Checker,
+    pub sanitizer: &'static Sanitizer,
     program: Arc<Program>,
     /// `None` if the probes only count.
     operation: Option<Arc<Operation>>,
     parameter_bytes: u64,
     static_shared_bytes: u32,
     releases: clocks::Releases,
-    /// Each rule with two lines or members, so that repeats cost no formatting.
+    /// Each rule with two lines or elements, so that repeats cost no formatting.
     reported: Mutex<FxHashSet<(Rule, u32, u32)>>,
 }
 
 impl Watched {
     pub fn new(
-        checker: &'static Checker,
+        sanitizer: &'static Sanitizer,
         program: &Arc<Program>,
         launch: &Launch,
         static_shared_bytes: u32,
     ) -> Watched {
         let as_operation =
-            |any: Arc<dyn Any + Send + Sync>| any.downcast::<Operation>().expect("the checker put it there");
-        let operation = launch.operation.clone().map(as_operation);
+            |any: Arc<dyn Any + Send + Sync>| any.downcast::<Operation>().expect("the sanitizer put it there");
+        let operation = launch.hooks.clone().map(as_operation);
         if let Some(operation) = &operation {
             operation.launched.get_or_init(|| Launched {
                 program: program.clone(),
@@ -60,7 +60,7 @@ impl Watched {
             });
         }
         Watched {
-            checker,
+            sanitizer,
             program: program.clone(),
             operation,
             parameter_bytes: launch.params.len() as u64,
@@ -78,7 +78,7 @@ pub struct Knowledge {
     launch: u64,
     regions: bounds::Cache,
     /// For each probe. The kernel's code reads them.
-    clearances: Vec<Cell<Clearance>>,
+    bounds_caches: Vec<Cell<BoundsCache>>,
     clocks: clocks::Clocks,
     shared: shared::Shadow,
     journal: journal::Journal,
@@ -92,9 +92,9 @@ impl Knowledge {
     /// Makes it that of a block which is about to start, or of several if their probes are for bounds only.
     pub fn restart(&mut self, watched: &Watched, block: u64, threads: u32, shared_bytes: u32) {
         let notes = &watched.program.notes;
-        self.clearances.clear();
-        if notes.wanted.bounds && !notes.wanted.events {
-            self.clearances.resize(notes.probes.len(), Cell::default());
+        self.bounds_caches.clear();
+        if notes.instrumentation.bounds && !notes.instrumentation.events {
+            self.bounds_caches.resize(notes.points.len(), Cell::default());
         }
         let Some(operation) = &watched.operation else { return };
         if std::mem::replace(&mut self.launch, operation.number) != operation.number {
@@ -102,8 +102,8 @@ impl Knowledge {
             self.journal.forget_footprints();
         }
         self.has_strayed = false;
-        if notes.wanted.events {
-            self.clocks.restart(operation, block, threads, watched.checker.has(Kind::Race));
+        if notes.instrumentation.events {
+            self.clocks.restart(operation, block, threads, watched.sanitizer.has(Check::Race));
             self.shared.restart(shared_bytes);
             self.journal.restart(shared_bytes);
             self.unset.clear();
@@ -111,9 +111,9 @@ impl Knowledge {
         }
     }
 
-    /// [`Context::clearances`](understudy_ir::abi::Context::clearances)
-    pub fn clearances(&self) -> u64 {
-        self.clearances.as_ptr() as u64
+    /// [`Context::bounds_caches`](understudy_ir::abi::Context::bounds_caches)
+    pub fn bounds_caches(&self) -> u64 {
+        self.bounds_caches.as_ptr() as u64
     }
 
     pub fn is_stuck(&self) -> bool {
@@ -129,7 +129,7 @@ pub struct Watching<'a>(pub &'a Watched, pub &'a RefCell<Knowledge>);
 pub struct Watch<'a> {
     machine: &'a Machine<'a>,
     watched: &'a Watched,
-    checker: &'static Checker,
+    sanitizer: &'static Sanitizer,
     operation: &'a Arc<Operation>,
     known: RefMut<'a, Knowledge>,
 }
@@ -140,36 +140,36 @@ impl<'a> Machine<'a> {
     pub fn watch(&'a self) -> Option<Watch<'a>> {
         let Watching(watched, known) = self.watching?;
         let operation = watched.operation.as_ref()?;
-        Some(Watch { machine: self, watched, checker: watched.checker, operation, known: known.borrow_mut() })
+        Some(Watch { machine: self, watched, sanitizer: watched.sanitizer, operation, known: known.borrow_mut() })
     }
 }
 
 /// One probe of accesses, as a warp runs it.
 struct Accesses<'a, 'c> {
     probe: u32,
-    group: &'a Group,
+    group: &'a AccessGroup,
     call: &'a mut Call<'c>,
 }
 
 pub(super) fn probe(call: &mut Call, number: u32) -> Outcome {
     let machine = call.machine;
     let Some(Watching(watched, _)) = machine.watching else { unreachable!("a kernel with probes is watched") };
-    let probe = &watched.program.notes.probes[number as usize];
-    if let Probe::Count = probe {
+    let probe = &watched.program.notes.points[number as usize];
+    if let InstrumentationPoint::Count = probe {
         watched.program.counts[number as usize].1.fetch_add(call.mask().count_ones().into(), Ordering::Relaxed);
         return Ok(());
     }
     let Some(mut watch) = machine.watch() else { return Ok(()) };
     match probe {
-        Probe::Access(group) => return watch.access(&mut Accesses { probe: number, group, call }),
-        &Probe::Observed { is_used, space } => watch.observed(call, is_used, space),
-        &Probe::Fence(scope) => watch.fence(scope),
-        Probe::Clock => watch.known.waits.has_moved = true,
-        Probe::Met => watch.met(call),
-        Probe::Barrier(facts) => watch.approach(call, number, facts),
-        Probe::Epilogue(_) => watch.epilogue(call, number),
-        &Probe::Use(how) => watch.use_taints(call, how),
-        Probe::Count | Probe::Variable(_) => {}
+        InstrumentationPoint::Access(group) => return watch.access(&mut Accesses { probe: number, group, call }),
+        &InstrumentationPoint::Observed { is_used, space } => watch.observed(call, is_used, space),
+        &InstrumentationPoint::Fence(scope) => watch.fence(scope),
+        InstrumentationPoint::Clock => watch.known.waits.has_moved = true,
+        InstrumentationPoint::Converged => watch.met(call),
+        InstrumentationPoint::Barrier(facts) => watch.approach(call, number, facts),
+        InstrumentationPoint::Epilogue(_) => watch.epilogue(call, number),
+        &InstrumentationPoint::Use(how) => watch.use_taints(call, how),
+        InstrumentationPoint::Count | InstrumentationPoint::Variable(_) => {}
     }
     Ok(())
 }
@@ -195,7 +195,7 @@ impl<'a> Watch<'a> {
 
     #[inline(always)]
     fn has_events(&self) -> bool {
-        self.watched.program.notes.wanted.events
+        self.watched.program.notes.instrumentation.events
     }
 
     /// The number in its block of a thread of the running warp.
@@ -214,18 +214,18 @@ impl<'a> Watch<'a> {
     /// `key` tells findings of one rule apart.
     #[cold]
     fn report(&self, rule: Rule, key: [u32; 2], finding: impl FnOnce() -> Finding) {
-        self.if_new(rule, key, finding).into_iter().for_each(|finding| self.checker.report(finding));
+        self.if_new(rule, key, finding).into_iter().for_each(|finding| self.sanitizer.report(finding));
     }
 
     fn if_new(&self, rule: Rule, key: [u32; 2], finding: impl FnOnce() -> Finding) -> Option<Finding> {
-        (self.checker.has(rule.kind()) && self.watched.reported.lock().insert((rule, key[0], key[1]))).then(finding)
+        (self.sanitizer.has(rule.kind()) && self.watched.reported.lock().insert((rule, key[0], key[1]))).then(finding)
     }
 
     /// Reports a bad address that an engine met first, such as one in a texture.
     #[cold]
     pub fn faulted(&mut self, fault: &Fault) {
         self.conclude();
-        self.checker.note_fault();
+        self.sanitizer.note_fault();
         let rule = match fault.kind {
             FaultKind::IllegalAddress => Rule::InvalidAddress,
             FaultKind::MisalignedAddress => Rule::Misaligned,
@@ -233,8 +233,7 @@ impl<'a> Watch<'a> {
         };
         if !self.known.has_strayed {
             let line = self.machine.line;
-            let what =
-                fault.message.lines().next().and_then(|first| first.split_once("` ")).map_or("faulted", |it| it.1);
+            let what = &fault.cause;
             self.report(rule, [line, 0], || self.actor(None, line).finding(rule, format_args!("a thread {what}")));
         }
     }
@@ -244,23 +243,23 @@ impl<'a> Watch<'a> {
     }
 
     pub fn allocated(&self, lane: usize, address: u64, bytes: u64) {
-        self.checker.regions.add(address..address + bytes.max(1), Sort::Heap, self.author(lane));
+        self.sanitizer.regions.add(address..address + bytes.max(1), RegionKind::Heap, self.author(lane));
     }
 
     pub fn freed(&self, lane: usize, address: u64) {
-        self.checker.regions.free(address, Freed { by: self.author(lane), after: None });
+        self.sanitizer.regions.free(address, Freed { by: self.author(lane), after: None });
     }
 
     pub fn refused_free(&self, lane: usize, address: u64) {
-        let region = self.checker.regions.find(address);
+        let region = self.sanitizer.regions.find(address);
         let (rule, summary) = match &region {
-            Some(region) if region.sort == Sort::Heap && region.range.start == address => {
+            Some(region) if region.sort == RegionKind::Heap && region.range.start == address => {
                 (Rule::DoubleFree, "memory is freed twice")
             }
             _ => (Rule::InvalidFree, "a kernel frees a pointer that is not from a kernel's `malloc`"),
         };
         let finding = self.actor(Some(self.thread(lane)), self.machine.line).finding(rule, summary);
-        self.checker
+        self.sanitizer
             .report(finding.note(region.map_or(format!("it is {address:#x}"), |region| region.locate(address))));
     }
 }

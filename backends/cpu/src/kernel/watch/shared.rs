@@ -3,9 +3,9 @@
 //! Most reads are of words that have been read before since the last barrier, and can show nothing new. Such words are
 //! marked as *settled*, and so is a whole probe whose addresses the warp before had too.
 
-use understudy_checker::shadow::{Cell, Strength, WORD};
-use understudy_ir::probes::{Action, Group};
+use understudy_ir::instrument::{AccessGroup, Action};
 use understudy_ir::{LANES, Space};
+use understudy_sanitizer::shadow::{Cell, Strength, WORD};
 
 use super::bytes::{Bytes, piece};
 use super::clocks::{Moment, strength};
@@ -87,7 +87,7 @@ struct Sweep<'a> {
     size: Option<u32>,
 }
 
-fn place(group: &Group, offset: u32) -> (&'static str, String) {
+fn place(group: &AccessGroup, offset: u32) -> (&'static str, String) {
     ("shared", super::unset::locate_shared(group, offset))
 }
 
@@ -110,7 +110,7 @@ impl Watch<'_> {
         }
         let lanes = self.inside_window(group, Space::Shared, roots, mask);
         let mut cells = self.known.shared.take_cells();
-        let (moment, has_words) = (self.moment(Space::Shared), group.members.iter().all(|it| it.bytes == WORD as u32));
+        let (moment, has_words) = (self.moment(Space::Shared), group.elements.iter().all(|it| it.bytes == WORD as u32));
         let mut sweep = Sweep { cells: &mut cells, roots, lanes, moment, strength: strength(group), size: None };
         // Twice the same, so that the commonest size is a constant in one of them.
         let are_settled = match has_words {
@@ -130,7 +130,7 @@ impl Watch<'_> {
             return self.read_shared(accesses, sweep);
         }
         self.known.shared.writes += 1;
-        for index in 0..accesses.group.members.len() {
+        for index in 0..accesses.group.elements.len() {
             self.write_shared(accesses, sweep, index);
         }
         false
@@ -147,7 +147,7 @@ impl Watch<'_> {
                 continue;
             }
             let mut is_settled = true;
-            for (index, member) in group.members.iter().enumerate() {
+            for (index, member) in group.elements.iter().enumerate() {
                 let offset = root.wrapping_add(member.offset as u32);
                 if sweep.size.unwrap_or(member.bytes) > WORD as u32
                     || self.known.shared.settled.get(offset as usize / WORD as usize) != Some(&era)
@@ -172,11 +172,11 @@ impl Watch<'_> {
     ) -> bool {
         let (group, Sweep { moment, strength, .. }) = (accesses.group, &*sweep);
         let (moment, strength) = (*moment, *strength);
-        let (member, mut is_settled, mut any_set) = (&group.members[index], true, false);
+        let (member, mut is_settled, mut any_set) = (&group.elements[index], true, false);
         for (word, bytes, _) in words(offset.into(), sweep.size.unwrap_or(member.bytes), 0) {
             let (Some(cell), state) = (sweep.cells.get_mut(word), self.known.shared.set_in(word)) else { return false };
             any_set |= state & bytes != 0;
-            let own = moment.stamp(group.first_member + index as u32, lane, strength, bytes);
+            let own = moment.stamp(group.first_element + index as u32, lane, strength, bytes);
             if own.block != 0
                 && let Some(clash) = self.read_cell(cell, own, moment)
             {
@@ -201,7 +201,7 @@ impl Watch<'_> {
     #[inline(always)]
     fn write_shared(&mut self, accesses: &mut Accesses, sweep: &mut Sweep, index: usize) {
         let (group, moment) = (accesses.group, sweep.moment);
-        let (member, needs_value) = (&group.members[index], group.action.needs_value());
+        let (member, needs_value) = (&group.elements[index], group.action.needs_value());
         let (size, (values, taints)) = (sweep.size.unwrap_or(member.bytes), accesses.written(index));
         for lane in lanes_of(sweep.lanes) {
             let (offset, mut taint) = (sweep.roots[lane].wrapping_add(member.offset as u32), taints[lane]);
@@ -221,7 +221,7 @@ impl Watch<'_> {
                     shadow.taints[word] = taint;
                 }
                 shadow.settled[word] = 0;
-                let own = moment.stamp(group.first_member + index as u32, lane, sweep.strength, bytes);
+                let own = moment.stamp(group.first_element + index as u32, lane, sweep.strength, bytes);
                 if own.block != 0
                     && let Some(clash) = self.write_cell(&mut sweep.cells[word], own, value, moment)
                 {

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHasher;
 use understudy_backend::FaultKind;
-use understudy_checker::stall::Stuck;
-use understudy_checker::{Kind, Rule};
 use understudy_ir::LANES;
-use understudy_ir::probes::{BarrierFacts, Probe};
+use understudy_ir::instrument::{BarrierFacts, InstrumentationPoint};
+use understudy_sanitizer::stall::Stuck;
+use understudy_sanitizer::{Check, Rule};
 
 use super::Watch;
 use crate::kernel::call::Call;
@@ -52,7 +52,7 @@ impl<'a> Watch<'a> {
     }
 
     fn facts(&self, visit: Visit) -> &'a BarrierFacts {
-        let Probe::Barrier(facts) = &self.watched.program.notes.probes[visit.probe as usize] else {
+        let InstrumentationPoint::Barrier(facts) = &self.watched.program.notes.points[visit.probe as usize] else {
             unreachable!("it is a barrier")
         };
         facts
@@ -115,14 +115,14 @@ impl<'a> Watch<'a> {
                 other if other.probe == own.probe => {}
                 other if self.facts(other).later.contains(&own.probe) => self.apart(other, own, "warps"),
                 // Warps that each have a branch of their own, with as many barriers, are not allowed but do work.
-                other if self.facts(own).later.contains(&other.probe) || self.checker.has(Kind::Strict) => {
+                other if self.facts(own).later.contains(&other.probe) || self.sanitizer.has(Check::Strict) => {
                     self.apart(own, other, "warps")
                 }
                 _ => {}
             }
         }
-        let probes = &self.watched.program.notes.probes;
-        let skips = |barrier: Visit, visit: &Visit| matches!(&probes[visit.probe as usize], Probe::Epilogue(it) if it.contains(&barrier.probe));
+        let probes = &self.watched.program.notes.points;
+        let skips = |barrier: Visit, visit: &Visit| matches!(&probes[visit.probe as usize], InstrumentationPoint::Epilogue(it) if it.contains(&barrier.probe));
         if let Some(barrier) = first
             && let Some(visit) = self.known.waits.epilogues.iter().find(|visit| skips(barrier, visit))
         {
@@ -138,7 +138,7 @@ impl<'a> Watch<'a> {
     /// Two barriers of one line of source are a compiler's copies.
     #[cold]
     fn apart(&self, first: Visit, second: Visit, who: &str) {
-        let [own, other] = [first, second].map(|visit| self.watched.program.notes.sources(visit.line));
+        let [own, other] = [first, second].map(|visit| self.watched.program.debug_info.sources(visit.line));
         if own.is_empty() || own != other {
             self.report(Rule::DivergentBarrier, [first.line, second.line], || {
                 let finding = self
@@ -160,14 +160,14 @@ impl<'a> Watch<'a> {
                 .finding(Rule::Deadlock, "a block's threads wait at barriers that can never be complete");
             let note =
                 |visit: &Visit| format!("others wait at {}", self.actor(Some(visit.thread), visit.line).describe());
-            self.checker.report(others.iter().map(note).fold(finding, |finding, note| finding.note(note)));
+            self.sanitizer.report(others.iter().map(note).fold(finding, |finding, note| finding.note(note)));
         }
     }
 
     /// The block has polled in vain, and `memory` holds all of its values. Ends the launch if it always will.
     pub fn parked(&mut self, memory: &[u8]) -> Outcome {
-        let (waits, stalls) = (&mut self.known.waits, &self.checker.stalls);
-        if std::mem::take(&mut waits.has_moved) || !self.checker.has(Kind::Sync) {
+        let (waits, stalls) = (&mut self.known.waits, &self.sanitizer.stalls);
+        if std::mem::take(&mut waits.has_moved) || !self.sanitizer.has(Check::Sync) {
             (waits.digest, waits.is_stuck) = (None, false);
         } else if waits.digest.is_none_or(|(_, taken)| taken.elapsed() > BETWEEN_DIGESTS) {
             let mut hasher = FxHasher::default();
@@ -181,7 +181,7 @@ impl<'a> Watch<'a> {
         } else if stalls.is_hopeless(&mut waits.stuck) {
             let (thread, line) = waits.last_poll.unzip();
             let summary = "a thread waits for a value in memory that nothing is left to write";
-            self.checker.report(self.actor(thread, line.unwrap_or(0)).finding(Rule::Deadlock, summary));
+            self.sanitizer.report(self.actor(thread, line.unwrap_or(0)).finding(Rule::Deadlock, summary));
             return Err(self.machine.fault(FaultKind::LaunchFailed, None, "is deadlocked, and has been stopped"));
         }
         Ok(())

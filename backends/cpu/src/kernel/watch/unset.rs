@@ -5,10 +5,10 @@
 //! so a value from there is let off with the last two unless global memory is at stake.
 
 use smallvec::SmallVec;
-use understudy_checker::{Finding, Rule, count};
 use understudy_ir::Space;
-use understudy_ir::probes::{Group, MOST_MEMBERS, Member, Probe, Use};
+use understudy_ir::instrument::{AccessGroup, ElementAccess, InstrumentationPoint, MAX_GROUP_ELEMENTS, Use};
 use understudy_options::message::{Escaped, demangle};
+use understudy_sanitizer::{Finding, Rule, count};
 
 use super::{Accesses, Watch};
 use crate::kernel::call::Call;
@@ -16,15 +16,15 @@ use crate::kernel::call::Call;
 /// How many a block remembers. Further ones count as reads of set memory.
 const MOST_READS: usize = 1 << 16;
 
-/// A thread's run of a probe in which some members were unset.
+/// A thread's run of a probe in which some elements were unset.
 struct Read {
     probe: u32,
     thread: u32,
     root: u64,
     is_shared: bool,
-    /// The members that may be the padding of a structure.
+    /// The elements that may be the padding of a structure.
     padding: u32,
-    /// The members that found a tainted value in shared memory, each with that taint.
+    /// The elements that found a tainted value in shared memory, each with that taint.
     inherited: SmallVec<[(u8, u32); 2]>,
 }
 
@@ -42,11 +42,13 @@ impl Reads {
 
     /// Gives the taint of the first member.
     fn add(&mut self, read: Read) -> Option<u32> {
-        (self.all.len() < MOST_READS).then(|| self.all.push(read)).map(|()| (self.all.len() * MOST_MEMBERS) as u32)
+        (self.all.len() < MOST_READS)
+            .then(|| self.all.push(read))
+            .map(|()| (self.all.len() * MAX_GROUP_ELEMENTS) as u32)
     }
 
     fn parts(taint: u32) -> (usize, usize) {
-        (taint as usize / MOST_MEMBERS - 1, taint as usize % MOST_MEMBERS)
+        (taint as usize / MAX_GROUP_ELEMENTS - 1, taint as usize % MAX_GROUP_ELEMENTS)
     }
 
     /// The taint of the read that first met unset memory.
@@ -69,7 +71,7 @@ pub fn may_be_padding(offset: u64, set: u64) -> bool {
     set & ((1 << (offset % 16)) - 1) != 0
 }
 
-pub fn locate_shared(group: &Group, offset: u32) -> String {
+pub fn locate_shared(group: &AccessGroup, offset: u32) -> String {
     match &group.variable {
         Some((variable, start)) => format!(
             "the address is at offset {} of `{}`",
@@ -95,7 +97,7 @@ impl Watch<'_> {
         let mut first = accesses.call.result_row::<u32>(1)[lane];
         if first == 0 {
             let root = shared.map_or(accesses.call.arg(0, lane), |at| {
-                u64::from(at).wrapping_sub(accesses.group.members[index].offset as u64)
+                u64::from(at).wrapping_sub(accesses.group.elements[index].offset as u64)
             });
             let Some(taint) = self.add_read(accesses.probe, lane, root, shared.is_some()) else { return };
             (first, accesses.call.result_row::<u32>(1)[lane]) = (taint, taint);
@@ -114,12 +116,12 @@ impl Watch<'_> {
     /// The taint that an atomic leaves in a word of shared memory which was unset.
     #[cold]
     pub(super) fn accumulate_unset(&mut self, accesses: &Accesses, lane: usize, offset: u32) -> u32 {
-        let root = u64::from(offset).wrapping_sub(accesses.group.members[0].offset as u64);
+        let root = u64::from(offset).wrapping_sub(accesses.group.elements[0].offset as u64);
         self.add_read(accesses.probe, lane, root, true).unwrap_or(0)
     }
 
     #[cold]
-    pub(super) fn update_unset(&self, member: &Member, lane: usize, place: &dyn Fn() -> String) {
+    pub(super) fn update_unset(&self, member: &ElementAccess, lane: usize, place: &dyn Fn() -> String) {
         self.report(Rule::UninitialisedRead, [member.line, 0], || {
             let summary =
                 format!("atomic update of {} of global memory that was never set", count(member.bytes.into(), "byte"));
@@ -129,7 +131,7 @@ impl Watch<'_> {
 
     /// A tainted value is written to global memory.
     #[cold]
-    pub(super) fn keep_taint(&mut self, taint: u32, group: &Group, member: &Member, lane: usize) {
+    pub(super) fn keep_taint(&mut self, taint: u32, group: &AccessGroup, member: &ElementAccess, lane: usize) {
         let (read, index) = Reads::parts(self.known.unset.origin(taint));
         if group.is_computed || self.known.unset.all[read].padding >> index & 1 == 0 {
             self.report_unset(taint, "is written to global memory", member.line, lane);
@@ -155,15 +157,15 @@ impl Watch<'_> {
     fn report_unset(&mut self, taint: u32, what: &str, line: u32, lane: usize) {
         let (read, index) = Reads::parts(self.known.unset.origin(taint));
         let read = &self.known.unset.all[read];
-        let Probe::Access(group) = &self.watched.program.notes.probes[read.probe as usize] else {
+        let InstrumentationPoint::Access(group) = &self.watched.program.notes.points[read.probe as usize] else {
             unreachable!("it read")
         };
-        let (member, space) = (&group.members[index], if read.is_shared { "shared" } else { "global" });
+        let (member, space) = (&group.elements[index], if read.is_shared { "shared" } else { "global" });
         let finding = self.if_new(Rule::UninitialisedRead, [member.line, 0], || {
             let address = read.root.wrapping_add_signed(member.offset);
             let place = match read.is_shared {
                 true => Some(locate_shared(group, address as u32)),
-                false => self.checker.regions.find(address).map(|region| region.locate(address)),
+                false => self.sanitizer.regions.find(address).map(|region| region.locate(address)),
             };
             let summary =
                 format!("read of {} of {space} memory that was never set", count(member.bytes.into(), "byte"));
@@ -174,12 +176,12 @@ impl Watch<'_> {
         });
         match finding {
             Some(finding) if read.is_shared => self.known.unset.postponed.push((member.line, finding)),
-            finding => finding.into_iter().for_each(|finding| self.checker.report(finding)),
+            finding => finding.into_iter().for_each(|finding| self.sanitizer.report(finding)),
         }
     }
 
     /// Reports what has been postponed, as the block stops.
     pub fn conclude(&mut self) {
-        self.known.unset.postponed.drain(..).for_each(|(_, finding)| self.checker.report(finding));
+        self.known.unset.postponed.drain(..).for_each(|(_, finding)| self.sanitizer.report(finding));
     }
 }

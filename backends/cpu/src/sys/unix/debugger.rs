@@ -67,3 +67,12 @@ pub fn register(object: Vec<u8>) {
         __jit_debug_register_code();
     }
 }
+
+pub fn is_under_gdb() -> bool {
+    let tracer = || {
+        let status = std::fs::read_to_string("/proc/self/status").ok()?;
+        let tracer = status.lines().find_map(|line| line.strip_prefix("TracerPid:"))?.trim();
+        (tracer != "0").then(|| std::fs::read_to_string(format!("/proc/{tracer}/comm")).ok())?
+    };
+    tracer().is_some_and(|name| name.contains("gdb"))
+}

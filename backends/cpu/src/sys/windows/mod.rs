@@ -5,6 +5,11 @@ pub mod pages;
 pub mod shared_file;
 
 pub mod debugger {
+    /// Only Linux's gdb can be shown kernels.
+    pub fn is_under_gdb() -> bool {
+        false
+    }
+
     pub fn register(_object: Vec<u8>) {
         understudy_options::message::say_once("--debug-kernels is not supported on Windows");
     }

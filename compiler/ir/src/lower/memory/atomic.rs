@@ -8,7 +8,7 @@ use super::address::Window;
 use super::moves::lanes;
 use crate::expand::{Compound, Format};
 use crate::lower::{Context, Result, Row, Ty, invalid, width};
-use crate::{Access, Atomic, Compare, Float, FloatMode, Op, Order, Routine, Space, Type, Value, Values};
+use crate::{Access, Atomic, Compare, Float, FloatMode, Intrinsic, Op, Order, Space, Type, Value, Values};
 
 pub(super) const ROWS: &[Row] = &[Row::effect("atom", atom), Row::effect("red", red)];
 
@@ -72,7 +72,7 @@ fn update<'a>(cx: &mut Context<'a, '_>, operands: &'a [Operand<'a>]) -> Result<(
             cx.generic_address(if space == Space::Shared { Window::Shared } else { Window::Generic }, address);
         let expected = expected.map(|expected| cx.read_vector(expected, ty, 1)).transpose()?;
         let args: Values = [generic].into_iter().chain(values).chain(expected.into_iter().flatten()).collect();
-        return Ok((ty, cx.emit(Op::Routine(Routine::SwapPair), &args, &[Type::B64; 2])));
+        return Ok((ty, cx.emit(Op::Intrinsic(Intrinsic::AtomicSwap128), &args, &[Type::B64; 2])));
     }
     let (atomic, expected) = (choose(operation, ty)?, expected.map(|expected| cx.read(expected, ty)).transpose()?);
     let element = if matches!(ty, Ty::F16x2 | Ty::BF16x2) { Type::B16 } else { width(ty) };

@@ -1,10 +1,10 @@
-//! `mma` and `wmma.mma`. The product is a routine, except for `f64` with directed rounding, which is a chain of `fma`.
+//! `mma` and `wmma.mma`. The product is a intrinsic, except for `f64` with directed rounding, which is a chain of `fma`.
 
 use super::{ELEMENTS, MAJORS, is_wmma_shape, register_type, shape, wmma_registers};
 use crate::lower::operand::immediate;
 use crate::lower::{Context, Result, Row, Ty, invalid, unsupported, width};
-use crate::matrix::{Element, Form, Fragment, Major, Product, Sum};
-use crate::{Float, FloatMode, Op, Rounding, Routine, Value, Values};
+use crate::matrix::{Element, Form, Fragment, Major, MmaShape, Sum};
+use crate::{Float, FloatMode, Intrinsic, Op, Rounding, Value, Values};
 
 pub(super) const ROWS: &[Row] = &[
     Row::effect("mma", mma).note("The shapes and types up to compute capability 9.0, dense and sparse"),
@@ -38,7 +38,7 @@ fn mma(cx: &mut Context) -> Result<()> {
     if !exists {
         return Err(invalid("it has no such shape and layout for its types"));
     }
-    let product = Product { m, n, k, elements: [d, a, b, c], form, sum: sum(cx, a)? };
+    let product = MmaShape { m, n, k, elements: [d, a, b, c], form, sum: sum(cx, a)? };
     multiply(cx, product, Fragment::registers, extra)
 }
 
@@ -54,7 +54,7 @@ fn wmma(cx: &mut Context) -> Result<()> {
     if !is_wmma_shape(shape, elements[1]) {
         return Err(invalid("it has no such shape for its types"));
     }
-    let product = Product { m, n, k, elements, form: Form::Wmma, sum: sum(cx, elements[1])? };
+    let product = MmaShape { m, n, k, elements, form: Form::Wmma, sum: sum(cx, elements[1])? };
     multiply(cx, product, wmma_registers, None)
 }
 
@@ -87,7 +87,7 @@ fn check_types([d, a, b, c]: [Element; 4]) -> Result<()> {
 }
 
 /// `named` says how many registers an operand lists.
-fn multiply(cx: &mut Context, product: Product, named: fn(Fragment) -> usize, extra: Option<Value>) -> Result<()> {
+fn multiply(cx: &mut Context, product: MmaShape, named: fn(Fragment) -> usize, extra: Option<Value>) -> Result<()> {
     check_types(product.elements)?;
     if let Some(kind) = cx.take(|name| name.strip_prefix("kind::")) {
         return Err(unsupported(format!("`mma.kind::{kind}`")));
@@ -106,12 +106,12 @@ fn multiply(cx: &mut Context, product: Product, named: fn(Fragment) -> usize, ex
         multiply_doubles(cx, product, &inputs, FloatMode { rounding, ..FloatMode::PLAIN })
     } else {
         let args: Values = inputs.into_iter().flatten().chain(extra).collect();
-        cx.emit(Op::Routine(Routine::Multiply(product)), &args, &vec![width(register_type(d)); d.registers()])
+        cx.emit(Op::Intrinsic(Intrinsic::Mma(product)), &args, &vec![width(register_type(d)); d.registers()])
     };
     cx.write_vector(&operands[0], register_type(d), &results)
 }
 
-fn multiply_doubles(cx: &mut Context, product: Product, inputs: &[Values], mode: FloatMode) -> Values {
+fn multiply_doubles(cx: &mut Context, product: MmaShape, inputs: &[Values], mode: FloatMode) -> Values {
     let (group, place) = cx.group_and_place();
     // The lanes that hold this lane's row of A, and the first of its two columns of B.
     let (row_lanes, column_lanes) = (cx.mul_imm(group, 4), cx.mul_imm(place, 8));

@@ -1,5 +1,5 @@
 //! Moves matrices between memory and a warp's registers, with ordinary loads, stores and shuffles. Loads of whole
-//! tiles, which fill the inner loops of matrix products, are a routine: it is faster to run and far faster to compile.
+//! tiles, which fill the inner loops of matrix products, are a intrinsic: it is faster to run and far faster to compile.
 //!
 //! The hardware runs these with the warp in step, and programs count on that to order them against other lanes'
 //! accesses, so the warp gathers before and after.
@@ -8,8 +8,8 @@ use understudy_ptx::Operand;
 
 use super::{ELEMENTS, MAJORS, is_wmma_shape, register_type, shape, wmma_registers};
 use crate::lower::{Context, Result, Row, Ty, invalid, width};
-use crate::matrix::{Element, Fragment, Major, Role, TileLoad};
-use crate::{Access, Op, Routine, Space, Special, Type, Value, Values};
+use crate::matrix::{Element, Fragment, Major, MatrixLoad, Role};
+use crate::{Access, Intrinsic, Op, Space, Special, Type, Value, Values};
 
 pub(super) const ROWS: &[Row] = &[
     Row::effect("wmma.load", |cx| wmma(cx, Direction::Load)),
@@ -110,8 +110,9 @@ fn wmma(cx: &mut Context, direction: Direction) -> Result<()> {
     if direction == Direction::Load && is_tiled && space != Space::Local {
         let stride = cx.resize(stride, ty);
         let addresses = tile_lines(cx, fragment, major, start, stride);
-        let load = TileLoad { space, transposed: !adjacent, alignment: unit.bytes() as u8 };
-        let tiles = cx.emit(Op::Routine(Routine::LoadTiles(load)), &addresses, &vec![Type::B32; fragment.registers()]);
+        let load = MatrixLoad { space, transposed: !adjacent, alignment: unit.bytes() as u8 };
+        let tiles =
+            cx.emit(Op::Intrinsic(Intrinsic::LoadMatrix(load)), &addresses, &vec![Type::B32; fragment.registers()]);
         let named: Values = tiles.into_iter().cycle().take(wmma_registers(fragment)).collect();
         return cx.write_vector(registers, Ty::B32, &named);
     }
@@ -149,7 +150,7 @@ fn distance(cx: &mut Context, fragment: Fragment, major: Major, pitch: Value, in
     cx.add_imm(lines, (offset * fragment.element.bits() / 8) as u64)
 }
 
-/// The arguments of a [`TileLoad`] of the fragment. Each bit of a register's number moves its tile by a fixed distance.
+/// The arguments of a [`MatrixLoad`] of the fragment. Each bit of a register's number moves its tile by a fixed distance.
 fn tile_lines(cx: &mut Context, fragment: Fragment, major: Major, start: Value, stride: Value) -> Values {
     let (pitch, lane) = (in_bytes(cx, stride, fragment.element.bits()), cx.special(Special::Lane));
     let ty = cx.ty(start);
@@ -184,8 +185,8 @@ fn tiles(cx: &mut Context, direction: Direction) -> Result<()> {
         (cx.required(&[("x1", 1), ("x2", 2), ("x4", 4)])?, cx.flag("trans"), cx.operands()?);
     let (registers, (space, row_address)) = ends(cx, direction)?;
     if direction == Direction::Load && space != Space::Local {
-        let load = Routine::LoadTiles(TileLoad { space, transposed, alignment: 16 });
-        let tiles = cx.emit(Op::Routine(load), &[row_address], &vec![Type::B32; count as usize]);
+        let load = Intrinsic::LoadMatrix(MatrixLoad { space, transposed, alignment: 16 });
+        let tiles = cx.emit(Op::Intrinsic(load), &[row_address], &vec![Type::B32; count as usize]);
         return cx.write_vector(registers, Ty::B32, &tiles);
     }
     let (group, place) = cx.group_and_place();

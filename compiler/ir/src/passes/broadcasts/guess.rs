@@ -4,8 +4,8 @@ use std::ops::Index;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-use crate::analysis::Flow;
-use crate::{Axis, Binary, Block, Convert, Function, Instruction, LANES, Op, Special, Value};
+use crate::analysis::Cfg;
+use crate::{Axis, BasicBlock, Binary, Convert, Function, Instruction, LANES, Op, Special, Value};
 
 const ALL_BITS: u32 = u32::BITS;
 
@@ -50,17 +50,17 @@ impl Index<Value> for Guesses {
 
 impl Guesses {
     /// The counters of the loops in `stepping` count as data: each round has a place of its own in shared memory.
-    pub fn of(function: &Function, flow: &Flow, stepping: &EntitySet<Block>) -> Guesses {
+    pub fn of(function: &Function, cfg: &Cfg, stepping: &EntitySet<BasicBlock>) -> Guesses {
         let mut guesses = Guesses(SecondaryMap::with_default(UNIFORM));
         for value in function.values() {
             guesses.0[value].constant = function.as_constant(value).unwrap_or(0) as u32;
         }
-        for &block in &flow.order {
+        for &block in &cfg.order {
             for inst in function.instructions(block) {
                 let guess = guesses.result(function, inst);
                 inst.results.iter().for_each(|&result| guesses.0[result] = guess);
             }
-            for edge in function[block].terminator.edges().iter().filter(|edge| !flow.is_backward(block, edge.block)) {
+            for edge in function[block].terminator.edges().iter().filter(|edge| !cfg.is_backward(block, edge.block)) {
                 for (&arg, &param) in edge.args.iter().zip(&function[edge.block].params) {
                     guesses.0[param] = guesses[arg].with(guesses[param]);
                     guesses.0[param].is_data |= stepping.contains(edge.block);
@@ -97,7 +97,7 @@ impl Guesses {
             (Op::Convert(Convert::ZeroExtend | Convert::SignExtend | Convert::Truncate), _) => self[inst.args[0]],
             // A test against more than a warp's threads bounds the data, and picks no warp.
             (Op::Compare(_), Some(bound)) => Guess { is_data: all.is_data || bound > LANES as u64, ..mixed },
-            (Op::Atomic(..) | Op::Warp(_) | Op::Routine(_) | Op::ActiveMask, _) => {
+            (Op::Atomic(..) | Op::Warp(_) | Op::Intrinsic(_) | Op::ActiveMask, _) => {
                 Guess { is_data: true, ..of_thread(0) }
             }
             (op, _) => Guess { is_data: all.is_data || inst.args.is_empty() || !op.is_pure(), ..mixed },

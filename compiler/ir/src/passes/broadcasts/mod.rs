@@ -9,9 +9,9 @@ mod guess;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-use crate::analysis::Flow;
-use crate::form::fast::Plan;
-use crate::{Barrier, Block, Function, Instruction, Kernel, Op, Shape, Space, Terminator, Type};
+use crate::analysis::Cfg;
+use crate::simt::vectorised::VectorisedPlan;
+use crate::{Barrier, BasicBlock, BlockShape, Function, Instruction, Kernel, Op, Space, Terminator, Type};
 use guess::Guesses;
 
 /// The most that barriers times instructions may be. Every value may be alive at every barrier, and a launch waits for this.
@@ -21,7 +21,7 @@ pub fn run(kernel: &mut Kernel) {
     let function = kernel.entry();
     let barriers = function.all_instructions().filter(|inst| is_barrier(inst)).count();
     let work = barriers * function.all_instructions().count();
-    if kernel.is_watched || kernel.keeps_races || !(1..=MAX_WORK).contains(&work) {
+    if kernel.requirements.scheduler || !(1..=MAX_WORK).contains(&work) {
         return;
     }
     let places = Survey::of(function).map_or_else(Vec::new, |survey| survey.places());
@@ -34,7 +34,7 @@ pub fn run(kernel: &mut Kernel) {
         let barrier = mended.new_inst(Op::Barrier(Barrier::Sync), &[zero, zero], &[], 0);
         mended[block].insts.insert(at, barrier);
     }
-    if Plan::new(&mended, Shape::Any).is_ok_and(|plan| plan.stays_together()) {
+    if VectorisedPlan::new(&mended, BlockShape::Any).is_ok_and(|plan| plan.stays_together()) {
         *kernel.entry_mut() = mended;
     }
 }
@@ -48,25 +48,25 @@ type Arrays = u64;
 
 struct Survey<'f> {
     function: &'f Function,
-    flow: Flow,
+    cfg: Cfg,
     guesses: Guesses,
     /// The headers of the loops that have a barrier.
-    stepping: EntitySet<Block>,
+    stepping: EntitySet<BasicBlock>,
     /// Where each array starts that is both written and broadcast.
     arrays: Vec<u32>,
     /// The arrays that may be written between a block's start and the next barrier.
-    doomed: SecondaryMap<Block, Arrays>,
+    doomed: SecondaryMap<BasicBlock, Arrays>,
 }
 
 impl<'f> Survey<'f> {
     /// Gives `None` if there is nothing to look for.
     fn of(function: &'f Function) -> Option<Self> {
-        let flow = Some(Flow::of(function)).filter(|flow| flow.reducible)?;
-        let with_barrier = flow.order.iter().filter(|&&block| function.instructions(block).any(is_barrier));
+        let cfg = Some(Cfg::new(function)).filter(|cfg| cfg.reducible)?;
+        let with_barrier = cfg.order.iter().filter(|&&block| function.instructions(block).any(is_barrier));
         let mut stepping = EntitySet::new();
-        stepping.extend(with_barrier.flat_map(|&block| flow.loops(block)));
-        let guesses = Guesses::of(function, &flow, &stepping);
-        let mut survey = Survey { function, flow, guesses, stepping, arrays: Vec::new(), doomed: SecondaryMap::new() };
+        stepping.extend(with_barrier.flat_map(|&block| cfg.loops(block)));
+        let guesses = Guesses::of(function, &cfg, &stepping);
+        let mut survey = Survey { function, cfg, guesses, stepping, arrays: Vec::new(), doomed: SecondaryMap::new() };
 
         let mut read: Vec<u32> =
             function.all_instructions().filter_map(|inst| survey.broadcast(inst)).flatten().collect();
@@ -79,7 +79,7 @@ impl<'f> Survey<'f> {
         }
         let mut changed = Some(true).filter(|_| !survey.arrays.is_empty())?;
         while std::mem::take(&mut changed) {
-            for &block in survey.flow.order.iter().rev() {
+            for &block in survey.cfg.order.iter().rev() {
                 let doomed = survey.doomed_within(block)[0];
                 changed |= std::mem::replace(&mut survey.doomed[block], doomed) != doomed;
             }
@@ -107,7 +107,7 @@ impl<'f> Survey<'f> {
     }
 
     /// The arrays that may be written before the next barrier, from each instruction on and from the block's end.
-    fn doomed_within(&self, block: Block) -> Vec<Arrays> {
+    fn doomed_within(&self, block: BasicBlock) -> Vec<Arrays> {
         let mut doomed = self.function.successors(block).fold(0, |all, next| all | self.doomed[next]);
         let mut list = vec![doomed];
         for inst in self.function.instructions(block).rev() {
@@ -119,18 +119,18 @@ impl<'f> Survey<'f> {
     }
 
     /// After each run of broadcasts that may be overwritten, the first place that all threads pass. They are in order.
-    fn places(&self) -> Vec<(Block, usize)> {
-        let (function, flow) = (self.function, &self.flow);
+    fn places(&self) -> Vec<(BasicBlock, usize)> {
+        let (function, cfg) = (self.function, &self.cfg);
         let (mut places, mut run) = (Vec::new(), Run::default());
         // The position at which the paths join on which threads may have parted, or that lead from the run's start.
         let mut join = 0;
         let mut for_some_warps = EntitySet::new();
-        for &block in flow.order.iter().filter(|&&block| !self.is_end(block)) {
-            let is_bypassed = flow.position[block] < join;
+        for &block in cfg.order.iter().filter(|&&block| !self.is_end(block)) {
+            let is_bypassed = cfg.position[block] < join;
             if is_bypassed && self.is_for_some_warps(block, &for_some_warps) {
                 for_some_warps.insert(block);
             }
-            let suits = !is_bypassed && flow.innermost_loop(block).is_none_or(|header| self.stepping.contains(header));
+            let suits = !is_bypassed && cfg.innermost_loop(block).is_none_or(|header| self.stepping.contains(header));
             let insts = function.instructions(block).map(Some).chain([None]);
             for (at, (inst, doomed)) in insts.zip(self.doomed_within(block)).enumerate() {
                 if suits && run.arrays & doomed != 0 && std::mem::take(&mut run.has_grown) {
@@ -146,10 +146,10 @@ impl<'f> Survey<'f> {
             }
             let parts = function[block].terminator.operands().iter().any(|&condition| self.guesses[condition].varies);
             for next in function.successors(block).filter(|&next| !self.is_end(next)) {
-                if flow.is_backward(block, next) && self.stepping.contains(next) {
+                if cfg.is_backward(block, next) && self.stepping.contains(next) {
                     places.extend(std::mem::take(&mut run).place);
                 } else if parts || is_bypassed || run.arrays != 0 {
-                    join = join.max(flow.position[next]);
+                    join = join.max(cfg.position[next]);
                 }
             }
         }
@@ -158,16 +158,16 @@ impl<'f> Survey<'f> {
     }
 
     /// A barrier does not wait for threads that go there.
-    fn is_end(&self, block: Block) -> bool {
+    fn is_end(&self, block: BasicBlock) -> bool {
         let data = &self.function[block];
         data.insts.is_empty() && matches!(data.terminator, Terminator::Exit | Terminator::Trap(_))
     }
 
     /// What is read under `if (threadIdx.x == 0)` is no broadcast.
-    fn is_for_some_warps(&self, block: Block, earlier: &EntitySet<Block>) -> bool {
+    fn is_for_some_warps(&self, block: BasicBlock, earlier: &EntitySet<BasicBlock>) -> bool {
         let picks_warps = |&condition| !self.guesses[condition].is_alike_in_warps() && !self.guesses[condition].is_data;
-        self.flow.dominator(block).is_some_and(|above| {
-            let is_side = self.flow.predecessors[block] == [above];
+        self.cfg.dominator(block).is_some_and(|above| {
+            let is_side = self.cfg.predecessors[block] == [above];
             earlier.contains(above) || (is_side && self.function[above].terminator.operands().iter().any(picks_warps))
         })
     }
@@ -177,7 +177,7 @@ impl<'f> Survey<'f> {
 #[derive(Default)]
 struct Run {
     arrays: Arrays,
-    place: Option<(Block, usize)>,
+    place: Option<(BasicBlock, usize)>,
     /// Whether there are broadcasts after `place`.
     has_grown: bool,
 }

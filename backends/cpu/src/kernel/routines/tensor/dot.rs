@@ -6,7 +6,7 @@
 //!
 //! This is the definition, for every product and every CPU. `tiles` computes the common products faster.
 
-use understudy_ir::matrix::{Element, Form, Product};
+use understudy_ir::matrix::{Element, Form, MmaShape};
 use understudy_ir::{Convert, Type, eval};
 
 /// The bits below the largest exponent that survive the lining up.
@@ -26,7 +26,7 @@ pub struct Method {
 
 impl Method {
     /// `depth` is the number of products in a sum.
-    pub fn new(product: Product, depth: usize) -> Method {
+    pub fn new(product: MmaShape, depth: usize) -> Method {
         let [d, a, _, c] = product.elements;
         let has_bytes = matches!(a, Element::E4M3 | Element::E5M2);
         // Bytes take two passes, over alternate pairs of products. So does `wmma` on `tf32`, over each half.
@@ -125,7 +125,7 @@ fn add(terms: impl Iterator<Item = Term> + Clone, format: Element) -> f32 {
 }
 
 /// Every matrix is in rows, an element to a word. B has `n` columns and `k` rows. `sums` holds C, and gets D.
-pub fn multiply_add(product: Product, [n, k]: [usize; 2], left: &[u32], right: &[u32], sums: &mut [u32]) {
+pub fn multiply_add(product: MmaShape, [n, k]: [usize; 2], left: &[u32], right: &[u32], sums: &mut [u32]) {
     let ([d, a, b, c], method) = (product.elements, Method::new(product, k));
     let [left, right] = [(left, a), (right, b)].map(|(matrix, element)| {
         matrix.iter().map(|&bits| Term::new(decode(element, bits), element)).collect::<Vec<_>>()

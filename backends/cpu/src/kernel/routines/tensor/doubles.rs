@@ -1,14 +1,14 @@
 //! Products of `f64`, which are plain chains of fused multiply-adds in the order of depth.
 
-use understudy_ir::matrix::Product;
+use understudy_ir::matrix::MmaShape;
 use understudy_ir::{LANES, eval};
 
 use crate::kernel::call::Call;
 
-pub fn multiply(call: &mut Call, product: Product) {
+pub fn multiply(call: &mut Call, product: MmaShape) {
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,fma,f16c")]
-    fn wide(call: &mut Call, product: Product) {
+    fn wide(call: &mut Call, product: MmaShape) {
         compute(call, product);
     }
     #[cfg(target_arch = "x86_64")]
@@ -22,7 +22,7 @@ pub fn multiply(call: &mut Call, product: Product) {
 /// A register of A is eight rows by four depths, and one of B is eight columns by four depths. Two registers of C hold
 /// the even and the odd columns of eight rows.
 #[inline(always)]
-fn compute(call: &mut Call, product: Product) {
+fn compute(call: &mut Call, product: MmaShape) {
     let (halves, steps) = (usize::from(product.m) / 8, usize::from(product.k) / 4);
     for index in 0..2 * halves {
         let mut sums: [u64; LANES] = *call.row(halves * steps + steps + index);

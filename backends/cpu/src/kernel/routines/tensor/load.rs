@@ -1,7 +1,7 @@
 //! `ldmatrix`, and the forms of `wmma.load` that come to the same. A register of the warp is a tile as it lies in memory.
 
 use understudy_backend::{Fault, FaultKind};
-use understudy_ir::matrix::TileLoad;
+use understudy_ir::matrix::MatrixLoad;
 use understudy_ir::{LANES, Space};
 
 use crate::kernel::call::Call;
@@ -10,7 +10,7 @@ use crate::kernel::machine::Outcome;
 type Line = [u32; 4];
 const LINE_BYTES: u64 = size_of::<Line>() as u64;
 
-pub fn load_tiles(call: &mut Call, load: TileLoad) -> Outcome {
+pub fn load_tiles(call: &mut Call, load: MatrixLoad) -> Outcome {
     let (context, guard) = (&call.machine.context, call.machine.guard);
     let (base, end) =
         if load.space == Space::Shared { (context.shared, context.shared_bytes.into()) } else { (0, u64::MAX) };

@@ -2,16 +2,16 @@
 //! hands D back.
 
 use understudy_ir::LANES;
-use understudy_ir::matrix::{Element, Form, Fragment, Major, Product, Role, Sum};
+use understudy_ir::matrix::{Element, Form, Fragment, Major, MmaShape, Role, Sum};
 
 use super::{Registers, dot};
 
 /// The layouts of D, A, B and C.
-pub fn layouts(product: Product) -> [Layout; 4] {
+pub fn layouts(product: MmaShape) -> [Layout; 4] {
     product.fragments().map(|fragment| Layout::new(product.form, fragment))
 }
 
-pub fn multiply(warp: &mut impl Registers, product: Product, [d, a, b, c]: &[Layout; 4]) {
+pub fn multiply(warp: &mut impl Registers, product: MmaShape, [d, a, b, c]: &[Layout; 4]) {
     let [m, n, k] = [product.m, product.n, product.k].map(usize::from);
     let (left, right) = (a.collect(warp, 0), b.collect(warp, a.registers));
     let mut sums = c.collect(warp, a.registers + b.registers);
@@ -123,7 +123,7 @@ fn sparse_column(indices: &[u32; LANES], a: Fragment, selector: usize, row: usiz
     (unit / 2 * 4 + index) * unit_bits / bits + held % (unit_bits / bits).max(1)
 }
 
-fn multiply_add(product: Product, [n, k]: [usize; 2], left: &[u32], right: &[u32], sums: &mut [u32]) {
+fn multiply_add(product: MmaShape, [n, k]: [usize; 2], left: &[u32], right: &[u32], sums: &mut [u32]) {
     let [d, a, b, _] = product.elements;
     if d != Element::S32 {
         return dot::multiply_add(product, [n, k], left, right, sums);

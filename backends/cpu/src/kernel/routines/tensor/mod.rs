@@ -12,7 +12,7 @@ mod tiles;
 use std::cell::RefCell;
 
 use understudy_ir::LANES;
-use understudy_ir::matrix::{Element, Product};
+use understudy_ir::matrix::{Element, MmaShape};
 
 use super::Call;
 pub(super) use load::load_tiles;
@@ -39,7 +39,7 @@ impl Registers for Call<'_> {
 }
 
 struct Plan {
-    product: Product,
+    product: MmaShape,
     #[cfg(target_arch = "x86_64")]
     tiles: Option<Tiles>,
     layouts: [Layout; 4],
@@ -50,7 +50,7 @@ thread_local! {
     static PLANS: RefCell<Vec<Plan>> = const { RefCell::new(Vec::new()) };
 }
 
-pub(super) fn multiply(call: &mut Call, product: Product) {
+pub(super) fn multiply(call: &mut Call, product: MmaShape) {
     if product.elements[0] == Element::F64 {
         return doubles::multiply(call, product);
     }

@@ -20,11 +20,11 @@ impl Registers for Warp {
     }
 }
 
-fn dense_products() -> Vec<Product> {
+fn dense_products() -> Vec<MmaShape> {
     let mut products = Vec::new();
     let mut add = |form, [m, n, k]: [u16; 3], elements: [Element; 4]| {
         let sums = if elements[0] == S32 { &[Sum::Plain, Sum::Saturating][..] } else { &[Sum::Plain] };
-        products.extend(sums.iter().map(|&sum| Product { m, n, k, elements, form, sum }));
+        products.extend(sums.iter().map(|&sum| MmaShape { m, n, k, elements, form, sum }));
     };
     let short = [[F32, F16, F16, F32], [F16; 4], [F32, BF16, BF16, F32], [S32, S8, U8, S32], [S32, U8, S8, S32]];
     let others = [[F32, TF32, TF32, F32], [F32, E4M3, E5M2, F32], [F16, E5M2, E4M3, F16], [S32, S4, U4, S32]];

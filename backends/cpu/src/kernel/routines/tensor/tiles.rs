@@ -9,7 +9,7 @@
 //! limits of the format, so a product with an infinity, a NaN or an extreme exponent is left to the definition.
 
 use understudy_ir::LANES;
-use understudy_ir::matrix::{Element, Form, Fragment, Major, Product, Role, Sum};
+use understudy_ir::matrix::{Element, Form, Fragment, Major, MmaShape, Role, Sum};
 
 use super::Registers;
 use super::dot::{self, KEPT_BITS, Method};
@@ -47,7 +47,7 @@ struct Factor {
 
 /// How to compute one kind of product, and room to do so. It exists only on a CPU that can.
 pub struct Tiles {
-    product: Product,
+    product: MmaShape,
     method: Method,
     passes: Vec<Vec<Slot>>,
     /// A and B, or B and A where D is held transposed.
@@ -211,7 +211,7 @@ fn add_integers(sums: &mut Tile, [left, right]: [&Panel; 2], slots: usize, how: 
 
 impl Tiles {
     /// `None` if this CPU or this kind of product needs the definition.
-    pub fn new(product: Product) -> Option<Tiles> {
+    pub fn new(product: MmaShape) -> Option<Tiles> {
         let [d, a, b, _] = product.fragments();
         if !vector::is_available() || !matches!(product.form, Form::Mma | Form::Wmma) || a.element == Element::B1 {
             return None;

@@ -4,7 +4,7 @@
 //! filters an infinity or a NaN, are left to the definition.
 
 use understudy_ir::LANES;
-use understudy_ir::texture::{Addressing, Channel, Filter, Level, Method, Reading, Sample, Shape};
+use understudy_ir::texture::{Addressing, Channel, Filter, Geometry, Level, Method, Reading, Sample};
 
 use super::blend::{HALF, Precision, SINGLE, power_of_two};
 use super::position::{self, ONE};
@@ -65,7 +65,7 @@ impl<'a> Reader<'a> {
         let counts = [level.sides[0], level.sides[1], level.sides[2].saturating_mul(image.layers)];
         let bytes = (0..3).fold(0u64, |most, at| most.max(strides[at].saturating_mul(counts[at].into())));
         let suits = is_plain_read
-            && sample.shape != Shape::Cube
+            && sample.shape != Geometry::Cube
             && !sample.as_halves
             && sampler.channels.is_power_of_two()
             && sampler.reading != Reading::StandardRgb

@@ -12,7 +12,7 @@ mod position;
 mod tests;
 
 use understudy_backend::FaultKind;
-use understudy_ir::texture::{Descriptor, Filter, Level, Method, Sample, Sampler, Shape, field, nearest_half};
+use understudy_ir::texture::{Descriptor, Filter, Geometry, Level, Method, Sample, Sampler, field, nearest_half};
 
 use crate::kernel::call::Call;
 use crate::kernel::guard::Guard;
@@ -37,7 +37,7 @@ struct Image<'a> {
 
 /// One thread's arguments.
 struct Request {
-    shape: Shape,
+    shape: Geometry,
     is_layered: bool,
     layer: u32,
     at: [f32; 3],
@@ -100,8 +100,8 @@ impl<'a> Image<'a> {
 
     fn axes(&self, request: &Request, level: &Level, filter: Filter) -> [Axis; 3] {
         std::array::from_fn(|axis| match (axis, request.shape) {
-            (2, Shape::Line | Shape::Plane | Shape::Cube) => Axis::fixed(request.layer),
-            (1, Shape::Line) if request.is_layered => Axis::fixed(0),
+            (2, Geometry::Line | Geometry::Plane | Geometry::Cube) => Axis::fixed(request.layer),
+            (1, Geometry::Line) if request.is_layered => Axis::fixed(0),
             // Any other line is a plane one texel high, read at its very edge, so a border shows through.
             _ => Axis::new(&self.sampler, axis, request, level.sides[axis], filter),
         })
@@ -110,7 +110,7 @@ impl<'a> Image<'a> {
     /// The four texels of one slice round a position: the upper two from the left, then the lower two.
     fn corners(&self, request: &Request, level: &Level, [x, y]: [&Axis; 2], slice: Option<u32>) -> [Texel; 4] {
         std::array::from_fn(|corner| match (x.texels[corner % 2], y.texels[corner / 2]) {
-            (None, _) | (_, None) if request.shape == Shape::Cube && self.sampler.seamless => {
+            (None, _) | (_, None) if request.shape == Geometry::Cube && self.sampler.seamless => {
                 let outside = [x.first + (corner % 2) as i64, y.first + (corner / 2) as i64];
                 let (face, [x, y]) = cube::neighbour(request.layer % 6, outside, level.sides[0]);
                 self.texel(level, Some(x), Some(y), Some(request.layer - request.layer % 6 + face))
@@ -127,7 +127,7 @@ impl<'a> Image<'a> {
         for (slice, weight) in z.texels.into_iter().zip(split(weight, z.fraction)).take(1 + usize::from(z.fraction > 0))
         {
             let mut weights = corner_weights(weight, x.fraction, y.fraction);
-            if request.shape == Shape::Cube && self.sampler.seamless {
+            if request.shape == Geometry::Cube && self.sampler.seamless {
                 cube::share_out_corner(&mut weights, [&x, &y]);
             }
             blend.add(
@@ -182,7 +182,7 @@ impl<'a> Image<'a> {
             at,
             offsets: [0; 3],
         };
-        if sample.shape == Shape::Cube {
+        if sample.shape == Geometry::Cube {
             let (face, [s, t]) = cube::project(at);
             (request.layer, request.at) = (layer.min((self.layers / 6).saturating_sub(1)) * 6 + face, [s, t, 0.0]);
         }
@@ -194,7 +194,7 @@ impl<'a> Image<'a> {
             Method::Gradient => {
                 let gradients = [take(count), take(count)].map(|gradient| gradient.map(f32::from_bits));
                 let on_face = |gradient| {
-                    if sample.shape == Shape::Cube { cube::project_gradient(at, gradient) } else { gradient }
+                    if sample.shape == Geometry::Cube { cube::project_gradient(at, gradient) } else { gradient }
                 };
                 position::level_of_gradients(gradients.map(on_face), self.level(0).sides)
             }

@@ -1,6 +1,6 @@
 //! From coordinates to texels, weights and levels.
 
-use understudy_ir::texture::{Addressing, Filter, Sampler, Shape};
+use understudy_ir::texture::{Addressing, Filter, Geometry, Sampler};
 
 use super::Request;
 
@@ -24,7 +24,7 @@ impl Axis {
 
     #[inline]
     pub fn new(sampler: &Sampler, axis: usize, request: &Request, side: u32, filter: Filter) -> Self {
-        let is_cube = request.shape == Shape::Cube;
+        let is_cube = request.shape == Geometry::Cube;
         let mode = match filter {
             _ if !(is_cube && sampler.seamless) => addressing(sampler, axis),
             Filter::Linear => Addressing::Border,

@@ -92,12 +92,13 @@ fn eight_reads_at_once_give_the_bits_of_the_definition() {
     const ROUNDS: u32 = 3000;
     const READS: u32 = 8;
     for round in 0..ROUNDS {
-        let (sampler, shape) = (random_sampler(&mut random), random.pick(&[Shape::Line, Shape::Plane, Shape::Volume]));
+        let (sampler, shape) =
+            (random_sampler(&mut random), random.pick(&[Geometry::Line, Geometry::Plane, Geometry::Volume]));
         let [is_layered, by_index, has_offsets] = [(); 3].map(|()| random.below(4) == 0);
-        let is_layered = is_layered && shape != Shape::Volume;
+        let is_layered = is_layered && shape != Geometry::Volume;
         let sample = Sample { shape, is_layered, method: Method::Base, by_index, has_offsets, as_halves: false };
         let mut sides = [0, 1, 2].map(|axis| if axis < shape.coordinates() { 1 + random.below(9) } else { 1 });
-        if shape == Shape::Line && round % 16 == 0 {
+        if shape == Geometry::Line && round % 16 == 0 {
             sides[0] = random.pick(&[8000, 9001, 70_001]);
         }
         let (layers, row_pitch) =

@@ -1,4 +1,0 @@
-//! The two ways in which a CPU runs a prepared kernel, as plans that an engine only has to follow.
-
-pub mod fast;
-pub mod general;

@@ -1,0 +1,188 @@
+//! Probes: the calls that are put into a kernel so that it can be checked, or its lines counted.
+//!
+//! A probe is a [`Intrinsic::Instrument`] with a number, and the kernel's [`Metadata`] say what each number means. Lowering places
+//! those that need to see the PTX, and a pass the rest. A kernel without notes has no probes and costs nothing more.
+
+mod accesses;
+mod barriers;
+mod definedness;
+mod insert;
+mod provenance;
+
+use std::sync::Arc;
+
+pub(crate) use insert::run;
+
+use crate::{Atomic, Builder, Intrinsic, Op, Order, Scope, Space, Type, Value, Values};
+
+/// The most [`ElementAccess`]s in a [`AccessGroup`]: one for each bit of a word.
+pub const MAX_GROUP_ELEMENTS: usize = 32;
+
+/// Where the addresses that a program knows its device memory by lie, if they are not the host's addresses of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AddressWindow {
+    /// An address is in the window if it gives `tag` when shifted right by this much.
+    pub shift: u32,
+    pub tag: u64,
+    /// What to add to an address in the window to get the host's.
+    pub distance: u64,
+}
+
+/// Which probes a kernel is to have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Instrumentation {
+    /// Accesses that may be out of bounds.
+    pub bounds: bool,
+    /// Every access that another thread could see, and all that orders them. The kernel must run under the scheduler.
+    pub events: bool,
+    /// Where values from unset memory go. It needs `events`.
+    pub definedness: bool,
+    /// Addresses in this window are translated before each access.
+    pub translation: Option<AddressWindow>,
+    pub coverage: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Metadata {
+    pub instrumentation: Instrumentation,
+    pub points: Vec<InstrumentationPoint>,
+    /// The line of each [`ElementAccess`], by its number.
+    pub element_lines: Vec<u32>,
+}
+
+impl Metadata {
+    pub(crate) fn emit(
+        &mut self,
+        builder: &mut Builder,
+        probe: InstrumentationPoint,
+        args: &[Value],
+        results: &[Type],
+    ) -> Values {
+        self.points.push(probe);
+        builder.emit(Op::Intrinsic(Intrinsic::Instrument(self.points.len() as u32 - 1)), args, results)
+    }
+
+    pub(crate) fn probe(&self, op: Op) -> Option<&InstrumentationPoint> {
+        if let Op::Intrinsic(Intrinsic::Instrument(number)) = op { Some(&self.points[number as usize]) } else { None }
+    }
+}
+
+/// A *taint* is a `b32` that goes with a value: 0, or a number by which the runtime knows the unset memory that the value
+/// came from. Its lowest five bits are the place of the [`ElementAccess`] that read it.
+#[derive(Clone, Debug)]
+pub enum InstrumentationPoint {
+    /// `(address) -> address`: the start of a variable. No engine sees one.
+    Variable(Arc<NamedVariable>),
+    /// Threads have come to the instruction's line.
+    Count,
+    /// `(root address, for a write each member's value, then each one's taint)`, before the accesses. For a read that
+    /// is traced, `-> (a bit for each member that is unset, the taint of the first member)`.
+    Access(AccessGroup),
+    /// `(b32: whether it changed memory)`, after an atomic or ordered read.
+    Observed {
+        is_used: bool,
+        space: Space,
+    },
+    Fence(Scope),
+    /// A read of the clock.
+    Clock,
+    /// `(mask)`, after a warp operation.
+    Converged,
+    /// Before a barrier.
+    Barrier(BarrierFacts),
+    /// Work on the way out, which threads have no business doing before these barriers, named by their probes.
+    Epilogue(Vec<u32>),
+    /// `(taint)`
+    Use(Use),
+}
+
+/// The roots for which a probe of bounds alone need not call the runtime, which fills this in when it is called.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct BoundsCache {
+    pub least: u64,
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct BarrierFacts {
+    /// All of a warp must come to this very instruction.
+    pub is_aligned: bool,
+    /// It is `__syncthreads`, for which that holds of the whole block.
+    pub is_for_all: bool,
+    pub waits: bool,
+    /// The probes of the barriers that can follow without going round a loop.
+    pub later: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    /// The address of an access.
+    Address(Space),
+    /// A branch, and whether it decides on a write to global memory.
+    Branch { guards_write: bool },
+}
+
+/// One in shared or local memory.
+#[derive(Debug, PartialEq, Eq)]
+pub struct NamedVariable {
+    pub name: String,
+    pub space: Space,
+    /// `None` for dynamic shared memory.
+    pub bytes: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Read,
+    Write,
+    Update(Atomic),
+}
+
+impl Action {
+    /// Whether it writes something that depends on all of the old value. Flags are set and cleared bit by bit in words
+    /// that nobody has zeroed.
+    pub fn needs_value(self) -> bool {
+        matches!(self, Action::Update(op) if ![Atomic::Swap, Atomic::And, Atomic::Or].contains(&op))
+    }
+}
+
+/// Accesses whose addresses differ only by constants, with nothing between them that orders memory or changes it.
+#[derive(Clone, Debug)]
+pub struct AccessGroup {
+    pub action: Action,
+    pub space: Space,
+    pub order: Order,
+    /// The variable that the address was derived from, and its offset in its own space.
+    pub variable: Option<(Arc<NamedVariable>, u32)>,
+    pub elements: Vec<ElementAccess>,
+    /// The number of the first member among all of the kernel's.
+    pub first_element: u32,
+    /// The offsets that the elements span.
+    pub span: [i64; 2],
+    /// An alignment of the root that is enough for all elements, if there is one.
+    pub root_alignment: Option<u32>,
+    /// Whether a write's values come from arithmetic, as padding that is merely copied does not.
+    pub is_computed: bool,
+}
+
+/// One value that is moved.
+#[derive(Clone, Copy, Debug)]
+pub struct ElementAccess {
+    /// From the root.
+    pub offset: i64,
+    pub bytes: u32,
+    /// The offset and the alignment of the instruction's whole access.
+    pub whole: (i64, u32),
+    pub line: u32,
+}
+
+impl AccessGroup {
+    /// The offsets that must lie in the variable. NVIDIA's compiler widens reads, so those need only start there.
+    pub fn needs(&self, member: &ElementAccess) -> [i64; 2] {
+        match self.action {
+            Action::Read => [member.whole.0, member.whole.0 + 1],
+            _ => [member.offset, member.offset + i64::from(member.bytes)],
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! What every library with a C interface needs.
