@@ -4,36 +4,11 @@
 //! than its documented error, agree with it on special values, and use only exactly specified operations, so that they
 //! give the same bits everywhere. Each polynomial interpolates its function at Chebyshev points.
 
+use super::compound::Approximate;
 use super::rounding::{flush, flush_result};
 use super::terms::{Bits, Like, Real};
 use crate::{Convert, Float, FloatCompare, Type};
-use serde::{Deserialize, Serialize};
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E, TAU};
-
-/// An approximate function of `f32`. The two reciprocals take an `f64` too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Approximate {
-    Reciprocal,
-    ReciprocalRoot,
-    /// Exact, which is no slower on a CPU.
-    Root,
-    /// `div.full`, also exact.
-    Quotient,
-    /// `div.approx` without `.ftz`: a product with the reciprocal, which is zero for the largest divisors.
-    FastQuotient,
-    Exp2,
-    Log2,
-    Sin,
-    Cos,
-    Tanh,
-}
-
-impl Approximate {
-    /// Whether a subnormal operand gives the same result as zero.
-    pub(super) fn ignores_subnormals(self) -> bool {
-        matches!(self, Approximate::Exp2 | Approximate::Sin | Approximate::Cos)
-    }
-}
 
 /// With `.ftz`, the caller has flushed the `f32` operands for which that matters.
 pub(super) fn evaluate<'a>(function: Approximate, ftz: bool, args: &[Real<'a>]) -> Real<'a> {

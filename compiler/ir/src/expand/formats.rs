@@ -1,54 +1,9 @@
 //! Conversions between floating-point formats, and arithmetic on the 16-bit ones by way of `f32`.
 
+use super::compound::Format;
 use super::rounding::{self, Nearest};
 use super::terms::{Bits, Real};
 use crate::{Convert, Float, FloatMode, Rounding, Type};
-use serde::{Deserialize, Serialize};
-
-/// A binary floating-point format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Format {
-    F16,
-    BF16,
-    F32,
-    F64,
-}
-
-impl Format {
-    pub fn ty(self) -> Type {
-        match self {
-            Format::F16 | Format::BF16 => Type::B16,
-            Format::F32 => Type::B32,
-            Format::F64 => Type::B64,
-        }
-    }
-
-    pub fn is_narrow(self) -> bool {
-        self.ty() == Type::B16
-    }
-
-    pub fn fraction_bits(self) -> u64 {
-        match self {
-            Format::F16 => 10,
-            Format::BF16 => 7,
-            Format::F32 => 23,
-            Format::F64 => 52,
-        }
-    }
-
-    /// Every bit but the sign. In all formats but `f64`, this is also the NaN that the hardware makes.
-    pub fn magnitude(self) -> u64 {
-        self.ty().ones() >> 1
-    }
-
-    pub fn infinity(self) -> u64 {
-        self.magnitude() >> self.fraction_bits() << self.fraction_bits()
-    }
-
-    pub fn one(self) -> u64 {
-        self.infinity() >> 1 & self.infinity()
-    }
-}
 
 /// An `f16` or `bf16` as an `f32`, exactly.
 pub(crate) fn widen(x: Bits, from: Format) -> Real {

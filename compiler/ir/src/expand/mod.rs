@@ -6,6 +6,7 @@
 //! [`FloatMode::PLAIN`], though it may be for a CPU that is flushing: see [`Kernel::flushes`].
 
 mod approximate;
+mod compound;
 pub(crate) mod formats;
 pub(crate) mod rounding;
 mod subnormals;
@@ -13,35 +14,13 @@ pub(crate) mod terms;
 #[cfg(test)]
 mod tests;
 
-pub use approximate::Approximate;
-pub use formats::Format;
+pub use compound::{Approximate, Compound, Format};
 
 use crate::{Float, FloatMode, Function, Instruction, Kernel, Op, Type, Value};
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 use std::cell::RefCell;
 use terms::{Bits, Like, Real};
-
-/// A floating-point operation that stays whole until the passes that fuse products and settle NaNs have seen it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Compound {
-    Approximate {
-        function: Approximate,
-        flush: bool,
-    },
-    /// An operation on the `f16` or `bf16` in a `B16`, or on each of the two in a `B32`. It rounds to nearest.
-    Narrow(Float, Format, FloatMode),
-    Convert {
-        from: Format,
-        to: Format,
-        mode: FloatMode,
-    },
-    /// Turns a subnormal `f32` into a zero of the same sign.
-    Flush,
-    /// Clamps an `f32` or `f64` to between +0 and 1. NaN gives +0.
-    Saturate,
-}
 
 /// `can_flush` says whether the target has a mode that flushes subnormals exactly as `.ftz` does.
 pub fn run(kernel: &mut Kernel, can_flush: bool) {
