@@ -1,7 +1,13 @@
 //! Appends instructions to a function, and rewrites the instructions of a finished one.
 
-use crate::*;
+use std::cmp::Ordering;
+
 use cranelift_entity::SecondaryMap;
+
+use crate::{
+    Access, BasicBlock, Binary, Compare, Convert, Edge, Float, FloatCompare, FloatMode, Function, Instruction, Op,
+    Special, Terminator, Trap, Type, Unary, Value, Values, Variable, eval,
+};
 
 /// A position at the end of a block. It checks nothing: the verifier does.
 pub struct Builder<'f> {
@@ -138,13 +144,13 @@ impl<'f> Builder<'f> {
 
     fn resize_by(&mut self, extend: Convert, a: Value, to: Type) -> Value {
         match self.ty(a).cmp(&to) {
-            std::cmp::Ordering::Less => self.convert(extend, a, to),
-            std::cmp::Ordering::Equal => a,
-            std::cmp::Ordering::Greater if to == Type::B1 => {
+            Ordering::Less => self.convert(extend, a, to),
+            Ordering::Equal => a,
+            Ordering::Greater if to == Type::B1 => {
                 let bit = self.and_imm(a, 1);
                 self.compare_imm(Compare::Ne, bit, 0)
             }
-            std::cmp::Ordering::Greater => self.convert(Convert::Truncate, a, to),
+            Ordering::Greater => self.convert(Convert::Truncate, a, to),
         }
     }
 
@@ -213,12 +219,12 @@ impl<'f> Builder<'f> {
         self.terminate(Terminator::Branch(condition, [if_true.into(), if_false.into()]));
     }
 
-    /// Ends the current block with a jump to the case whose key equals `key`, as a tree of branches.
+    /// Ends the current block with a jump to the case whose key equals `key`, as a binary search.
     pub fn switch(&mut self, key: Value, cases: &[(u64, BasicBlock)], default: BasicBlock) {
         let mut cases = cases.to_vec();
         cases.sort_unstable();
-        let mut work = vec![(self.block, cases.as_slice())];
-        while let Some((block, cases)) = work.pop() {
+        let mut worklist = vec![(self.block, cases.as_slice())];
+        while let Some((block, cases)) = worklist.pop() {
             self.block = block;
             match *cases {
                 [] => self.jump(default),
@@ -228,10 +234,11 @@ impl<'f> Builder<'f> {
                 }
                 _ => {
                     let (low, high) = cases.split_at(cases.len() / 2);
-                    let (below, above) = (self.new_block(), self.new_block());
+                    let below = self.new_block();
+                    let above = self.new_block();
                     let is_below = self.compare_imm(Compare::LtU, key, high[0].0);
                     self.branch(is_below, below, above);
-                    work.extend([(above, high), (below, low)]);
+                    worklist.extend([(above, high), (below, low)]);
                 }
             }
         }
@@ -239,7 +246,8 @@ impl<'f> Builder<'f> {
 
     /// Has `body` run only if `condition` holds, and goes on in a new block.
     pub fn when(&mut self, condition: Value, body: impl FnOnce(&mut Self)) {
-        let (inside, after) = (self.new_block(), self.new_block());
+        let inside = self.new_block();
+        let after = self.new_block();
         self.branch(condition, inside, after);
         self.block = inside;
         body(self);
@@ -249,7 +257,8 @@ impl<'f> Builder<'f> {
 
     /// Traps if `condition` holds, and otherwise goes on in a new block.
     pub fn trap_if(&mut self, condition: Value, trap: Trap) {
-        let (bad, good) = (self.new_block(), self.new_block());
+        let bad = self.new_block();
+        let good = self.new_block();
         self.branch(condition, bad, good);
         self.function[bad].terminator = Terminator::Trap(trap);
         self.block = good;
@@ -268,11 +277,15 @@ impl Function {
             let mut terminator = std::mem::take(&mut self[block].terminator);
             let mut builder = Builder::new(self, block);
             for inst in insts {
-                builder.function[inst].args.iter_mut().for_each(|arg| *arg = replaced[*arg].unwrap_or(*arg));
+                builder.function[inst].map_args(|arg| replaced[arg].unwrap_or(arg));
                 let old = builder.function[inst].clone();
                 builder.line = old.line;
                 match rewrite(&mut builder, &old) {
-                    Some(new) => old.results.iter().zip(new).for_each(|(&old, new)| replaced[old] = Some(new)),
+                    Some(replacements) => {
+                        for (&result, replacement) in old.results.iter().zip(replacements) {
+                            replaced[result] = Some(replacement);
+                        }
+                    }
                     None => builder.function[builder.block].insts.push(inst),
                 }
             }

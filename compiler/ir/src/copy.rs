@@ -3,7 +3,7 @@
 use crate::{BasicBlock, Function, Op, Value, Values, Variable};
 use rustc_hash::FxHashMap;
 
-/// Remembers what each copied thing became.
+/// Remembers the copy of each block, value and variable.
 pub struct Copier<'a> {
     from: &'a Function,
     pub blocks: FxHashMap<BasicBlock, BasicBlock>,
@@ -40,7 +40,9 @@ impl<'a> Copier<'a> {
             }
             let mut terminator = self.from[block].terminator.clone();
             terminator.map_uses(|value| self.value(value, to));
-            terminator.edges_mut().iter_mut().for_each(|edge| edge.block = self.blocks[&edge.block]);
+            for edge in terminator.edges_mut() {
+                edge.block = self.blocks[&edge.block];
+            }
             to[copy].terminator = terminator;
         }
         self.blocks[&order[0]]
@@ -62,7 +64,8 @@ impl Function {
     /// A copy with no dead entries, whose blocks are numbered as in `order`.
     pub(crate) fn compacted(&self, order: &[BasicBlock]) -> Function {
         let mut compact = Function::new(&self.name, &[], &self.returns);
-        (compact.frame_bytes, compact.frame_align) = (self.frame_bytes, self.frame_align);
+        compact.frame_bytes = self.frame_bytes;
+        compact.frame_align = self.frame_align;
         let mut copier = Copier::new(self);
         copier.blocks.insert(Function::ENTRY, Function::ENTRY);
         copier.copy(order, &mut compact);

@@ -3,32 +3,12 @@
 //! Blocks have parameters in place of phi nodes. Constants belong to no block, and equal ones are the same value.
 //! Passes leave dead entries in the arenas; only what the entry block reaches counts.
 
-use crate::{Op, Trap, Type};
-use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+use crate::{BasicBlock, Inst, Op, Trap, Type, Value, Variable};
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
-
-macro_rules! entities {
-    ($($(#[$doc:meta])* $name:ident $prefix:literal;)*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub struct $name(u32);
-        entity_impl!($name, $prefix);
-    )*};
-}
-
-entities! {
-    /// An SSA value.
-    Value "v";
-    /// A basic block.
-    BasicBlock "block";
-    /// An instruction.
-    Inst "inst";
-    /// A register that may be set many times. A pass turns variables into SSA values.
-    Variable "var";
-}
 
 pub type Values = SmallVec<[Value; 4]>;
 
@@ -49,8 +29,16 @@ pub struct Instruction {
     /// The line of the PTX that it came from, or 0. It changes no code, so a compile request leaves it out.
     #[serde(skip)]
     pub line: u32,
-    /// In a prepared kernel, the number by which compiled code asks the runtime to execute this instruction.
+    /// In a prepared kernel, its call site: the number by which compiled code asks the runtime to execute it.
     pub site: u32,
+}
+
+impl Instruction {
+    pub fn map_args(&mut self, mut map: impl FnMut(Value) -> Value) {
+        for arg in &mut self.args {
+            *arg = map(*arg);
+        }
+    }
 }
 
 /// A jump's target, with the values of that block's parameters.
@@ -116,10 +104,16 @@ impl Terminator {
     pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
         match self {
             Terminator::Branch(condition, _) => *condition = map(*condition),
-            Terminator::Return(values) => values.iter_mut().for_each(|value| *value = map(*value)),
+            Terminator::Return(values) => {
+                for value in values {
+                    *value = map(*value);
+                }
+            }
             _ => {}
         }
-        self.edges_mut().iter_mut().flat_map(|edge| &mut edge.args).for_each(|value| *value = map(*value));
+        for value in self.edges_mut().iter_mut().flat_map(|edge| &mut edge.args) {
+            *value = map(*value);
+        }
     }
 }
 
@@ -171,6 +165,18 @@ impl Function {
 
     pub fn params(&self) -> &[Value] {
         &self[Function::ENTRY].params
+    }
+
+    /// Makes sure that there are this many values, so that the parser can define them under their numbers in the text.
+    pub(crate) fn reserve_values(&mut self, count: usize) {
+        while self.values.len() < count {
+            self.values.push((Type::B1, Definition::Parameter(Function::ENTRY)));
+        }
+    }
+
+    /// Gives a value that was reserved its type and its definition.
+    pub(crate) fn define_value(&mut self, value: Value, ty: Type, definition: Definition) {
+        self.values[value] = (ty, definition);
     }
 
     pub fn new_block(&mut self) -> BasicBlock {
@@ -276,10 +282,29 @@ impl Function {
         self[block].params.iter().chain(self.instructions(block).flat_map(|inst| &inst.results)).copied()
     }
 
+    /// The block among `blocks` that defines each value.
+    pub fn defining_blocks(&self, blocks: &[BasicBlock]) -> SecondaryMap<Value, Option<BasicBlock>> {
+        let mut defining_block = SecondaryMap::new();
+        for &block in blocks {
+            for value in self.definitions(block) {
+                defining_block[value] = Some(block);
+            }
+        }
+        defining_block
+    }
+
+    /// Each argument on an edge from `block`, with the parameter that it is for.
+    pub fn edge_bindings(&self, block: BasicBlock) -> impl Iterator<Item = (Value, Value)> {
+        let edges = self[block].terminator.edges().iter();
+        edges.flat_map(|edge| edge.args.iter().copied().zip(self[edge.block].params.iter().copied()))
+    }
+
     /// How often the reachable blocks read each value.
     pub fn use_counts(&self) -> SecondaryMap<Value, u32> {
         let mut counts = SecondaryMap::new();
-        self.order().into_iter().flat_map(|block| self.uses(block)).for_each(|value| counts[value] += 1);
+        for value in self.order().into_iter().flat_map(|block| self.uses(block)) {
+            counts[value] += 1;
+        }
         counts
     }
 
@@ -287,7 +312,7 @@ impl Function {
     pub fn map_uses(&mut self, block: BasicBlock, mut map: impl FnMut(Value) -> Value) {
         let data = &mut self.blocks[block];
         for &inst in &data.insts {
-            self.insts[inst].args.iter_mut().for_each(|value| *value = map(*value));
+            self.insts[inst].map_args(&mut map);
         }
         data.terminator.map_uses(map);
     }
@@ -304,11 +329,17 @@ impl Function {
     pub fn split_after(&mut self, wanted: impl Fn(Op) -> bool) -> Vec<(BasicBlock, BasicBlock)> {
         let mut splits = Vec::new();
         for block in self.order() {
-            let places: Vec<usize> =
-                (1..).zip(self.instructions(block)).filter(|(_, i)| wanted(i.op)).map(|p| p.0).collect();
-            let mut rests: Vec<BasicBlock> = places.iter().rev().map(|&at| self.split_block(block, at)).collect();
-            rests.push(block);
-            splits.extend(rests.windows(2).rev().map(|pair| (pair[1], pair[0])));
+            let mut ends = Vec::new();
+            for (index, inst) in self.instructions(block).enumerate() {
+                if wanted(inst.op) {
+                    ends.push(index + 1);
+                }
+            }
+            // From the last, so that each instruction moves once.
+            let mut pieces: Vec<BasicBlock> = ends.iter().rev().map(|&end| self.split_block(block, end)).collect();
+            pieces.push(block);
+            pieces.reverse();
+            splits.extend(pieces.windows(2).map(|pair| (pair[0], pair[1])));
         }
         splits
     }

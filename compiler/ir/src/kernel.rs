@@ -1,19 +1,14 @@
 //! A kernel with everything that it calls.
 
-use crate::Function;
 use crate::debug_info::{DebugInfo, LineTable};
 use crate::instrument::Metadata;
-use cranelift_entity::{PrimaryMap, entity_impl};
+use crate::{Function, FunctionId};
+use cranelift_entity::PrimaryMap;
 use serde::{Deserialize, Serialize};
 
 /// Our frames can be larger than those of NVIDIA's compiler, and a program must not overflow here when it would not
 /// there. A stack costs memory only as deep as it is used.
 const STACK_FACTOR: u32 = 8;
-
-/// A function of a [`Kernel`].
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct FunctionId(u32);
-entity_impl!(FunctionId, "f");
 
 /// One kernel, linked: it refers to nothing outside itself but the module's table of globals.
 #[derive(Clone, Debug, Serialize, Deserialize)]

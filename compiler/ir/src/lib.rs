@@ -10,11 +10,12 @@ pub mod analysis;
 mod builder;
 mod copy;
 pub mod debug_info;
+pub mod effects;
+mod entities;
 pub mod eval;
 pub mod expand;
 mod function;
 pub mod instrument;
-mod intrinsic;
 mod kernel;
 pub mod lower;
 pub mod matrix;
@@ -22,6 +23,7 @@ mod op;
 pub mod passes;
 mod print;
 mod request;
+mod signature;
 pub mod simt;
 #[cfg(test)]
 mod tests;
@@ -29,11 +31,9 @@ pub mod texture;
 mod verify;
 
 pub use builder::Builder;
-pub use function::{
-    BasicBlock, BasicBlockData, Definition, Edge, Function, Inst, Instruction, Terminator, Value, Values, Variable,
-};
-pub use intrinsic::Intrinsic;
-pub use kernel::{FunctionId, Kernel, Requirements};
+pub use entities::{BasicBlock, FunctionId, Inst, Value, Variable};
+pub use function::{BasicBlockData, Definition, Edge, Function, Instruction, Terminator, Values};
+pub use kernel::{Kernel, Requirements};
 pub use op::*;
 pub use passes::{PipelineOptions, prepare};
 pub use request::{BlockShape, Request, Target};

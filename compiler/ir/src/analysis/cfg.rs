@@ -1,12 +1,15 @@
-//! Dominators, loops, and the order in which lanes that have diverged are best run.
+//! The control-flow graph (CFG) of a function, with its dominator tree and its loop forest, and the order in which lanes
+//! that have diverged are best run.
+
+use std::ops::Range;
 
 use crate::{BasicBlock, Function};
 use cranelift_entity::SecondaryMap;
 
-/// The shape of a function's reachable control flow.
+/// It holds only the blocks that the entry reaches.
 pub struct Cfg {
     /// The blocks, so that a loop's are adjacent, with its exits after it, and so are those that a block dominates
-    /// within its loop. Running the earliest block first therefore lets lanes meet again as soon as they can.
+    /// within its loop. Running the earliest block first therefore lets lanes reconverge as soon as they can.
     pub order: Vec<BasicBlock>,
     /// Each block's index in `order`.
     pub position: SecondaryMap<BasicBlock, u32>,
@@ -14,9 +17,11 @@ pub struct Cfg {
     pub predecessors: SecondaryMap<BasicBlock, Vec<BasicBlock>>,
     /// Whether every cycle is entered only through one block, its header.
     pub reducible: bool,
+    /// The immediate dominator.
     dominator: SecondaryMap<BasicBlock, Option<BasicBlock>>,
-    /// When a walk of the dominator tree enters and leaves each block.
-    span: SecondaryMap<BasicBlock, (u32, u32)>,
+    /// The numbers that the block and all that it dominates have in a preorder of the dominator tree.
+    subtree: SecondaryMap<BasicBlock, Range<u32>>,
+    /// The header of the innermost loop that holds the block.
     innermost: SecondaryMap<BasicBlock, Option<BasicBlock>>,
     /// For a header, the header of the loop around its own.
     outer: SecondaryMap<BasicBlock, Option<BasicBlock>>,
@@ -30,33 +35,36 @@ impl Cfg {
             predecessors: SecondaryMap::new(),
             reducible: true,
             dominator: SecondaryMap::new(),
-            span: SecondaryMap::new(),
+            subtree: SecondaryMap::new(),
             innermost: SecondaryMap::new(),
             outer: SecondaryMap::new(),
         };
         for (position, &block) in (0..).zip(&cfg.order) {
             cfg.position[block] = position;
-            function.successors(block).for_each(|next| cfg.predecessors[next].push(block));
+            for next in function.successors(block) {
+                cfg.predecessors[next].push(block);
+            }
         }
         cfg.find_dominators();
+        cfg.number_dominator_tree();
         cfg.find_loops();
-        cfg.compact();
+        cfg.make_loops_contiguous();
         cfg
     }
 
-    /// The nearest other block through which every path to `block` goes.
+    /// The immediate dominator: the nearest other block through which every path to `block` goes.
     pub fn dominator(&self, block: BasicBlock) -> Option<BasicBlock> {
         self.dominator[block]
     }
 
     pub fn dominates(&self, a: BasicBlock, b: BasicBlock) -> bool {
-        self.span[a].0 <= self.span[b].0 && self.span[b].1 <= self.span[a].1
+        self.subtree[a].start <= self.subtree[b].start && self.subtree[b].end <= self.subtree[a].end
     }
 
     /// The blocks in a preorder of the dominator tree.
     pub fn dominator_preorder(&self) -> Vec<BasicBlock> {
         let mut order = self.order.clone();
-        order.sort_unstable_by_key(|&block| self.span[block].0);
+        order.sort_unstable_by_key(|&block| self.subtree[block].start);
         order
     }
 
@@ -97,47 +105,64 @@ impl Cfg {
     /// Cooper, Harvey and Kennedy's iteration, over the reverse postorder that `order` still is.
     fn find_dominators(&mut self) {
         let mut changed = true;
-        while std::mem::take(&mut changed) {
+        while changed {
+            changed = false;
             for &block in &self.order[1..] {
-                let reached = |&&other: &&BasicBlock| other == Function::ENTRY || self.dominator[other].is_some();
+                let is_reached = |&other: &BasicBlock| other == Function::ENTRY || self.dominator[other].is_some();
                 // Latest first, so that many branches to one exit climb the tree once between them.
-                let common = self.predecessors[block].iter().rev().filter(reached).copied().reduce(|mut a, mut b| {
-                    while a != b {
-                        let later = if self.position[a] > self.position[b] { &mut a } else { &mut b };
-                        *later = self.dominator[*later].unwrap_or(Function::ENTRY);
-                    }
-                    a
-                });
-                changed |= std::mem::replace(&mut self.dominator[block], common) != common;
+                let reached = self.predecessors[block].iter().rev().copied().filter(is_reached);
+                let common = reached.reduce(|a, b| self.common_dominator(a, b));
+                changed |= self.dominator[block] != common;
+                self.dominator[block] = common;
             }
         }
+    }
+
+    fn common_dominator(&self, mut a: BasicBlock, mut b: BasicBlock) -> BasicBlock {
+        while a != b {
+            let later = if self.position[a] > self.position[b] { &mut a } else { &mut b };
+            *later = self.dominator[*later].unwrap_or(Function::ENTRY);
+        }
+        a
+    }
+
+    fn number_dominator_tree(&mut self) {
         let mut sizes: SecondaryMap<BasicBlock, u32> = SecondaryMap::with_default(1);
         for &block in self.order.iter().rev() {
             if let Some(parent) = self.dominator[block] {
                 sizes[parent] += sizes[block];
             }
         }
-        let mut taken: SecondaryMap<BasicBlock, u32> = SecondaryMap::with_default(1);
+        // How many of its subtree's numbers each block has given out, its own included.
+        let mut used: SecondaryMap<BasicBlock, u32> = SecondaryMap::with_default(1);
         for &block in &self.order {
-            let start = self.dominator[block].map_or(0, |parent| {
-                taken[parent] += sizes[block];
-                self.span[parent].0 + taken[parent] - sizes[block]
-            });
-            self.span[block] = (start, start + sizes[block]);
+            let mut start = 0;
+            if let Some(parent) = self.dominator[block] {
+                start = self.subtree[parent].start + used[parent];
+                used[parent] += sizes[block];
+            }
+            self.subtree[block] = start..start + sizes[block];
         }
     }
 
-    /// Inner loops first, each by walking back from the edges that close it.
+    /// Finds the natural loops, inner ones first, each by walking back from its latches.
     fn find_loops(&mut self) {
         for &header in self.order.iter().rev() {
-            let backward = self.predecessors[header].iter().filter(|&&from| self.is_backward(from, header));
-            let (mut work, sideways): (Vec<BasicBlock>, Vec<BasicBlock>) =
-                backward.partition(|&&from| self.dominates(header, from));
-            self.reducible &= sideways.is_empty();
-            if !work.is_empty() {
+            let mut worklist = Vec::new();
+            for &from in &self.predecessors[header] {
+                if !self.is_backward(from, header) {
+                    continue;
+                }
+                if self.dominates(header, from) {
+                    worklist.push(from);
+                } else {
+                    self.reducible = false;
+                }
+            }
+            if !worklist.is_empty() {
                 self.innermost[header] = Some(header);
             }
-            while let Some(block) = work.pop() {
+            while let Some(block) = worklist.pop() {
                 let reached = match self.loops(block).last() {
                     Some(outermost) if outermost == header => continue,
                     Some(outermost) => {
@@ -149,13 +174,14 @@ impl Cfg {
                         block
                     }
                 };
-                work.extend(&self.predecessors[reached]);
+                worklist.extend(&self.predecessors[reached]);
             }
         }
     }
 
-    /// A preorder of the dominator tree, in which a block that lies outside its dominator's loop follows that loop.
-    fn compact(&mut self) {
+    /// Makes `order` a preorder of the dominator tree, in which a block that lies outside its dominator's loop follows
+    /// that loop.
+    fn make_loops_contiguous(&mut self) {
         let mut inside: SecondaryMap<BasicBlock, Vec<BasicBlock>> = SecondaryMap::new();
         let mut after: SecondaryMap<BasicBlock, Vec<BasicBlock>> = SecondaryMap::new();
         for &block in &self.order {
@@ -166,11 +192,11 @@ impl Cfg {
             }
         }
         self.order.clear();
-        let mut work = vec![Function::ENTRY];
-        while let Some(block) = work.pop() {
+        let mut worklist = vec![Function::ENTRY];
+        while let Some(block) = worklist.pop() {
             self.position[block] = self.order.len() as u32;
             self.order.push(block);
-            work.extend(inside[block].iter().chain(&after[block]).rev());
+            worklist.extend(inside[block].iter().chain(&after[block]).rev());
         }
     }
 }

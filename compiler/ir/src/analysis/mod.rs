@@ -1,9 +1,9 @@
 //! Facts about a function that passes and engines share.
 
+mod cas_loops;
 mod cfg;
 mod liveness;
 mod polling;
-mod retries;
 
 pub use cfg::Cfg;
 pub use liveness::live_in;

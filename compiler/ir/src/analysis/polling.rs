@@ -1,126 +1,164 @@
-//! Finds the loops that may be waiting for another thread.
+//! Finds the polling loops: those that may be spinning until another thread has done something.
 //!
 //! A loop polls if it reads memory in a way that sees other threads' writes, and whether it goes round again depends on
-//! such a read: through values, through branches, or through shared or local memory. Missing one would be a hang, so
-//! doubt counts as polling.
+//! such a read. This is a taint analysis, which follows data dependence (through values, and through shared or local
+//! memory) and control dependence. Missing a polling loop would be a hang, so doubt counts as polling.
+//!
+//! ```text
+//! do {
+//!     if (threadIdx.x == 0)
+//!         done = atomicAdd(flag, 0);  // the atomic's result is tainted, and taints shared memory
+//!     __syncthreads();
+//! } while (!done);                    // so this load is tainted, and with it the branch on the back edge
+//! ```
 
-use super::Cfg;
-use super::retries::only_retries;
-use crate::{BasicBlock, Function, Op, Order, Space, Terminator, Value};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-/// The blocks whose backward edges close a polling loop.
+use super::cas_loops::only_retries;
+use super::cfg::Cfg;
+use crate::effects::{Action, MemoryEffect};
+use crate::{BasicBlock, Function, Instruction, Space, Terminator, Value};
+
+/// The blocks whose back edges close a polling loop.
 pub fn polling_blocks(function: &Function, cfg: &Cfg) -> EntitySet<BasicBlock> {
-    let mut taint = Taint { function, cfg, values: EntitySet::new(), memory: 0, decider: SecondaryMap::new() };
-    let reads = taint.mark_reads();
+    let mut taint = PollingTaint {
+        function,
+        cfg,
+        values: EntitySet::new(),
+        memory: TaintedMemory::default(),
+        controlling_branch: SecondaryMap::new(),
+    };
+    let read_positions = taint.taint_reads();
     let mut polling = EntitySet::new();
-    if reads.is_empty() {
+    if read_positions.is_empty() {
         return polling;
     }
-    while taint.spread() {}
+    while taint.propagate() {}
 
-    let any_decision = cfg.order.iter().any(|&block| taint.decider[block].is_some());
-    for &block in &cfg.order {
+    // The blocks of an irreducible cycle need not lie between the ends of its back edge.
+    let all_may_poll = !cfg.reducible && cfg.order.iter().any(|&block| taint.controlling_branch[block].is_some());
+    for &latch in &cfg.order {
         let polls = |header: BasicBlock| {
-            let range = cfg.position[header]..=cfg.position[block];
-            // The blocks of an irreducible cycle need not lie between the ends of its backward edge.
-            (!cfg.reducible && any_decision)
-                || (taint.decider[block].is_some_and(|decider| range.contains(&decider))
-                    && reads.iter().any(|read| range.contains(read))
-                    && !only_retries(function, cfg, block, header))
+            let body = cfg.position[header]..=cfg.position[latch];
+            taint.controlling_branch[latch].is_some_and(|branch| body.contains(&branch))
+                && read_positions.iter().any(|read| body.contains(read))
+                && !only_retries(function, cfg, latch, header)
         };
-        if function.successors(block).filter(|&next| cfg.is_backward(block, next)).any(polls) {
-            polling.insert(block);
+        let mut headers = function.successors(latch).filter(|&next| cfg.is_backward(latch, next));
+        if headers.any(|header| all_may_poll || polls(header)) {
+            polling.insert(latch);
         }
     }
     polling
 }
 
 /// What depends on a read that sees other threads.
-struct Taint<'a> {
+struct PollingTaint<'a> {
     function: &'a Function,
     cfg: &'a Cfg,
     values: EntitySet<Value>,
-    /// The kinds of memory, as by [`kinds`], that such a value was stored to.
-    memory: u8,
+    memory: TaintedMemory,
     /// The position of the last tainted branch that decides whether the block runs, or where it leads.
-    decider: SecondaryMap<BasicBlock, Option<u32>>,
+    controlling_branch: SecondaryMap<BasicBlock, Option<u32>>,
 }
 
-/// A bit for each kind of memory that the space reaches and that threads pass their conclusions through.
-fn kinds(space: Space) -> u8 {
-    match space {
-        Space::Global | Space::Constant => 0,
-        Space::Shared => 1,
-        Space::Local | Space::WarpLocal => 2,
-        Space::Generic => 3,
+/// The memory to which a tainted value may have been stored. Threads pass on what they have polled through these two.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct TaintedMemory {
+    shared: bool,
+    local: bool,
+}
+
+impl TaintedMemory {
+    fn reached_through(space: Space) -> TaintedMemory {
+        TaintedMemory {
+            shared: matches!(space, Space::Shared | Space::Generic),
+            local: matches!(space, Space::Local | Space::WarpLocal | Space::Generic),
+        }
+    }
+
+    fn add(&mut self, space: Space) {
+        let reached = TaintedMemory::reached_through(space);
+        self.shared |= reached.shared;
+        self.local |= reached.local;
+    }
+
+    fn overlaps(self, space: Space) -> bool {
+        let reached = TaintedMemory::reached_through(space);
+        (self.shared && reached.shared) || (self.local && reached.local)
     }
 }
 
-impl Taint<'_> {
-    /// Taints the results of the reads, and gives the positions of their blocks.
-    fn mark_reads(&mut self) -> Vec<u32> {
-        let (function, cfg) = (self.function, self.cfg);
+impl PollingTaint<'_> {
+    /// Taints the results of the reads that see other threads, and gives the positions of their blocks.
+    fn taint_reads(&mut self) -> Vec<u32> {
+        let cfg = self.cfg;
         // Programs wait on plain loads too, if a fence keeps the compiler from hoisting them.
-        let has_fence =
-            |&&block: &&BasicBlock| function.instructions(block).any(|inst| matches!(inst.op, Op::Fence(_)));
-        let fenced: Vec<BasicBlock> =
-            cfg.order.iter().filter(has_fence).filter_map(|&b| cfg.innermost_loop(b)).collect();
-        let mut reads = Vec::new();
+        let is_fence = |inst: &Instruction| matches!(inst.op.effects().memory, MemoryEffect::Fence(_));
+        let fenced_blocks = cfg.order.iter().filter(|&&block| self.function.instructions(block).any(is_fence));
+        let fenced_loops: Vec<BasicBlock> = fenced_blocks.filter_map(|&block| cfg.innermost_loop(block)).collect();
+
+        let mut positions = Vec::new();
         for &block in &cfg.order {
-            let is_fenced = cfg.loops(block).any(|header| fenced.contains(&header));
-            for inst in function.instructions(block) {
-                let polls = match inst.op {
-                    Op::Load(access) => is_fenced || access.order != Order::Weak,
-                    Op::Atomic(..) => true,
-                    Op::Intrinsic(intrinsic) => intrinsic.polls(),
-                    _ => false,
-                };
-                if polls {
+            let is_fenced = cfg.loops(block).any(|header| fenced_loops.contains(&header));
+            for inst in self.function.instructions(block) {
+                let effects = inst.op.effects();
+                if effects.observes_other_threads() || (is_fenced && effects.per_lane_read().is_some()) {
                     self.values.extend(inst.results.iter().copied());
-                    reads.push(cfg.position[block]);
+                    positions.push(cfg.position[block]);
                 }
             }
         }
-        reads.dedup();
-        reads
+        positions.dedup();
+        positions
     }
 
-    /// One pass over the function. Gives whether it found more.
-    fn spread(&mut self) -> bool {
+    /// One pass over the function. Says whether it tainted more.
+    fn propagate(&mut self) -> bool {
         let function = self.function;
-        let memory = self.memory;
+        let memory_before = self.memory;
         let mut changed = false;
         for &block in &self.cfg.order {
-            let decided = self.decider[block].is_some();
             for inst in function.instructions(block) {
-                let mut tainted = inst.args.iter().any(|&arg| self.values.contains(arg));
-                match inst.op {
-                    Op::Load(access) => tainted |= self.memory & kinds(access.space) != 0,
-                    Op::Store(access) if tainted || decided => self.memory |= kinds(access.space),
-                    _ => {}
-                }
-                if tainted {
-                    inst.results.iter().for_each(|&result| changed |= self.values.insert(result));
-                }
+                changed |= self.propagate_through(inst, block);
             }
-            if matches!(function[block].terminator, Terminator::Branch(condition, _) if self.values.contains(condition))
+            let terminator = &function[block].terminator;
+            if let Terminator::Branch(condition, _) = terminator
+                && self.values.contains(*condition)
             {
-                changed |= self.mark_decided(block);
+                changed |= self.mark_control_dependent(block);
             }
-            for edge in function[block].terminator.edges() {
-                for (&arg, &param) in edge.args.iter().zip(&function[edge.block].params) {
-                    if self.decider[block].is_some() || self.values.contains(arg) {
-                        changed |= self.values.insert(param);
-                    }
+            for (arg, param) in function.edge_bindings(block) {
+                if self.controlling_branch[block].is_some() || self.values.contains(arg) {
+                    changed |= self.values.insert(param);
                 }
             }
         }
-        changed || memory != self.memory
+        changed || self.memory != memory_before
     }
 
-    /// The position of the first block that an edge does not pass by. Going round a loop passes by the rest of it.
-    fn reach(&self, from: BasicBlock, to: BasicBlock) -> u32 {
+    fn propagate_through(&mut self, inst: &Instruction, block: BasicBlock) -> bool {
+        let mut is_tainted = inst.args.iter().any(|&arg| self.values.contains(arg));
+        if let Some(access) = inst.op.effects().per_lane_access() {
+            match access.action {
+                Action::Read => is_tainted |= self.memory.overlaps(access.space),
+                Action::Write if is_tainted || self.controlling_branch[block].is_some() => {
+                    self.memory.add(access.space);
+                }
+                Action::Write | Action::Update(_) => {}
+            }
+        }
+        let mut changed = false;
+        if is_tainted {
+            for &result in &inst.results {
+                changed |= self.values.insert(result);
+            }
+        }
+        changed
+    }
+
+    /// The position of the first block that an edge does not skip. A back edge skips the rest of its loop.
+    fn first_not_skipped(&self, from: BasicBlock, to: BasicBlock) -> u32 {
         let cfg = self.cfg;
         if !cfg.is_backward(from, to) {
             return cfg.position[to];
@@ -129,21 +167,23 @@ impl Taint<'_> {
         cfg.position[from] + rest.count() as u32
     }
 
-    /// Marks the blocks from a tainted branch up to where its sides meet again.
-    fn mark_decided(&mut self, branch: BasicBlock) -> bool {
+    /// Marks the blocks from a tainted branch up to where its sides reconverge.
+    fn mark_control_dependent(&mut self, branch: BasicBlock) -> bool {
         let start = self.cfg.position[branch];
-        let mut changed = false;
         let mut end = start + 1;
+        let mut changed = false;
         for (position, &block) in (start..).zip(&self.cfg.order[start as usize..]) {
             if position >= end {
                 break;
             }
-            end = self.function.successors(block).map(|next| self.reach(block, next)).fold(end, u32::max);
+            for next in self.function.successors(block) {
+                end = end.max(self.first_not_skipped(block, next));
+            }
             if self.function[block].terminator == Terminator::Exit {
                 end = u32::MAX;
             }
-            if self.decider[block] < Some(start) {
-                self.decider[block] = Some(start);
+            if self.controlling_branch[block] < Some(start) {
+                self.controlling_branch[block] = Some(start);
                 changed = true;
             }
         }

@@ -56,14 +56,14 @@ pub fn gather(
         let mut open: FxHashMap<(Value, Space), Inst> = FxHashMap::default();
         for &id in &function[block].insts {
             let inst = &function[id];
-            if inst.op.has_effect() {
+            if inst.op.effects().has_side_effects() {
                 open.clear();
             }
             let Some(Transfer { action, access, values }) = transfer(inst) else { continue };
             let (root, start) = split(function, inst.args[0]);
             let has_room = |first: &Inst| groups[first].values.len() + values.len() <= MAX_GROUP_ELEMENTS;
             let first = open.get(&(root, access.space)).copied().filter(has_room).unwrap_or(id);
-            if !inst.op.has_effect() {
+            if !inst.op.effects().has_side_effects() {
                 open.insert((root, access.space), first);
             }
             let gathered = groups.entry(first).or_insert_with(|| Gathered {
@@ -74,7 +74,7 @@ pub fn gather(
             let bytes = function.ty(values[0]).bytes();
             let whole = (start, bytes * values.len() as u32);
             // What a compiler has widened a read by is never used, and need not exist.
-            let is_needed = |value: Value| inst.op.has_effect() || uses[value] > 0;
+            let is_needed = |value: Value| inst.op.effects().has_side_effects() || uses[value] > 0;
             for (offset, &value) in (start..).step_by(bytes as usize).zip(values).filter(|it| is_needed(*it.1)) {
                 gathered.group.add(ElementAccess { offset, bytes, whole, line: inst.line });
                 gathered.values.push(value);

@@ -11,9 +11,10 @@ mod provenance;
 
 use std::sync::Arc;
 
+pub use crate::effects::Action;
 pub(crate) use insert::run;
 
-use crate::{Atomic, Builder, Intrinsic, Op, Order, Scope, Space, Type, Value, Values};
+use crate::{Builder, Intrinsic, Op, Order, Scope, Space, Type, Value, Values};
 
 /// The most [`ElementAccess`]s in a [`AccessGroup`]: one for each bit of a word.
 pub const MAX_GROUP_ELEMENTS: usize = 32;
@@ -96,6 +97,21 @@ pub enum InstrumentationPoint {
     Use(Use),
 }
 
+impl InstrumentationPoint {
+    /// Whether these are the types of its arguments and results.
+    pub(crate) fn accepts(&self, args: &[Type], results: &[Type]) -> bool {
+        use InstrumentationPoint::*;
+        use Type::B32;
+        match (self, args, results) {
+            (Access(group), [root, ..], [] | [B32, B32]) => *root == group.space.address_type(),
+            (Variable(_), [B32], [B32])
+            | (Observed { .. } | Converged | Use(_), [B32], [])
+            | (Count | Fence(_) | Clock | Barrier(_) | Epilogue(_), [], []) => true,
+            _ => false,
+        }
+    }
+}
+
 /// The roots for which a probe of bounds alone need not call the runtime, which fills this in when it is called.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
@@ -130,21 +146,6 @@ pub struct NamedVariable {
     pub space: Space,
     /// `None` for dynamic shared memory.
     pub bytes: Option<u32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    Read,
-    Write,
-    Update(Atomic),
-}
-
-impl Action {
-    /// Whether it writes something that depends on all of the old value. Flags are set and cleared bit by bit in words
-    /// that nobody has zeroed.
-    pub fn needs_value(self) -> bool {
-        matches!(self, Action::Update(op) if ![Atomic::Swap, Atomic::And, Atomic::Or].contains(&op))
-    }
 }
 
 /// Accesses whose addresses differ only by constants, with nothing between them that orders memory or changes it.

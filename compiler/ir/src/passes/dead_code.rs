@@ -8,7 +8,12 @@ pub fn run(function: &mut Function) {
     let incoming = incoming(function, &order);
     let mut work: Vec<Value> = function.params().to_vec();
     for &block in &order {
-        work.extend(function.instructions(block).filter(|inst| inst.op.has_effect()).flat_map(|inst| &inst.args));
+        work.extend(
+            function
+                .instructions(block)
+                .filter(|inst| inst.op.effects().has_side_effects())
+                .flat_map(|inst| &inst.args),
+        );
         work.extend(function[block].terminator.operands());
     }
     let mut needed = EntitySet::new();
@@ -24,7 +29,7 @@ pub fn run(function: &mut Function) {
     for &block in &order {
         let mut insts = std::mem::take(&mut function[block].insts);
         insts.retain(|&inst| {
-            function[inst].op.has_effect() || function[inst].results.iter().any(|&r| needed.contains(r))
+            function[inst].op.effects().has_side_effects() || function[inst].results.iter().any(|&r| needed.contains(r))
         });
         function[block].insts = insts;
     }

@@ -1,4 +1,4 @@
-//! Operations that are too big or too rare to be spelt out in the IR. Each back end supplies them.
+//! Intrinsics: operations that are too big or too rare to be spelt out in the IR. Each back end supplies their bodies.
 
 use crate::amd::Wave;
 use crate::matrix::{MatrixLoad, MmaShape};
@@ -24,9 +24,9 @@ pub enum Intrinsic {
     GridWorkspace,
     /// `-> b64`: how many launches the device has started, this one included.
     LaunchNumber,
-    /// `(registers of A, of B, of C) -> registers of D`, all `b32`, or `b64` for `f64`.
+    /// `(registers of A, of B, of C) -> registers of D`, all `b32`, or `b64` for `f64`: `mma` and `wmma.mma`.
     Mma(MmaShape),
-    /// `(addresses...) -> b32...`
+    /// `(row addresses...) -> b32...`: `ldmatrix`, and the loads of `wmma` that have its layout.
     LoadMatrix(MatrixLoad),
     /// A texture read, whose arguments and results are as [`Sample`] says.
     Sample(Sample),
@@ -37,18 +37,7 @@ pub enum Intrinsic {
     AtomicSwap128,
     /// Made only for AMD's GPUs.
     Wave(Wave),
-    /// Tells the checker what its [`InstrumentationPoint`](crate::instrument::InstrumentationPoint) says. Only kernels that were lowered with notes have any.
+    /// Calls the sanitizer for the [`InstrumentationPoint`](crate::instrument::InstrumentationPoint) with this number in
+    /// the kernel's metadata.
     Instrument(u32),
-}
-
-impl Intrinsic {
-    /// Whether all live lanes of the warp must arrive before it runs, as for `mma.sync`.
-    pub fn is_collective(self) -> bool {
-        matches!(self, Intrinsic::Mma(_) | Intrinsic::LoadMatrix(_))
-    }
-
-    /// Whether a loop that depends on its result may be waiting for another thread.
-    pub fn polls(self) -> bool {
-        matches!(self, Intrinsic::GlobalTimer | Intrinsic::Malloc | Intrinsic::AtomicSwap128)
-    }
 }
