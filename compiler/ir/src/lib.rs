@@ -20,13 +20,14 @@ mod kernel;
 pub mod lower;
 pub mod matrix;
 mod op;
-pub mod passes;
-mod print;
+mod passes;
+pub mod pipeline;
 mod request;
 mod signature;
 pub mod simt;
 #[cfg(test)]
 mod tests;
+pub mod text;
 pub mod texture;
 mod verify;
 
@@ -35,7 +36,7 @@ pub use entities::{BasicBlock, FunctionId, Inst, Value, Variable};
 pub use function::{BasicBlockData, Definition, Edge, Function, Instruction, Terminator, Values};
 pub use kernel::{Kernel, Requirements};
 pub use op::*;
-pub use passes::{PipelineOptions, prepare};
+pub use pipeline::{PipelineOptions, prepare};
 pub use request::{BlockShape, Request, Target};
 pub use verify::{VerifierError, verify};
 

@@ -18,6 +18,13 @@ pub struct VerifierError {
     pub problem: String,
 }
 
+impl VerifierError {
+    /// Names the pass that broke the rule.
+    pub(crate) fn after(self, pass: &str) -> VerifierError {
+        VerifierError { problem: format!("after {pass}: {}", self.problem), ..self }
+    }
+}
+
 pub fn verify(kernel: &Kernel) -> Result<(), VerifierError> {
     for function in kernel.functions.values() {
         let cfg = Cfg::new(function);

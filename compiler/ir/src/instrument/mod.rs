@@ -187,3 +187,23 @@ impl AccessGroup {
         }
     }
 }
+
+impl std::fmt::Display for InstrumentationPoint {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            InstrumentationPoint::Variable(variable) => write!(out, "start of `{}`", variable.name),
+            InstrumentationPoint::Count => write!(out, "coverage counter"),
+            InstrumentationPoint::Access(group) => {
+                let offsets: Vec<i64> = group.elements.iter().map(|element| element.offset).collect();
+                write!(out, "{:?} of {:?} at offsets {offsets:?}", group.action, group.space)
+            }
+            InstrumentationPoint::Observed { space, .. } => write!(out, "ordered read of {space:?}"),
+            InstrumentationPoint::Fence(scope) => write!(out, "fence of scope {scope:?}"),
+            InstrumentationPoint::Clock => write!(out, "read of the clock"),
+            InstrumentationPoint::Converged => write!(out, "lanes have converged"),
+            InstrumentationPoint::Barrier(_) => write!(out, "barrier"),
+            InstrumentationPoint::Epilogue(barriers) => write!(out, "work that follows the barriers {barriers:?}"),
+            InstrumentationPoint::Use(how) => write!(out, "use as {how:?}"),
+        }
+    }
+}

@@ -11,12 +11,9 @@
 
 use crate::expand::rounding::is_near_addend;
 use crate::expand::{Compound, Format};
-use crate::{
-    BasicBlock, Builder, Convert, Edge, Float, FloatCompare, Function, Inst, Instruction, Op, Type, Value, eval,
-};
+use crate::{BasicBlock, Builder, Convert, Edge, Float, FloatCompare, Function, Inst, Instruction, Op, Type, Value};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::smallvec;
 
 /// What an instruction does with the bits of a NaN among its arguments.
 enum Reading {
@@ -176,28 +173,11 @@ fn mend_edge(function: &mut Function, analysis: &Analysis, from: BasicBlock, edg
     }
 }
 
-/// Arm's own NaN is positive, it prefers a signalling operand to the first, and its `fma` may drop a quiet one.
-pub fn run_for_arm(function: &mut Function) {
-    use Float::*;
-    function.rewrite(|builder, inst| {
-        let Op::Float(op @ (Add | Sub | Mul | Div | Fma | Sqrt), _) = inst.op else { return None };
-        (builder.ty(inst.args[0]) == Type::B64).then(|| {
-            let (result, fresh) = (builder.float(op, &inst.args), builder.constant(Type::B64, eval::FRESH_NAN));
-            let first = inst.args.iter().rev().fold(fresh, |later, &arg| {
-                let is_nan = builder.float_compare(FloatCompare::Nan, arg, arg);
-                builder.select(is_nan, arg, later)
-            });
-            let (is_nan, quiet) =
-                (builder.float_compare(FloatCompare::Nan, result, result), builder.or_imm(first, 1 << 51));
-            smallvec![builder.select(is_nan, quiet, result)]
-        })
-    });
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::{Access, Space, Terminator};
+    use smallvec::smallvec;
 
     #[test]
     fn a_sum_that_starts_from_memory_is_mended_once_after_its_loop() {

@@ -5,14 +5,14 @@
 //! long before any writes. Ours run one after another. Where a barrier is wanted is a guess, but it is only added if all
 //! threads are then shown to stay together, so it cannot change what a correct kernel does.
 
-mod guess;
+mod estimates;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::analysis::Cfg;
 use crate::simt::vectorised::VectorisedPlan;
 use crate::{Barrier, BasicBlock, BlockShape, Function, Instruction, Kernel, Op, Space, Terminator, Type};
-use guess::Guesses;
+use estimates::Guesses;
 
 /// The most that barriers times instructions may be. Every value may be alive at every barrier, and a launch waits for this.
 const MAX_WORK: usize = 2_000_000;
