@@ -7,6 +7,7 @@
 
 mod calls;
 mod coverage;
+mod device;
 pub mod device_va;
 mod footprint;
 mod ledger;
@@ -110,7 +111,9 @@ pub fn start(options: &Options) -> Result<Option<&'static Sanitizer>, String> {
         coverage: checks.coverage.clone().map(coverage::Coverage::new),
         has_faulted: AtomicBool::new(false),
     };
-    Ok(Some(CHECKER.get_or_init(|| sanitizer)))
+    let sanitizer = CHECKER.get_or_init(|| sanitizer);
+    understudy_backend::hooks::install(sanitizer);
+    Ok(Some(sanitizer))
 }
 
 impl Sanitizer {

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use understudy_backend::{Command, Event, Queue, Result, Timing};
 
 use crate::Sanitizer;
+use crate::device::HookedLaunch;
 use crate::device_va::to_host;
 use crate::order::Clock;
 
@@ -72,7 +73,8 @@ impl WatchedQueue {
         let mut begin = |blocks| sanitizer.streams.begin(self.id, &mut clock, blocks);
         Ok(match command {
             Command::Launch(mut launch) => {
-                launch.hooks = Some(begin(launch.grid.into_iter().map(u64::from).product()));
+                let operation = begin(launch.grid.into_iter().map(u64::from).product());
+                launch.hooks = Some(Arc::new(HookedLaunch { sanitizer, operation }));
                 Command::Launch(launch)
             }
             Command::Memcpy(mut copy) => {

@@ -34,6 +34,13 @@ pub struct Stuck {
     since: Instant,
 }
 
+/// A block's time slice, while it runs.
+pub enum Slice {
+    Busy,
+    /// The block was stuck, and was resumed at this time.
+    Resumed(Instant),
+}
+
 impl Stalls {
     pub fn note_progress(&self) {
         self.progress.fetch_add(1, Relaxed);
@@ -59,15 +66,29 @@ impl Stalls {
         })
     }
 
-    /// Runs a turn of a block that was stuck.
-    pub fn resumed<T>(&self, turn: impl FnOnce() -> T) -> T {
+    /// A block is about to run.
+    pub fn begin_slice(&self, is_stuck: bool) -> Slice {
+        if !is_stuck {
+            self.busy.fetch_add(1, Relaxed);
+            return Slice::Busy;
+        }
         let started = Instant::now();
         self.resumed.lock().push(started);
-        let result = turn();
-        let mut resumed = self.resumed.lock();
-        let own = resumed.iter().position(|&it| it == started).expect("it was added above");
-        resumed.swap_remove(own);
-        result
+        Slice::Resumed(started)
+    }
+
+    pub fn end_slice(&self, slice: Slice) {
+        match slice {
+            Slice::Busy => {
+                self.note_progress();
+                self.busy.fetch_sub(1, Relaxed);
+            }
+            Slice::Resumed(started) => {
+                let mut resumed = self.resumed.lock();
+                let own = resumed.iter().position(|&it| it == started).expect("`begin_slice` added it");
+                resumed.swap_remove(own);
+            }
+        }
     }
 
     /// Takes the word of a block that is still stuck, and says whether that is for good.

@@ -97,7 +97,7 @@ impl CpuBackend {
     pub fn new(options: &Options) -> Result<Self> {
         let device = describe(options);
         let (threads, count) = (device.multiprocessors, u64::from(options.devices.get()));
-        if understudy_sanitizer::get().is_some_and(|sanitizer| sanitizer.has(understudy_sanitizer::Check::Host)) {
+        if understudy_backend::hooks::installed().is_some_and(|hooks| hooks.checks_host_accesses()) {
             kernel::catch_faults();
         }
         let machine = Arc::new(Machine {

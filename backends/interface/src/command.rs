@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
+use crate::hooks::LaunchHooks;
 use crate::{Address, Event, Kernel};
 
 #[derive(Clone)]
@@ -119,8 +120,8 @@ pub struct Launch {
     pub heap: HeapSlot,
     /// All blocks must be resident together. The driver has checked that they fit.
     pub cooperative: bool,
-    /// What `--check` knows of this launch, if it is on.
-    pub hooks: Option<Arc<dyn Any + Send + Sync>>,
+    /// Set by the sanitizer's queue, which stands in front of the back end's under `--check`.
+    pub hooks: Option<Arc<dyn LaunchHooks>>,
 }
 
 /// Where a back end keeps a context's heap for kernels, so that the heap ends with the context.

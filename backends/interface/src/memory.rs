@@ -3,7 +3,10 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::{Address, DeviceId, Result};
+use crate::{DeviceId, Result};
+
+/// An address in the one space that the host and all devices share.
+pub type Address = u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {

@@ -4,10 +4,10 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use understudy_backend::{Fault, FaultKind};
-use understudy_ir::{BlockShape, Intrinsic, Kernel, Op, PipelineOptions, Request, Target, abi, debug_info::LineTable};
+use understudy_ir::{BlockShape, Kernel, Op, PipelineOptions, Request, Target, abi, debug_info::LineTable};
 use understudy_options::message::{Escaped, demangle};
-use understudy_sanitizer::Sanitizer;
 
+use super::instrumented::Instrumented;
 use super::interpreter::Program;
 use super::site::Site;
 use super::tiers::{Engines, Variant};
@@ -36,8 +36,7 @@ pub(super) struct Prepared {
     pub has_loops: bool,
     /// Whether the form depends on the block's shape: false if only the general form can do.
     pub specialises: bool,
-    /// Set if it was lowered with notes.
-    pub probed: Option<(&'static Sanitizer, Arc<understudy_sanitizer::Program>)>,
+    pub instrumented: Option<Instrumented>,
     target: Option<Target>,
     program: OnceLock<Option<Program>>,
 }
@@ -78,8 +77,7 @@ impl Executable {
             let table = LineTable::new(demangle(&kernel.name), kernel.entry(), debug_info);
             kernel.line_table = Some(table).filter(|table| !table.sources.is_empty());
         }
-        let sanitizer = understudy_sanitizer::get();
-        let probed = sanitizer.and_then(|sanitizer| Some((sanitizer, hand_over_notes(&mut kernel, sanitizer)?)));
+        let instrumented = Instrumented::take_from(&mut kernel);
         let needs_general_form = kernel.line_table.is_some() || is_shuffled;
         let function = kernel.entry();
         let sites: Vec<Site> =
@@ -92,7 +90,7 @@ impl Executable {
             instructions: function.all_instructions().count() as u64,
             has_loops: function.blocks.keys().any(|block| function.successors(block).any(|next| next <= block)),
             specialises: !needs_general_form && Request::shapes(&kernel, None) != [None],
-            probed,
+            instrumented,
             target: self.engines.target,
             program: OnceLock::new(),
             kernel,
@@ -121,17 +119,4 @@ impl Executable {
             variant
         })
     }
-}
-
-/// Gives a prepared kernel's notes to the sanitizer.
-fn hand_over_notes(kernel: &mut Kernel, sanitizer: &Sanitizer) -> Option<Arc<understudy_sanitizer::Program>> {
-    let notes = kernel.metadata.take()?;
-    let debug_info = kernel.debug_info.take()?;
-    let mut probe_lines = vec![0; notes.points.len()];
-    for inst in kernel.entry().all_instructions() {
-        if let Op::Intrinsic(Intrinsic::Instrument(number)) = inst.op {
-            probe_lines[number as usize] = inst.line;
-        }
-    }
-    Some(sanitizer.add_program(&kernel.name, *debug_info, *notes, probe_lines))
 }

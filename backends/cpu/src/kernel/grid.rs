@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use understudy_backend::hooks::{BlockHooks, GridHooks, GridShape};
 use understudy_backend::{Fault, Launch};
 use understudy_ir::abi::{self, Context};
 use understudy_ir::{BlockShape, LANES};
@@ -20,7 +21,6 @@ use super::routines::LaunchServices;
 use super::row::Buffer;
 use super::scheduler::{Engine, General, Pause, Scheduler, Turns};
 use super::tiers::{SLICE_STEPS, Variant};
-use super::watch::{Knowledge, Watched, Watching};
 use super::{Services, site};
 use crate::shuffle;
 
@@ -42,7 +42,7 @@ pub struct Grid {
     /// What is the same for every block.
     context: Context,
     cancel: AtomicU32,
-    watched: Option<Box<Watched>>,
+    hooks: Option<Box<dyn GridHooks>>,
     /// Under `--schedule`, what decides the order of this launch.
     seed: Option<u64>,
 }
@@ -71,7 +71,7 @@ struct Block {
     /// Which of the grid's variants it began by turns under, and so must go on with.
     by_turns: Option<Tier>,
     /// Made for the first probed launch.
-    known: Option<Box<RefCell<Knowledge>>>,
+    hooks: Option<RefCell<Box<dyn BlockHooks>>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -127,8 +127,15 @@ impl Grid {
         };
         let services = services.for_launch(launch);
         Ok(Grid {
-            watched: (prepared.probed.as_ref())
-                .map(|(sanitizer, program)| Box::new(Watched::new(sanitizer, program, launch, kernel.shared_bytes))),
+            hooks: launch.hooks.as_ref().zip(prepared.instrumented.as_ref()).map(|(hooks, kernel)| {
+                let shape = GridShape {
+                    grid: launch.grid,
+                    block: launch.block,
+                    parameter_bytes: launch.params.len() as u64,
+                    shared_bytes: context.shared_bytes,
+                };
+                hooks.start_grid(Arc::clone(&kernel.hooks), shape)
+            }),
             seed: engines.schedule.map(|seed| shuffle::mix(seed, services.number)),
             executable: Arc::clone(executable),
             prepared: Arc::clone(prepared),
@@ -165,9 +172,9 @@ impl Grid {
             }
             worker.block.index =
                 self.seed.map_or(blocks.start, |seed| shuffle::block(seed, blocks.start, self.blocks()));
-            if let Some(watched) = &self.watched {
-                let known = worker.block.known.get_or_insert_default().get_mut();
-                known.restart(watched, worker.block.index, self.threads(), self.context.shared_bytes);
+            if let Some(hooks) = &self.hooks {
+                let spare = worker.block.hooks.take().map(RefCell::into_inner);
+                worker.block.hooks = Some(RefCell::new(hooks.start_block(worker.block.index, spare)));
             }
             let best = self.best_code();
             if let Some((_, code @ &Code { entry: Entry::Fast { entry, frame_bytes }, .. })) = best {
@@ -226,13 +233,12 @@ impl Grid {
 
     /// Runs the worker's block until it finishes or polls.
     fn run_scheduled(&self, worker: &mut Worker, is_new: bool) -> Outcome<Pause> {
-        let Some(watched) = &self.watched else { return self.run_in_its_form(worker, is_new) };
-        let (stalls, is_stuck) =
-            (&watched.sanitizer.stalls, worker.block.known.as_ref().is_some_and(|it| it.borrow().is_stuck()));
-        let run = || self.run_in_its_form(worker, is_new);
-        let pause = if is_stuck { stalls.resumed(run) } else { stalls.busy(run) };
-        if pause == Ok(Pause::Finished) {
-            stalls.note_progress();
+        if let Some(hooks) = self.hooks.as_ref().and(worker.block.hooks.as_mut()) {
+            hooks.get_mut().slice_begins();
+        }
+        let pause = self.run_in_its_form(worker, is_new);
+        if let Some(hooks) = self.hooks.as_ref().and(worker.block.hooks.as_mut()) {
+            hooks.get_mut().slice_ends(pause == Ok(Pause::Finished));
         }
         pause
     }
@@ -262,12 +268,14 @@ impl Grid {
             }
             // SAFETY: `enter` has set the machine up for this engine, with the block's own memory.
             let pause = unsafe { scheduler.run(machine, engine) }?;
-            let Some(mut watch) = machine.watch().filter(|_| pause != Pause::OutOfFuel) else { return Ok(pause) };
-            watch.conclude();
+            if pause == Pause::Finished {
+                machine.hook(|hooks, warp| hooks.finished(warp));
+            }
             if pause == Pause::Polling {
                 let bytes = machine.context.shared + u64::from(machine.context.shared_bytes) - memory;
                 // SAFETY: that is the block's memory, and nothing runs in it now.
-                watch.parked(unsafe { std::slice::from_raw_parts(memory as *const u8, bytes as usize) })?;
+                let memory = unsafe { std::slice::from_raw_parts(memory as *const u8, bytes as usize) };
+                machine.try_hook(|hooks, warp| hooks.parked(warp, memory))?;
             }
             Ok(pause)
         })
@@ -322,6 +330,7 @@ impl Grid {
         let [columns, layers, _] = self.context.grid_size.map(u64::from);
         let index = worker.block.index;
         let guard = Guard::new(code.map_or(0..0, |code| code.object.code()));
+        let hooks = self.hooks.as_ref().and(worker.block.hooks.as_ref());
         let mut machine = Machine {
             context: Context {
                 parameters: self.parameters.as_ptr() as u64,
@@ -332,7 +341,7 @@ impl Grid {
                 frame: memory as u64,
                 local: memory as u64 + local,
                 shared: memory as u64 + shared,
-                bounds_caches: worker.block.known.as_ref().map_or(0, |known| known.borrow().bounds_caches()),
+                bounds_caches: hooks.map_or(0, |hooks| hooks.borrow().bounds_caches().as_ptr() as u64),
                 block_index: [index % columns, index / columns % layers, index / columns / layers].map(|i| i as u32),
                 ..self.context.clone()
             },
@@ -342,14 +351,15 @@ impl Grid {
             cancel: &self.cancel,
             services: &self.services,
             guard: &guard,
-            watching: self.watched.as_deref().zip(worker.block.known.as_deref()).map(|it| Watching(it.0, it.1)),
+            instrumented: self.prepared.instrumented.as_ref(),
+            hooks,
             line: 0,
             fault: None,
         };
         let outcome = guard.run(|| body(&mut machine, &mut worker.block.scheduler));
         outcome
             .unwrap_or_else(|left| Err(machine.fault.take().unwrap_or_else(|| machine.bad_address(left.address))))
-            .inspect_err(|fault| machine.watch().into_iter().for_each(|mut watch| watch.faulted(fault)))
+            .inspect_err(|fault| machine.hook(|hooks, warp| hooks.faulted(warp, fault)))
     }
 }
 

@@ -1,17 +1,19 @@
 //! What the engines and the runtime share while a block runs, and the wording of faults.
 
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use understudy_backend::hooks::{Abort, BlockHooks, RunningWarp};
 use understudy_backend::{Fault, FaultKind, FaultLocation};
 use understudy_ir::abi::Context;
 use understudy_ir::debug_info::ptx_line;
 use understudy_ir::{Axis, LANES, Op, Special, Trap};
 
 use super::guard::Guard;
+use super::instrumented::Instrumented;
 use super::routines::LaunchServices;
 use super::site::Site;
-use super::watch::Watching;
 
 /// Boxed, so that a result that is nearly always `Ok` fits in a register.
 pub type Outcome<T = ()> = Result<T, Box<Fault>>;
@@ -29,7 +31,8 @@ pub struct Machine<'a> {
     pub cancel: &'a AtomicU32,
     pub services: &'a LaunchServices,
     pub guard: &'a Guard,
-    pub watching: Option<Watching<'a>>,
+    pub instrumented: Option<&'a Instrumented>,
+    pub hooks: Option<&'a RefCell<Box<dyn BlockHooks>>>,
     /// The PTX line of the instruction that the runtime is executing, or 0.
     pub line: u32,
     /// Why compiled code was abandoned, unless it was for a bad address.
@@ -37,6 +40,24 @@ pub struct Machine<'a> {
 }
 
 impl Machine<'_> {
+    /// Calls one of the block's hooks, if it has any.
+    #[inline(always)]
+    pub fn hook(&self, call: impl FnOnce(&mut dyn BlockHooks, &RunningWarp)) {
+        let _ = self.try_hook(|hooks, warp| {
+            call(hooks, warp);
+            Ok(())
+        });
+    }
+
+    /// The same for a hook that can end the launch.
+    #[inline(always)]
+    pub fn try_hook(&self, call: impl FnOnce(&mut dyn BlockHooks, &RunningWarp) -> Result<(), Box<Abort>>) -> Outcome {
+        let Some(hooks) = self.hooks else { return Ok(()) };
+        // SAFETY: the block's shared memory is this thread's, which is in the hook for as long as `warp` lives.
+        let warp = unsafe { RunningWarp::new(&self.context, self.line, self.services.workspace_address()) };
+        call(&mut **hooks.borrow_mut(), &warp).map_err(|abort| self.fault(abort.kind, abort.lane, abort.cause))
+    }
+
     pub fn is_cancelled(&self) -> bool {
         self.cancel.load(Ordering::Relaxed) != 0
     }

@@ -7,6 +7,7 @@ mod code;
 mod executable;
 mod grid;
 mod guard;
+mod instrumented;
 mod interpreter;
 mod machine;
 mod routines;
@@ -15,7 +16,6 @@ mod scheduler;
 mod site;
 mod tiers;
 mod warp;
-mod watch;
 
 pub use executable::Executable;
 pub use grid::{Grid, Parked, Worker};

@@ -100,10 +100,8 @@ fn claim(pc: usize, address: u64) -> Option<*const Guard> {
 
 /// Tells `--check` of a fault that is the program's own, if it is at an address that only kernels can use.
 fn unclaimed(address: u64) {
-    if let Some(sanitizer) =
-        understudy_sanitizer::get().filter(|_| understudy_sanitizer::device_va::is_in_window(address))
-    {
-        sanitizer.host_touched(address);
+    if let Some(hooks) = understudy_backend::hooks::installed() {
+        hooks.host_faulted(address);
     }
 }
 

@@ -46,7 +46,7 @@ impl Program {
         let start = program.constants.reserve(constant_bytes as usize)?;
         for (offset, ty, bits) in constants {
             // SAFETY: the buffer has a row of this type there.
-            unsafe { Row(start.add(offset as usize)).fill(ty, bits) };
+            unsafe { Row(start.add(offset as usize)).splat(ty, bits) };
         }
         (program.scratch_bytes.max(constant_bytes) < Operand::REACH).then_some(program)
     }

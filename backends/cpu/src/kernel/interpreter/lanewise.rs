@@ -61,14 +61,15 @@ macro_rules! test_lanes {
                 let ($a, $b) = (a[lane].bits(), b[lane].bits());
                 holds[lane] = $from::from($body).wrapping_neg();
             }
-            *to.mask() = to_mask::<WIDE, $from>(&holds);
+            *to.predicates_mut() = to_mask::<WIDE, $from>(&holds);
         })
     };
 }
 
 pub fn blend(ty: Type) -> Versions<Blend> {
     if ty == Type::B1 {
-        return vectorised!(|to: Row, from: Row, mask: u32| *to.mask() = *from.mask() & mask | *to.mask() & !mask);
+        return vectorised!(|to: Row, from: Row, mask: u32| *to.predicates_mut() =
+            *from.predicates_mut() & mask | *to.predicates_mut() & !mask);
     }
     with_lane!(ty, T => vectorised!(|to: Row, from: Row, mask: u32| match mask {
         u32::MAX => *to.lanes_mut::<T>() = *from.lanes(),
@@ -122,7 +123,7 @@ pub fn handler(op: Op, from: Type, to: Type) -> Versions<Handler> {
         }),
         Op::Binary(op) if to == Type::B1 => with_constant!(op, OP: Binary [And Or Xor] => {
             on_rows!(|to, a, b| {
-                *to.mask() = eval::binary(OP, Type::B32, a.mask().bits(), b.mask().bits()) as u32
+                *to.predicates_mut() = eval::binary(OP, Type::B32, a.predicates_mut().bits(), b.predicates_mut().bits()) as u32
             })
         }),
         Op::Binary(op @ (Binary::DivS | Binary::DivU | Binary::RemS | Binary::RemU)) if to == Type::B32 => {
@@ -156,7 +157,7 @@ pub fn handler(op: Op, from: Type, to: Type) -> Versions<Handler> {
         Op::Convert(op) => convert(op, from, to),
         Op::Select if to == Type::B1 => on_rows!(|to, condition, yes, no| {
             let condition = condition.predicates();
-            *to.mask() = *yes.mask() & condition | *no.mask() & !condition
+            *to.predicates_mut() = *yes.predicates_mut() & condition | *no.predicates_mut() & !condition
         }),
         Op::Select => with_lane!(to, T => on_rows!(|to, condition, yes, no| {
             select::<WIDE, T>(to.0.cast(), condition.predicates(), yes.0.cast(), no.0.cast())

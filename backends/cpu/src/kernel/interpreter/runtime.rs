@@ -50,8 +50,8 @@ pub fn source() -> Versions<Handler> {
             Op::Special(Special::LocalBase) => {
                 *to.lanes_mut() = std::array::from_fn(|lane| warp.machine.local_base(lane));
             }
-            Op::ActiveMask => to.fill(ty, warp.mask.into()),
-            _ => to.fill(ty, warp.machine.uniform(op, ty.bytes() as usize)),
+            Op::ActiveMask => to.splat(ty, warp.mask.into()),
+            _ => to.splat(ty, warp.machine.uniform(op, ty.bytes() as usize)),
         }
     })
 }

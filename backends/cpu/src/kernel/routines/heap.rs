@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use parking_lot::Mutex;
 use understudy_backend::FaultKind;
-use understudy_sanitizer::checking;
+use understudy_backend::hooks::{self, ProcessHooks};
 
 use super::{Call, LaunchServices, Outcome};
 use crate::memory::FreeRanges;
@@ -25,6 +25,10 @@ fn heap(services: &LaunchServices) -> &Heap {
     heap.downcast_ref().expect("a context has one back end")
 }
 
+fn heap_hooks() -> Option<&'static dyn ProcessHooks> {
+    hooks::installed().filter(|hooks| hooks.checks_heap())
+}
+
 struct Mapped {
     range: Range<u64>,
     free: FreeRanges,
@@ -36,12 +40,14 @@ struct Mapped {
 
 impl Mapped {
     fn new(bytes: u64) -> Option<Mapped> {
-        let spread = 1 + u64::from(checking().is_some());
+        let spread = 1 + u64::from(heap_hooks().is_some());
         let bytes = bytes.checked_next_multiple_of(pages::size())?.checked_mul(spread)?;
         let start = pages::map(bytes, pages::size(), Protection::ReadWrite).ok()?;
         let mut free = FreeRanges::default();
         free.add(start..start + bytes);
-        checking().into_iter().for_each(|sanitizer| sanitizer.regions.add_block(start..start + bytes));
+        if let Some(hooks) = heap_hooks() {
+            hooks.heap_mapped(start..start + bytes);
+        }
         Some(Mapped { range: start..start + bytes, free, live: HashMap::new(), spread })
     }
 
@@ -59,7 +65,9 @@ impl Mapped {
 
 impl Drop for Mapped {
     fn drop(&mut self) {
-        checking().into_iter().for_each(|sanitizer| sanitizer.regions.forget_block(self.range.clone()));
+        if let Some(hooks) = heap_hooks() {
+            hooks.heap_unmapped(self.range.clone());
+        }
         // SAFETY: the mapping is ours, and every launch that could use it holds the heap.
         unsafe { pages::unmap(self.range.clone()) };
     }
@@ -73,8 +81,8 @@ pub(super) fn allocate(call: &mut Call) -> Outcome {
     }
     for lane in call.lanes() {
         let address = heap.as_mut().and_then(|heap| heap.take(call.arg(0, lane)));
-        if let Some((watch, address)) = call.machine.watch().zip(address) {
-            watch.allocated(lane, address, call.arg(0, lane));
+        if let Some(address) = address {
+            call.machine.hook(|hooks, warp| hooks.allocated(warp, lane, address, call.arg(0, lane)));
         }
         call.set_result(0, lane, address.unwrap_or(0));
     }
@@ -84,11 +92,11 @@ pub(super) fn allocate(call: &mut Call) -> Outcome {
 pub(super) fn free(call: &mut Call) -> Outcome {
     let mut heap = heap(call.machine.services).lock();
     for lane in call.lanes() {
-        let (address, watch) = (call.arg(0, lane), call.machine.watch());
+        let address = call.arg(0, lane);
         if heap.as_mut().and_then(|heap| heap.give_back(address)).is_some() {
-            watch.into_iter().for_each(|watch| watch.freed(lane, address));
+            call.machine.hook(|hooks, warp| hooks.freed(warp, lane, address));
         } else if address != 0 {
-            watch.into_iter().for_each(|watch| watch.refused_free(lane, address));
+            call.machine.hook(|hooks, warp| hooks.free_refused(warp, lane, address));
             let what = format!("freed {address:#x}, which is not a live block from `malloc` in a kernel");
             return Err(call.machine.fault(FaultKind::LaunchFailed, Some(lane), what));
         }

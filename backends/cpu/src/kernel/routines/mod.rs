@@ -63,7 +63,7 @@ pub(super) fn call(routine: Intrinsic, call: &mut Call) -> Outcome {
         Intrinsic::Free => heap::free(call),
         Intrinsic::Sample(sample) => texture::sample(call, sample),
         Intrinsic::SurfaceStore => texture::store_texel(call),
-        Intrinsic::Instrument(number) => super::watch::probe(call, number),
+        Intrinsic::Instrument(number) => instrumentation_point(call, number),
         Intrinsic::AtomicSwap128 => pair::swap(call),
         Intrinsic::GridWorkspace => same_in_every_lane(call, call.machine.services.workspace_address()),
         Intrinsic::LaunchNumber => same_in_every_lane(call, call.machine.services.number),
@@ -74,6 +74,16 @@ pub(super) fn call(routine: Intrinsic, call: &mut Call) -> Outcome {
             Ok(())
         }
     }
+}
+
+fn instrumentation_point(call: &mut Call, point: u32) -> Outcome {
+    let machine = call.machine;
+    let kernel = machine.instrumented.expect("only an instrumented kernel has instrumentation points");
+    if kernel.is_counter(point) {
+        kernel.hooks.count(point, call.mask().count_ones());
+        return Ok(());
+    }
+    machine.try_hook(|hooks, warp| hooks.point_reached(warp, point, call))
 }
 
 fn same_in_every_lane(call: &mut Call, result: u64) -> Outcome {

@@ -17,7 +17,7 @@ pub(super) fn swap(call: &mut Call) -> Outcome {
             return Err(call.machine.fault(FaultKind::MisalignedAddress, Some(lane), what));
         }
         let pair = |first: usize| [call.arg(first, lane), call.arg(first + 1, lane)];
-        let (new, compares) = (pair(1), call.args() > 3);
+        let (new, compares) = (pair(1), call.arg_count() > 3);
         let mut old = if compares { pair(3) } else { [0; 2] };
         loop {
             // SAFETY: the CPU has the instruction, the address is aligned, and the guard takes a fault.

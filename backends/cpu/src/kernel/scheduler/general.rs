@@ -130,7 +130,7 @@ impl Engine for General<'_> {
         if let ([copy], Some(&result)) = (&*wait.moves, wait.operands.last()) {
             // SAFETY: a barrier's only result is a count.
             unsafe {
-                areas.row(result).fill(Type::B32, count.into());
+                areas.row(result).splat(Type::B32, count.into());
                 copy.run(&areas, group.mask);
             }
         }

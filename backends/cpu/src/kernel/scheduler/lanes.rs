@@ -76,8 +76,9 @@ impl Warp {
                     }
                     // Their partners are at a barrier or another operation, so the mask was wrong. Hardware that has
                     // not split the warp goes on with the lanes that are there, and so does the fast form.
-                    if let (Some(watch), Some(group)) = (machine.watch(), self.meeting.last()) {
-                        watch.stranded(group.mask, engine.line(machine, group.pc));
+                    if let Some(group) = self.meeting.last() {
+                        machine
+                            .hook(|hooks, warp| hooks.lanes_stranded(warp, group.mask, engine.line(machine, group.pc)));
                     }
                     self.meet(machine, engine, u32::MAX)?;
                     continue;

@@ -84,7 +84,7 @@ impl Scheduler {
         while self.live != 0 && !machine.is_cancelled() {
             let runnable = self.live & !self.waiting;
             if runnable == 0 {
-                machine.watch().into_iter().for_each(|watch| watch.deadlocked());
+                machine.hook(|hooks, warp| hooks.deadlocked(warp));
                 let what = "is deadlocked: its threads wait at barriers that can never be complete";
                 return Err(machine.fault(FaultKind::LaunchFailed, None, what));
             }
@@ -182,9 +182,7 @@ impl Scheduler {
         }
         self.barriers[id] = BarrierState::default();
         self.waiting &= !barrier.waiting;
-        if let Some(mut watch) = machine.watch() {
-            watch.release(barrier.waiting, barrier.waiting == self.live);
-        }
+        machine.hook(|hooks, warp| hooks.barrier_released(warp, barrier.waiting, barrier.waiting == self.live));
         for warp in super::row::lanes_of(barrier.waiting) {
             self.select(machine, engine, warp as u32);
             // SAFETY: the caller's promise, and the machine points at this warp.

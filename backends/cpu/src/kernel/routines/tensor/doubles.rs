@@ -25,10 +25,10 @@ pub fn multiply(call: &mut Call, product: MmaShape) {
 fn compute(call: &mut Call, product: MmaShape) {
     let (halves, steps) = (usize::from(product.m) / 8, usize::from(product.k) / 4);
     for index in 0..2 * halves {
-        let mut sums: [u64; LANES] = *call.row(halves * steps + steps + index);
+        let mut sums: [u64; LANES] = *call.arg_vector(halves * steps + steps + index);
         for step in 0..steps {
             let (a, b): (&[u64; LANES], &[u64; LANES]) =
-                (call.row(step * halves + index / 2), call.row(halves * steps + step));
+                (call.arg_vector(step * halves + index / 2), call.arg_vector(halves * steps + step));
             let b = &b[index % 2 * 4..][..LANES - 4];
             for (sums, row) in sums.as_chunks_mut::<4>().0.iter_mut().zip(a.as_chunks::<4>().0) {
                 for depth in 0..4 {
@@ -40,6 +40,6 @@ fn compute(call: &mut Call, product: MmaShape) {
                 }
             }
         }
-        *call.result_row(index) = sums;
+        *call.result_vector(index) = sums;
     }
 }

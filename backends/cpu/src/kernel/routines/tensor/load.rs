@@ -14,17 +14,17 @@ pub fn load_tiles(call: &mut Call, load: MatrixLoad) -> Outcome {
     let (context, guard) = (&call.machine.context, call.machine.guard);
     let (base, end) =
         if load.space == Space::Shared { (context.shared, context.shared_bytes.into()) } else { (0, u64::MAX) };
-    for tile in 0..call.results() {
+    for tile in 0..call.result_count() {
         let (argument, eight) = (tile / 4, tile % 4);
         let places: [u64; 8] = match load.space {
-            Space::Shared => call.row::<u32>(argument).as_chunks::<8>().0[eight].map(u64::from),
-            _ => call.row(argument).as_chunks().0[eight],
+            Space::Shared => call.arg_vector::<u32>(argument).as_chunks::<8>().0[eight].map(u64::from),
+            _ => call.arg_vector(argument).as_chunks().0[eight],
         };
         let is_bad = |place: u64| place & u64::from(load.alignment - 1) != 0 || place.saturating_add(LINE_BYTES) > end;
         if let Some(line) = places.iter().position(|&place| is_bad(place)) {
             return Err(refuse(call, eight * 8 + line, places[line], end));
         }
-        let words = call.result_row::<u32>(tile);
+        let words = call.result_vector::<u32>(tile);
         guard.touch(|| {
             for (line, place) in words.as_chunks_mut().0.iter_mut().zip(places) {
                 // SAFETY: the address is within shared memory, or else the guard takes a fault.

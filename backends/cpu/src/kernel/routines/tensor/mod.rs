@@ -29,12 +29,12 @@ trait Registers {
 impl Registers for Call<'_> {
     #[inline(always)]
     fn input(&self, index: usize) -> &[u32; LANES] {
-        self.row(index)
+        self.arg_vector(index)
     }
 
     #[inline(always)]
     fn output(&mut self, index: usize) -> &mut [u32; LANES] {
-        self.result_row(index)
+        self.result_vector(index)
     }
 }
 

@@ -17,15 +17,15 @@ const MAX_ARGUMENTS: usize = 13;
 
 /// Makes what reads it can as vectors, if the warp agrees on the texture. Gives the lanes that are left.
 pub(super) fn sample_together(call: &mut Call, image: &Image, sample: Sample) -> u32 {
-    let handles = call.row::<u64>(0);
+    let handles = call.arg_vector::<u64>(0);
     let is_shared = handles.iter().fold(0, |any, handle| any | (handle ^ image.handle)) == 0
         || call.lanes().all(|lane| handles[lane] == image.handle);
     let Some(reader) = Reader::new(image, sample).filter(|_| is_shared) else { return call.mask() };
-    let (mut arguments, mut results) = ([call.row(1); MAX_ARGUMENTS], [[0; LANES]; 4]);
-    let arguments = &mut arguments[..call.args() - 1];
-    arguments.iter_mut().enumerate().for_each(|(index, row)| *row = call.row(1 + index));
+    let (mut arguments, mut results) = ([call.arg_vector(1); MAX_ARGUMENTS], [[0; LANES]; 4]);
+    let arguments = &mut arguments[..call.arg_count() - 1];
+    arguments.iter_mut().enumerate().for_each(|(index, row)| *row = call.arg_vector(1 + index));
     let rest = reader.read(call.mask(), arguments, &mut results);
-    results.iter().enumerate().for_each(|(index, row)| *call.result_row(index) = *row);
+    results.iter().enumerate().for_each(|(index, row)| *call.result_vector(index) = *row);
     rest
 }
 

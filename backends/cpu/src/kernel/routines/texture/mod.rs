@@ -223,7 +223,7 @@ pub(super) fn sample(call: &mut Call, sample: Sample) -> Outcome {
         if image.handle != call.arg(0, lane) {
             image = Image::open(call, lane)?;
         }
-        let results = image.read(sample, (1..call.args()).map(|index| call.arg(index, lane) as u32));
+        let results = image.read(sample, (1..call.arg_count()).map(|index| call.arg(index, lane) as u32));
         for (index, result) in results.into_iter().enumerate() {
             call.set_result(
                 index,
@@ -241,7 +241,7 @@ pub(super) fn store_texel(call: &mut Call) -> Outcome {
         let (channel, bytes) = (image.sampler.channel, image.sampler.channel.bytes() as usize);
         for index in 0..usize::from(image.sampler.channels) {
             let stored = channel
-                .narrow(if 2 + index < call.args() { call.arg(2 + index, lane) as u32 } else { 0 })
+                .narrow(if 2 + index < call.arg_count() { call.arg(2 + index, lane) as u32 } else { 0 })
                 .to_le_bytes();
             // SAFETY: the guard takes a fault, and a kernel may write whatever else its address reaches.
             let write = |at: usize| unsafe { address.wrapping_add(index * bytes + at).write_volatile(stored[at]) };

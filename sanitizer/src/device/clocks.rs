@@ -12,14 +12,14 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use understudy_backend::lanes::Operands;
 use understudy_ir::instrument::{AccessGroup, Action, ElementAccess};
 use understudy_ir::{Atomic, LANES, Order, Scope, Space};
-use understudy_sanitizer::order::Operation;
-use understudy_sanitizer::shadow::{Cell, Stamp, Strength};
-use understudy_sanitizer::{Rule, count};
 
 use super::{Watch, verb};
-use crate::kernel::call::Call;
+use crate::order::Operation;
+use crate::shadow::{Cell, Stamp, Strength};
+use crate::{Rule, count};
 
 /// Blocks beyond this many share their entries, which can only hide a race.
 const MOST_RELEASES: usize = 1 << 16;
@@ -138,7 +138,7 @@ impl Watch<'_> {
             clocks.floor = now;
             self.known.journal.reopen();
         } else {
-            crate::kernel::row::lanes_of(warps).for_each(|warp| clocks.gathered[warp] = now);
+            understudy_backend::lanes::lanes_of(warps).for_each(|warp| clocks.gathered[warp] = now);
         }
     }
 
@@ -176,14 +176,15 @@ impl Watch<'_> {
         }
     }
 
-    pub(super) fn observed(&mut self, call: &Call, is_used: bool, space: Space) {
+    pub(super) fn observed(&mut self, call: &Operands, is_used: bool, space: Space) {
         if is_used {
             let clocks = &mut self.known.clocks;
             clocks.acquired = clocks.released;
             clocks.has_looked_out |= space != Space::Shared;
-            self.known.waits.last_poll = call.lanes().next().map(|lane| (self.thread(lane), self.machine.line));
+            self.known.waits.last_poll = call.lanes().next().map(|lane| (self.thread(lane), self.warp.line()));
         }
-        self.known.waits.has_moved |= space != Space::Shared && call.lanes().any(|lane| call.row::<u32>(0)[lane] != 0);
+        self.known.waits.has_moved |=
+            space != Space::Shared && call.lanes().any(|lane| call.arg_vector::<u32>(0)[lane] != 0);
     }
 
     #[inline(always)]

@@ -3,16 +3,16 @@
 //! Most reads are of words that have been read before since the last barrier, and can show nothing new. Such words are
 //! marked as *settled*, and so is a whole probe whose addresses the warp before had too.
 
+use understudy_backend::lanes::{lanes_downward, lanes_of};
 use understudy_ir::instrument::{AccessGroup, Action};
 use understudy_ir::{LANES, Space};
-use understudy_sanitizer::shadow::{Cell, Strength, WORD};
 
 use super::bytes::{Bytes, piece};
 use super::clocks::{Moment, strength};
 use super::global::words;
 use super::unset::may_be_padding;
 use super::{Accesses, Watch};
-use crate::kernel::row::{lanes_downward, lanes_of};
+use crate::shadow::{Cell, Strength, WORD};
 
 /// How many probes' last addresses are remembered.
 const REPEATS: usize = 16;
@@ -187,7 +187,7 @@ impl Watch<'_> {
                 self.known.shared.settled[word] = self.known.shared.era;
             }
         }
-        if !any_set && accesses.call.results() != 0 {
+        if !any_set && accesses.call.result_count() != 0 {
             let shadow = &self.known.shared;
             let (earlier, is_padding) = (
                 shadow.taints[offset as usize / WORD as usize],

@@ -5,13 +5,13 @@
 //! so a value from there is let off with the last two unless global memory is at stake.
 
 use smallvec::SmallVec;
+use understudy_backend::lanes::Operands;
 use understudy_ir::Space;
 use understudy_ir::instrument::{AccessGroup, ElementAccess, InstrumentationPoint, MAX_GROUP_ELEMENTS, Use};
 use understudy_options::message::{Escaped, demangle};
-use understudy_sanitizer::{Finding, Rule, count};
 
 use super::{Accesses, Watch};
-use crate::kernel::call::Call;
+use crate::{Finding, Rule, count};
 
 /// How many a block remembers. Further ones count as reads of set memory.
 const MOST_READS: usize = 1 << 16;
@@ -94,15 +94,15 @@ impl Watch<'_> {
         is_padding: bool,
         earlier: Option<u32>,
     ) {
-        let mut first = accesses.call.result_row::<u32>(1)[lane];
+        let mut first = accesses.call.result_vector::<u32>(1)[lane];
         if first == 0 {
             let root = shared.map_or(accesses.call.arg(0, lane), |at| {
                 u64::from(at).wrapping_sub(accesses.group.elements[index].offset as u64)
             });
             let Some(taint) = self.add_read(accesses.probe, lane, root, shared.is_some()) else { return };
-            (first, accesses.call.result_row::<u32>(1)[lane]) = (taint, taint);
+            (first, accesses.call.result_vector::<u32>(1)[lane]) = (taint, taint);
         }
-        accesses.call.result_row::<u32>(0)[lane] |= 1 << index;
+        accesses.call.result_vector::<u32>(0)[lane] |= 1 << index;
         let read = &mut self.known.unset.all[Reads::parts(first).0];
         read.padding |= u32::from(is_padding) << index;
         read.inherited.extend(earlier.map(|taint| (index as u8, taint)));
@@ -138,8 +138,8 @@ impl Watch<'_> {
         }
     }
 
-    pub(super) fn use_taints(&mut self, call: &Call, how: Use) {
-        let taints = call.row::<u32>(0);
+    pub(super) fn use_taints(&mut self, call: &Operands, how: Use) {
+        let taints = call.arg_vector::<u32>(0);
         if self.known.unset.all.is_empty() {
             return;
         }
@@ -149,7 +149,7 @@ impl Watch<'_> {
         };
         for lane in call.lanes().filter(|&lane| taints[lane] != 0) {
             if risks_global || !self.known.unset.all[Reads::parts(self.known.unset.origin(taints[lane])).0].is_shared {
-                self.report_unset(taints[lane], what, self.machine.line, lane);
+                self.report_unset(taints[lane], what, self.warp.line(), lane);
             }
         }
     }

@@ -7,35 +7,36 @@ mod bounds;
 mod bytes;
 mod clocks;
 mod global;
+mod hooks;
 mod journal;
 mod shared;
 mod sync;
 mod unset;
 
-use std::any::Any;
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
-use understudy_backend::{Fault, FaultKind, Launch};
+use understudy_backend::hooks::{Abort, GridShape, RunningWarp};
+use understudy_backend::lanes::Operands;
+use understudy_backend::{Fault, FaultKind};
 use understudy_ir::instrument::{AccessGroup, Action, BoundsCache, InstrumentationPoint};
 use understudy_ir::{LANES, Order, Scope, Space};
-use understudy_sanitizer::order::{Actor, Launched, Operation};
-use understudy_sanitizer::region::{Author, Freed, RegionKind};
-use understudy_sanitizer::{Check, Finding, Program, Rule, Sanitizer};
 
-use super::call::Call;
-use super::machine::{Machine, Outcome};
+use crate::order::{Actor, Launched, Operation};
+use crate::region::{Author, Freed, RegionKind};
+use crate::{Check, Finding, Program, Rule, Sanitizer};
+pub use hooks::HookedLaunch;
+
+type Outcome = Result<(), Box<Abort>>;
 
 /// What the blocks of a probed launch share.
 pub struct Watched {
-    pub sanitizer: &'static Sanitizer,
+    sanitizer: &'static Sanitizer,
     program: Arc<Program>,
-    /// `None` if the probes only count.
-    operation: Option<Arc<Operation>>,
-    parameter_bytes: u64,
+    operation: Arc<Operation>,
+    shape: GridShape,
     static_shared_bytes: u32,
     releases: clocks::Releases,
     /// Each rule with two lines or elements, so that repeats cost no formatting.
@@ -46,24 +47,16 @@ impl Watched {
     pub fn new(
         sanitizer: &'static Sanitizer,
         program: &Arc<Program>,
-        launch: &Launch,
+        operation: &Arc<Operation>,
+        shape: GridShape,
         static_shared_bytes: u32,
     ) -> Watched {
-        let as_operation =
-            |any: Arc<dyn Any + Send + Sync>| any.downcast::<Operation>().expect("the sanitizer put it there");
-        let operation = launch.hooks.clone().map(as_operation);
-        if let Some(operation) = &operation {
-            operation.launched.get_or_init(|| Launched {
-                program: program.clone(),
-                grid: launch.grid,
-                block: launch.block,
-            });
-        }
+        operation.launched.get_or_init(|| Launched { program: program.clone(), grid: shape.grid, block: shape.block });
         Watched {
             sanitizer,
             program: program.clone(),
-            operation,
-            parameter_bytes: launch.params.len() as u64,
+            operation: operation.clone(),
+            shape,
             static_shared_bytes,
             releases: Default::default(),
             reported: Mutex::default(),
@@ -90,13 +83,15 @@ pub struct Knowledge {
 
 impl Knowledge {
     /// Makes it that of a block which is about to start, or of several if their probes are for bounds only.
-    pub fn restart(&mut self, watched: &Watched, block: u64, threads: u32, shared_bytes: u32) {
+    pub fn restart(&mut self, watched: &Watched, block: u64) {
+        let threads = watched.shape.block.iter().product();
+        let shared_bytes = watched.shape.shared_bytes;
         let notes = &watched.program.notes;
         self.bounds_caches.clear();
         if notes.instrumentation.bounds && !notes.instrumentation.events {
             self.bounds_caches.resize(notes.points.len(), Cell::default());
         }
-        let Some(operation) = &watched.operation else { return };
+        let operation = &watched.operation;
         if std::mem::replace(&mut self.launch, operation.number) != operation.number {
             self.regions = Default::default();
             self.journal.forget_footprints();
@@ -110,81 +105,51 @@ impl Knowledge {
             self.waits.restart();
         }
     }
-
-    /// [`Context::bounds_caches`](understudy_ir::abi::Context::bounds_caches)
-    pub fn bounds_caches(&self) -> u64 {
-        self.bounds_caches.as_ptr() as u64
-    }
-
-    pub fn is_stuck(&self) -> bool {
-        self.waits.is_stuck
-    }
 }
-
-/// What a [`Machine`] has of a probed launch.
-#[derive(Clone, Copy)]
-pub struct Watching<'a>(pub &'a Watched, pub &'a RefCell<Knowledge>);
 
 /// The checks at work on the running warp.
 pub struct Watch<'a> {
-    machine: &'a Machine<'a>,
+    warp: &'a RunningWarp<'a>,
     watched: &'a Watched,
     sanitizer: &'static Sanitizer,
     operation: &'a Arc<Operation>,
-    known: RefMut<'a, Knowledge>,
-}
-
-impl<'a> Machine<'a> {
-    /// The checks, if there are any.
-    #[inline(always)]
-    pub fn watch(&'a self) -> Option<Watch<'a>> {
-        let Watching(watched, known) = self.watching?;
-        let operation = watched.operation.as_ref()?;
-        Some(Watch { machine: self, watched, sanitizer: watched.sanitizer, operation, known: known.borrow_mut() })
-    }
+    known: &'a mut Knowledge,
 }
 
 /// One probe of accesses, as a warp runs it.
 struct Accesses<'a, 'c> {
     probe: u32,
     group: &'a AccessGroup,
-    call: &'a mut Call<'c>,
-}
-
-pub(super) fn probe(call: &mut Call, number: u32) -> Outcome {
-    let machine = call.machine;
-    let Some(Watching(watched, _)) = machine.watching else { unreachable!("a kernel with probes is watched") };
-    let probe = &watched.program.notes.points[number as usize];
-    if let InstrumentationPoint::Count = probe {
-        watched.program.counts[number as usize].1.fetch_add(call.mask().count_ones().into(), Ordering::Relaxed);
-        return Ok(());
-    }
-    let Some(mut watch) = machine.watch() else { return Ok(()) };
-    match probe {
-        InstrumentationPoint::Access(group) => return watch.access(&mut Accesses { probe: number, group, call }),
-        &InstrumentationPoint::Observed { is_used, space } => watch.observed(call, is_used, space),
-        &InstrumentationPoint::Fence(scope) => watch.fence(scope),
-        InstrumentationPoint::Clock => watch.known.waits.has_moved = true,
-        InstrumentationPoint::Converged => watch.met(call),
-        InstrumentationPoint::Barrier(facts) => watch.approach(call, number, facts),
-        InstrumentationPoint::Epilogue(_) => watch.epilogue(call, number),
-        &InstrumentationPoint::Use(how) => watch.use_taints(call, how),
-        InstrumentationPoint::Count | InstrumentationPoint::Variable(_) => {}
-    }
-    Ok(())
+    call: &'a mut Operands<'c>,
 }
 
 impl<'a> Watch<'a> {
     #[inline(always)]
+    fn probe(&mut self, call: &mut Operands, number: u32) -> Outcome {
+        match &self.watched.program.notes.points[number as usize] {
+            InstrumentationPoint::Access(group) => return self.access(&mut Accesses { probe: number, group, call }),
+            &InstrumentationPoint::Observed { is_used, space } => self.observed(call, is_used, space),
+            &InstrumentationPoint::Fence(scope) => self.fence(scope),
+            InstrumentationPoint::Clock => self.known.waits.has_moved = true,
+            InstrumentationPoint::Converged => self.met(call),
+            InstrumentationPoint::Barrier(facts) => self.approach(call, number, facts),
+            InstrumentationPoint::Epilogue(_) => self.epilogue(call, number),
+            &InstrumentationPoint::Use(how) => self.use_taints(call, how),
+            InstrumentationPoint::Count | InstrumentationPoint::Variable(_) => {}
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
     fn access(&mut self, accesses: &mut Accesses) -> Outcome {
         let (group, mask) = (accesses.group, accesses.call.mask());
-        (0..accesses.call.results()).for_each(|row| *accesses.call.result_row::<u32>(row) = [0; LANES]);
+        (0..accesses.call.result_count()).for_each(|row| *accesses.call.result_vector::<u32>(row) = [0; LANES]);
         if group.order >= Order::Release && self.has_events() {
             self.fence(if group.space == Space::Shared { Scope::Block } else { Scope::System });
         }
         match group.space {
-            Space::Shared => self.shared(accesses, accesses.call.row(0), mask),
-            Space::Local => _ = self.inside_window(group, Space::Local, accesses.call.row(0), mask),
+            Space::Shared => self.shared(accesses, accesses.call.arg_vector(0), mask),
+            Space::Local => _ = self.inside_window(group, Space::Local, accesses.call.arg_vector(0), mask),
             _ => self.anywhere(accesses, mask)?,
         }
         if group.action != Action::Read && group.order != Order::Weak && self.has_events() {
@@ -201,13 +166,13 @@ impl<'a> Watch<'a> {
     /// The number in its block of a thread of the running warp.
     #[inline(always)]
     fn thread(&self, lane: usize) -> u32 {
-        self.machine.context.warp * LANES as u32 + self.machine.context.first_lane + lane as u32
+        self.warp.thread(lane)
     }
 
     fn actor(&self, thread: Option<u32>, line: u32) -> Actor<'a> {
         let launched = self.operation.launched.get().expect("it was set with the launch");
         let ([x, y, z], [columns, rows, _]) =
-            (self.machine.context.block_index.map(u64::from), launched.grid.map(u64::from));
+            (self.warp.context().block_index.map(u64::from), launched.grid.map(u64::from));
         Actor { launched, block: (z * rows + y) * columns + x, thread, line }
     }
 
@@ -232,14 +197,14 @@ impl<'a> Watch<'a> {
             _ => return,
         };
         if !self.known.has_strayed {
-            let line = self.machine.line;
+            let line = self.warp.line();
             let what = &fault.cause;
             self.report(rule, [line, 0], || self.actor(None, line).finding(rule, format_args!("a thread {what}")));
         }
     }
 
     fn author(&self, lane: usize) -> Author {
-        Author::Kernel(format!("at {}", self.actor(Some(self.thread(lane)), self.machine.line).describe()))
+        Author::Kernel(format!("at {}", self.actor(Some(self.thread(lane)), self.warp.line()).describe()))
     }
 
     pub fn allocated(&self, lane: usize, address: u64, bytes: u64) {
@@ -258,7 +223,7 @@ impl<'a> Watch<'a> {
             }
             _ => (Rule::InvalidFree, "a kernel frees a pointer that is not from a kernel's `malloc`"),
         };
-        let finding = self.actor(Some(self.thread(lane)), self.machine.line).finding(rule, summary);
+        let finding = self.actor(Some(self.thread(lane)), self.warp.line()).finding(rule, summary);
         self.sanitizer
             .report(finding.note(region.map_or(format!("it is {address:#x}"), |region| region.locate(address))));
     }

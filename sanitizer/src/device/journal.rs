@@ -8,14 +8,14 @@
 
 use std::ops::Range;
 
+use understudy_backend::lanes::{lanes_downward, lanes_of};
 use understudy_ir::instrument::{AccessGroup, Action, InstrumentationPoint};
 use understudy_ir::{LANES, Order, Space};
-use understudy_sanitizer::shadow::{Strength, WORD};
 
 use super::bytes::{Bytes, Piece, piece};
 use super::global::words;
 use super::{Accesses, Watch};
-use crate::kernel::row::{lanes_downward, lanes_of};
+use crate::shadow::Strength;
 
 const SLOT_BITS: u32 = 12;
 const MOST_FOOTPRINTS: usize = 2048;
@@ -141,7 +141,7 @@ impl Watch<'_> {
             }
         }
         pieces.iter().for_each(|&own| journal.touched.put(own, true));
-        journal.entries.push(Entry { footprint: place, warp: self.machine.context.warp, time: known.clocks.now });
+        journal.entries.push(Entry { footprint: place, warp: self.warp.context().warp, time: known.clocks.now });
         Some(())
     }
 
@@ -193,9 +193,7 @@ impl Watch<'_> {
                             self.read_cell(&mut cells[word], own, moment);
                             continue;
                         }
-                        let address = self.machine.context.shared + word as u64 * WORD;
-                        // SAFETY: the word is in the block's shared memory, in which nothing else runs now.
-                        let value = unsafe { (address as *const u32).read() };
+                        let value = self.warp.shared_words()[word];
                         self.write_cell(&mut cells[word], own, value, moment);
                     }
                 }

@@ -7,16 +7,16 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use understudy_backend::lanes::{lanes_downward, lanes_of};
 use understudy_ir::instrument::{Action, ElementAccess};
 use understudy_ir::{LANES, Order, Space};
-use understudy_sanitizer::region::{Region, RegionKind};
-use understudy_sanitizer::shadow::{PAGE, Strength, WORD};
-use understudy_sanitizer::{Check, Rule, Touch, count};
 
 use super::clocks::strength;
 use super::unset::may_be_padding;
 use super::{Accesses, Watch, verb};
-use crate::kernel::row::{lanes_downward, lanes_of};
+use crate::region::{Region, RegionKind};
+use crate::shadow::{PAGE, Strength, WORD};
+use crate::{Check, Rule, Touch, count};
 
 /// Lanes whose roots are no further apart than the widest access are taken for one run.
 const WIDEST: u32 = 16;
@@ -50,7 +50,7 @@ impl Watch<'_> {
             elements.clone().for_each(|index| self.word_by_word_in(region, accesses, lanes, index));
         } else if group.order == Order::Weak {
             // Volatile reads poll what may not have been written yet, and by plain writes too.
-            let starts = starts_of_runs(accesses.call.row(0), region, lanes);
+            let starts = starts_of_runs(accesses.call.arg_vector(0), region, lanes);
             for index in elements.clone() {
                 let unsettled = self.unsettled(accesses, region, [lanes, starts], &group.elements[index]);
                 if unsettled != 0 {
@@ -76,7 +76,8 @@ impl Watch<'_> {
         [lanes, starts]: [u32; 2],
         member: &ElementAccess,
     ) -> u32 {
-        let (roots, shift) = (accesses.call.row::<u64>(0), (member.offset as u64).wrapping_sub(region.range.start));
+        let (roots, shift) =
+            (accesses.call.arg_vector::<u64>(0), (member.offset as u64).wrapping_sub(region.range.start));
         lanes_of(starts).fold(0, |unsettled, first| {
             let last = first + ((lanes & !starts) >> first >> 1).trailing_ones() as usize;
             let [start, end] = [first, last].map(|lane| roots[lane % LANES].wrapping_add(shift));
@@ -104,7 +105,7 @@ impl Watch<'_> {
         let (group, moment, launch) = (accesses.group, self.moment(Space::Global), self.operation.number);
         let (member, finds_races) = (&group.elements[index], moment.serial != 0);
         let (starts_unset, number) = (region.is_traced(), group.first_element + index as u32);
-        let is_traced = starts_unset && accesses.call.results() != 0;
+        let is_traced = starts_unset && accesses.call.result_count() != 0;
         if !(finds_races || is_traced) {
             return;
         }
@@ -191,7 +192,7 @@ impl Watch<'_> {
                 && !self.known.clocks.has_looked_out
         };
         for touch in entry.copies.1.iter().filter(may_clash) {
-            let address = |lane: usize| accesses.call.row::<u64>(0)[lane].wrapping_add_signed(member.offset);
+            let address = |lane: usize| accesses.call.arg_vector::<u64>(0)[lane].wrapping_add_signed(member.offset);
             if let Some(lane) = lanes_of(lanes).find(|&lane| touch.footprint.holds(address(lane))) {
                 self.report(Rule::StreamRace, [member.line, 0], || {
                     let bytes = count(member.bytes.into(), "byte");
@@ -232,7 +233,8 @@ impl Accesses<'_, '_> {
     /// Where in a region each lane's member is.
     #[inline(always)]
     fn offsets(&self, region: &Region, member: &ElementAccess) -> [u64; LANES] {
-        let (mut offsets, shift) = (*self.call.row::<u64>(0), (member.offset as u64).wrapping_sub(region.range.start));
+        let (mut offsets, shift) =
+            (*self.call.arg_vector::<u64>(0), (member.offset as u64).wrapping_sub(region.range.start));
         offsets.iter_mut().for_each(|offset| *offset = offset.wrapping_add(shift));
         offsets
     }
@@ -240,14 +242,14 @@ impl Accesses<'_, '_> {
     /// What each lane writes for a member, and that value's taint.
     #[inline(always)]
     pub fn written(&self, index: usize) -> ([u64; LANES], [u32; LANES]) {
-        (self.call.widened_row(1 + index), *self.call.row(1 + self.group.elements.len() + index))
+        (self.call.widened_arg_vector(1 + index), *self.call.arg_vector(1 + self.group.elements.len() + index))
     }
 
     /// Whether one of these lanes writes a tainted value.
     #[inline(always)]
     pub fn has_taint(&self, lanes: u32) -> bool {
         let elements = self.group.elements.len();
-        (0..elements).map(|index| self.call.row::<u32>(1 + elements + index)).any(|taints| {
+        (0..elements).map(|index| self.call.arg_vector::<u32>(1 + elements + index)).any(|taints| {
             taints.iter().fold(0, |any, taint| any | taint) != 0 && lanes_of(lanes).any(|lane| taints[lane] != 0)
         })
     }

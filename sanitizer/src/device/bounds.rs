@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use understudy_backend::FaultKind;
+use understudy_backend::hooks::Abort;
+use understudy_backend::lanes::lanes_of;
 use understudy_ir::instrument::{AccessGroup, BoundsCache, ElementAccess};
 use understudy_ir::{LANES, Space, abi};
 use understudy_options::message::{Escaped, demangle};
-use understudy_sanitizer::region::{Region, RegionKind};
-use understudy_sanitizer::{Check, Finding, Rule, Touch, count};
 
+use super::Outcome;
 use super::{Accesses, Watch, verb};
-use crate::kernel::machine::Outcome;
-use crate::kernel::row::lanes_of;
+use crate::region::{Region, RegionKind};
+use crate::{Check, Finding, Rule, Touch, count};
 
 /// How many regions a block remembers.
 const CACHED: usize = 16;
@@ -72,7 +73,7 @@ impl Watch<'_> {
             rest = self.in_windows(accesses, rest);
         }
         while rest != 0 {
-            let (roots, lane) = (accesses.call.row::<u64>(0), rest.trailing_zeros() as usize % LANES);
+            let (roots, lane) = (accesses.call.arg_vector::<u64>(0), rest.trailing_zeros() as usize % LANES);
             let place = self.usable_region(roots[lane].wrapping_add_signed(group.span[0]));
             let mut inside = 0;
             if let (Some(place), Some(alignment)) = (place, group.root_alignment) {
@@ -102,14 +103,13 @@ impl Watch<'_> {
 
     /// Checks the lanes whose generic addresses are in the block's own memory, and gives the others.
     fn in_windows(&mut self, accesses: &mut Accesses, mask: u32) -> u32 {
-        let (machine, group, context) = (self.machine, accesses.group, &self.machine.context);
+        let (warp, group, context) = (self.warp, accesses.group, self.warp.context());
         let slack = u64::from(abi::WINDOW_SLACK);
         let (mut shared, mut local, mut rest, mut offsets) = (0, 0, 0, [0; LANES]);
         let named = group.variable.as_ref().map(|(variable, _)| variable.space);
         for lane in lanes_of(mask) {
-            let root = accesses.call.row::<u64>(0)[lane];
-            let (first, own) =
-                (root.wrapping_add_signed(group.span[0]), machine.local_base(context.first_lane as usize + lane));
+            let root = accesses.call.arg_vector::<u64>(0)[lane];
+            let (first, own) = (root.wrapping_add_signed(group.span[0]), warp.local_base(lane));
             let is_in = |start: u64, bytes: u64| first.wrapping_sub(start) < bytes;
             let is_near = |start: u64| root.wrapping_sub(start).wrapping_add(1 << 31) < 1 << 32;
             let (lanes, base) = match named {
@@ -117,7 +117,7 @@ impl Watch<'_> {
                 Some(Space::Local) if is_near(own) => (&mut local, own),
                 _ if is_in(context.shared, u64::from(context.shared_bytes) + slack) => (&mut shared, context.shared),
                 _ if is_in(context.local, context.shared - context.local) => (&mut local, own),
-                _ if is_in(context.parameters, self.watched.parameter_bytes) => continue,
+                _ if is_in(context.parameters, self.watched.shape.parameter_bytes) => continue,
                 _ => (&mut rest, 0),
             };
             *lanes |= 1 << lane;
@@ -132,11 +132,10 @@ impl Watch<'_> {
 
     #[cold]
     fn member_by_member(&mut self, accesses: &mut Accesses, lane: usize) -> Outcome {
-        let (group, root) = (accesses.group, accesses.call.row::<u64>(0)[lane]);
+        let (group, root) = (accesses.group, accesses.call.arg_vector::<u64>(0)[lane]);
         for (index, member) in group.elements.iter().enumerate() {
             let address = root.wrapping_add_signed(member.offset);
-            if address.wrapping_sub(self.machine.services.workspace_address()) < 8
-                || !self.is_aligned(group, member, lane, root, None)
+            if address.wrapping_sub(self.warp.grid_workspace()) < 8 || !self.is_aligned(group, member, lane, root, None)
             {
                 continue;
             }
@@ -174,11 +173,8 @@ impl Watch<'_> {
         if regions.is_backed(address) {
             return Ok(());
         }
-        Err(self.machine.fault(
-            FaultKind::IllegalAddress,
-            Some(lane),
-            format_args!("used an illegal address ({address:#x})"),
-        ))
+        let cause = format!("used an illegal address ({address:#x})");
+        Err(Box::new(Abort { kind: FaultKind::IllegalAddress, lane: Some(lane), cause }))
     }
 
     fn finding(&self, rule: Rule, group: &AccessGroup, member: &ElementAccess, lane: usize, space: &str) -> Finding {
@@ -217,7 +213,7 @@ impl Watch<'_> {
     /// The start and the size of what a group may touch in shared or local memory, if that is limited.
     #[inline(always)]
     fn window(&self, group: &AccessGroup, space: Space) -> Option<[u32; 2]> {
-        let dynamic = self.machine.context.dynamic_shared_bytes;
+        let dynamic = self.warp.context().dynamic_shared_bytes;
         match group.variable.as_ref().filter(|it| it.0.space == space) {
             Some((variable, start)) => Some([*start, variable.bytes.unwrap_or(dynamic)]),
             None if space == Space::Shared => Some([0, self.watched.static_shared_bytes + dynamic]),

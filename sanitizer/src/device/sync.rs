@@ -5,15 +5,16 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHasher;
 use understudy_backend::FaultKind;
+use understudy_backend::hooks::Abort;
+use understudy_backend::lanes::Operands;
+use understudy_backend::lanes::lanes_of;
 use understudy_ir::LANES;
 use understudy_ir::instrument::{BarrierFacts, InstrumentationPoint};
-use understudy_sanitizer::stall::Stuck;
-use understudy_sanitizer::{Check, Rule};
 
+use super::Outcome;
 use super::Watch;
-use crate::kernel::call::Call;
-use crate::kernel::machine::Outcome;
-use crate::kernel::row::lanes_of;
+use crate::stall::Stuck;
+use crate::{Check, Rule};
 
 /// How often a polling block's memory is compared with what it was.
 const BETWEEN_DIGESTS: Duration = Duration::from_millis(50);
@@ -47,8 +48,8 @@ impl Waits {
 }
 
 impl<'a> Watch<'a> {
-    fn visit(&self, call: &Call, probe: u32) -> Visit {
-        Visit { probe, thread: self.thread(call.mask().trailing_zeros() as usize), line: self.machine.line }
+    fn visit(&self, call: &Operands, probe: u32) -> Visit {
+        Visit { probe, thread: self.thread(call.mask().trailing_zeros() as usize), line: self.warp.line() }
     }
 
     fn facts(&self, visit: Visit) -> &'a BarrierFacts {
@@ -59,8 +60,8 @@ impl<'a> Watch<'a> {
     }
 
     /// Follows a warp operation.
-    pub(super) fn met(&mut self, call: &Call) {
-        let (masks, line) = (call.row::<u32>(0), self.machine.line);
+    pub(super) fn met(&mut self, call: &Operands) {
+        let (masks, line) = (call.arg_vector::<u32>(0), self.warp.line());
         let named = call.lanes().fold(0, |named, lane| named | masks[lane]);
         self.meet(named | call.mask());
         if let Some(lane) = call.lanes().find(|&lane| masks[lane] >> lane & 1 == 0) {
@@ -82,8 +83,8 @@ impl<'a> Watch<'a> {
     }
 
     /// Precedes a barrier.
-    pub(super) fn approach(&mut self, call: &Call, probe: u32, facts: &BarrierFacts) {
-        let (own, warp) = (self.visit(call, probe), self.machine.context.warp);
+    pub(super) fn approach(&mut self, call: &Operands, probe: u32, facts: &BarrierFacts) {
+        let (own, warp) = (self.visit(call, probe), self.warp.context().warp);
         if !facts.waits {
             return self.gather(1 << warp, false);
         }
@@ -93,7 +94,7 @@ impl<'a> Watch<'a> {
         }
     }
 
-    pub(super) fn epilogue(&mut self, call: &Call, probe: u32) {
+    pub(super) fn epilogue(&mut self, call: &Operands, probe: u32) {
         if self.known.waits.epilogues.iter().all(|visit| visit.probe != probe) {
             let visit = self.visit(call, probe);
             self.known.waits.epilogues.push(visit);
@@ -182,7 +183,8 @@ impl<'a> Watch<'a> {
             let (thread, line) = waits.last_poll.unzip();
             let summary = "a thread waits for a value in memory that nothing is left to write";
             self.sanitizer.report(self.actor(thread, line.unwrap_or(0)).finding(Rule::Deadlock, summary));
-            return Err(self.machine.fault(FaultKind::LaunchFailed, None, "is deadlocked, and has been stopped"));
+            let cause = "is deadlocked, and has been stopped".to_owned();
+            return Err(Box::new(Abort { kind: FaultKind::LaunchFailed, lane: None, cause }));
         }
         Ok(())
     }
