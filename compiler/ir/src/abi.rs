@@ -2,7 +2,6 @@
 //!
 //! A *row* holds one value for each lane of a warp, packed by its type; a row of predicates is one `u32` of bits.
 
-use crate::simt::vectorised::SuspendPoint;
 use crate::{Barrier, Function, Inst, LANES, Op, Trap, Type};
 
 /// The entry of the fast form in step: `fn(&mut Context, count: u32)` runs `count` blocks along x from `block_index`.
@@ -105,6 +104,16 @@ impl SuspendRecord {
             _ => std::mem::offset_of!(SuspendRecord, words) + index * size_of::<[u32; LANES]>(),
         }
     }
+}
+
+/// Why lanes suspend at the end of a region, and so what must happen before they run the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SuspendPoint {
+    Barrier(Barrier),
+    /// The back edge of a polling loop: other threads get a chance to run.
+    Poll,
+    /// The warp collective at this call site. The runtime executes it once the lanes of its member mask have arrived.
+    Collective(u32),
 }
 
 /// A program counter under [`COROUTINE_ENTRY`]: a region, and what lanes must wait for before they run it.

@@ -13,13 +13,13 @@ mod memory;
 mod reports;
 mod turns;
 mod warps;
+mod wave;
 
 pub use extras::Extra;
 pub use gpu::Gpu;
+pub use wave::Wave;
 
 use std::hash::BuildHasher;
-
-use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Cfg, polling_blocks};
 use crate::passes::{PipelineOptions, prepare, simplify, variables};
@@ -33,23 +33,6 @@ const MAX_LOCAL_BYTES: u32 = 120 << 10;
 pub const BARRIER_STATE_BYTES: u32 = 128;
 /// [`Intrinsic::GlobalTimer`] is left as a count of the GPU's ticks, and this many bits of [`Extra::TickLength`] are a fraction.
 pub const TICK_FRACTION_BITS: u32 = 8;
-
-/// An operation among the lanes of a wave that are running. It waits for nobody.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Wave {
-    /// `-> b32`: the lane's number in its wave.
-    Lane,
-    /// `(b1) -> b64`: the lanes whose predicate is true.
-    Ballot,
-    /// `(b1) -> b1`: whether it is true in all of them.
-    All,
-    /// `(lane: b32, value: b32) -> b32`: the value in that lane, or 0 if it is not running.
-    Permute,
-    /// Orders their accesses to memory.
-    Sync,
-    /// Marks a place that all paths lead through, where lockstep has every lane that has not exited running.
-    Gather,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {

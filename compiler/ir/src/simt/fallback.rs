@@ -64,6 +64,12 @@ impl FallbackPlan {
     }
 }
 
+impl std::fmt::Display for FallbackPlan {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        writeln!(out, "SIMT fallback: {} bytes of spill slots for each warp\n\n{}", self.frame_bytes, self.function)
+    }
+}
+
 fn isolate_waits(function: &mut Function) {
     for (block, _) in function.split_after(waits) {
         let data = &function[block];

@@ -8,6 +8,7 @@ mod classes;
 mod infer;
 mod offsets;
 mod parting;
+mod print;
 mod regions;
 mod schedule;
 mod solo;
@@ -15,10 +16,10 @@ mod specialise;
 mod waits;
 mod width;
 
+pub use crate::abi::SuspendPoint;
 pub use classes::{Affine, Class, LANE_BITS};
 pub use infer::classes_within_block;
 pub use schedule::{Schedule, Step};
-pub use waits::SuspendPoint;
 pub use width::LARGE_KERNEL;
 
 use crate::analysis::Cfg;

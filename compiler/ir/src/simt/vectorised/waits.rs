@@ -4,24 +4,13 @@
 //! waited no longer meet the others where their paths join. Code that runs after such a wait does not try again, so it
 //! is cut at each of them, and little is copied.
 
+use crate::abi::SuspendPoint;
 use crate::analysis::{Cfg, polling_blocks};
-use crate::{
-    Barrier, BasicBlock, Builder, Compare, Function, Instruction, Op, Terminator, Type, Value, Values, Variable,
-};
+use crate::{BasicBlock, Builder, Compare, Function, Instruction, Op, Terminator, Type, Value, Values, Variable};
 use rustc_hash::FxHashSet;
 
 /// How often a loop polls before it lets other threads run.
 const POLLS: u64 = 8;
-
-/// What threads wait for before they enter a region.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SuspendPoint {
-    Barrier(Barrier),
-    /// For other threads to have had a turn.
-    Poll,
-    /// For their partners in the warp operation with this site, which the runtime then executes.
-    Collective(u32),
-}
 
 pub struct Cut {
     /// It jumps to `after`.
