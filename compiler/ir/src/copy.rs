@@ -1,6 +1,6 @@
 //! Copies blocks from one function into another.
 
-use crate::{BasicBlock, Function, Op, Value, Values, Variable};
+use crate::{BasicBlock, Edge, Function, Op, Terminator, Value, Values, Variable};
 use rustc_hash::FxHashMap;
 
 /// Remembers the copy of each block, value and variable.
@@ -46,6 +46,15 @@ impl<'a> Copier<'a> {
             to[copy].terminator = terminator;
         }
         self.blocks[&order[0]]
+    }
+
+    /// Makes each return among the copied blocks a jump to `continuation`, with the results as its arguments.
+    pub fn redirect_returns(&self, to: &mut Function, continuation: BasicBlock) {
+        for &block in self.blocks.values() {
+            if let Terminator::Return(args) = to[block].terminator.clone() {
+                to[block].terminator = Terminator::Jump(Edge { block: continuation, args });
+            }
+        }
     }
 
     pub fn variable(&mut self, variable: Variable, to: &mut Function) -> Variable {

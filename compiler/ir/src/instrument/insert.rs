@@ -1,170 +1,179 @@
-//! The pass that puts probes round a kernel's accesses, fences and warp operations.
+//! The pass that puts instrumentation points round a kernel's accesses, fences and warp collectives.
 //!
 //! It runs after everything that decides how floating-point operations round, so a checked kernel computes the same.
-
-use std::mem::offset_of;
 
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
-use super::accesses::{Gathered, gather};
+use super::accesses::{GroupOperands, find_groups};
 use super::definedness::{Taints, is_traced};
+use super::metadata::{AccessGroup, AddressWindow, ElementAccess, InstrumentationPoint, Metadata, Use};
 use super::provenance::Provenance;
-use super::{
-    AccessGroup, Action, AddressWindow, BoundsCache, ElementAccess, InstrumentationPoint, Metadata, Use, barriers,
-};
+use super::{barriers, bounds};
 use crate::analysis::Cfg;
-use crate::matrix::MatrixLoad;
-use crate::*;
+use crate::effects::{AccessExtent, Action, Convergence, MATRIX_ROW_BYTES, MemoryAccess, MemoryEffect};
+use crate::{
+    Atomic, BasicBlock, Builder, Compare, Function, Inst, Instruction, Intrinsic, Kernel, Op, Space, Special,
+    Terminator, Type, Value, WarpOp,
+};
 
-/// The bytes that each lane's address stands for in a [`MatrixLoad`].
-const TILE_LINE: u32 = 16;
+/// How many lanes give the rows of one of `ldmatrix`'s results.
+const ROWS_PER_RESULT: usize = 8;
+/// So one argument, in 32 lanes, serves this many results.
+const RESULTS_PER_ADDRESS: usize = 4;
 
 pub fn run(kernel: &mut Kernel) {
-    let Some(mut notes) = kernel.metadata.take() else { return };
-    if notes.instrumentation.bounds || notes.instrumentation.events {
-        insert(kernel.entry_mut(), &mut notes);
+    let Some(mut metadata) = kernel.metadata.take() else { return };
+    if metadata.instrumentation.bounds || metadata.instrumentation.events {
+        instrument_function(kernel.entry_mut(), &mut metadata);
     }
-    kernel.requirements.scheduler = notes.instrumentation.events;
-    kernel.metadata = Some(notes);
+    kernel.requirements.scheduler = metadata.instrumentation.events;
+    kernel.metadata = Some(metadata);
 }
 
-fn insert(function: &mut Function, notes: &mut Metadata) {
+fn instrument_function(function: &mut Function, metadata: &mut Metadata) {
     let uses = function.use_counts();
-    let mut groups = gather(function, &Provenance::of(function, notes), &uses);
-    let mut epilogues = barriers::survey(function, notes);
-    let (cfg, taints) = (Cfg::new(function), Taints::new(function, notes.instrumentation.definedness));
-    let guards_write = guards_of_writes(function, &cfg);
-    let mut prober = Prober { notes, taints, uses };
+    let mut groups = find_groups(function, &Provenance::new(function, metadata), &uses);
+    let mut epilogues = barriers::analyse(function, metadata);
+    let cfg = Cfg::new(function);
+    let taints = Taints::new(function, metadata.instrumentation.definedness);
+    let guards_write = branches_that_guard_writes(function, &cfg);
+    let mut instrumenter = Instrumenter { metadata, taints, uses };
     for &block in &cfg.order {
-        let (insts, terminator) = (std::mem::take(&mut function[block].insts), function[block].terminator.clone());
+        let insts = std::mem::take(&mut function[block].insts);
+        let terminator = function[block].terminator.clone();
         let mut builder = Builder::new(function, block);
-        if let Some((line, barriers)) = epilogues[block].take() {
-            builder.line = line;
-            prober.emit(&mut builder, InstrumentationPoint::Epilogue(barriers), &[]);
+        if let Some(epilogue) = epilogues[block].take() {
+            builder.line = epilogue.line;
+            instrumenter.emit(&mut builder, InstrumentationPoint::Epilogue(epilogue.barriers), &[]);
         }
         for inst in insts {
-            prober.instruction(&mut builder, inst, groups.remove(&inst));
+            instrumenter.instrument(&mut builder, inst, groups.remove(&inst));
         }
         if let Terminator::Branch(condition, _) = terminator {
-            prober.uses(&mut builder, condition, Use::Branch { guards_write: guards_write[block] });
+            instrumenter.check_use(&mut builder, condition, Use::Branch { guards_write: guards_write[block] });
         }
         builder.terminate(terminator);
-        prober.taints.pass_on(&mut builder);
+        instrumenter.taints.pass_along_edges(&mut builder);
     }
-    let is_marker = |op: Op| matches!(notes.probe(op), Some(InstrumentationPoint::Variable(_)));
-    function.rewrite(|_, inst| is_marker(inst.op).then(|| smallvec![inst.args[0]]));
+    let is_variable_marker = |op: Op| matches!(metadata.point_of(op), Some(InstrumentationPoint::Variable(_)));
+    function.rewrite(|_, inst| is_variable_marker(inst.op).then(|| smallvec![inst.args[0]]));
 }
 
 /// The blocks that lead straight to a write of global memory, by the only way to it.
-fn guards_of_writes(function: &Function, cfg: &Cfg) -> SecondaryMap<BasicBlock, bool> {
-    let writes = |op: Op| matches!(op, Op::Store(access) | Op::Atomic(_, access) if access.space == Space::Global);
+fn branches_that_guard_writes(function: &Function, cfg: &Cfg) -> SecondaryMap<BasicBlock, bool> {
+    let writes_global = |inst: &Instruction| {
+        inst.op.effects().access().is_some_and(|access| access.writes() && access.space == Space::Global)
+    };
     let mut guards = SecondaryMap::new();
     for &block in &cfg.order {
         if let [only] = cfg.predecessors[block][..] {
-            guards[only] |= function.instructions(block).any(|inst| writes(inst.op));
+            guards[only] |= function.instructions(block).any(writes_global);
         }
     }
     guards
 }
 
-struct Prober<'a> {
-    notes: &'a mut Metadata,
+struct Instrumenter<'a> {
+    metadata: &'a mut Metadata,
     taints: Taints,
     uses: SecondaryMap<Value, u32>,
 }
 
-impl Prober<'_> {
-    fn emit(&mut self, builder: &mut Builder, probe: InstrumentationPoint, args: &[Value]) {
-        self.notes.emit(builder, probe, args, &[]);
+impl Instrumenter<'_> {
+    fn emit(&mut self, builder: &mut Builder, point: InstrumentationPoint, args: &[Value]) {
+        self.metadata.emit(builder, point, args, &[]);
     }
 
-    fn uses(&mut self, builder: &mut Builder, value: Value, how: Use) {
+    /// Tells the sanitizer of a use that matters, if the value may be uninitialised.
+    fn check_use(&mut self, builder: &mut Builder, value: Value, how: Use) {
         if let Some(taint) = self.taints.get(value) {
             self.emit(builder, InstrumentationPoint::Use(how), &[taint]);
         }
     }
 
-    fn instruction(&mut self, builder: &mut Builder, id: Inst, group: Option<Gathered>) {
+    /// Appends an instruction with its instrumentation. `group` is the one that starts with it.
+    fn instrument(&mut self, builder: &mut Builder, id: Inst, group: Option<GroupOperands>) {
         let inst = builder.function[id].clone();
+        let access = inst.op.effects().access();
         builder.line = inst.line;
-        if let Some(group) = group {
-            self.uses(builder, group.root, Use::Address(group.group.space));
-            self.access(builder, group);
+        if let Some(operands) = group {
+            self.check_use(builder, operands.root, Use::Address(operands.group.space));
+            self.check_group(builder, operands);
         }
-        if let Some(window) = self.notes.instrumentation.translation {
-            for index in 0..device_addresses(&inst) {
-                builder.function[id].args[index] = translate(builder, window, inst.args[index]);
+        if let Some(window) = self.metadata.instrumentation.translation
+            && access.is_some_and(|access| matches!(access.space, Space::Generic | Space::Global))
+        {
+            for (index, &address) in inst.accessed_addresses().iter().enumerate() {
+                builder.function[id].args[index] = translate(builder, window, address);
             }
         }
         builder.function[builder.block].insts.push(id);
         if inst.op.is_pure() {
-            self.taints.follow(builder, &inst);
-        } else if self.notes.instrumentation.events {
-            self.after(builder, &inst);
+            self.taints.propagate(builder, &inst);
+        } else if self.metadata.instrumentation.events {
+            self.report_synchronisation(builder, &inst);
         }
-        if let Op::Intrinsic(Intrinsic::LoadMatrix(load)) = inst.op {
-            self.tiles(builder, &inst, load);
+        if let Some(access @ MemoryAccess { extent: AccessExtent::MatrixRows { alignment }, .. }) = access {
+            self.check_matrix_rows(builder, &inst, access, alignment);
         }
     }
 
-    fn after(&mut self, builder: &mut Builder, inst: &Instruction) {
-        let is_used = inst.results.iter().any(|&result| self.uses[result] > 0);
-        let (probe, args): (InstrumentationPoint, Values) = match inst.op {
-            Op::Fence(scope) => (InstrumentationPoint::Fence(scope), smallvec![]),
-            Op::Intrinsic(Intrinsic::GlobalTimer) => (InstrumentationPoint::Clock, smallvec![]),
-            Op::Warp(_) => (InstrumentationPoint::Converged, smallvec![inst.args[0]]),
-            op if op.is_collective() => {
-                (InstrumentationPoint::Converged, smallvec![builder.constant(Type::B32, u64::MAX)])
+    /// Tells the sanitizer, after the instruction, of what may have ordered threads.
+    fn report_synchronisation(&mut self, builder: &mut Builder, inst: &Instruction) {
+        let effects = inst.op.effects();
+        match (effects.convergence, effects.memory) {
+            (Convergence::MemberMask, _) => self.emit(builder, InstrumentationPoint::Converged, &[inst.args[0]]),
+            (Convergence::Warp, _) => {
+                let all_lanes = builder.constant(Type::B32, u64::MAX);
+                self.emit(builder, InstrumentationPoint::Converged, &[all_lanes]);
             }
-            Op::Load(Access { space, order }) if order != Order::Weak => {
-                (InstrumentationPoint::Observed { is_used, space }, smallvec![builder.constant(Type::B32, 0)])
+            (_, MemoryEffect::Fence(scope)) => self.emit(builder, InstrumentationPoint::Fence(scope), &[]),
+            (_, MemoryEffect::Access(access)) if effects.observes_other_threads() => {
+                let is_used = inst.results.iter().any(|&result| self.uses[result] > 0);
+                let has_changed = may_have_changed_memory(builder, access.action, inst);
+                self.emit(builder, InstrumentationPoint::Observed { is_used, space: access.space }, &[has_changed]);
             }
-            Op::Atomic(op, Access { space, .. }) => {
-                (InstrumentationPoint::Observed { is_used, space }, smallvec![changes(builder, op, inst)])
+            _ if inst.op == Op::Intrinsic(Intrinsic::GlobalTimer) => {
+                self.emit(builder, InstrumentationPoint::Clock, &[])
             }
-            Op::Intrinsic(Intrinsic::AtomicSwap128) => (
-                InstrumentationPoint::Observed { is_used, space: Space::Generic },
-                smallvec![builder.constant(Type::B32, 1)],
-            ),
-            _ => return,
-        };
-        self.emit(builder, probe, &args);
+            _ => {}
+        }
     }
 
-    /// The warp reads together, so this follows the meeting, and another meeting follows it.
-    fn tiles(&mut self, builder: &mut Builder, inst: &Instruction, load: MatrixLoad) {
-        for (first, &root) in (0..).step_by(4).zip(&inst.args) {
-            let mut group = AccessGroup::new(Action::Read, Access::weak(load.space), None);
+    /// The warp reads these rows together. So the check follows the collective, and the warp converges again after it.
+    fn check_matrix_rows(&mut self, builder: &mut Builder, inst: &Instruction, access: MemoryAccess, alignment: u8) {
+        for (index, &root) in inst.accessed_addresses().iter().enumerate() {
+            let mut group = AccessGroup::new(access, None);
             group.add(ElementAccess {
                 offset: 0,
-                bytes: TILE_LINE,
-                whole: (0, load.alignment.into()),
+                bytes: MATRIX_ROW_BYTES,
+                whole: (0, alignment.into()),
                 line: inst.line,
             });
+            let rows_left = ROWS_PER_RESULT * (inst.results.len() - index * RESULTS_PER_ADDRESS);
             let lane = builder.special(Special::Lane);
-            let gives_line = builder.compare_imm(Compare::LtU, lane, 8 * (inst.results.len() - first) as u64);
-            builder.when(gives_line, |builder| self.access(builder, Gathered { group, root, values: Vec::new() }));
+            let gives_row = builder.compare_imm(Compare::LtU, lane, rows_left as u64);
+            builder.when(gives_row, |builder| {
+                self.check_group(builder, GroupOperands { group, root, values: Vec::new() })
+            });
         }
-        if self.notes.instrumentation.events {
-            let all = builder.constant(Type::B32, u64::MAX);
-            builder.emit(Op::Warp(WarpOp::Sync), &[all], &[]);
-            self.emit(builder, InstrumentationPoint::Converged, &[all]);
+        if self.metadata.instrumentation.events {
+            let all_lanes = builder.constant(Type::B32, u64::MAX);
+            builder.emit(Op::Warp(WarpOp::Sync), &[all_lanes], &[]);
+            self.emit(builder, InstrumentationPoint::Converged, &[all_lanes]);
         }
     }
 
-    fn access(&mut self, builder: &mut Builder, Gathered { mut group, root, values }: Gathered) {
-        let wanted = self.notes.instrumentation;
-        group.first_element = self.notes.element_lines.len() as u32;
-        self.notes.element_lines.extend(group.elements.iter().map(|member| member.line));
-        if group.space == Space::Local || !wanted.events {
-            // Only the bounds are of interest, and those are cheap to test here.
-            let strays = match group.space {
-                Space::Local | Space::Shared => may_stray(builder, &group, root),
-                _ => Some(lacks_clearance(builder, &group, root, self.notes.points.len())),
-            };
-            if let Some(strays) = strays {
-                builder.when(strays, |builder| self.emit(builder, InstrumentationPoint::Access(group), &[root]));
+    fn check_group(&mut self, builder: &mut Builder, operands: GroupOperands) {
+        let GroupOperands { mut group, root, values } = operands;
+        let instrumentation = self.metadata.instrumentation;
+        group.first_element = self.metadata.element_lines.len() as u32;
+        self.metadata.element_lines.extend(group.elements.iter().map(|element| element.line));
+        if group.space == Space::Local || !instrumentation.events {
+            // Only the bounds are of interest, and those are cheap to test inline.
+            if let Some(needs_call) = bounds::needs_call(builder, &group, root, self.metadata.points.len()) {
+                builder.when(needs_call, |builder| self.emit(builder, InstrumentationPoint::Access(group), &[root]));
             }
             return;
         }
@@ -172,58 +181,14 @@ impl Prober<'_> {
         if group.action != Action::Read {
             group.is_computed = values.iter().any(|&value| self.taints.is_computed(value));
             args.extend(&values);
-            args.extend(values.iter().map(|&value| self.taints.or_none(builder, value)));
+            args.extend(values.iter().map(|&value| self.taints.get_or_clean(builder, value)));
         }
-        if wanted.definedness && group.action == Action::Read && is_traced(group.space) && !values.is_empty() {
-            let results = self.notes.emit(builder, InstrumentationPoint::Access(group), &args, &[Type::B32; 2]);
-            self.taints.read(builder, &values, [results[0], results[1]]);
+        if instrumentation.definedness && group.action == Action::Read && is_traced(group.space) && !values.is_empty() {
+            let results = self.metadata.emit(builder, InstrumentationPoint::Access(group), &args, &[Type::B32; 2]);
+            self.taints.taint_read(builder, &values, results[0], results[1]);
         } else {
             self.emit(builder, InstrumentationPoint::Access(group), &args);
         }
-    }
-}
-
-/// Whether a shared or local group may leave its variable. Without one, shared memory is the runtime's to judge, and
-/// the engines guard a thread's local memory themselves.
-fn may_stray(builder: &mut Builder, group: &AccessGroup, root: Value) -> Option<Value> {
-    let Some((variable, start)) = &group.variable else {
-        return (group.space == Space::Shared).then(|| builder.constant(Type::B1, 1));
-    };
-    let needs = || group.elements.iter().map(|member| group.needs(member));
-    let (least, most) = (needs().map(|it| it[0]).min()?, needs().map(|it| it[1]).max()?);
-    let bytes = match variable.bytes {
-        Some(bytes) => builder.constant(Type::B32, bytes.into()),
-        None => builder.special(Special::DynamicSharedBytes),
-    };
-    let room = builder.add_imm(bytes, (1 - (most - least)) as u64);
-    let starts = builder.binary_imm(Binary::MaxS, room, 0);
-    let first = builder.add_imm(root, (least - i64::from(*start)) as u64);
-    Some(builder.compare(Compare::GeU, first, starts))
-}
-
-/// Whether a root is misaligned, or outside the [`BoundsCache`] of the probe with this number.
-fn lacks_clearance(builder: &mut Builder, group: &AccessGroup, root: Value, probe: usize) -> Value {
-    let Some(alignment) = group.root_alignment else { return builder.constant(Type::B1, 1) };
-    let table = builder.special(Special::BoundsCaches);
-    let [least, count] = [offset_of!(BoundsCache, least), offset_of!(BoundsCache, count)].map(|field| {
-        let address = builder.add_imm(table, (probe * size_of::<BoundsCache>() + field) as u64);
-        builder.load(Access::weak(Space::Global), address, Type::B64)
-    });
-    let distance = builder.sub(root, least);
-    let is_outside = builder.compare(Compare::GeU, distance, count);
-    let low = builder.resize(root, Type::B32);
-    let excess = builder.and_imm(low, u64::from(alignment) - 1);
-    let is_misaligned = builder.compare_imm(Compare::Ne, excess, 0);
-    builder.or(is_outside, is_misaligned)
-}
-
-/// How many of the first arguments are addresses that may be disguised.
-fn device_addresses(inst: &Instruction) -> usize {
-    let is_global = |space| matches!(space, Space::Generic | Space::Global);
-    match inst.op {
-        Op::Intrinsic(Intrinsic::AtomicSwap128) => 1,
-        Op::Intrinsic(Intrinsic::LoadMatrix(load)) if is_global(load.space) => inst.args.len(),
-        op => op.access().is_some_and(|access| is_global(access.space)).into(),
     }
 }
 
@@ -235,10 +200,16 @@ fn translate(builder: &mut Builder, window: AddressWindow, address: Value) -> Va
     builder.select(is_in_window, moved, address)
 }
 
-/// Whether an atomic may have changed memory, as a `B32`. One that waits for a lock does not.
-fn changes(builder: &mut Builder, op: Atomic, inst: &Instruction) -> Value {
-    let (old, operand) = (inst.results[0], inst.args[1]);
-    let changes = match op {
+/// Whether an ordered access may have changed memory, as a `B32`. An atomic that waits for a lock has not.
+fn may_have_changed_memory(builder: &mut Builder, action: Action, inst: &Instruction) -> Value {
+    let op = match (action, &inst.results[..]) {
+        (Action::Read, _) => return builder.constant(Type::B32, 0),
+        (Action::Update(op), [_]) => op,
+        _ => return builder.constant(Type::B32, 1),
+    };
+    let old = inst.results[0];
+    let operand = inst.args[1];
+    let has_changed = match op {
         Atomic::CompareSwap => {
             let matches = builder.compare(Compare::Eq, old, operand);
             let differs = builder.compare(Compare::Ne, old, inst.args[2]);
@@ -248,5 +219,5 @@ fn changes(builder: &mut Builder, op: Atomic, inst: &Instruction) -> Value {
         Atomic::Add | Atomic::Or | Atomic::Xor => builder.compare_imm(Compare::Ne, operand, 0),
         _ => builder.constant(Type::B1, 1),
     };
-    builder.resize(changes, Type::B32)
+    builder.resize(has_changed, Type::B32)
 }

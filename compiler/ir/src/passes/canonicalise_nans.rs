@@ -1,14 +1,20 @@
-//! Gives NaNs the hardware's bits, but only where a program can see them.
+//! NaN canonicalisation: gives NaNs the hardware's bits, but only where a program can see them.
 //!
-//! Every `f32` operation on the GPU gives the one NaN `0x7fffffff`, where a CPU passes on its operand's. Mending each
-//! result would make arithmetic three times slower, so a result stays *loose* while only floating-point operations read
-//! it, and is mended where its bits are stored or computed on. A select or a block parameter whose inputs are
-//! all loose is loose itself, which keeps the mending out of loops. One that mixes them with other bits needs mended
-//! inputs if its own bits can be seen.
+//! Every `f32` operation on the GPU gives the one NaN `0x7fffffff`, where a CPU passes on its operand's. Fixing each
+//! result would make arithmetic three times slower. So a result stays *non-canonical* while only floating-point operations
+//! read it, and is canonicalised where its bits are stored or computed on:
+//!
+//! ```text
+//! t = a * b; u = t + c; store u   =>   t = a * b; u = t + c; store (is_nan(u) ? 0x7fffffff : u)
+//! ```
+//!
+//! A select or a block parameter whose inputs are all non-canonical is so itself, which keeps the fix out of loops. One
+//! that mixes them with other bits, which the fix might spoil, needs canonical inputs if its own bits can be seen.
 //!
 //! `f64` operations pass on payloads as x86 does. Only their `neg` and `abs` differ: these quieten a NaN and leave its
-//! sign. On Arm every `f64` result is mended.
+//! sign. Arm needs [a further pass](super::canonicalise_arm_nans).
 
+use super::canonicalise_arm_nans::QUIET_BIT;
 use crate::expand::rounding::is_near_addend;
 use crate::expand::{Compound, Format};
 use crate::{BasicBlock, Builder, Convert, Edge, Float, FloatCompare, Function, Inst, Instruction, Op, Type, Value};
@@ -16,27 +22,27 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What an instruction does with the bits of a NaN among its arguments.
-enum Reading {
+enum PayloadUse {
     /// It gives the same result for every NaN, as far as that is specified.
-    Blind,
+    Ignores,
     /// It passes the argument on as its result.
-    Carries,
-    Sees,
+    Forwards,
+    Observes,
 }
 
-fn reading(op: Op, position: usize) -> Reading {
+fn payload_use(op: Op, position: usize) -> PayloadUse {
     match op {
-        Op::Compound(Compound::Convert { to: Format::F64, .. }) => Reading::Sees,
-        Op::Compound(Compound::Narrow(..)) => Reading::Sees,
-        Op::Float(..) | Op::FloatCompare(_) | Op::Compound(_) => Reading::Blind,
-        Op::Convert(Convert::FloatToSigned | Convert::FloatToUnsigned) => Reading::Blind,
-        Op::Select if position > 0 => Reading::Carries,
-        _ => Reading::Sees,
+        Op::Compound(Compound::Convert { to: Format::F64, .. }) => PayloadUse::Observes,
+        Op::Compound(Compound::Narrow(..)) => PayloadUse::Observes,
+        Op::Float(..) | Op::FloatCompare(_) | Op::Compound(_) => PayloadUse::Ignores,
+        Op::Convert(Convert::FloatToSigned | Convert::FloatToUnsigned) => PayloadUse::Ignores,
+        Op::Select if position > 0 => PayloadUse::Forwards,
+        _ => PayloadUse::Observes,
     }
 }
 
 /// Whether `inst`, with a result of type `ty`, may give a NaN other than the hardware's.
-fn loosens(function: &Function, inst: &Instruction, ty: Type) -> bool {
+fn may_give_other_nan(function: &Function, inst: &Instruction, ty: Type) -> bool {
     match inst.op {
         // Every `expf` reads the bits of this one, which is never NaN.
         _ if is_near_addend(function, inst) => false,
@@ -47,71 +53,77 @@ fn loosens(function: &Function, inst: &Instruction, ty: Type) -> bool {
     }
 }
 
-struct Analysis {
-    loose: FxHashSet<Value>,
-    /// The values whose bits can be seen.
-    visible: FxHashSet<Value>,
+struct NanAnalysis {
+    non_canonical: FxHashSet<Value>,
+    /// The values whose bits a program can observe.
+    observable: FxHashSet<Value>,
 }
 
-impl Analysis {
-    fn new(function: &Function) -> Analysis {
-        let mut loose = FxHashSet::default();
-        let mut seen = Vec::new();
-        // What each select and block parameter may carry.
+impl NanAnalysis {
+    fn new(function: &Function) -> NanAnalysis {
+        let mut non_canonical = FxHashSet::default();
+        let mut observed = Vec::new();
+        // What each select and block parameter may forward.
         let mut inputs: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
         for block in function.order() {
             for inst in function.instructions(block) {
-                loose.extend(inst.results.first().filter(|&&result| loosens(function, inst, function.ty(result))));
+                if let Some(&result) = inst.results.first()
+                    && may_give_other_nan(function, inst, function.ty(result))
+                {
+                    non_canonical.insert(result);
+                }
                 for (position, &arg) in inst.args.iter().enumerate() {
-                    match reading(inst.op, position) {
-                        Reading::Blind => {}
-                        Reading::Carries => inputs.entry(inst.results[0]).or_default().push(arg),
-                        Reading::Sees => seen.push(arg),
+                    match payload_use(inst.op, position) {
+                        PayloadUse::Ignores => {}
+                        PayloadUse::Forwards => inputs.entry(inst.results[0]).or_default().push(arg),
+                        PayloadUse::Observes => observed.push(arg),
                     }
                 }
             }
-            seen.extend(function[block].terminator.operands());
-            for edge in function[block].terminator.edges() {
-                let pairs = function[edge.block].params.iter().zip(&edge.args);
-                pairs.for_each(|(&param, &arg)| inputs.entry(param).or_default().push(arg));
+            observed.extend(function[block].terminator.operands());
+            for (arg, param) in function.edge_bindings(block) {
+                inputs.entry(param).or_default().push(arg);
             }
         }
 
-        let mut carriers: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
-        for (&carrier, inputs) in &inputs {
-            inputs.iter().for_each(|&input| carriers.entry(input).or_default().push(carrier));
+        let mut forwarders: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
+        for (&forwarder, inputs) in &inputs {
+            for &input in inputs {
+                forwarders.entry(input).or_default().push(forwarder);
+            }
         }
-        // Bits that mending could spoil: anything but a loose `f32`, or a constant that it would leave alone.
-        let is_foreign = |value: &Value| match function.as_constant(*value) {
+        // Bits that the fix could spoil: anything but a non-canonical `f32`, or a constant that it would leave alone.
+        let must_stay_as_it_is = |value: &Value| match function.as_constant(*value) {
             _ if function.ty(*value) != Type::B32 => true,
             Some(bits) => f32::from_bits(bits as u32).is_nan() && bits != Format::F32.magnitude(),
-            None => !loose.contains(value) && !inputs.contains_key(value),
+            None => !non_canonical.contains(value) && !inputs.contains_key(value),
         };
-        let mixed = reachable(carriers.keys().copied().filter(is_foreign).collect(), &carriers);
-        let carried = reachable(loose.iter().copied().collect(), &carriers);
-        loose.extend(carried.difference(&mixed));
-        Analysis { loose, visible: reachable(seen, &inputs) }
+        let mixed = reachable(forwarders.keys().copied().filter(must_stay_as_it_is).collect(), &forwarders);
+        let forwarded = reachable(non_canonical.iter().copied().collect(), &forwarders);
+        non_canonical.extend(forwarded.difference(&mixed));
+        NanAnalysis { non_canonical, observable: reachable(observed, &inputs) }
     }
 
-    /// Whether a loose value must be mended on its way into `carrier`.
-    fn needs_exact_inputs(&self, carrier: Value) -> bool {
-        self.visible.contains(&carrier) && !self.loose.contains(&carrier)
+    /// Whether a non-canonical value must be canonicalised on its way into `forwarder`.
+    fn needs_canonical_inputs(&self, forwarder: Value) -> bool {
+        self.observable.contains(&forwarder) && !self.non_canonical.contains(&forwarder)
     }
 }
 
-fn reachable(mut work: Vec<Value>, next: &FxHashMap<Value, Vec<Value>>) -> FxHashSet<Value> {
+fn reachable(mut worklist: Vec<Value>, next: &FxHashMap<Value, Vec<Value>>) -> FxHashSet<Value> {
     let mut reached = FxHashSet::default();
-    while let Some(value) = work.pop() {
+    while let Some(value) = worklist.pop() {
         if reached.insert(value) {
-            work.extend(next.get(&value).into_iter().flatten());
+            worklist.extend(next.get(&value).into_iter().flatten());
         }
     }
     reached
 }
 
-fn mend(builder: &mut Builder, value: Value) -> Value {
+fn canonicalise(builder: &mut Builder, value: Value) -> Value {
+    // The only `f64` results that need it are those of `neg` and `abs`.
     let nan = match builder.function.producer(value).filter(|_| builder.ty(value) == Type::B64) {
-        Some(sign_change) => builder.or_imm(sign_change.args[0], 1 << 51),
+        Some(sign_change) => builder.or_imm(sign_change.args[0], QUIET_BIT),
         None => builder.constant(Type::B32, Format::F32.magnitude()),
     };
     let is_nan = builder.float_compare(FloatCompare::Nan, value, value);
@@ -119,15 +131,17 @@ fn mend(builder: &mut Builder, value: Value) -> Value {
 }
 
 pub fn run(function: &mut Function) {
-    let analysis = Analysis::new(function);
+    let analysis = NanAnalysis::new(function);
     let order = function.order();
     let mut positions: SecondaryMap<BasicBlock, usize> = SecondaryMap::new();
-    order.iter().enumerate().for_each(|(position, &block)| positions[block] = position);
+    for (position, &block) in order.iter().enumerate() {
+        positions[block] = position;
+    }
     for block in order {
         let insts = std::mem::take(&mut function[block].insts);
         let mut builder = Builder::new(function, block);
         for inst in insts {
-            mend_arguments(&mut builder, &analysis, inst);
+            canonicalise_arguments(&mut builder, &analysis, inst);
             builder.function[block].insts.push(inst);
         }
         let mut terminator = std::mem::take(&mut function[block].terminator);
@@ -135,38 +149,45 @@ pub fn run(function: &mut Function) {
         let is_latch = terminator.edges().iter().any(goes_back);
         for edge in terminator.edges_mut() {
             let leaves_loop = is_latch && !goes_back(edge);
-            mend_edge(function, &analysis, block, edge, leaves_loop);
+            canonicalise_edge(function, &analysis, block, edge, leaves_loop);
         }
         function[block].terminator = terminator;
     }
 }
 
-fn mend_arguments(builder: &mut Builder, analysis: &Analysis, inst: Inst) {
+fn canonicalise_arguments(builder: &mut Builder, analysis: &NanAnalysis, inst: Inst) {
     for position in 0..builder.function[inst].args.len() {
         let instruction = &builder.function[inst];
         let arg = instruction.args[position];
-        let needs_exact = match reading(instruction.op, position) {
-            Reading::Blind => false,
-            Reading::Carries => analysis.needs_exact_inputs(instruction.results[0]),
-            Reading::Sees => true,
+        let needs_canonical = match payload_use(instruction.op, position) {
+            PayloadUse::Ignores => false,
+            PayloadUse::Forwards => analysis.needs_canonical_inputs(instruction.results[0]),
+            PayloadUse::Observes => true,
         };
-        if needs_exact && analysis.loose.contains(&arg) {
+        if needs_canonical && analysis.non_canonical.contains(&arg) {
             builder.line = instruction.line;
-            builder.function[inst].args[position] = mend(builder, arg);
+            builder.function[inst].args[position] = canonicalise(builder, arg);
         }
     }
 }
 
-/// On an edge that leaves a loop the mending gets a block of its own, so that it runs once.
-fn mend_edge(function: &mut Function, analysis: &Analysis, from: BasicBlock, edge: &mut Edge, leaves_loop: bool) {
+/// On an edge that leaves a loop the fix gets a block of its own, so that it runs once.
+fn canonicalise_edge(
+    function: &mut Function,
+    analysis: &NanAnalysis,
+    from: BasicBlock,
+    edge: &mut Edge,
+    leaves_loop: bool,
+) {
     let params = &function[edge.block].params;
-    let needed =
-        |&index: &usize| analysis.loose.contains(&edge.args[index]) && analysis.needs_exact_inputs(params[index]);
+    let needed = |&index: &usize| {
+        analysis.non_canonical.contains(&edge.args[index]) && analysis.needs_canonical_inputs(params[index])
+    };
     let indices: Vec<usize> = (0..params.len()).filter(needed).collect();
     let block = if leaves_loop && !indices.is_empty() { function.new_block() } else { from };
     let mut builder = Builder::new(function, block);
     for index in indices {
-        edge.args[index] = mend(&mut builder, edge.args[index]);
+        edge.args[index] = canonicalise(&mut builder, edge.args[index]);
     }
     if block != from {
         builder.jump(std::mem::replace(edge, block.into()));
@@ -180,11 +201,14 @@ mod tests {
     use smallvec::smallvec;
 
     #[test]
-    fn a_sum_that_starts_from_memory_is_mended_once_after_its_loop() {
+    fn a_sum_that_starts_from_memory_is_canonicalised_once_after_its_loop() {
         let mut function = Function::new("sum", &[Type::B64, Type::B1], &[]);
-        let (address, again) = (function.params()[0], function.params()[1]);
-        let (body, exit) = (function.new_block(), function.new_block());
-        let (sum, total) = (function.add_param(body, Type::B32), function.add_param(exit, Type::B32));
+        let address = function.params()[0];
+        let again = function.params()[1];
+        let body = function.new_block();
+        let exit = function.new_block();
+        let sum = function.add_param(body, Type::B32);
+        let total = function.add_param(exit, Type::B32);
         let with = |block, value| Edge { block, args: smallvec![value] };
         let mut builder = Builder::new(&mut function, Function::ENTRY);
         let start = builder.load(Access::weak(Space::Global), address, Type::B32);

@@ -1,46 +1,52 @@
-//! Removes instructions and block parameters that nothing with an effect depends on.
+//! Dead code elimination, by mark and sweep: removes the instructions and block parameters that no side effect needs.
 
-use crate::{BasicBlock, Definition, Function, Value};
 use cranelift_entity::{EntitySet, SecondaryMap};
+
+use crate::{BasicBlock, Definition, Function, Instruction, Value};
 
 pub fn run(function: &mut Function) {
     let order = function.order();
-    let incoming = incoming(function, &order);
-    let mut work: Vec<Value> = function.params().to_vec();
-    for &block in &order {
-        work.extend(
-            function
-                .instructions(block)
-                .filter(|inst| inst.op.effects().has_side_effects())
-                .flat_map(|inst| &inst.args),
-        );
-        work.extend(function[block].terminator.operands());
-    }
-    let mut needed = EntitySet::new();
-    while let Some(value) = work.pop() {
-        if needed.insert(value) {
-            match function.definition(value) {
-                Definition::Result(inst) => work.extend(&function[inst].args),
-                Definition::Parameter(_) => work.extend(&incoming[value]),
-                Definition::Constant(_) => {}
-            }
-        }
-    }
+    let needed = needed_values(function, &order);
     for &block in &order {
         let mut insts = std::mem::take(&mut function[block].insts);
         insts.retain(|&inst| {
-            function[inst].op.effects().has_side_effects() || function[inst].results.iter().any(|&r| needed.contains(r))
+            let inst = &function[inst];
+            has_side_effects(inst) || inst.results.iter().any(|&result| needed.contains(result))
         });
         function[block].insts = insts;
     }
     retain_params(function, &order, |param| needed.contains(param));
 }
 
+fn has_side_effects(inst: &Instruction) -> bool {
+    inst.op.effects().has_side_effects()
+}
+
+fn needed_values(function: &Function, order: &[BasicBlock]) -> EntitySet<Value> {
+    let incoming = incoming(function, order);
+    let mut worklist: Vec<Value> = function.params().to_vec();
+    for &block in order {
+        worklist.extend(function.instructions(block).filter(|inst| has_side_effects(inst)).flat_map(|inst| &inst.args));
+        worklist.extend(function[block].terminator.operands());
+    }
+    let mut needed = EntitySet::new();
+    while let Some(value) = worklist.pop() {
+        if needed.insert(value) {
+            match function.definition(value) {
+                Definition::Result(inst) => worklist.extend(&function[inst].args),
+                Definition::Parameter(_) => worklist.extend(&incoming[value]),
+                Definition::Constant(_) => {}
+            }
+        }
+    }
+    needed
+}
+
 /// The values that the edges give each block parameter.
 pub fn incoming(function: &Function, order: &[BasicBlock]) -> SecondaryMap<Value, Vec<Value>> {
     let mut incoming: SecondaryMap<Value, Vec<Value>> = SecondaryMap::new();
-    for edge in order.iter().flat_map(|&block| function[block].terminator.edges()) {
-        function[edge.block].params.iter().zip(&edge.args).for_each(|(&param, &arg)| incoming[param].push(arg));
+    for (arg, param) in order.iter().flat_map(|&block| function.edge_bindings(block)) {
+        incoming[param].push(arg);
     }
     incoming
 }
@@ -55,5 +61,7 @@ pub fn retain_params(function: &mut Function, order: &[BasicBlock], keep: impl F
         }
         function[block].terminator = terminator;
     }
-    order.iter().for_each(|&block| function[block].params.retain(|&param| keep(param)));
+    for &block in order {
+        function[block].params.retain(|&param| keep(param));
+    }
 }

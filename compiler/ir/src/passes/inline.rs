@@ -3,13 +3,13 @@
 use super::simplify;
 use crate::copy::Copier;
 use crate::instrument::InstrumentationPoint;
-use crate::{Builder, Edge, Function, FunctionId, Instruction, Kernel, Op, Terminator, Type, Values};
+use crate::{Builder, Edge, Function, FunctionId, Instruction, Kernel, Op, Type, Values};
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
 /// How many instructions the extra copies of one function may add.
 const MAX_GROWTH: usize = 20_000;
-/// Each level copies all those below it again, so a longer chain keeps one call in so many.
+/// Inlining a chain of calls copies its deepest function once for each level. A longer chain keeps a call at this interval.
 const MAX_DEPTH: usize = 256;
 
 /// The function of each call that `function` makes.
@@ -19,42 +19,45 @@ pub fn callees(function: &Function) -> impl Iterator<Item = FunctionId> {
 
 pub fn run(kernel: &mut Kernel) {
     let mut callers: SecondaryMap<FunctionId, Vec<FunctionId>> = SecondaryMap::new();
-    let mut waiting: SecondaryMap<FunctionId, usize> = SecondaryMap::new();
+    let mut unfinished_callees: SecondaryMap<FunctionId, usize> = SecondaryMap::new();
     for (caller, function) in &kernel.functions {
         for callee in callees(function) {
             callers[callee].push(caller);
-            waiting[caller] += 1;
+            unfinished_callees[caller] += 1;
         }
     }
-    let mut wanted: SecondaryMap<FunctionId, bool> = SecondaryMap::new();
+    let mut should_inline: SecondaryMap<FunctionId, bool> = SecondaryMap::new();
     let mut depth: SecondaryMap<FunctionId, usize> = SecondaryMap::new();
-    let mut ready: Vec<FunctionId> = kernel.functions.keys().filter(|&id| waiting[id] == 0).collect();
+    let mut ready: Vec<FunctionId> = kernel.functions.keys().filter(|&id| unfinished_callees[id] == 0).collect();
     while let Some(id) = ready.pop() {
-        inline_into(kernel, id, &wanted);
+        inline_into(kernel, id, &should_inline);
         // A function can have many blocks and no instruction.
         let size = kernel.functions[id].all_instructions().count().max(kernel.functions[id].order().len());
-        wanted[id] = depth[id] < MAX_DEPTH && size * callers[id].len().saturating_sub(1) <= MAX_GROWTH;
+        should_inline[id] = depth[id] < MAX_DEPTH && size * callers[id].len().saturating_sub(1) <= MAX_GROWTH;
         for &caller in &callers[id] {
-            depth[caller] = depth[caller].max(if wanted[id] { depth[id] + 1 } else { 0 });
-            waiting[caller] -= 1;
-            ready.extend((waiting[caller] == 0).then_some(caller));
+            depth[caller] = depth[caller].max(if should_inline[id] { depth[id] + 1 } else { 0 });
+            unfinished_callees[caller] -= 1;
+            if unfinished_callees[caller] == 0 {
+                ready.push(caller);
+            }
         }
     }
-    for reaches_recursion in kernel.functions.keys().filter(|&id| waiting[id] != 0) {
-        inline_into(kernel, reaches_recursion, &wanted);
+    // What is left is recursive, or calls something that is.
+    for id in kernel.functions.keys().filter(|&id| unfinished_callees[id] != 0) {
+        inline_into(kernel, id, &should_inline);
     }
 }
 
-fn inline_into(kernel: &mut Kernel, id: FunctionId, wanted: &SecondaryMap<FunctionId, bool>) {
-    if !callees(&kernel.functions[id]).any(|callee| wanted[callee]) {
+fn inline_into(kernel: &mut Kernel, id: FunctionId, should_inline: &SecondaryMap<FunctionId, bool>) {
+    if !callees(&kernel.functions[id]).any(|callee| should_inline[callee]) {
         return;
     }
     let mut caller = std::mem::replace(&mut kernel.functions[id], Function::new("", &[], &[]));
     let own_frame = caller.frame_bytes;
     caller.rewrite(|builder, inst| match inst.op {
-        Op::Call(callee) if wanted[callee] => {
-            let renamed = as_called_from(kernel, callee, inst.line);
-            Some(inline_call(builder, inst, renamed.as_ref().unwrap_or(&kernel.functions[callee]), own_frame))
+        Op::Call(callee) if should_inline[callee] => {
+            let relocated = as_called_from(kernel, callee, inst.line);
+            Some(inline_call(builder, inst, relocated.as_ref().unwrap_or(&kernel.functions[callee]), own_frame))
         }
         _ => None,
     });
@@ -82,11 +85,7 @@ fn inline_call(builder: &mut Builder, call: &Instruction, callee: &Function, own
     let entry = copier.copy(&body.order(), builder.function);
     builder.jump(Edge { block: entry, args: call.args.clone() });
     builder.block = builder.new_block();
-    for &block in copier.blocks.values() {
-        if let Terminator::Return(args) = builder.function[block].terminator.clone() {
-            builder.function[block].terminator = Terminator::Jump(Edge { block: builder.block, args });
-        }
-    }
+    copier.redirect_returns(builder.function, builder.block);
     if let Some(top) = top {
         builder.emit(Op::SetStackTop, &[top], &[]);
     }
@@ -99,7 +98,7 @@ fn as_called_from(kernel: &Kernel, callee: FunctionId, line: u32) -> Option<Func
     let debug_info = kernel.debug_info.as_ref().filter(|debug_info| !debug_info.sources(line).is_empty())?;
     let callee = &kernel.functions[callee];
     let counts_its_line = |op| {
-        let point = kernel.metadata.as_ref().and_then(|metadata| metadata.probe(op));
+        let point = kernel.metadata.as_ref().and_then(|metadata| metadata.point_of(op));
         matches!(point, Some(InstrumentationPoint::Count))
     };
     let mut copy = callee.clone();

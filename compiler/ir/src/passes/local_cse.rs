@@ -1,24 +1,32 @@
-//! Removes an operation that its block has done before.
+//! Local common subexpression elimination: removes a pure operation that its basic block has done before.
 //!
-//! Lowering makes many. Other blocks are left alone: there a value that is kept costs a slot or a register.
+//! Lowering makes many. It does not look across blocks, since a value that lives on there costs a register or a slot in
+//! the frame.
 
-use crate::{Function, Op, Type, Value, Values};
-use rustc_hash::FxHashMap;
-use smallvec::smallvec;
 use std::collections::hash_map::Entry;
 
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
+
+use crate::{Function, Op, Type, Value, Values};
+
 pub fn run(function: &mut Function) {
-    let mut done: FxHashMap<(Op, Values, Type), Value> = FxHashMap::default();
+    let mut available: FxHashMap<(Op, Values, Type), Value> = FxHashMap::default();
     let mut block = Function::ENTRY;
     function.rewrite(|builder, inst| {
-        if std::mem::replace(&mut block, builder.block) != block {
-            done = FxHashMap::default();
+        if builder.block != block {
+            block = builder.block;
+            // Clearing would cost the size of the largest block again for each small one.
+            available = FxHashMap::default();
         }
-        let result = *inst.results.first().filter(|_| inst.op.is_pure())?;
-        match done.entry((inst.op, inst.args.clone(), builder.ty(result))) {
+        if !inst.op.is_pure() {
+            return None;
+        }
+        let result = inst.results[0];
+        match available.entry((inst.op, inst.args.clone(), builder.ty(result))) {
             Entry::Occupied(earlier) => Some(smallvec![*earlier.get()]),
-            Entry::Vacant(place) => {
-                place.insert(result);
+            Entry::Vacant(vacant) => {
+                vacant.insert(result);
                 None
             }
         }

@@ -1,60 +1,83 @@
-//! Gives loops the regular shape that running lanes together needs.
+//! Loop canonicalisation: gives loops the regular shape that running lanes together needs.
 
 use super::dead_code;
 use super::variables::{demote, promote};
 use crate::analysis::{Cfg, live_in};
 use crate::{BasicBlock, Builder, Edge, Function, Terminator, Value};
-use cranelift_entity::SecondaryMap;
 
-/// Sends all of a loop's backward edges through one block, where lanes that `continue` wait for the rest.
+/// Sends all of a loop's back edges through one latch, where lanes that `continue` reconverge with the rest.
 pub fn single_latches(function: &mut Function) {
-    gather_edges(function, |cfg, from, header| cfg.in_loop(from, header), 2);
+    merge_header_edges(function, HeaderEdges::Back, 2);
 }
 
-/// Gives each loop one block that only jumps into it, one that only jumps back, and a block on each edge that leaves it.
-/// What later code reads from a loop becomes a parameter of those last blocks: there, and only there, values that lanes
-/// computed in different rounds come together.
+/// Puts loops into what LLVM calls loop-simplify form and loop-closed SSA (LCSSA).
+///
+/// Each loop gets a preheader, a latch that only jumps back, and a block on each edge that leaves it. What later code
+/// reads from a loop becomes a parameter of those exit blocks: there, and only there, values that lanes computed in
+/// different iterations come together.
 pub fn close(function: &mut Function) {
-    gather_edges(function, |cfg, from, header| cfg.in_loop(from, header), 1);
-    gather_edges(function, |cfg, from, header| !cfg.in_loop(from, header), 1);
+    merge_header_edges(function, HeaderEdges::Back, 1);
+    merge_header_edges(function, HeaderEdges::Entering, 1);
     let cfg = Cfg::new(function);
-    let mut exits = Vec::new();
-    let mut home: SecondaryMap<Value, Option<BasicBlock>> = SecondaryMap::new();
-    for &block in &cfg.order {
-        function.definitions(block).for_each(|value| home[value] = Some(block));
-        for (edge, next) in function.successors(block).enumerate().collect::<Vec<_>>() {
-            if let Some(header) = cfg.left_loop(block, next) {
-                exits.push((block, edge, header, function.split_edge(block, edge)));
-            }
-        }
-    }
+    let exits = split_exit_edges(function, &cfg);
+
+    let defining_block = function.defining_blocks(&cfg.order);
     let live = live_in(function, &Cfg::new(function));
-    let escaping = |header: BasicBlock, exit: BasicBlock| {
-        let (cfg, home) = (&cfg, &home);
-        live[exit].iter().copied().filter(move |&value| home[value].is_some_and(|home| cfg.in_loop(home, header)))
+    let live_out = |exit: &LoopExit| -> Vec<Value> {
+        let is_from_loop = |&value: &Value| defining_block[value].is_some_and(|block| cfg.in_loop(block, exit.header));
+        live[exit.block].iter().copied().filter(is_from_loop).collect()
     };
-    let variables = demote(function, exits.iter().flat_map(|&(.., header, exit)| escaping(header, exit)));
-    for (block, edge, header, exit) in exits {
-        let rest = std::mem::take(&mut function[exit].insts);
-        for variable in escaping(header, exit).filter_map(|value| variables[value]) {
-            let arg = Builder::new(function, block).get(variable);
-            function[block].terminator.edges_mut()[edge].args.push(arg);
-            let param = function.add_param(exit, function.ty(arg));
-            Builder::new(function, exit).set(variable, param);
+    let variables = demote(function, exits.iter().flat_map(live_out));
+    for exit in &exits {
+        let rest = std::mem::take(&mut function[exit.block].insts);
+        for variable in live_out(exit).into_iter().filter_map(|value| variables[value]) {
+            let arg = Builder::new(function, exit.from).get(variable);
+            function[exit.from].terminator.edges_mut()[exit.edge].args.push(arg);
+            let param = function.add_param(exit.block, function.ty(arg));
+            Builder::new(function, exit.block).set(variable, param);
         }
-        function[exit].insts.extend(rest);
+        function[exit.block].insts.extend(rest);
     }
     promote(function);
     dead_code::run(function);
 }
 
-/// For each header with at least `least` edges that `chosen` picks, sends them through one new block.
-fn gather_edges(function: &mut Function, chosen: impl Fn(&Cfg, BasicBlock, BasicBlock) -> bool, least: usize) {
+struct LoopExit {
+    /// That of the outermost loop that is left.
+    header: BasicBlock,
+    from: BasicBlock,
+    /// The index of the edge in `from`'s terminator.
+    edge: usize,
+    /// The new block on that edge.
+    block: BasicBlock,
+}
+
+fn split_exit_edges(function: &mut Function, cfg: &Cfg) -> Vec<LoopExit> {
+    let mut exits = Vec::new();
+    for &from in &cfg.order {
+        let successors: Vec<BasicBlock> = function.successors(from).collect();
+        for (edge, to) in successors.into_iter().enumerate() {
+            if let Some(header) = cfg.left_loop(from, to) {
+                exits.push(LoopExit { header, from, edge, block: function.split_edge(from, edge) });
+            }
+        }
+    }
+    exits
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum HeaderEdges {
+    Back,
+    Entering,
+}
+
+/// For each header that has at least `min_edges` of these edges, sends them through one block that only jumps.
+fn merge_header_edges(function: &mut Function, which: HeaderEdges, min_edges: usize) {
     let cfg = Cfg::new(function);
     for &header in cfg.order.iter().filter(|&&block| cfg.is_header(block)) {
-        let sources: Vec<BasicBlock> =
-            cfg.predecessors[header].iter().copied().filter(|&b| chosen(&cfg, b, header)).collect();
-        if sources.len() < least {
+        let is_chosen = |&from: &BasicBlock| cfg.in_loop(from, header) == (which == HeaderEdges::Back);
+        let sources: Vec<BasicBlock> = cfg.predecessors[header].iter().copied().filter(is_chosen).collect();
+        if sources.len() < min_edges {
             continue;
         }
         if let [only] = *sources {
@@ -64,12 +87,13 @@ fn gather_edges(function: &mut Function, chosen: impl Fn(&Cfg, BasicBlock, Basic
             }
             continue;
         }
-        let gate = function.new_block();
-        let args = function.types(&function[header].params).iter().map(|&ty| function.add_param(gate, ty)).collect();
-        function[gate].terminator = Terminator::Jump(Edge { block: header, args });
+        let merged = function.new_block();
+        let args = function.types(&function[header].params).iter().map(|&ty| function.add_param(merged, ty)).collect();
+        function[merged].terminator = Terminator::Jump(Edge { block: header, args });
         for source in sources {
-            let edges = function[source].terminator.edges_mut().iter_mut();
-            edges.filter(|edge| edge.block == header).for_each(|edge| edge.block = gate);
+            for edge in function[source].terminator.edges_mut().iter_mut().filter(|edge| edge.block == header) {
+                edge.block = merged;
+            }
         }
     }
 }

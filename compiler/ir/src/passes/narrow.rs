@@ -1,71 +1,84 @@
-//! Computes in 16 bits what starts from bytes, cannot outgrow 16 bits, and is then cut down again.
+//! Narrowing: computes in 16 bits what starts from bytes, cannot outgrow 16 bits, and is then truncated again.
 //!
-//! C widens all such arithmetic to 32 bits, which halves the lanes in a vector. Each small value gets a twin of 16 bits, and
-//! a truncation takes the twin. Whichever of the two is left unused is dead code.
+//! C promotes all such arithmetic to 32 bits, which halves the lanes in a vector. A range analysis gives each value that
+//! fits a copy of 16 bits, and a truncation takes the copy. Whichever of the two is left unused is dead code.
 
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use crate::{Binary, Builder, Convert, Function, Instruction, Op, Type, Value};
+use crate::{Binary, Builder, Convert, Function, Op, Type, Value};
 
-const MOST: u64 = 0xffff;
+const MAX_NARROW: u64 = Type::B16.ones();
 
+/// The 16-bit copy of a value.
 #[derive(Clone, Copy)]
-struct Small {
-    twin: Value,
-    most: u64,
+struct Narrowed {
+    value: Value,
+    /// The largest that it can be.
+    max: u64,
 }
 
-type Known = FxHashMap<Value, Small>;
+type NarrowedValues = FxHashMap<Value, Narrowed>;
 
 pub fn run(function: &mut Function) {
-    let mut known = Known::default();
+    let mut narrowed = NarrowedValues::default();
     function.rewrite(|builder, inst| {
         let result = *inst.results.first()?;
         let ty = builder.ty(result);
-        if inst.op == Op::Convert(Convert::Truncate) && ty >= Type::B8 {
-            return known.get(&inst.args[0]).map(|small| smallvec![builder.resize(small.twin, ty)]);
-        }
-        if matches!(ty, Type::B16 | Type::B32) {
-            let small = small(builder, &known, inst, ty);
-            known.extend(small.map(|small| (result, small)));
+        let copy = match (inst.op, &inst.args[..], ty) {
+            (Op::Convert(Convert::Truncate), [wide], _) => {
+                return narrowed.get(wide).map(|copy| smallvec![builder.resize(copy.value, ty)]);
+            }
+            (Op::Convert(Convert::ZeroExtend), &[from], Type::B16 | Type::B32) => {
+                narrow_extension(builder, &narrowed, from)
+            }
+            (Op::Binary(op), &[a, b], Type::B32) => narrow_binary(builder, &narrowed, op, a, b),
+            _ => None,
+        };
+        if let Some(copy) = copy {
+            narrowed.insert(result, copy);
         }
         None
     });
 }
 
-fn small(builder: &mut Builder, known: &Known, inst: &Instruction, ty: Type) -> Option<Small> {
-    match (inst.op, &inst.args[..]) {
-        (Op::Convert(Convert::ZeroExtend), &[from]) => known.get(&from).copied().or_else(|| {
-            (builder.ty(from) == Type::B8).then(|| Small { twin: builder.resize(from, Type::B16), most: 0xff })
-        }),
-        (Op::Binary(op), &[a, b]) if ty == Type::B32 && [a, b].iter().any(|arg| known.contains_key(arg)) => {
-            let count = builder.as_constant(b);
-            let mut operand = |value| {
-                let constant = builder.as_constant(value).filter(|&bits| bits <= MOST);
-                constant
-                    .map(|most| Small { twin: builder.constant(Type::B16, most), most })
-                    .or(known.get(&value).copied())
-            };
-            let (a, b) = (operand(a)?, operand(b)?);
-            let (op, most) = match (op, count) {
-                (Binary::Add, _) => (op, a.most + b.most),
-                (Binary::Mul, _) => (op, a.most * b.most),
-                (Binary::And, _) => (op, a.most.min(b.most)),
-                (Binary::Or | Binary::Xor, _) => (op, (a.most.max(b.most) + 1).next_power_of_two() - 1),
-                (Binary::MinS | Binary::MinU, _) => (Binary::MinU, a.most.min(b.most)),
-                (Binary::MaxS | Binary::MaxU, _) => (Binary::MaxU, a.most.max(b.most)),
-                (Binary::Shl, Some(count @ ..16)) => (op, a.most << count),
-                (Binary::ShrS | Binary::ShrU, Some(count @ ..16)) => (Binary::ShrU, a.most >> count),
-                (Binary::ShrS | Binary::ShrU, Some(..32)) => {
-                    return Some(Small { twin: builder.constant(Type::B16, 0), most: 0 });
-                }
-                _ => return None,
-            };
-            (most <= MOST).then(|| Small { twin: builder.binary(op, a.twin, b.twin), most })
-        }
-        _ => None,
+fn narrow_extension(builder: &mut Builder, narrowed: &NarrowedValues, from: Value) -> Option<Narrowed> {
+    if let Some(&copy) = narrowed.get(&from) {
+        return Some(copy);
     }
+    (builder.ty(from) == Type::B8).then(|| Narrowed { value: builder.resize(from, Type::B16), max: Type::B8.ones() })
+}
+
+fn narrow_operand(builder: &mut Builder, narrowed: &NarrowedValues, value: Value) -> Option<Narrowed> {
+    match builder.as_constant(value) {
+        Some(bits @ ..=MAX_NARROW) => Some(Narrowed { value: builder.constant(Type::B16, bits), max: bits }),
+        _ => narrowed.get(&value).copied(),
+    }
+}
+
+fn narrow_binary(builder: &mut Builder, narrowed: &NarrowedValues, op: Binary, a: Value, b: Value) -> Option<Narrowed> {
+    if !narrowed.contains_key(&a) && !narrowed.contains_key(&b) {
+        return None;
+    }
+    let shift_count = builder.as_constant(b);
+    let a = narrow_operand(builder, narrowed, a)?;
+    let b = narrow_operand(builder, narrowed, b)?;
+    // Both are non-negative, so a signed operation is the unsigned one.
+    let (op, max) = match (op, shift_count) {
+        (Binary::Add, _) => (op, a.max + b.max),
+        (Binary::Mul, _) => (op, a.max * b.max),
+        (Binary::And, _) => (op, a.max.min(b.max)),
+        (Binary::Or | Binary::Xor, _) => (op, (a.max.max(b.max) + 1).next_power_of_two() - 1),
+        (Binary::MinS | Binary::MinU, _) => (Binary::MinU, a.max.min(b.max)),
+        (Binary::MaxS | Binary::MaxU, _) => (Binary::MaxU, a.max.max(b.max)),
+        (Binary::Shl, Some(count @ ..16)) => (op, a.max << count),
+        (Binary::ShrS | Binary::ShrU, Some(count @ ..16)) => (Binary::ShrU, a.max >> count),
+        (Binary::ShrS | Binary::ShrU, Some(..32)) => {
+            return Some(Narrowed { value: builder.constant(Type::B16, 0), max: 0 });
+        }
+        _ => return None,
+    };
+    (max <= MAX_NARROW).then(|| Narrowed { value: builder.binary(op, a.value, b.value), max })
 }
 
 #[cfg(test)]
@@ -77,7 +90,8 @@ mod tests {
     /// The type in which `byte * factor >> 8` is computed.
     fn type_of_product(factor: u64) -> Type {
         let mut function = Function::new("scale", &[Type::B64], &[]);
-        let (address, global) = (function.params()[0], Access::weak(Space::Global));
+        let address = function.params()[0];
+        let global = Access::weak(Space::Global);
         let mut builder = Builder::new(&mut function, Function::ENTRY);
         let byte = builder.load(global, address, Type::B8);
         let wide = builder.resize(byte, Type::B32);

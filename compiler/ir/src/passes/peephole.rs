@@ -1,4 +1,5 @@
-//! Folds constants and applies integer identities, mostly so that addresses reach the lane analysis in a plain form.
+//! Peephole optimisation: folds constants and applies integer identities, mostly so that addresses reach the uniformity
+//! analysis in a plain form.
 
 use crate::{Binary, Builder, Convert, Function, Instruction, Op, Type, Value, eval};
 use smallvec::smallvec;
@@ -6,17 +7,17 @@ use smallvec::smallvec;
 const UPPER_HALF: u64 = u64::MAX << 32;
 
 pub fn run(function: &mut Function) {
-    function.rewrite(|builder, inst| Some(smallvec![simpler(builder, inst)?]));
+    function.rewrite(|builder, inst| Some(smallvec![simplify(builder, inst)?]));
 }
 
-fn simpler(builder: &mut Builder, inst: &Instruction) -> Option<Value> {
+fn simplify(builder: &mut Builder, inst: &Instruction) -> Option<Value> {
     let ty = builder.ty(*inst.results.first()?);
     if let Some(bits) = eval::fold(builder.function, inst.op, &inst.args, ty) {
         return Some(builder.constant(ty, bits));
     }
     match (inst.op, &*inst.args) {
         (Op::Binary(op), &[a, b]) => match (builder.as_constant(a), builder.as_constant(b)) {
-            (_, Some(constant)) => with_constant(builder, op, a, constant),
+            (_, Some(constant)) => simplify_with_constant(builder, op, a, constant),
             (Some(constant), _) if matches!(op, Binary::Add | Binary::Mul | Binary::And | Binary::Or | Binary::Xor) => {
                 Some(binary_with_constant(builder, op, b, constant))
             }
@@ -30,11 +31,11 @@ fn simpler(builder: &mut Builder, inst: &Instruction) -> Option<Value> {
 }
 
 fn binary_with_constant(builder: &mut Builder, op: Binary, a: Value, constant: u64) -> Value {
-    with_constant(builder, op, a, constant).unwrap_or_else(|| builder.binary_imm(op, a, constant))
+    simplify_with_constant(builder, op, a, constant).unwrap_or_else(|| builder.binary_imm(op, a, constant))
 }
 
 /// Something simpler than `a op constant`.
-fn with_constant(builder: &mut Builder, op: Binary, a: Value, constant: u64) -> Option<Value> {
+fn simplify_with_constant(builder: &mut Builder, op: Binary, a: Value, constant: u64) -> Option<Value> {
     use Binary::*;
     let ty = builder.ty(a);
     let constant = constant & ty.ones();
@@ -54,7 +55,7 @@ fn with_constant(builder: &mut Builder, op: Binary, a: Value, constant: u64) -> 
             Some(builder.or(a, b))
         }
         (Add | Xor, _) => {
-            let (inner, first) = applied(builder.function, op, a)?;
+            let (inner, first) = match_with_constant(builder.function, op, a)?;
             Some(binary_with_constant(builder, op, inner, eval::binary(op, ty, first, constant)))
         }
         _ => None,
@@ -62,7 +63,7 @@ fn with_constant(builder: &mut Builder, op: Binary, a: Value, constant: u64) -> 
 }
 
 /// If `value` is `x op constant`, those two.
-fn applied(function: &Function, op: Binary, value: Value) -> Option<(Value, u64)> {
+fn match_with_constant(function: &Function, op: Binary, value: Value) -> Option<(Value, u64)> {
     let inst = function.producer(value).filter(|inst| inst.op == Op::Binary(op))?;
     Some((inst.args[0], function.as_constant(inst.args[1])?))
 }
@@ -74,7 +75,7 @@ fn low_part(builder: &mut Builder, whole: Value, to: Type) -> Option<Value> {
         (Op::Convert(Convert::ZeroExtend | Convert::Truncate), &[narrow]) => Some(builder.resize(narrow, to)),
         (Op::Convert(Convert::SignExtend), &[narrow]) => Some(builder.resize_signed(narrow, to)),
         (Op::Binary(Binary::Or), &[low, high])
-            if applied(builder.function, Binary::Shl, high)?.1 >= to.bits().into() =>
+            if match_with_constant(builder.function, Binary::Shl, high)?.1 >= to.bits().into() =>
         {
             Some(low_part(builder, low, to).unwrap_or_else(|| builder.resize(low, to)))
         }

@@ -1,17 +1,18 @@
-//! Tidies what lowering and the other passes leave. PTX arrives optimised, so this looks for nothing deep.
+//! Tidies what lowering and the other passes leave: folds constants and branches, removes dead code and simplifies the
+//! CFG. PTX arrives optimised, so this looks for nothing deep.
 
 use super::{dead_code, peephole};
 use crate::{BasicBlock, Function, Terminator, Value};
 use cranelift_entity::SecondaryMap;
 
-/// Each round can decide branches for the next. Real kernels need one or two; the bound keeps the cost linear.
+/// Each round can fold branches for the next. Real kernels need one or two; the bound keeps the cost linear.
 const MAX_ROUNDS: usize = 4;
 
 pub fn run(function: &mut Function) {
     for _ in 0..MAX_ROUNDS {
         remove_trivial_params(function);
         peephole::run(function);
-        if !decide_branches(function) {
+        if !fold_branches(function) {
             break;
         }
     }
@@ -29,7 +30,8 @@ fn remove_trivial_params(function: &mut Function) {
         std::iter::successors(Some(value), |&value| replaced[value]).last().unwrap_or(value)
     };
     let mut changed = true;
-    while std::mem::take(&mut changed) {
+    while changed {
+        changed = false;
         for &param in order.iter().flat_map(|&block| &function[block].params) {
             let mut others = incoming[param].iter().map(|&arg| resolve(&replaced, arg)).filter(|&arg| arg != param);
             if replaced[param].is_none()
@@ -42,18 +44,21 @@ fn remove_trivial_params(function: &mut Function) {
         }
     }
     dead_code::retain_params(function, &order, |param| replaced[param].is_none());
-    order.iter().for_each(|&block| function.map_uses(block, |value| resolve(&replaced, value)));
+    for &block in &order {
+        function.map_uses(block, |value| resolve(&replaced, value));
+    }
 }
 
-/// Turns branches that can only go one way into jumps. Gives whether there were any.
-fn decide_branches(function: &mut Function) -> bool {
+/// Turns branches that can only go one way into jumps. Says whether there were any.
+fn fold_branches(function: &mut Function) -> bool {
     let mut any = false;
     for block in function.order() {
-        let Terminator::Branch(condition, [yes, no]) = &function[block].terminator else { continue };
+        let Terminator::Branch(condition, [if_true, if_false]) = &function[block].terminator else { continue };
         let edge = match function.as_constant(*condition) {
-            Some(0) => no,
-            None if yes != no => continue,
-            _ => yes,
+            Some(0) => if_false,
+            Some(_) => if_true,
+            None if if_true == if_false => if_true,
+            None => continue,
         };
         function[block].terminator = Terminator::Jump(edge.clone());
         any = true;
@@ -78,11 +83,13 @@ fn skip_empty_blocks(function: &mut Function) {
 /// Appends a block to the one that jumps to it, if nothing else does.
 fn merge_blocks(function: &mut Function) {
     let order = function.order();
-    let mut entries: SecondaryMap<BasicBlock, u32> = SecondaryMap::new();
-    order.iter().flat_map(|&block| function.successors(block)).for_each(|next| entries[next] += 1);
+    let mut predecessor_count: SecondaryMap<BasicBlock, u32> = SecondaryMap::new();
+    for next in order.iter().flat_map(|&block| function.successors(block)) {
+        predecessor_count[next] += 1;
+    }
     for block in order {
         while let Terminator::Jump(edge) = &function[block].terminator
-            && entries[edge.block] == 1
+            && predecessor_count[edge.block] == 1
             && edge.args.is_empty()
         {
             let next = edge.block;

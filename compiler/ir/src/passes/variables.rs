@@ -1,68 +1,123 @@
-//! Turns variables into SSA values, and back.
+//! mem2reg and reg2mem: turns variables into SSA values, and back.
 //!
 //! A pass that reshapes control flow demotes the values that it would cut off from their definitions, sets the
 //! variables where it needs to, and promotes them again.
+//!
+//! Promotion builds pruned SSA form in the manner of Cytron and others. A block gets a parameter for a variable if it is
+//! in the iterated dominance frontier of the variable's settings, and the variable is live there. A walk of the dominator
+//! tree then replaces each read by the setting or parameter that reaches it.
+
+use cranelift_entity::SecondaryMap;
 
 use crate::analysis::Cfg;
 use crate::{BasicBlock, Builder, Function, Op, Value, Variable};
-use cranelift_entity::SecondaryMap;
 
-/// Removes every `Get` and `Set`. A block gets a parameter only where settings meet and the variable is still needed.
+/// Removes every `Get` and `Set`.
 pub fn promote(function: &mut Function) {
     if function.variables.is_empty() {
         return;
     }
     let cfg = Cfg::new(function);
-    let merged = merge_points(function, &cfg);
-    let mut current: SecondaryMap<Variable, Option<Value>> = SecondaryMap::new();
+    let new_params = place_parameters(function, &cfg);
+    let mut reaching = ReachingDefinitions::default();
     let mut replaced: SecondaryMap<Value, Option<Value>> = SecondaryMap::new();
-    let mut undo: Vec<(BasicBlock, Variable, Option<Value>)> = Vec::new();
     for block in cfg.dominator_preorder() {
-        while let Some((_, variable, old)) = undo.pop_if(|(setter, ..)| !cfg.dominates(*setter, block)) {
-            current[variable] = old;
-        }
-        for &variable in &merged[block] {
+        reaching.enter(block, &cfg);
+        for &variable in &new_params[block] {
             let param = function.add_param(block, function.variables[variable]);
-            undo.push((block, variable, current[variable].replace(param)));
+            reaching.set(block, variable, param);
         }
-        let read = |function: &mut Function, value: Option<Value>, variable: Variable| {
-            value.unwrap_or_else(|| function.constant(function.variables[variable], 0))
-        };
         for inst in std::mem::take(&mut function[block].insts) {
-            function[inst].args.iter_mut().for_each(|arg| *arg = replaced[*arg].unwrap_or(*arg));
+            function[inst].map_args(|arg| replaced[arg].unwrap_or(arg));
             match function[inst].op {
                 Op::Get(variable) => {
-                    let value = read(function, current[variable], variable);
+                    let value = reaching.get(function, variable);
                     replaced[function[inst].results[0]] = Some(value);
                 }
-                Op::Set(variable) => undo.push((block, variable, current[variable].replace(function[inst].args[0]))),
+                Op::Set(variable) => reaching.set(block, variable, function[inst].args[0]),
                 _ => function[block].insts.push(inst),
             }
         }
         let mut terminator = std::mem::take(&mut function[block].terminator);
         terminator.map_uses(|value| replaced[value].unwrap_or(value));
         for edge in terminator.edges_mut() {
-            edge.args.extend(merged[edge.block].iter().map(|&variable| read(function, current[variable], variable)));
+            edge.args.extend(new_params[edge.block].iter().map(|&variable| reaching.get(function, variable)));
         }
         function[block].terminator = terminator;
     }
     function.variables.clear();
 }
 
-/// For each block, the variables that need a parameter: the iterated dominance frontier of their settings, where live.
-fn merge_points(function: &Function, cfg: &Cfg) -> SecondaryMap<BasicBlock, Vec<Variable>> {
-    let mut frontier: SecondaryMap<BasicBlock, Vec<BasicBlock>> = SecondaryMap::new();
-    let mut setters: SecondaryMap<Variable, Vec<BasicBlock>> = SecondaryMap::new();
-    let mut readers: SecondaryMap<Variable, Vec<BasicBlock>> = SecondaryMap::new();
-    for &block in &cfg.order {
-        for &from in &cfg.predecessors[block] {
-            for above in std::iter::successors(Some(from), |&block| cfg.dominator(block)) {
-                if Some(above) == cfg.dominator(block) || frontier[above].last() == Some(&block) {
+/// The value of each variable, during a walk of the dominator tree in preorder.
+#[derive(Default)]
+struct ReachingDefinitions {
+    current: SecondaryMap<Variable, Option<Value>>,
+    /// What to restore when the walk leaves each setting's subtree.
+    undo_log: Vec<Overwritten>,
+}
+
+struct Overwritten {
+    by: BasicBlock,
+    variable: Variable,
+    value: Option<Value>,
+}
+
+impl ReachingDefinitions {
+    fn enter(&mut self, block: BasicBlock, cfg: &Cfg) {
+        while let Some(old) = self.undo_log.pop_if(|old| !cfg.dominates(old.by, block)) {
+            self.current[old.variable] = old.value;
+        }
+    }
+
+    fn set(&mut self, block: BasicBlock, variable: Variable, value: Value) {
+        let old = self.current[variable].replace(value);
+        self.undo_log.push(Overwritten { by: block, variable, value: old });
+    }
+
+    /// A variable that was never set is 0.
+    fn get(&self, function: &mut Function, variable: Variable) -> Value {
+        self.current[variable].unwrap_or_else(|| function.constant(function.variables[variable], 0))
+    }
+}
+
+fn dominance_frontiers(cfg: &Cfg) -> SecondaryMap<BasicBlock, Vec<BasicBlock>> {
+    let mut frontiers: SecondaryMap<BasicBlock, Vec<BasicBlock>> = SecondaryMap::new();
+    for &join in &cfg.order {
+        for &predecessor in &cfg.predecessors[join] {
+            for block in std::iter::successors(Some(predecessor), |&block| cfg.dominator(block)) {
+                if Some(block) == cfg.dominator(join) || frontiers[block].last() == Some(&join) {
                     break;
                 }
-                frontier[above].push(block);
+                frontiers[block].push(join);
             }
         }
+    }
+    frontiers
+}
+
+/// A set of blocks for one variable at a time. Each block holds the last variable whose set it was in, so that nothing
+/// needs clearing in between.
+#[derive(Default)]
+struct BlockMarks(SecondaryMap<BasicBlock, Option<Variable>>);
+
+impl BlockMarks {
+    /// Says whether the block is new to the set.
+    fn insert(&mut self, variable: Variable, block: BasicBlock) -> bool {
+        self.0[block].replace(variable) != Some(variable)
+    }
+
+    fn contains(&self, variable: Variable, block: BasicBlock) -> bool {
+        self.0[block] == Some(variable)
+    }
+}
+
+/// For each block, the variables that need a parameter there.
+fn place_parameters(function: &Function, cfg: &Cfg) -> SecondaryMap<BasicBlock, Vec<Variable>> {
+    let frontiers = dominance_frontiers(cfg);
+    let mut setters: SecondaryMap<Variable, Vec<BasicBlock>> = SecondaryMap::new();
+    // The blocks that read a variable before they set it.
+    let mut readers: SecondaryMap<Variable, Vec<BasicBlock>> = SecondaryMap::new();
+    for &block in &cfg.order {
         for inst in function.instructions(block) {
             match inst.op {
                 Op::Get(variable) if setters[variable].last() != Some(&block) => readers[variable].push(block),
@@ -72,31 +127,34 @@ fn merge_points(function: &Function, cfg: &Cfg) -> SecondaryMap<BasicBlock, Vec<
         }
     }
 
-    let mut merged: SecondaryMap<BasicBlock, Vec<Variable>> = SecondaryMap::new();
-    // Each mark holds the last variable that it was true of, so that nothing needs clearing.
-    let [mut sets, mut live, mut seen] = [(); 3].map(|()| SecondaryMap::<BasicBlock, Option<Variable>>::new());
+    let mut params: SecondaryMap<BasicBlock, Vec<Variable>> = SecondaryMap::new();
+    let mut sets = BlockMarks::default();
+    let mut live_in = BlockMarks::default();
+    let mut has_param = BlockMarks::default();
     for variable in function.variables.keys() {
-        let mut work = std::mem::take(&mut readers[variable]);
-        if work.is_empty() {
+        let mut worklist = std::mem::take(&mut readers[variable]);
+        if worklist.is_empty() {
             continue;
         }
-        setters[variable].iter().for_each(|&block| sets[block] = Some(variable));
-        while let Some(block) = work.pop() {
-            if live[block].replace(variable) != Some(variable) {
-                work.extend(cfg.predecessors[block].iter().filter(|&&from| sets[from] != Some(variable)));
+        for &block in &setters[variable] {
+            sets.insert(variable, block);
+        }
+        while let Some(block) = worklist.pop() {
+            if live_in.insert(variable, block) {
+                worklist.extend(cfg.predecessors[block].iter().filter(|&&from| !sets.contains(variable, from)));
             }
         }
-        work.extend(&setters[variable]);
-        while let Some(block) = work.pop() {
-            for &join in &frontier[block] {
-                if live[join] == Some(variable) && seen[join].replace(variable) != Some(variable) {
-                    merged[join].push(variable);
-                    work.push(join);
+        worklist.extend(&setters[variable]);
+        while let Some(block) = worklist.pop() {
+            for &join in &frontiers[block] {
+                if live_in.contains(variable, join) && has_param.insert(variable, join) {
+                    params[join].push(variable);
+                    worklist.push(join);
                 }
             }
         }
     }
-    merged
+    params
 }
 
 /// Gives each value a variable, which is set where the value is defined and read wherever it was used.
@@ -110,10 +168,11 @@ pub fn demote(
         variables[value].get_or_insert_with(|| function.variables.push(ty));
     }
     let define = |builder: &mut Builder, values: &[Value]| {
-        values
-            .iter()
-            .filter_map(|&value| Some((variables[value]?, value)))
-            .for_each(|(to, value)| builder.set(to, value));
+        for &value in values {
+            if let Some(variable) = variables[value] {
+                builder.set(variable, value);
+            }
+        }
     };
     let read = |builder: &mut Builder, value: Value| variables[value].map_or(value, |variable| builder.get(variable));
     for block in function.order() {
