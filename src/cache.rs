@@ -7,11 +7,11 @@ use understudy_client::{Cache, Entry};
 use understudy_options::message::Escaped;
 use understudy_options::{Bytes, Options};
 
-use crate::counted;
 use crate::settings::Settings;
+use crate::words::counted;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct CacheCommand {
     #[arg(value_enum, default_value = "show")]
     action: Action,
     #[command(flatten)]
@@ -28,7 +28,7 @@ enum Action {
     Clear,
 }
 
-impl Arguments {
+impl CacheCommand {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let options = &self.settings.options;
         match self.action {
@@ -52,7 +52,8 @@ impl Arguments {
 pub fn summary(options: &Options) -> Result<String> {
     let cache = open(options)?;
     let entries = entries(&cache)?;
-    let (objects, used) = (counted(entries.len(), "object"), Bytes(entries.iter().map(|entry| entry.bytes).sum()));
+    let objects = counted(entries.len(), "object");
+    let used = Bytes(entries.iter().map(|entry| entry.bytes).sum());
     Ok(format!("{}: {objects}, {used} of at most {}", cache.dir().display(), Bytes(Cache::MAX_BYTES)))
 }
 

@@ -9,7 +9,7 @@ use tempfile::TempPath;
 use understudy_options::checks::{self, Checks};
 use understudy_options::message::{Escaped, say};
 
-use crate::counted;
+use crate::words::counted;
 
 /// Starts the files that the run's processes add to. Gives their variables, which hold wherever a process goes.
 pub fn start_files(checks: &Checks) -> Result<Vec<(&'static str, OsString)>> {
@@ -33,9 +33,9 @@ pub fn start_files(checks: &Checks) -> Result<Vec<(&'static str, OsString)>> {
 }
 
 /// The file in which the program and its children list the rule of each finding.
-pub struct Journal(TempPath);
+pub struct FindingsFile(TempPath);
 
-impl Journal {
+impl FindingsFile {
     pub fn new() -> Result<Self> {
         let file = tempfile::Builder::new().prefix("understudy-findings-").tempfile();
         Ok(Self(file.context("cannot create a file to list findings in; set TMPDIR")?.into_temp_path()))
@@ -50,7 +50,9 @@ impl Journal {
         let lost = || format!("cannot count findings: the program removed or damaged {}", Escaped(self.0.display()));
         let text = fs::read_to_string(&self.0).with_context(lost)?;
         let mut rules: BTreeMap<&str, usize> = BTreeMap::new();
-        text.lines().for_each(|rule| *rules.entry(rule).or_default() += 1);
+        for rule in text.lines() {
+            *rules.entry(rule).or_default() += 1;
+        }
         if !rules.is_empty() {
             let parts: Vec<String> = rules.iter().map(|(rule, count)| format!("{count} {}", Escaped(rule))).collect();
             say(format_args!("{}: {}", counted(rules.values().sum(), "finding"), parts.join(", ")));

@@ -13,7 +13,7 @@ use tempfile::TempPath;
 use understudy_options::launch_counter;
 use understudy_options::message::{Escaped, say};
 
-use crate::counted;
+use crate::words::counted;
 
 /// A test runner may have swallowed the driver's own messages, so this many are repeated.
 const REASONS_SHOWN: usize = 10;
@@ -26,11 +26,11 @@ pub fn add_to_list(variable: &'static str, file: &Path) -> Result<(&'static str,
 }
 
 /// The file in which the program and its children count.
-pub struct Tally(TempPath);
+pub struct LaunchCounterFile(TempPath);
 
-impl Tally {
+impl LaunchCounterFile {
     pub fn new() -> Result<Self> {
-        let file = tempfile::Builder::new().prefix("understudy-tally-").tempfile();
+        let file = tempfile::Builder::new().prefix("understudy-launches-").tempfile();
         let file = file.and_then(|mut file| file.write_all(&launch_counter::EMPTY).map(|()| file));
         Ok(Self(file.context("cannot create a file to count kernels in; set TMPDIR")?.into_temp_path()))
     }

@@ -6,11 +6,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use understudy_ir::amd::{self, Gpu, Lowered};
 use understudy_ir::lower::Program;
-use understudy_ir::{BlockShape, Kernel};
+use understudy_ir::pipeline::{PassObserver, PipelineOptions, prepare_observed};
+use understudy_ir::{BlockShape, Kernel, Target};
 use understudy_options::Backend;
 use understudy_options::message::Escaped;
 use understudy_ptx::image;
 
+use crate::pass_report::LOWER;
 use crate::settings::Settings;
 
 #[derive(clap::Args)]
@@ -43,23 +45,40 @@ fn parse_block(text: &str) -> Result<[u32; 3], &'static str> {
 /// One image of the file, or several that are linked together.
 pub struct Module {
     pub program: Program,
-    /// The selected kernels' places in the program.
+    /// The selected kernels' indices in the program.
     pub kernels: Vec<usize>,
 }
 
 impl Module {
-    /// Lowers a kernel and runs the passes.
-    pub fn prepare(&self, kernel: usize) -> Result<Kernel> {
-        let mut kernel = self.program.lower(kernel)?;
-        understudy_ir::prepare(&mut kernel, &understudy_ir::PipelineOptions::new(understudy_client::host_target()))
+    pub fn name(&self, index: usize) -> &str {
+        &self.program.kernels()[index].name
+    }
+
+    fn lower(&self, index: usize, observer: &mut dyn PassObserver) -> Result<Kernel> {
+        observer.before_pass(LOWER);
+        let kernel = self.program.lower(index)?;
+        observer.after_pass(LOWER, &kernel);
+        Ok(kernel)
+    }
+
+    /// Lowers a kernel and runs the passes for a CPU.
+    pub fn prepare(&self, index: usize, target: Option<Target>, observer: &mut dyn PassObserver) -> Result<Kernel> {
+        let mut kernel = self.lower(index, observer)?;
+        prepare_observed(&mut kernel, &PipelineOptions::new(target), observer)
             .with_context(|| format!("internal error in kernel `{}`", kernel.name))?;
         Ok(kernel)
     }
 
     /// The same for an AMD GPU, with CUDA's default stack.
-    pub fn prepare_for(&self, gpu: Gpu, kernel: usize, shape: BlockShape) -> Result<Lowered> {
-        let lowered = amd::lower(self.program.lower(kernel)?, gpu, shape, 0);
-        lowered.with_context(|| format!("kernel `{}` cannot run", Escaped(&self.program.kernels()[kernel].name)))
+    pub fn prepare_for_amd(
+        &self,
+        gpu: Gpu,
+        index: usize,
+        shape: BlockShape,
+        observer: &mut dyn PassObserver,
+    ) -> Result<Lowered> {
+        let kernel = self.lower(index, observer)?;
+        amd::lower(kernel, gpu, shape, 0).with_context(|| format!("kernel `{}` cannot run", Escaped(self.name(index))))
     }
 }
 
@@ -117,7 +136,8 @@ mod tests {
 
     #[test]
     fn blocks_have_one_to_three_sizes_and_fit_the_device() {
-        assert_eq!((parse_block("256"), parse_block("4, 8,2")), (Ok([256, 1, 1]), Ok([4, 8, 2])));
+        assert_eq!(parse_block("256"), Ok([256, 1, 1]));
+        assert_eq!(parse_block("4, 8,2"), Ok([4, 8, 2]));
         for text in ["", "0", "1025", "65536,65536", "1,1,1,1", "8x8"] {
             assert!(parse_block(text).is_err(), "{text}");
         }

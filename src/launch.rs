@@ -13,8 +13,8 @@ use anyhow::{Result, ensure};
 use understudy_options::message::{Escaped, say};
 use understudy_options::{Backend, Options, clients};
 
-use crate::findings::{self, Journal};
-use crate::gpu_use::Tally;
+use crate::findings::{self, FindingsFile};
+use crate::gpu_use::LaunchCounterFile;
 use crate::settings::Settings;
 use crate::{library, sys};
 
@@ -49,20 +49,31 @@ impl Run {
         let dir = library::folder(&self.settings.options)?;
         let mut program = sys::command(&self.command, &dir)?;
         program.envs(variables(&self.settings, &dir)?).envs(findings::start_files(checks)?);
-        let tally = self.require_gpu_use.then(Tally::new).transpose()?;
-        let journal = (!checks.kinds().is_empty()).then(Journal::new).transpose()?;
-        if tally.is_none() && journal.is_none() {
+        let launch_counter = self.require_gpu_use.then(LaunchCounterFile::new).transpose()?;
+        let findings_file = (!checks.kinds().is_empty()).then(FindingsFile::new).transpose()?;
+        if launch_counter.is_none() && findings_file.is_none() {
             return Ok(self.did_not_start(&sys::replace_process(&mut program)));
         }
-        program.envs(tally.as_ref().map(Tally::variable).transpose()?);
-        program.envs(journal.as_ref().map(Journal::variable).transpose()?);
+        if let Some(file) = &launch_counter {
+            program.envs([file.variable()?]);
+        }
+        if let Some(file) = &findings_file {
+            program.envs([file.variable()?]);
+        }
         let status = match sys::supervise(&mut program) {
             Ok(status) => status,
             Err(error) => return Ok(self.did_not_start(&error)),
         };
-        let verdicts = [tally.map_or(Ok(true), Tally::judge), journal.map_or(Ok(true), Journal::judge)];
-        let verdict =
-            verdicts.into_iter().try_fold(true, |all, one| one.map(|one| all && one)).inspect_err(|error| say(error));
+        // Both print their summaries, whatever the other finds.
+        let used_gpu = launch_counter.map_or(Ok(true), LaunchCounterFile::judge);
+        let found_nothing = findings_file.map_or(Ok(true), FindingsFile::judge);
+        let verdict = match (used_gpu, found_nothing) {
+            (Ok(used_gpu), Ok(found_nothing)) => Ok(used_gpu && found_nothing),
+            (Err(error), _) | (_, Err(error)) => Err(error),
+        };
+        if let Err(error) = &verdict {
+            say(error);
+        }
         Ok(match verdict {
             _ if !status.success() => sys::end_like(status),
             Ok(true) => ExitCode::SUCCESS,
@@ -87,13 +98,13 @@ impl Run {
 #[derive(clap::Args)]
 pub struct Env {
     #[arg(long, value_enum, default_value = "shell")]
-    format: Format,
+    format: EnvFormat,
     #[command(flatten)]
     settings: Settings,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum EnvFormat {
     /// export NAME='VALUE', for eval
     Shell,
     /// NAME=VALUE, for $GITHUB_ENV or docker's --env-file. It leaves PATH out, which a container has its own of
@@ -105,20 +116,21 @@ enum Format {
 impl Env {
     pub fn print(self, out: &mut impl Write) -> Result<()> {
         ensure!(cfg!(unix), "no variable gives a Windows program our driver: start a shell with `understudy run cmd`");
-        let (dir, mut text) = (library::folder(&self.settings.options)?, Vec::new());
-        if let Format::Path = self.format {
+        let dir = library::folder(&self.settings.options)?;
+        let mut text = Vec::new();
+        if let EnvFormat::Path = self.format {
             text.extend([dir.as_os_str().as_encoded_bytes(), b"\n"].concat());
         }
         for (name, value) in variables(&self.settings, &dir)? {
             let value = value.as_encoded_bytes();
             match self.format {
-                Format::Shell => {
+                EnvFormat::Shell => {
                     let quoted = value.split(|&byte| byte == b'\'').collect::<Vec<_>>().join(&br"'\''"[..]);
                     text.extend([b"export ", name.as_bytes(), b"='", &quoted, b"'\n"].concat());
                 }
-                Format::Path => {}
-                Format::Plain if name == "PATH" => {}
-                Format::Plain => {
+                EnvFormat::Path => {}
+                EnvFormat::Plain if name == "PATH" => {}
+                EnvFormat::Plain => {
                     ensure!(!value.contains(&b'\n'), "{name} holds a line break, which the plain format cannot carry");
                     text.extend([name.as_bytes(), b"=", value, b"\n"].concat());
                 }
@@ -147,6 +159,7 @@ fn variables(settings: &Settings, dir: &Path) -> Result<Vec<sys::Variable>> {
         understudy_layers::start_afresh(trace).map_err(anyhow::Error::msg)?;
     }
     let paths = options.layers.paths();
-    variables.extend(settings.variables.iter().filter(|(name, _)| paths.iter().all(|path| path.0 != *name)).cloned());
+    variables
+        .extend(settings.variables.iter().filter(|(name, _)| paths.iter().all(|(other, _)| other != name)).cloned());
     Ok([variables, paths].concat())
 }

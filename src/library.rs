@@ -27,6 +27,12 @@ pub struct Library {
     pub embedded: &'static [u8],
 }
 
+impl Library {
+    fn names(&self) -> impl Iterator<Item = &'static str> {
+        std::iter::once(self.name).chain(self.link_name)
+    }
+}
+
 macro_rules! library {
     ($name:literal, $link_name:expr, $built_name:literal) => {
         Library {
@@ -58,27 +64,27 @@ enum Source {
 
 impl Source {
     fn find() -> Result<Self> {
-        let mut home = env::current_exe().context("cannot find this executable")?;
-        home.pop();
+        let mut own_dir = env::current_exe().context("cannot find this executable")?;
+        own_dir.pop();
         match EMBEDDED_DIGEST {
-            _ if home.join(DRIVER.name).exists() => Ok(Self::Installed(home)),
-            _ if home.join("deps").join(DRIVER.built_name).exists() => Ok(Self::Built(home.join("deps"))),
+            _ if own_dir.join(DRIVER.name).exists() => Ok(Self::Installed(own_dir)),
+            _ if own_dir.join("deps").join(DRIVER.built_name).exists() => Ok(Self::Built(own_dir.join("deps"))),
             Some(digest) => Ok(Self::Embedded { digest }),
             None => bail!(
                 "{} is not in {}, and this build does not carry it: use a release build, or `understudy install`",
                 DRIVER.name,
-                home.display()
+                own_dir.display()
             ),
         }
     }
 
     /// Writes the libraries into `dir`, with `nvidia-smi` as a link to `command`, but nothing under the `kept` names.
     fn copy_to(&self, dir: &Path, command: &Path, kept: &[&str]) -> io::Result<()> {
-        let is_absent = |name: &&str| matches!(self, Self::Installed(home) if !home.join(name).exists());
+        let is_absent = |name: &&str| matches!(self, Self::Installed(own_dir) if !own_dir.join(name).exists());
         let absent = ALL.iter().map(|library| library.name).filter(is_absent);
         let left_out: Vec<&str> = kept.iter().copied().chain(absent).collect();
         fill(dir, command, &left_out, |library, path| match self {
-            Self::Installed(home) => write_executable(path, &fs::read(home.join(library.name))?),
+            Self::Installed(own_dir) => write_executable(path, &fs::read(own_dir.join(library.name))?),
             Self::Built(deps) => write_executable(path, &fs::read(deps.join(library.built_name))?),
             Self::Embedded { .. } => write_executable(path, library.embedded),
         })
@@ -93,20 +99,22 @@ pub fn cache_root(options: &Options) -> Option<PathBuf> {
 /// A folder that holds what the back end needs. In front of NVIDIA's driver that is our driver alone, since all else
 /// would hide something of NVIDIA's.
 pub fn folder(options: &Options) -> Result<PathBuf> {
-    let whole = whole_folder(options)?;
+    let all_libraries = folder_of_all_libraries(options)?;
     if options.backend != Backend::Nvidia {
-        return Ok(whole);
+        return Ok(all_libraries);
     }
     let mut digest = DefaultHasher::new();
-    whole.hash(&mut digest);
+    all_libraries.hash(&mut digest);
     lasting_folder(options, &format!("alone-{:016x}", digest.finish()), |dir| {
         fs::create_dir_all(dir)?;
-        let mut names = [DRIVER.name].into_iter().chain(DRIVER.link_name);
-        names.try_for_each(|name| link(&dir.join(name), &whole.join(DRIVER.name)))
+        for name in DRIVER.names() {
+            link(&dir.join(name), &all_libraries.join(DRIVER.name))?;
+        }
+        Ok(())
     })
 }
 
-fn writing(dir: &Path) -> String {
+fn cannot_write(dir: &Path) -> String {
     format!("cannot write the driver library to {}", dir.display())
 }
 
@@ -114,7 +122,7 @@ fn writing(dir: &Path) -> String {
 fn lasting_folder(options: &Options, name: &str, write: impl Fn(&Path) -> io::Result<()>) -> Result<PathBuf> {
     let under = |root: &Path| {
         let dir = root.join("drivers").join(name);
-        write(&dir).with_context(|| writing(&dir)).map(|()| dir)
+        write(&dir).with_context(|| cannot_write(&dir)).map(|()| dir)
     };
     // Containers often run as a user who has no home, or one that is read-only.
     let beside_cache = cache_root(options).and_then(|root| under(&root).ok());
@@ -122,14 +130,14 @@ fn lasting_folder(options: &Options, name: &str, write: impl Fn(&Path) -> io::Re
 }
 
 /// A folder that holds every library under each of its names.
-fn whole_folder(options: &Options) -> Result<PathBuf> {
+fn folder_of_all_libraries(options: &Options) -> Result<PathBuf> {
     let command = env::current_exe()?;
     match Source::find()? {
         Source::Installed(dir) => Ok(dir),
         Source::Built(deps) => {
             let dir = deps.with_file_name("driver");
             let place = |library: &Library, path: &Path| link(path, &Path::new("../deps").join(library.built_name));
-            fill(&dir, &command, &[], place).with_context(|| writing(&dir))?;
+            fill(&dir, &command, &[], place).with_context(|| cannot_write(&dir))?;
             Ok(dir)
         }
         source @ Source::Embedded { digest } => {
@@ -140,9 +148,10 @@ fn whole_folder(options: &Options) -> Result<PathBuf> {
 
 /// Makes `dir` a whole product: the libraries, and the command as their compiler and as `nvidia-smi`.
 pub fn install(dir: &Path, out: &mut impl Write) -> Result<()> {
-    let (source, dir) = (Source::find()?, std::path::absolute(dir)?);
+    let source = Source::find()?;
+    let dir = std::path::absolute(dir)?;
     let is_foreign = |name: &&str| fs::read(dir.join(name)).is_ok_and(|present| !is_ours(&present));
-    if let Some(name) = [DRIVER.name].into_iter().chain(DRIVER.link_name).find(is_foreign) {
+    if let Some(name) = DRIVER.names().find(is_foreign) {
         bail!("{} is another driver, and is left alone: choose another folder", dir.join(name).display());
     }
     let kept: Vec<&str> = files::OF_OTHERS.iter().copied().filter(is_foreign).collect();
@@ -171,10 +180,11 @@ fn fill(
     fs::create_dir_all(dir)?;
     for library in ALL.into_iter().filter(|library| !left_out.contains(&library.name)) {
         place(library, &dir.join(library.name))?;
-        library
-            .link_name
-            .filter(|name| !left_out.contains(name))
-            .map_or(Ok(()), |name| link(&dir.join(name), Path::new(library.name)))?;
+        if let Some(name) = library.link_name
+            && !left_out.contains(&name)
+        {
+            link(&dir.join(name), Path::new(library.name))?;
+        }
     }
     files::add_extras(dir, command, left_out)
 }

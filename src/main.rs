@@ -16,10 +16,12 @@ mod launch;
 mod library;
 mod package;
 mod parallel;
+mod pass_report;
 #[cfg(unix)]
 mod pytorch;
 mod settings;
 mod sys;
+mod words;
 
 use std::io;
 use std::path::PathBuf;
@@ -46,7 +48,7 @@ enum Command {
     /// Compile the kernels in a file into the cache, or show their code
     Compile(compile::Compile),
     /// Show or clear the cache of compiled kernels
-    Cache(cache::Arguments),
+    Cache(cache::CacheCommand),
     /// Say what works on this machine
     Doctor(doctor::Doctor),
     /// Print the script with which a shell completes this command
@@ -69,7 +71,7 @@ fn main() -> ExitCode {
         Command::Env(env) => env.print(out),
         Command::Inspect(selection) => inspect::run(&selection, out),
         Command::Compile(compile) => compile.run(out),
-        Command::Cache(arguments) => arguments.run(out),
+        Command::Cache(cache) => cache.run(out),
         Command::Doctor(doctor) => doctor.run(out),
         Command::Trial(trial) => trial.run(out),
         Command::Completions { shell } => completions::print(shell, &Command::command(), out),
@@ -80,9 +82,4 @@ fn main() -> ExitCode {
         say(format_args!("{error:#}"));
     }
     ExitCode::FAILURE
-}
-
-/// "1 kernel", "2 kernels".
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

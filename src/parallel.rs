@@ -16,10 +16,11 @@ pub fn map<T: Sync, R: Send>(options: &Options, items: &[T], work: impl Fn(&T) -
         items.get(index).map(|item| (index, work(item)))
     };
     let mut results: Vec<_> = thread::scope(|scope| {
-        let share = || iter::from_fn(take).collect::<Vec<_>>();
-        let helpers: Vec<_> = (1..threads.min(items.len())).map(|_| scope.spawn(share)).collect();
-        let own = share();
-        let joined = helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_else(|p| panic::resume_unwind(p)));
+        let work_through = || iter::from_fn(take).collect::<Vec<_>>();
+        let workers: Vec<_> = (1..threads.min(items.len())).map(|_| scope.spawn(work_through)).collect();
+        let own = work_through();
+        let joined =
+            workers.into_iter().flat_map(|worker| worker.join().unwrap_or_else(|panic| panic::resume_unwind(panic)));
         joined.chain(own).collect()
     });
     results.sort_unstable_by_key(|&(index, _)| index);

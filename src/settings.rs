@@ -54,8 +54,10 @@ impl FromArgMatches for Settings {
             (checks::REPORT, &options.checks.report),
             (checks::SUPPRESSIONS, &options.checks.suppressions),
         ] {
-            variables.retain(|(variable, _)| path.is_none() || *variable != name);
-            variables.extend(path.iter().map(|path| (name, path.into())));
+            if let Some(path) = path {
+                variables.retain(|(variable, _)| *variable != name);
+                variables.push((name, path.into()));
+            }
         }
         variables.retain(|(variable, _)| *variable != "UNDERSTUDY_COMPILER");
         let compiler = options.compiler.clone().map_or_else(env::current_exe, Ok)?;
@@ -64,6 +66,7 @@ impl FromArgMatches for Settings {
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|settings| *self = settings)
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
     }
 }

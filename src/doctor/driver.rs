@@ -38,8 +38,8 @@ pub(super) use {call, code};
 impl Driver {
     pub fn start(library: &Path) -> Result<Self> {
         let mut context = CUcontext::NULL;
-        // SAFETY: our library does nothing when it is loaded or unloaded. Here and below, the types are the API's, and
-        // every pointer is to a live local of the size that is passed.
+        // SAFETY: our library does nothing when it is loaded or unloaded. The arguments have the API's types, and
+        // `context` is a live local.
         unsafe {
             let cu = Self(Library::new(library).context("the library does not load")?);
             call!(cu.cuInit(0u32));
@@ -50,14 +50,14 @@ impl Driver {
 
     pub fn name(&self) -> Result<String> {
         let mut name = [0u8; 256];
-        // SAFETY: see `start`.
+        // SAFETY: the buffer has the length that is passed.
         unsafe { call!(self.cuDeviceGetName(name.as_mut_ptr(), name.len() as i32, 0i32)) };
         Ok(CStr::from_bytes_until_nul(&name)?.to_string_lossy().into_owned())
     }
 
     pub fn has(&self, feature: CUdevice_attribute) -> Result<bool> {
         let mut value = 0i32;
-        // SAFETY: see `start`.
+        // SAFETY: the result goes to a live local of the API's type.
         unsafe { call!(self.cuDeviceGetAttribute(&raw mut value, feature, 0i32)) };
         Ok(value != 0)
     }
@@ -65,7 +65,7 @@ impl Driver {
     /// A zeroed word for each thread.
     pub fn words(&self) -> Result<CUdeviceptr> {
         let mut words = 0;
-        // SAFETY: see `start`.
+        // SAFETY: the address goes to a live local, and the memset stays within the allocation.
         unsafe {
             call!(self.cuMemAlloc_v2(&raw mut words, BYTES));
             call!(self.cuMemsetD8_v2(words, 0u8, BYTES));
@@ -79,9 +79,12 @@ impl Driver {
     /// # Safety
     /// It must take one address, and keep to a word for each thread there.
     pub unsafe fn launch(&self, ptx: String, mut words: CUdeviceptr, stream: CUstream) -> Result<()> {
-        let (ptx, mut module, mut kernel) = (CString::new(ptx)?, CUmodule::NULL, CUfunction::NULL);
-        let (parameters, extra) = (&mut &raw mut words, null_mut::<c_void>());
-        // SAFETY: see `start`.
+        let ptx = CString::new(ptx)?;
+        let mut module = CUmodule::NULL;
+        let mut kernel = CUfunction::NULL;
+        let parameters = &mut &raw mut words;
+        let extra = null_mut::<c_void>();
+        // SAFETY: the text ends with a NUL, the results go to live locals, and the kernel takes the one parameter.
         unsafe {
             call!(self.cuModuleLoadData(&raw mut module, ptx.as_ptr()));
             call!(self.cuModuleGetFunction(&raw mut kernel, module, c"test".as_ptr()));
@@ -105,7 +108,7 @@ impl Driver {
     /// Waits for the device, and compares each thread's word with what it should be.
     pub fn expect(&self, words: CUdeviceptr, wanted: impl Fn(u32) -> u32) -> Result<()> {
         let mut found = [0u32; THREADS as usize];
-        // SAFETY: see `start`.
+        // SAFETY: `found` has the `BYTES` that are copied.
         unsafe {
             call!(self.cuCtxSynchronize());
             call!(self.cuMemcpy(found.as_mut_ptr(), words, BYTES));

@@ -5,7 +5,7 @@ use cuda_types::*;
 
 use super::driver::{BLOCK, Driver};
 
-pub struct Case {
+pub struct KernelCase {
     pub name: &'static str,
     /// Sets `%r0`. `%t` is the thread's number in its block, and `%g` in the grid.
     body: &'static str,
@@ -14,8 +14,8 @@ pub struct Case {
     pub prints: &'static str,
 }
 
-const fn case(name: &'static str, body: &'static str, result: fn(u32) -> u32) -> Case {
-    Case { name, body, result, prints: "" }
+const fn case(name: &'static str, body: &'static str, result: fn(u32) -> u32) -> KernelCase {
+    KernelCase { name, body, result, prints: "" }
 }
 
 /// A module whose kernel runs `body`, and stores each thread's `%r0` at `%out`.
@@ -25,7 +25,7 @@ pub fn module(body: &str) -> String {
 
 pub const SQUARES: &str = "mul.lo.u32 %r0, %g, %g;";
 
-pub const CASES: &[Case] = &[
+pub const CASES: &[KernelCase] = &[
     case("indices", SQUARES, |g| g * g),
     case(
         "floats",
@@ -88,7 +88,7 @@ pub const CASES: &[Case] = &[
         |g| g,
     ),
     case("recursion", "rem.u32 %r1, %g, 7; call (%r0), triangle, (%r1);", |g| (g % 7) * (g % 7 + 1) / 2),
-    Case {
+    KernelCase {
         prints: "thread 100\n",
         ..case(
             "printf",
@@ -101,7 +101,7 @@ pub const CASES: &[Case] = &[
     },
 ];
 
-impl Case {
+impl KernelCase {
     pub fn run(&self, cu: &Driver) -> Result<()> {
         let words = cu.words()?;
         // SAFETY: every kernel here has the frame's one parameter, and stores one word.

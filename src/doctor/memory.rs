@@ -1,6 +1,4 @@
 //! The self-test's cases of memory and streams.
-//!
-//! In every call the types are the API's, and each pointer is to live memory of the size that goes with it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -10,19 +8,31 @@ use cuda_types::*;
 use super::driver::{BYTES, Driver, THREADS, call, code};
 use super::kernels::{SQUARES, module};
 
-/// A name, the feature that the case needs, and the case.
-type Case = (&'static str, Option<CUdevice_attribute>, fn(&Driver) -> Result<()>);
+pub struct MemoryCase {
+    pub name: &'static str,
+    /// The case is skipped on a device without this feature.
+    pub needs: Option<CUdevice_attribute>,
+    pub run: fn(&Driver) -> Result<()>,
+}
 
-pub const CASES: [Case; 9] = [
-    ("copies", None, copies),
-    ("pitched fills", None, pitched_fills),
-    ("pinned memory", None, pinned),
-    ("registered", Some(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED), registered),
-    ("managed memory", Some(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY), managed),
-    ("pools", Some(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED), pools),
-    ("virtual memory", Some(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED), virtual_memory),
-    ("streams", None, streams),
-    ("waits for values", Some(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS), values),
+pub const CASES: [MemoryCase; 9] = [
+    MemoryCase { name: "copies", needs: None, run: copies },
+    MemoryCase { name: "pitched fills", needs: None, run: pitched_fills },
+    MemoryCase { name: "pinned memory", needs: None, run: pinned },
+    MemoryCase { name: "registered", needs: Some(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED), run: registered },
+    MemoryCase { name: "managed memory", needs: Some(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY), run: managed },
+    MemoryCase { name: "pools", needs: Some(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED), run: pools },
+    MemoryCase {
+        name: "virtual memory",
+        needs: Some(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED),
+        run: virtual_memory,
+    },
+    MemoryCase { name: "streams", needs: None, run: streams },
+    MemoryCase {
+        name: "waits for values",
+        needs: Some(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS),
+        run: values,
+    },
 ];
 
 /// Has a kernel write at `on_device`, and looks for its results at `address`.
@@ -34,14 +44,16 @@ fn kernel_reaches(cu: &Driver, on_device: CUdeviceptr, address: CUdeviceptr) -> 
 
 fn stream(cu: &Driver) -> Result<CUstream> {
     let mut stream = CUstream::NULL;
-    // SAFETY: see the top of the file.
+    // SAFETY: the result goes to a live local.
     unsafe { call!(cu.cuStreamCreate(&raw mut stream, CU_STREAM_NON_BLOCKING.0)) };
     Ok(stream)
 }
 
 fn copies(cu: &Driver) -> Result<()> {
-    let (numbers, first, second) = ((0..THREADS).collect::<Vec<_>>(), cu.words()?, cu.words()?);
-    // SAFETY: see the top of the file.
+    let numbers: Vec<u32> = (0..THREADS).collect();
+    let first = cu.words()?;
+    let second = cu.words()?;
+    // SAFETY: `numbers` and both allocations have `BYTES` bytes.
     unsafe {
         call!(cu.cuMemcpyHtoD_v2(first, numbers.as_ptr(), BYTES));
         call!(cu.cuMemcpyDtoD_v2(second + 4, first, BYTES - 4));
@@ -51,21 +63,22 @@ fn copies(cu: &Driver) -> Result<()> {
 
 fn pitched_fills(cu: &Driver) -> Result<()> {
     let words = cu.words()?;
-    // SAFETY: see the top of the file.
+    // SAFETY: the rows lie within the allocation.
     unsafe { call!(cu.cuMemsetD2D16_v2(words, 64usize, 0x1234u16, 5usize, BYTES / 64)) };
     cu.expect(words, |index| [0x1234_1234, 0x1234_1234, 0x1234].get(index as usize % 16).copied().unwrap_or(0))
 }
 
 fn pinned(cu: &Driver) -> Result<()> {
     let mut words: CUdeviceptr = 0;
-    // SAFETY: see the top of the file.
+    // SAFETY: the result goes to a live local.
     unsafe { call!(cu.cuMemAllocHost_v2(&raw mut words, BYTES)) };
     kernel_reaches(cu, words, words)
 }
 
 fn registered(cu: &Driver) -> Result<()> {
-    let (words, mut on_device) = (vec![0u32; THREADS as usize].leak().as_mut_ptr(), 0);
-    // SAFETY: see the top of the file.
+    let words = vec![0u32; THREADS as usize].leak().as_mut_ptr();
+    let mut on_device = 0;
+    // SAFETY: the memory has `BYTES` bytes and is never freed, and the result goes to a live local.
     unsafe {
         call!(cu.cuMemHostRegister_v2(words, BYTES, CU_MEMHOSTREGISTER_DEVICEMAP));
         call!(cu.cuMemHostGetDevicePointer_v2(&raw mut on_device, words, 0u32));
@@ -75,7 +88,7 @@ fn registered(cu: &Driver) -> Result<()> {
 
 fn managed(cu: &Driver) -> Result<()> {
     let mut words = 0;
-    // SAFETY: see the top of the file.
+    // SAFETY: the result goes to a live local.
     unsafe { call!(cu.cuMemAllocManaged(&raw mut words, BYTES, CU_MEM_ATTACH_GLOBAL.0)) };
     kernel_reaches(cu, words, words)?;
     // SAFETY: the host may read managed memory while no kernel runs.
@@ -86,17 +99,19 @@ fn managed(cu: &Driver) -> Result<()> {
 
 fn pools(cu: &Driver) -> Result<()> {
     let mut words = 0;
-    // SAFETY: see the top of the file.
+    // SAFETY: the result goes to a live local.
     unsafe { call!(cu.cuMemAllocAsync(&raw mut words, BYTES, CUstream::NULL)) };
     kernel_reaches(cu, words, words)
 }
 
 fn virtual_memory(cu: &Driver) -> Result<()> {
-    let (mut properties, mut access) = (CUmemAllocationProp::default(), CUmemAccessDesc::default());
-    (properties.type_, properties.location.type_) = (CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_LOCATION_TYPE_DEVICE);
-    (access.location, access.flags) = (properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
-    let (mut bytes, mut words, mut memory) = (0usize, 0, 0u64);
-    // SAFETY: see the top of the file.
+    let location = CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, ..Default::default() };
+    let properties = CUmemAllocationProp { type_: CU_MEM_ALLOCATION_TYPE_PINNED, location, ..Default::default() };
+    let access = CUmemAccessDesc { location, flags: CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
+    let mut bytes = 0usize;
+    let mut words = 0;
+    let mut memory = 0u64;
+    // SAFETY: every pointer is to a live local of the API's type.
     unsafe {
         call!(cu.cuMemGetAllocationGranularity(
             &raw mut bytes,
@@ -114,15 +129,19 @@ fn virtual_memory(cu: &Driver) -> Result<()> {
 /// A copy in one stream waits, through an event, for a slow host function and a kernel in another.
 fn streams(cu: &Driver) -> Result<()> {
     static HAS_RUN: AtomicBool = AtomicBool::new(false);
-    extern "system" fn dawdle(_: *mut c_void) {
+    extern "system" fn sleep_briefly(_: *mut c_void) {
         std::thread::sleep(std::time::Duration::from_millis(50));
         HAS_RUN.store(true, Ordering::SeqCst);
     }
-    let (first, second, words, copy, mut event) = (stream(cu)?, stream(cu)?, cu.words()?, cu.words()?, CUevent::NULL);
-    // SAFETY: see the top of the file.
+    let first = stream(cu)?;
+    let second = stream(cu)?;
+    let words = cu.words()?;
+    let copy = cu.words()?;
+    let mut event = CUevent::NULL;
+    // SAFETY: the host function has the API's signature, and the kernel and the copy keep to allocations of `BYTES`.
     unsafe {
         call!(cu.cuEventCreate(&raw mut event, 0u32));
-        call!(cu.cuLaunchHostFunc(first, dawdle as extern "system" fn(_), 0usize));
+        call!(cu.cuLaunchHostFunc(first, sleep_briefly as extern "system" fn(_), 0usize));
         cu.launch(module(SQUARES), words, first)?;
         call!(cu.cuEventRecord(event, first));
         call!(cu.cuStreamWaitEvent(second, event, 0u32));
@@ -135,8 +154,9 @@ fn streams(cu: &Driver) -> Result<()> {
 
 /// The wait is for a counter that has wrapped.
 fn values(cu: &Driver) -> Result<()> {
-    let (stream, words) = (stream(cu)?, cu.words()?);
-    // SAFETY: see the top of the file.
+    let stream = stream(cu)?;
+    let words = cu.words()?;
+    // SAFETY: the values lie within the allocation, and no host memory is passed.
     unsafe {
         call!(cu.cuStreamWriteValue32_v2(stream, words, 5u32, 0u32));
         call!(cu.cuStreamWaitValue32_v2(stream, words, u32::MAX, CU_STREAM_WAIT_VALUE_GEQ.0));

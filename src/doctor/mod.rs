@@ -7,7 +7,8 @@ mod kernels;
 mod memory;
 
 use std::env;
-use std::io::{Read, Seek, Write};
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
@@ -38,13 +39,13 @@ pub struct Doctor {
 }
 
 /// How a child ended, unless it had to be stopped, and what it wrote.
-struct Outcome {
+struct TrialResult {
     status: Option<ExitStatus>,
     output: String,
-    complaints: String,
+    errors: String,
 }
 
-impl Outcome {
+impl TrialResult {
     fn is_good(&self) -> bool {
         self.status.is_some_and(|status| status.success())
     }
@@ -56,7 +57,7 @@ impl Outcome {
             Some(status) => format!("fails ({status})"),
         };
         writeln!(out, "{name:16} {verdict}")?;
-        for line in self.complaints.lines() {
+        for line in self.errors.lines() {
             writeln!(out, "{:16} {}", "", line.trim_start_matches("understudy: "))?;
         }
         Ok(self.is_good())
@@ -77,21 +78,23 @@ impl Doctor {
         writeln!(out, "library          {}", library.display())?;
         writeln!(out, "processor        {}, {vectors}", env::consts::ARCH)?;
         writeln!(out, "cache            {}", cache::summary(options).unwrap_or_else(|error| format!("{error:#}")))?;
-        if self.self_test { self.test(&library, out) } else { self.survey(&library, out) }
+        if self.self_test { self.test(&library, out) } else { self.try_each_backend(&library, out) }
     }
 
     /// A back end that was not chosen may well be missing.
-    fn survey(&self, library: &Path, out: &mut impl Write) -> Result<()> {
-        let (chosen, first_kernel, mut works) = (self.settings.options.backend, kernels::CASES[0].name, true);
+    fn try_each_backend(&self, library: &Path, out: &mut impl Write) -> Result<()> {
+        let chosen = self.settings.options.backend;
+        let first_kernel = kernels::CASES[0].name;
+        let mut works = true;
         for engine in [Engine::Interpreter, Engine::Jit] {
-            let outcome = self.attempt(library, first_kernel, Backend::Cpu, engine)?;
-            works &= outcome.print(out, &format!("cpu {engine}"), "works")? || chosen != Backend::Cpu;
+            let result = self.run_trial(library, first_kernel, Backend::Cpu, engine)?;
+            works &= result.print(out, &format!("cpu {engine}"), "works")? || chosen != Backend::Cpu;
         }
         for backend in [Backend::Hip, Backend::Nvidia] {
-            let outcome = self.attempt(library, first_kernel, backend, Engine::Auto)?;
-            match outcome.complaints.lines().next().filter(|_| !outcome.is_good() && backend != chosen) {
+            let result = self.run_trial(library, first_kernel, backend, Engine::Auto)?;
+            match result.errors.lines().next().filter(|_| !result.is_good() && backend != chosen) {
                 Some(why) => writeln!(out, "{backend:16} unavailable: {}", why.trim_start_matches("understudy: "))?,
-                None => works &= outcome.print(out, &backend.to_string(), "works")? || backend != chosen,
+                None => works &= result.print(out, &backend.to_string(), "works")? || backend != chosen,
             }
         }
         ensure!(works, "not everything works on this machine");
@@ -100,22 +103,22 @@ impl Doctor {
 
     fn test(&self, library: &Path, out: &mut impl Write) -> Result<()> {
         let options = &self.settings.options;
-        let attempt = |name| self.attempt(library, name, options.backend, options.engine);
+        let run_trial = |name| self.run_trial(library, name, options.backend, options.engine);
         writeln!(out, "system           {} {}", env::consts::OS, sys::release())?;
         writeln!(out, "back end         {}", options.backend)?;
-        let device = attempt(DEVICE)?;
+        let device = run_trial(DEVICE)?;
         ensure!(device.print(out, DEVICE, device.output.trim())?, "there is no device to test");
 
         let names: Vec<_> =
-            kernels::CASES.iter().map(|case| case.name).chain(memory::CASES.map(|case| case.0)).collect();
+            kernels::CASES.iter().map(|case| case.name).chain(memory::CASES.map(|case| case.name)).collect();
         let mut failed = 0;
         for &name in &names {
-            let outcome = attempt(name)?;
+            let result = run_trial(name)?;
             let wanted = kernels::CASES.iter().find(|case| case.name == name).map_or("", |case| case.prints);
-            let is_good = match outcome.output.as_str() {
-                text if text.trim() == SKIPPED => outcome.print(out, name, "skipped: the device lacks it")?,
-                text if text == wanted => outcome.print(out, name, "ok")?,
-                text => outcome.print(out, name, &format!("fails (printed {text:?})")).map(|_| false)?,
+            let is_good = match result.output.as_str() {
+                text if text.trim() == SKIPPED => result.print(out, name, "skipped: the device lacks it")?,
+                text if text == wanted => result.print(out, name, "ok")?,
+                text => result.print(out, name, &format!("fails (printed {text:?})")).map(|_| false)?,
             };
             failed += usize::from(!is_good);
         }
@@ -124,26 +127,22 @@ impl Doctor {
         Ok(())
     }
 
-    fn attempt(&self, library: &Path, name: &str, backend: Backend, engine: Engine) -> Result<Outcome> {
-        let files = [tempfile::tempfile()?, tempfile::tempfile()?];
+    fn run_trial(&self, library: &Path, name: &str, backend: Backend, engine: Engine) -> Result<TrialResult> {
+        let stdout = tempfile::tempfile()?;
+        let stderr = tempfile::tempfile()?;
         let mut command = Command::new(env::current_exe()?);
         command.arg(TRIAL).arg(library).arg(name).envs(self.settings.variables.iter().cloned());
         command.env("UNDERSTUDY_BACKEND", backend.to_string()).env("UNDERSTUDY_ENGINE", engine.to_string());
-        let mut child = command.stdout(files[0].try_clone()?).stderr(files[1].try_clone()?).spawn()?;
-        let (start, mut status) = (Instant::now(), None);
+        let mut child = command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
+        let start = Instant::now();
+        let mut status = None;
         while status.is_none() && start.elapsed() < TIME_LIMIT {
             std::thread::sleep(Duration::from_millis(5));
             status = child.try_wait()?;
         }
         // A process that is stuck in a GPU's driver may never end, so nobody waits for it.
         child.kill()?;
-        let [output, complaints] = files.map(|mut file| {
-            let mut bytes = Vec::new();
-            file.rewind()
-                .and_then(|()| file.read_to_end(&mut bytes))
-                .map(|_| String::from_utf8_lossy(&bytes).into_owned())
-        });
-        Ok(Outcome { status, output: output?, complaints: complaints? })
+        Ok(TrialResult { status, output: read_from_start(stdout)?, errors: read_from_start(stderr)? })
     }
 }
 
@@ -157,7 +156,8 @@ pub struct Trial {
 
 impl Trial {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
-        let (cu, options) = (Driver::start(&self.library)?, &self.settings.options);
+        let cu = Driver::start(&self.library)?;
+        let options = &self.settings.options;
         if self.name == DEVICE {
             write!(out, "{}", cu.name()?)?;
             if options.backend == Backend::Hip {
@@ -169,8 +169,19 @@ impl Trial {
         if let Some(case) = kernels::CASES.iter().find(|case| case.name == self.name) {
             return case.run(&cu);
         }
-        let (_, needs, run) =
-            memory::CASES.iter().find(|case| case.0 == self.name).context("there is no such trial")?;
-        if needs.map_or(Ok(true), |feature| cu.has(feature))? { run(&cu) } else { Ok(writeln!(out, "{SKIPPED}")?) }
+        let case = memory::CASES.iter().find(|case| case.name == self.name).context("there is no such trial")?;
+        if let Some(feature) = case.needs
+            && !cu.has(feature)?
+        {
+            return Ok(writeln!(out, "{SKIPPED}")?);
+        }
+        (case.run)(&cu)
     }
+}
+
+fn read_from_start(mut file: File) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -17,10 +17,10 @@ const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 /// Enough of a file's start to tell its kind.
 const HEAD_BYTES: u64 = 8;
 /// A member of a wheel that is larger than this is not unpacked into memory.
-const MOST_IN_MEMORY: u64 = 32 << 20;
+const MAX_BYTES_IN_MEMORY: u64 = 32 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileKind {
     /// A program, library, object, archive, fatbin, cubin or PTX.
     Binary,
     Python,
@@ -29,7 +29,7 @@ pub enum Kind {
     WindowsLibrary,
 }
 
-impl Kind {
+impl FileKind {
     fn of(name: &Path, head: &[u8]) -> Option<Self> {
         // A 64-bit, little-endian ELF file, an archive and a fatbin.
         let magics: [&[u8]; 3] = [b"\x7fELF\x02\x01", b"!<arch>\n", b"\x50\xed\x55\xba"];
@@ -46,7 +46,7 @@ impl Kind {
 }
 
 /// Gets each file's name in the package, and its kind and content or the reason why it cannot be read.
-pub type Visitor<'a> = dyn FnMut(&Path, Result<(Kind, &[u8])>) -> Result<()> + 'a;
+pub type Visitor<'a> = dyn FnMut(&Path, Result<(FileKind, &[u8])>) -> Result<()> + 'a;
 
 pub fn is_package(path: &Path) -> bool {
     // The root is what `$DIR/` gives when the variable is empty, and is nobody's package.
@@ -69,7 +69,8 @@ pub fn walk(package: &Path, visit: &mut Visitor) -> Result<()> {
 
 /// Links to folders are not followed, and a file with several names is visited once.
 fn walk_folder(root: &Path, visit: &mut Visitor) -> Result<()> {
-    let (mut pending, mut seen) = (vec![root.to_owned()], BTreeSet::new());
+    let mut pending = vec![root.to_owned()];
+    let mut seen = BTreeSet::new();
     while let Some(path) = pending.pop() {
         let name = path.strip_prefix(root).unwrap_or(&path);
         if path == root || (path.is_dir() && !path.is_symlink()) {
@@ -113,7 +114,7 @@ fn walk_wheel(mut wheel: Wheel, prefix: &Path, visit: &mut Visitor) -> Result<()
 
 type Content = Box<dyn AsRef<[u8]>>;
 
-fn deliver(name: &Path, found: Result<Option<(Kind, Content)>>, visit: &mut Visitor) -> Result<()> {
+fn deliver(name: &Path, found: Result<Option<(FileKind, Content)>>, visit: &mut Visitor) -> Result<()> {
     match found {
         Ok(None) => Ok(()),
         Ok(Some((kind, content))) => visit(name, Ok((kind, (*content).as_ref()))),
@@ -126,24 +127,25 @@ fn head(file: &mut impl Read) -> io::Result<Vec<u8>> {
     file.take(HEAD_BYTES).read_to_end(&mut head).map(|_| head)
 }
 
-fn read_file(path: &Path) -> Result<Option<(Kind, Content)>> {
+fn read_file(path: &Path) -> Result<Option<(FileKind, Content)>> {
     let mut file = File::open(path)?;
-    let Some(kind) = Kind::of(path, &head(&mut file)?) else { return Ok(None) };
+    let Some(kind) = FileKind::of(path, &head(&mut file)?) else { return Ok(None) };
     Ok(Some((kind, map(&file)?)))
 }
 
-fn read_member(wheel: &mut Wheel, index: usize, name: &Path) -> Result<Option<(Kind, Content)>> {
+fn read_member(wheel: &mut Wheel, index: usize, name: &Path) -> Result<Option<(FileKind, Content)>> {
     let mut member = wheel.by_index(index)?;
-    let (size, mut start) = (member.size(), head(&mut member)?);
-    let kind = match Kind::of(name, &start) {
+    let size = member.size();
+    let mut start = head(&mut member)?;
+    let kind = match FileKind::of(name, &start) {
         None => return Ok(None),
         // That it is there says all.
-        Some(kind @ (Kind::CudaSource | Kind::WindowsLibrary)) => return Ok(Some((kind, Box::new(start)))),
+        Some(kind @ (FileKind::CudaSource | FileKind::WindowsLibrary)) => return Ok(Some((kind, Box::new(start)))),
         Some(kind) => kind,
     };
     // One byte more than is declared shows a member that lies about its size.
     let mut rest = member.take(size.saturating_sub(HEAD_BYTES) + 1);
-    let content: Content = if size <= MOST_IN_MEMORY {
+    let content: Content = if size <= MAX_BYTES_IN_MEMORY {
         rest.read_to_end(&mut start)?;
         Box::new(start)
     } else {

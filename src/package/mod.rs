@@ -3,7 +3,7 @@
 //! A package may have tens of thousands of kernels, so each file gets one line and a few reasons, and then the whole
 //! gets a verdict. Every kernel is checked.
 
-mod census;
+mod counts;
 mod files;
 mod signs;
 
@@ -14,10 +14,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use understudy_options::message::Escaped;
 
-use crate::counted;
 use crate::kernels::Selection;
-use census::Census;
-use files::Kind;
+use crate::words::counted;
+use counts::KernelCounts;
+use files::FileKind;
 pub use files::is_package;
 use signs::Sign;
 
@@ -28,8 +28,8 @@ const REBUILD: &str = "Machine code is never translated: build it from source un
                        `-gencode arch=compute_80,code=compute_80`";
 
 #[derive(Default)]
-struct Survey {
-    total: Census,
+struct PackageSummary {
+    total: KernelCounts,
     /// Each with the first file that shows it.
     signs: BTreeMap<Sign, PathBuf>,
     has_cuda_sources: bool,
@@ -37,48 +37,50 @@ struct Survey {
 }
 
 pub fn inspect(selection: &Selection, out: &mut impl Write) -> Result<()> {
-    let mut survey = Survey::default();
+    let mut summary = PackageSummary::default();
     files::walk(&selection.file, &mut |name, file| {
-        let census = match file {
-            Ok((kind, content)) => survey.read(name, kind, content, selection),
-            Err(error) => Census::of_failure(&error),
+        let counts = match file {
+            Ok((kind, content)) => summary.read(name, kind, content, selection),
+            Err(error) => KernelCounts::of_failure(&error),
         };
-        list(name, &census, out)?;
-        survey.total += census;
+        list(name, &counts, out)?;
+        summary.total += counts;
         Ok(())
     })?;
-    survey.list_signs(out)?;
-    if let (Some(text), true) = (&selection.kernel, survey.total.is_empty()) {
+    summary.list_signs(out)?;
+    if let Some(text) = &selection.kernel
+        && summary.total.is_empty()
+    {
         bail!("no kernel in {} has `{}` in its name", Escaped(selection.file.display()), Escaped(text));
     }
-    survey.conclude(&selection.file, out)
+    summary.conclude(&selection.file, out)
 }
 
-fn list(name: &Path, census: &Census, out: &mut impl Write) -> Result<()> {
-    let word = match census.good {
-        _ if census.is_empty() => return Ok(()),
-        _ if census.is_sound() => "ok",
+fn list(name: &Path, counts: &KernelCounts, out: &mut impl Write) -> Result<()> {
+    let word = match counts.runnable {
+        _ if counts.is_empty() => return Ok(()),
+        _ if counts.has_no_problem() => "ok",
         0 => "error",
         _ => "partly",
     };
-    writeln!(out, "{word:8} {}: {census}", Escaped(name.display()))?;
-    for line in census.reasons.iter().take(REASONS_SHOWN).flat_map(|reason| reason.lines()) {
+    writeln!(out, "{word:8} {}: {counts}", Escaped(name.display()))?;
+    for line in counts.reasons.iter().take(REASONS_SHOWN).flat_map(|reason| reason.lines()) {
         writeln!(out, "           {}", Escaped(line))?;
     }
-    if census.reasons.len() > REASONS_SHOWN {
-        writeln!(out, "           and {} more", census.reasons.len() - REASONS_SHOWN)?;
+    if counts.reasons.len() > REASONS_SHOWN {
+        writeln!(out, "           and {} more", counts.reasons.len() - REASONS_SHOWN)?;
     }
     Ok(())
 }
 
-impl Survey {
-    fn read(&mut self, name: &Path, kind: Kind, content: &[u8], selection: &Selection) -> Census {
-        self.has_cuda_sources |= kind == Kind::CudaSource;
-        self.has_windows_libraries |= kind == Kind::WindowsLibrary;
+impl PackageSummary {
+    fn read(&mut self, name: &Path, kind: FileKind, content: &[u8], selection: &Selection) -> KernelCounts {
+        self.has_cuda_sources |= kind == FileKind::CudaSource;
+        self.has_windows_libraries |= kind == FileKind::WindowsLibrary;
         for sign in signs::find(kind, content) {
             self.signs.entry(sign).or_insert_with(|| name.to_owned());
         }
-        if kind == Kind::Binary { Census::of_file(content, selection) } else { Census::default() }
+        if kind == FileKind::Binary { KernelCounts::of_file(content, selection) } else { KernelCounts::default() }
     }
 
     fn list_signs(&self, out: &mut impl Write) -> Result<()> {
@@ -94,7 +96,8 @@ impl Survey {
     }
 
     fn conclude(&self, package: &Path, out: &mut impl Write) -> Result<()> {
-        let (name, total) = (Escaped(package.display()), &self.total);
+        let name = Escaped(package.display());
+        let total = &self.total;
         let calls_closed = self.signs.keys().any(|sign| matches!(sign, Sign::Calls(_)));
         let makes_kernels = self.signs.keys().any(|sign| !matches!(sign, Sign::Calls(_)));
         if total.is_empty() && !makes_kernels {
@@ -106,10 +109,12 @@ impl Survey {
             ensure!(!calls_closed, "{name} holds no kernel, and leaves its work to NVIDIA's closed libraries");
             bail!("{name} holds no kernel, and shows no sign of compiling any");
         }
-        let mut verdict = match (total.good, total.is_sound()) {
+        let mut verdict = match (total.runnable, total.has_no_problem()) {
             (0, true) => "This should run: it has no ready-made kernel".to_owned(),
             (_, true) => format!("This will run: {total}"),
-            (0, false) if total.bad + total.unreadable == 0 => format!("Its own kernels will not run: it has {total}"),
+            (0, false) if total.refused + total.unreadable == 0 => {
+                format!("Its own kernels will not run: it has {total}")
+            }
             (0, false) => format!("Its own kernels will not run: {total}"),
             (_, false) => format!("This will run in part: {total}"),
         };
@@ -126,7 +131,7 @@ impl Survey {
         writeln!(out, "{verdict}.")?;
         ensure!(total.without_ptx == 0, "{name} has no PTX in {}", counted(total.without_ptx, "module"));
         ensure!(total.unreadable == 0, "{} cannot be read", counted(total.unreadable, "part"));
-        ensure!(total.bad == 0, "{} cannot run", counted(total.bad, "kernel"));
+        ensure!(total.refused == 0, "{} cannot run", counted(total.refused, "kernel"));
         Ok(())
     }
 }

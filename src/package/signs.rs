@@ -8,7 +8,7 @@ use object::LittleEndian as Le;
 use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, SectionHeader};
 
-use super::files::Kind;
+use super::files::FileKind;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sign {
@@ -51,14 +51,14 @@ const CLOSED_LIBRARIES: [(&str, &str); 10] = [
 fn closed_library(file_name: &[u8]) -> Option<&'static str> {
     let on_linux = file_name.strip_prefix(b"lib").filter(|name| memmem::find(name, b".so").is_some());
     let name = on_linux.or(file_name.strip_suffix(b".dll"))?;
-    CLOSED_LIBRARIES.iter().find(|(start, _)| name.starts_with(start.as_bytes())).map(|row| row.1)
+    CLOSED_LIBRARIES.iter().find(|(start, _)| name.starts_with(start.as_bytes())).map(|&(_, library)| library)
 }
 
-pub fn find(kind: Kind, content: &[u8]) -> Vec<Sign> {
+pub fn find(kind: FileKind, content: &[u8]) -> Vec<Sign> {
     match kind {
-        Kind::Binary => in_binary(content).unwrap_or_default(),
-        Kind::Python => in_python(&String::from_utf8_lossy(content)),
-        Kind::CudaSource | Kind::WindowsLibrary => Vec::new(),
+        FileKind::Binary => in_binary(content).unwrap_or_default(),
+        FileKind::Python => in_python(&String::from_utf8_lossy(content)),
+        FileKind::CudaSource | FileKind::WindowsLibrary => Vec::new(),
     }
 }
 
@@ -79,7 +79,9 @@ fn in_binary(file: &[u8]) -> Option<Vec<Sign>> {
     if [names, data].iter().any(|section| memmem::find(section, b"nvrtcCompileProgram").is_some()) {
         signs.push(Sign::Compiles("NVRTC"));
     }
-    signs.extend(memmem::find(data, b"\n.visible .entry ").map(|_| Sign::HoldsText));
+    if memmem::find(data, b"\n.visible .entry ").is_some() {
+        signs.push(Sign::HoldsText);
+    }
     Some(signs)
 }
 
@@ -87,7 +89,7 @@ fn in_python(source: &str) -> Vec<Sign> {
     let sign = |module: String| {
         let is_within =
             |root: &str| module.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-        COMPILING_MODULES.iter().find(|(root, _)| is_within(root)).map(|row| Sign::Compiles(row.1))
+        COMPILING_MODULES.iter().find(|(root, _)| is_within(root)).map(|&(_, means)| Sign::Compiles(means))
     };
     source.lines().flat_map(imported).filter_map(sign).collect()
 }
@@ -101,12 +103,8 @@ fn imported(line: &str) -> Vec<String> {
         None => return Vec::new(),
     };
     let name = |item: &str| item.trim_start_matches([' ', '(']).split([' ', ')', ';']).next().map(str::to_owned);
-    list.split('#')
-        .take(1)
-        .flat_map(|list| list.split(','))
-        .filter_map(name)
-        .map(|name| format!("{package}{name}"))
-        .collect()
+    let list = list.split_once('#').map_or(list, |(code, _comment)| code);
+    list.split(',').filter_map(name).map(|name| format!("{package}{name}")).collect()
 }
 
 #[cfg(test)]

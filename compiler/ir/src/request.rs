@@ -1,46 +1,13 @@
 //! What the library asks of the compiler process. Its bytes are the cache's key, so it holds all that changes the code.
 
 use crate::simt::vectorised;
-use crate::{Kernel, amd};
+use crate::{BlockShape, Kernel, Target};
 use serde::{Deserialize, Serialize};
-
-/// What is known about the blocks that the code will run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum BlockShape {
-    Exact([u32; 3]),
-    /// One-dimensional, of any length.
-    Linear,
-    Any,
-}
-
-impl BlockShape {
-    /// The loosest useful shape that covers `block`.
-    pub fn loose(block: [u32; 3]) -> BlockShape {
-        if block[1..] == [1, 1] { BlockShape::Linear } else { BlockShape::Any }
-    }
-
-    pub fn threads(self) -> Option<u32> {
-        if let BlockShape::Exact(block) = self { Some(block.iter().product()) } else { None }
-    }
-}
-
-/// The instructions that compiled code may use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Target {
-    /// x86-64-v3.
-    Avx2,
-    /// x86-64-v4.
-    Avx512,
-    /// Armv8.0.
-    Neon,
-    /// The kernel is as [`amd::lower`] left it.
-    Amd(amd::Gpu),
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
     pub target: Target,
-    /// `None` asks for the general form, which suits every shape. Otherwise that is the fallback.
+    /// `None` asks for the SIMT fallback, which suits every shape. With a shape, the vectorised form is tried first.
     pub shape: Option<BlockShape>,
     /// Prepared.
     pub kernel: Kernel,

@@ -31,12 +31,12 @@ pub fn loader_variables(dir: &Path) -> Result<Vec<Variable>> {
     let is_replaced = |entry: &[u8]| preloaded.iter().any(|name| Path::new(OsStr::from_bytes(entry)).ends_with(name));
     let mut preloads = entries("LD_PRELOAD", b": ", is_replaced);
     // LD_PRELOAD has no way to quote a space, but it may leave the folder to the search path.
-    let home = if bytes(dir).contains(&b' ') { Path::new("") } else { dir };
-    preloads.extend(preloaded.iter().map(|name| bytes(&home.join(name)).to_vec()));
+    let prefix = if bytes(dir).contains(&b' ') { Path::new("") } else { dir };
+    preloads.extend(preloaded.iter().map(|name| bytes(&prefix.join(name)).to_vec()));
     Ok(vec![
         joined("LD_PRELOAD", &preloads),
-        joined("LD_LIBRARY_PATH", &led_by("LD_LIBRARY_PATH", bytes(dir))),
-        joined("ASAN_OPTIONS", &led_by("ASAN_OPTIONS", SANITIZER_OPTION)),
+        joined("LD_LIBRARY_PATH", &with_first("LD_LIBRARY_PATH", bytes(dir))),
+        joined("ASAN_OPTIONS", &with_first("ASAN_OPTIONS", SANITIZER_OPTION)),
     ])
 }
 
@@ -50,12 +50,12 @@ pub fn build_variables(dir: &Path) -> [Variable; 2] {
     if env::var_os("PATH").is_none() {
         programs.push(DEFAULT_PATH.to_vec());
     }
-    [joined("PATH", &programs), joined("LIBRARY_PATH", &led_by("LIBRARY_PATH", bytes(dir)))]
+    [joined("PATH", &programs), joined("LIBRARY_PATH", &with_first("LIBRARY_PATH", bytes(dir)))]
 }
 
 /// The variable that makes Python look in `dir` first.
 pub fn python_variable(dir: &Path) -> Variable {
-    joined("PYTHONPATH", &led_by("PYTHONPATH", bytes(dir)))
+    joined("PYTHONPATH", &with_first("PYTHONPATH", bytes(dir)))
 }
 
 fn bytes(path: &Path) -> &[u8] {
@@ -66,7 +66,7 @@ fn joined(variable: &'static str, list: &[Vec<u8>]) -> Variable {
     (variable, OsString::from_vec(list.join(&b':')))
 }
 
-fn led_by(variable: &str, first: &[u8]) -> Vec<Vec<u8>> {
+fn with_first(variable: &str, first: &[u8]) -> Vec<Vec<u8>> {
     [vec![first.to_vec()], entries(variable, b":", |entry| entry == first)].concat()
 }
 

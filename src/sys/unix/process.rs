@@ -56,7 +56,8 @@ pub fn supervise(program: &mut Command) -> io::Result<ExitStatus> {
     // SAFETY: all zeros is a valid set, every pointer is to a live local, and the hook makes only calls that are
     // allowed between `fork` and `exec`.
     let awaited = unsafe {
-        let (mut awaited, mut first_mask) = (mem::zeroed(), mem::zeroed());
+        let mut awaited = mem::zeroed();
+        let mut first_mask = mem::zeroed();
         libc::sigfillset(&mut awaited);
         // A terminal sends these to the whole group, and the shell must see us stop.
         for signal in [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU] {
@@ -64,10 +65,11 @@ pub fn supervise(program: &mut Command) -> io::Result<ExitStatus> {
         }
         libc::sigprocmask(libc::SIG_BLOCK, &awaited, &mut first_mask);
         // While this signal is ignored, a child leaves no status.
-        let (first_sigchld, us) = (libc::signal(libc::SIGCHLD, libc::SIG_DFL), libc::getpid());
+        let first_sigchld = libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        let parent = libc::getpid();
         with_first_sigpipe(program).pre_exec(move || {
             libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-            if libc::getppid() != us {
+            if libc::getppid() != parent {
                 libc::raise(libc::SIGKILL);
             }
             libc::signal(libc::SIGCHLD, first_sigchld);

@@ -68,7 +68,9 @@ fn find() -> Result<Module, String> {
     for file in folders.map(|folder| folder.join(FILE)).filter(|file| file.is_absolute() && file.is_file()) {
         match open(&file) {
             Ok(library) => return Ok(library),
-            Err(why) => _ = first_failure.get_or_insert(format!("{} {why}", Escaped(file.display()))),
+            Err(why) => {
+                first_failure.get_or_insert(format!("{} {why}", Escaped(file.display())));
+            }
         }
     }
     let reason = first_failure.unwrap_or_else(|| format!("{FILE} was not found"));

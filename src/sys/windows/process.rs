@@ -57,7 +57,8 @@ fn own_command_line() -> Vec<u16> {
 fn after_words(mut line: &[u16], count: usize) -> &[u16] {
     let is_blank = |unit: &u16| [b' ', b'\t'].map(u16::from).contains(unit);
     for word in 0..count {
-        let (mut is_quoted, mut is_escaped) = (false, false);
+        let mut is_quoted = false;
+        let mut is_escaped = false;
         while let Some(&unit) = line.first().filter(|unit| is_quoted || !is_blank(unit)) {
             is_quoted ^= unit == u16::from(b'"') && !is_escaped;
             // The first word is a path, in which nothing is escaped.
@@ -93,7 +94,8 @@ fn tie_to_us(child: &Child) {
     limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK;
     // SAFETY: the limits have that size. The job's handle stays open until this process ends.
     unsafe {
-        let (job, bytes) = (CreateJobObjectW(null(), null()), size_of_val(&limits) as u32);
+        let job = CreateJobObjectW(null(), null());
+        let bytes = size_of_val(&limits) as u32;
         if SetInformationJobObject(job, JobObjectExtendedLimitInformation, (&raw const limits).cast(), bytes) != 0 {
             AssignProcessToJobObject(job, child.as_raw_handle());
         }

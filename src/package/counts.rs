@@ -7,23 +7,27 @@ use std::ops::AddAssign;
 use understudy_ptx::image::{self, ImageError};
 
 use crate::kernels::Selection;
-use crate::{counted, parallel};
+use crate::parallel;
+use crate::words::counted;
+
+/// From this many on, a module's kernels are lowered in parallel.
+const MANY_KERNELS: usize = 256;
 
 #[derive(Default)]
-pub struct Census {
-    pub good: usize,
+pub struct KernelCounts {
+    pub runnable: usize,
     /// Kernels that cannot run.
-    pub bad: usize,
+    pub refused: usize,
     /// Modules that have only machine code, and the architectures that it is for.
     pub without_ptx: usize,
     pub architectures: BTreeSet<u32>,
     /// Modules and files that are damaged.
     pub unreadable: usize,
-    /// One for each bad kernel and each unreadable thing.
+    /// One for each refused kernel and each unreadable thing.
     pub reasons: Vec<String>,
 }
 
-impl Census {
+impl KernelCounts {
     pub fn of_file(file: &[u8], selection: &Selection) -> Self {
         match image::in_file(file) {
             Ok(groups) => {
@@ -46,7 +50,7 @@ impl Census {
             _ => module.kernels.iter().map(refusal).collect(),
         };
         let reasons: Vec<_> = refusals.into_iter().flatten().collect();
-        Self { good: module.kernels.len() - reasons.len(), bad: reasons.len(), reasons, ..Self::default() }
+        Self { runnable: module.kernels.len() - reasons.len(), refused: reasons.len(), reasons, ..Self::default() }
     }
 
     pub fn of_failure(error: &anyhow::Error) -> Self {
@@ -58,27 +62,27 @@ impl Census {
         }
     }
 
-    pub fn is_sound(&self) -> bool {
-        self.bad + self.without_ptx + self.unreadable == 0
+    pub fn has_no_problem(&self) -> bool {
+        self.refused + self.without_ptx + self.unreadable == 0
     }
 
     pub fn is_empty(&self) -> bool {
-        self.is_sound() && self.good == 0
+        self.has_no_problem() && self.runnable == 0
     }
 }
 
-const MANY_KERNELS: usize = 256;
-
-fn sum(parts: Vec<Census>) -> Census {
-    let mut total = Census::default();
-    parts.into_iter().for_each(|part| total += part);
+fn sum(parts: Vec<KernelCounts>) -> KernelCounts {
+    let mut total = KernelCounts::default();
+    for part in parts {
+        total += part;
+    }
     total
 }
 
-impl AddAssign for Census {
+impl AddAssign for KernelCounts {
     fn add_assign(&mut self, other: Self) {
-        self.good += other.good;
-        self.bad += other.bad;
+        self.runnable += other.runnable;
+        self.refused += other.refused;
         self.without_ptx += other.without_ptx;
         self.architectures.extend(other.architectures);
         self.unreadable += other.unreadable;
@@ -86,11 +90,11 @@ impl AddAssign for Census {
     }
 }
 
-impl fmt::Display for Census {
+impl fmt::Display for KernelCounts {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut parts = Vec::new();
-        if self.good + self.bad > 0 {
-            parts.push(format!("{} of {} can run", self.good, counted(self.good + self.bad, "kernel")));
+        if self.runnable + self.refused > 0 {
+            parts.push(format!("{} of {} can run", self.runnable, counted(self.runnable + self.refused, "kernel")));
         }
         if self.without_ptx > 0 {
             let names: Vec<_> = self.architectures.iter().map(|number| format!("sm_{number}")).collect();
