@@ -15,6 +15,8 @@ pub mod effects;
 mod entities;
 pub mod eval;
 pub mod expand;
+#[cfg(test)]
+mod filetests;
 mod function;
 pub mod instrument;
 mod kernel;

@@ -363,3 +363,26 @@ impl<'a> LineParser<'a> {
         Ok(items)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error_in(body: &str) -> String {
+        let text = format!("kernel \"k\" parameters 0 shared 0\nf0 = function \"k\" frame 0 {{\nblock0:\n{body}\n}}");
+        parse_kernel(&text).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn an_error_names_its_line_and_its_cause() {
+        assert_eq!(error_in("v0: b32 = frobnicate 1"), "line 4: there is no operation `frobnicate`");
+        assert_eq!(error_in("v0: b32 = add v7, 1"), "line 4: v7 is not defined");
+        assert_eq!(error_in("v0: b32 = lane\nv0: b32 = warp"), "line 5: v0 is defined twice");
+        assert_eq!(error_in("v0: b31 = lane"), "line 4: there is no type `b31`");
+        assert_eq!(error_in("jump block9"), "line 4: block9 is not defined");
+        assert_eq!(error_in("jump block1(1)\nblock1:\nexit"), "line 4: 1 values are passed where 0 are taken");
+        assert_eq!(error_in("exit\nexit"), "line 5: this is in no block");
+        assert_eq!(error_in("exit now"), "line 4: unexpected `now`");
+        assert_eq!(error_in("v99999999999: b32 = lane"), "line 4: there is no operation `v99999999999`");
+    }
+}
