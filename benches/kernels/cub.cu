@@ -1,4 +1,4 @@
-// Times one of CUB's device-wide algorithms and a plain loop that does the same, in turns, and checks that they agree.
+// Times one of CUB's device-wide algorithms and a plain loop that does the same, alternately, and checks that they agree.
 // It prints the best CPU time of each, in seconds.
 #include <algorithm>
 #include <cstdio>

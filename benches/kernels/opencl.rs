@@ -7,7 +7,7 @@ use libloading::Library;
 use understudy_testkit::Tool;
 
 use crate::cases::Problem;
-use crate::worker::{Device, Launcher};
+use crate::worker::{Device, Launcher, OUTPUT};
 
 type Handle = *mut c_void;
 const ALL_DEVICES: u64 = 0xffff_ffff;
@@ -23,7 +23,7 @@ macro_rules! call {
     }};
 }
 
-/// The same for a function that returns a handle, and takes the status's address last.
+/// Like `call!`, for a function that returns a handle, and takes the status's address last.
 macro_rules! create {
     ($library:expr, $name:ident($($arg:expr => $ty:ty),*)) => {{
         let function = $library.get::<unsafe extern "C" fn($($ty,)* &mut i32) -> Handle>(stringify!($name).as_bytes());
@@ -38,7 +38,7 @@ pub struct OpenCl {
     library: &'static Library,
     context: Handle,
     queue: Handle,
-    /// One for each form of index.
+    /// The kernels with a 32-bit index, and with a 64-bit one.
     programs: [Handle; 2],
     buffers: Vec<Handle>,
 }
@@ -46,7 +46,8 @@ pub struct OpenCl {
 impl OpenCl {
     pub fn new() -> OpenCl {
         let source = CString::new(include_str!("kernels.cl")).expect("no NUL");
-        let (mut platform, mut device) = (null_mut(), null_mut());
+        let mut platform = null_mut();
+        let mut device = null_mut();
         // SAFETY: the signatures are those of OpenCL's header, and each pointer is to a live value.
         unsafe {
             let library = Library::new(Tool::Pocl.prefix().join("lib/libOpenCL.so.1")).expect("PoCL brings a loader");
@@ -68,14 +69,20 @@ impl OpenCl {
 
 impl Device for OpenCl {
     fn prepare(&mut self, name: &str, problem: &Problem) -> Vec<Launcher> {
-        let (cl, queue, name) = (self.library, self.queue, CString::new(name).expect("no NUL"));
+        let cl = self.library;
+        let queue = self.queue;
+        let name = CString::new(name).expect("no NUL");
         let local = problem.block.map(|side| side as usize);
         let global: [usize; 3] = std::array::from_fn(|axis| problem.grid[axis] as usize * local[axis]);
-        // SAFETY: as in `new`, and the arguments are the kernel's.
+        // SAFETY: the signatures are those of OpenCL's header, each pointer is to a live value of the size given with it,
+        // and every kernel takes three buffers and a size.
         unsafe {
-            self.buffers.drain(..).for_each(|buffer| call!(cl, clReleaseMemObject(buffer => Handle)));
+            for buffer in self.buffers.drain(..) {
+                call!(cl, clReleaseMemObject(buffer => Handle));
+            }
             for bytes in problem.inputs.iter().chain([&vec![0; problem.output_bytes()]]) {
-                let (size, start) = (bytes.len(), bytes.as_ptr());
+                let size = bytes.len();
+                let start = bytes.as_ptr();
                 self.buffers.push(create!(cl, clCreateBuffer(self.context => Handle, COPY_HOST_POINTER => u64, size => usize, start => _)));
             }
             let launcher = |program: Handle| -> Launcher {
@@ -97,8 +104,11 @@ impl Device for OpenCl {
     }
 
     fn take_output(&self, output: &mut [u8]) {
-        let (cl, queue, buffer, zeros) = (self.library, self.queue, self.buffers[2], vec![0u8; output.len()]);
-        // SAFETY: as in `new`, and the output buffer has this size.
+        let cl = self.library;
+        let queue = self.queue;
+        let buffer = self.buffers[OUTPUT];
+        let zeros = vec![0u8; output.len()];
+        // SAFETY: the signatures are those of OpenCL's header, and both copies block and stay within their slices.
         unsafe {
             call!(cl, clEnqueueReadBuffer(
                 queue => Handle, buffer => Handle, BLOCKING => u32, 0 => usize, output.len() => usize,

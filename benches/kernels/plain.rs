@@ -34,7 +34,9 @@ impl Device for Plain {
         // SAFETY: every function of the file has this signature.
         let function =
             *unsafe { self.library.get::<Loop>(name.as_bytes()) }.expect("plain.c has streaming kernels only");
-        let ([a, b], n, output) = (problem.inputs.clone(), problem.n, Rc::clone(&self.output));
+        let [a, b] = problem.inputs.clone();
+        let n = problem.n;
+        let output = Rc::clone(&self.output);
         output.replace(vec![0; problem.output_bytes()]);
         // SAFETY: the buffers have the problem's sizes, and `malloc` aligned them for any number.
         vec![Box::new(move || unsafe { function(a.as_ptr(), b.as_ptr(), output.borrow_mut().as_mut_ptr(), n) })]

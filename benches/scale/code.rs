@@ -8,25 +8,30 @@ use understudy_testkit::{Driver, Run, understudy};
 
 use crate::calls::cu;
 use crate::generate::{self, Kernel};
-use crate::{Case, timed};
+use crate::workload::{Workload, timed, workload};
 
-pub const CASES: &[Case] = &[
-    ("Load a module: KiB", 3000, |cu, size| first_launch(cu, generate::module(&Kernel::new(0, 50), size << 10))),
-    ("Load a module: variables", 1000, |cu, size| first_launch(cu, variables(size))),
-    ("First launch: instructions", 5000, |cu, size| first_launch(cu, instructions(size))),
-    ("First launch: loops", 300, |cu, size| first_launch(cu, loops(size))),
-    ("First launch: calls", 300, |cu, size| first_launch(cu, calls(size))),
-    ("First launch: early exits", 300, |cu, size| first_launch(cu, exits(size))),
-    ("First launch: atomic loops", 100, |cu, size| first_launch(cu, atomic_loops(size))),
-    ("Compile: instructions", 500, |_, size| compile(instructions(size))),
-    ("Compile: loops", 20, |_, size| compile(loops(size))),
-    ("Compile: barriers", 20, |_, size| compile(barriers(size))),
+pub const WORKLOADS: &[Workload] = &[
+    workload("Load a module: KiB", 3000, |cu, size| {
+        first_launch(cu, generate::module(&Kernel::new(0, 50), size << 10))
+    }),
+    workload("Load a module: variables", 1000, |cu, size| first_launch(cu, variables(size))),
+    workload("First launch: instructions", 5000, |cu, size| first_launch(cu, instructions(size))),
+    workload("First launch: loops", 300, |cu, size| first_launch(cu, loops(size))),
+    workload("First launch: calls", 300, |cu, size| first_launch(cu, calls(size))),
+    workload("First launch: early exits", 300, |cu, size| first_launch(cu, exits(size))),
+    workload("First launch: atomic loops", 100, |cu, size| first_launch(cu, atomic_loops(size))),
+    workload("Compile: instructions", 500, |_, size| compile(instructions(size))),
+    workload("Compile: loops", 20, |_, size| compile(loops(size))),
+    workload("Compile: barriers", 20, |_, size| compile(barriers(size))),
 ];
 
-/// The module's first kernel takes an input and an output.
+/// The seconds to load a module, run its first kernel and unload it. That kernel takes an input and an output.
 fn first_launch(driver: &Driver, text: String) -> f64 {
-    let (text, name) = (CString::new(text).unwrap(), CString::new(Kernel::new(0, 0).name()).unwrap());
-    let (mut module, mut kernel, mut memory) = (CUmodule::NULL, CUfunction::NULL, 0);
+    let text = CString::new(text).unwrap();
+    let name = CString::new(Kernel::new(0, 0).name()).unwrap();
+    let mut module = CUmodule::NULL;
+    let mut kernel = CUfunction::NULL;
+    let mut memory = 0;
     cu!(driver.cuMemAlloc_v2(&mut memory, 4 * generate::THREADS as usize));
     let mut arguments = [(&raw mut memory).cast(); 2];
     let seconds = timed(|| {

@@ -10,33 +10,28 @@ mod generate;
 mod objects;
 #[path = "../report/mod.rs"]
 mod report;
-
-use std::time::Instant;
+mod workload;
 
 use understudy_testkit::Driver;
 
+use workload::Workload;
+
 const ROUNDS: usize = 3;
 
-/// A name, the usual size, and what gives the seconds for a size.
-type Case = (&'static str, usize, fn(&Driver, usize) -> f64);
-
-fn timed(work: impl FnOnce()) -> f64 {
-    let started = Instant::now();
-    work();
-    started.elapsed().as_secs_f64()
-}
-
 fn main() {
-    // SAFETY: there is no other thread yet. A compiler in the background would disturb the times.
+    // A compiler in the background would disturb the times.
+    // SAFETY: there is no other thread yet.
     unsafe { std::env::set_var("UNDERSTUDY_ENGINE", "interpreter") };
-    let (driver, wanted) = (Driver::ours(), std::env::args().skip(1).find(|word| !word.starts_with('-')));
+    let driver = Driver::ours();
+    let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-'));
     driver.enter();
     report::heading("Cost at ten times the size");
     report::table(&["Work", "Usual size", "Time", "At ten times", "Ratio"]);
-    for &(name, size, measure) in code::CASES.iter().chain(objects::CASES) {
+    for &Workload { name, usual_size: size, measure } in code::WORKLOADS.iter().chain(objects::WORKLOADS) {
         if wanted.as_ref().is_none_or(|wanted| name.contains(wanted)) {
             let best = |size| (0..ROUNDS).map(|_| measure(driver, size)).fold(f64::INFINITY, f64::min);
-            let (usual, large) = (best(size), best(10 * size));
+            let usual = best(size);
+            let large = best(10 * size);
             let cells = [size.to_string(), report::time(usual), report::time(large), format!("{:.1}x", large / usual)];
             report::row(name, cells);
         }

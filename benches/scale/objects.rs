@@ -6,16 +6,18 @@ use cuda_types::*;
 use understudy_testkit::Driver;
 
 use crate::calls::{EMPTY_KERNEL, cu};
-use crate::{Case, timed};
+use crate::workload::{Workload, timed, workload};
 
-pub const CASES: &[Case] = &[
-    ("Capture a chain and run it: kernels", 2000, chain),
-    ("Build a fan, run it and take it apart: nodes", 2000, fan),
-    ("Allocate and free: blocks", 50_000, |cu, count| allocations(cu, count, None)),
-    ("Allocate and free in a stream: blocks", 50_000, |cu, count| allocations(cu, count, Some(CUstream::NULL))),
+pub const WORKLOADS: &[Workload] = &[
+    workload("Capture a chain and run it: kernels", 2000, chain),
+    workload("Build a fan, run it and take it apart: nodes", 2000, fan),
+    workload("Allocate and free: allocations", 50_000, |cu, count| allocations(cu, count, None)),
+    workload("Allocate and free in a stream: allocations", 50_000, |cu, count| {
+        allocations(cu, count, Some(CUstream::NULL))
+    }),
 ];
 
-/// Instantiates, updates and launches it.
+/// Instantiates, updates and launches a graph.
 fn run(driver: &Driver, graph: CUgraph) {
     let mut executable = CUgraphExec::NULL;
     cu!(driver.cuGraphInstantiateWithFlags(&mut executable, graph, 0));
@@ -26,21 +28,25 @@ fn run(driver: &Driver, graph: CUgraph) {
 }
 
 fn chain(driver: &Driver, count: usize) -> f64 {
-    let (mut module, mut kernel, mut stream, mut graph) = Default::default();
+    let mut module = CUmodule::NULL;
+    let mut kernel = CUfunction::NULL;
+    let mut stream = CUstream::NULL;
+    let mut graph = CUgraph::NULL;
     cu!(driver.cuModuleLoadData(&mut module, EMPTY_KERNEL.as_ptr().cast()));
     cu!(driver.cuModuleGetFunction(&mut kernel, module, c"empty".as_ptr()));
     cu!(driver.cuStreamCreate(&mut stream, 0));
     timed(|| {
         cu!(driver.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-        (0..count)
-            .for_each(|_| cu!(driver.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, null_mut(), null_mut())));
+        for _ in 0..count {
+            cu!(driver.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, null_mut(), null_mut()));
+        }
         cu!(driver.cuStreamEndCapture(stream, &mut graph));
         run(driver, graph);
         cu!(driver.cuGraphDestroy(graph));
     })
 }
 
-/// All nodes follow the first and precede the last.
+/// A graph that fans out from its first node to all others, and in again to its last.
 fn fan(driver: &Driver, count: usize) -> f64 {
     let mut graph = CUgraph::NULL;
     cu!(driver.cuGraphCreate(&mut graph, 0));
@@ -56,12 +62,14 @@ fn fan(driver: &Driver, count: usize) -> f64 {
             cu!(driver.cuGraphAddDependencies_v2(graph, node, &nodes[count - 1], null(), 1));
         }
         run(driver, graph);
-        nodes.into_iter().for_each(|node| cu!(driver.cuGraphDestroyNode(node)));
+        for node in nodes {
+            cu!(driver.cuGraphDestroyNode(node));
+        }
         cu!(driver.cuGraphDestroy(graph));
     })
 }
 
-/// Of mixed sizes, and freed in another order.
+/// Allocations of mixed sizes, which are freed in another order than they were made in.
 fn allocations(driver: &Driver, count: usize, stream: Option<CUstream>) -> f64 {
     let mut addresses = vec![0; count];
     timed(|| {

@@ -12,43 +12,68 @@ const HEADER: &str = "//\n// Generated for a benchmark\n//\n\n.version 8.0\n.tar
 
 /// A few lines of PTX, and what they compute. They set `{d}` from `{a}`, `{b}` and the constant `{k}`. `{n}` and `{m}`
 /// number their other registers, and `{l}` is a label.
-type Statement = (&'static str, fn(u32, u32, u32) -> u32);
+struct Template {
+    ptx: &'static str,
+    /// Gives `d` from `a`, `b` and `k`.
+    compute: fn(u32, u32, u32) -> u32,
+}
 
-const STATEMENTS: [Statement; 9] = [
-    ("mad.lo.s32 \t{d}, {a}, {k}, {b};", |a, b, k| a.wrapping_mul(k).wrapping_add(b)),
-    ("add.s32 \t{d}, {a}, {k};", |a, _, k| a.wrapping_add(k)),
-    ("shr.u32 \t{d}, {b}, 7;\n\txor.b32  \t{d}, {d}, {a};", |a, b, _| a ^ b >> 7),
-    ("mul.hi.u32 \t{d}, {b}, {k};\n\tsub.s32 \t{d}, {a}, {d};", |a, b, k| {
+const fn template(ptx: &'static str, compute: fn(u32, u32, u32) -> u32) -> Template {
+    Template { ptx, compute }
+}
+
+const TEMPLATES: [Template; 9] = [
+    template("mad.lo.s32 \t{d}, {a}, {k}, {b};", |a, b, k| a.wrapping_mul(k).wrapping_add(b)),
+    template("add.s32 \t{d}, {a}, {k};", |a, _, k| a.wrapping_add(k)),
+    template("shr.u32 \t{d}, {b}, 7;\n\txor.b32  \t{d}, {d}, {a};", |a, b, _| a ^ b >> 7),
+    template("mul.hi.u32 \t{d}, {b}, {k};\n\tsub.s32 \t{d}, {a}, {d};", |a, b, k| {
         a.wrapping_sub(((u64::from(b) * u64::from(k)) >> 32) as u32)
     }),
-    ("setp.lt.u32 \t%p{n}, {a}, {b};\n\tselp.b32 \t{d}, {k}, {b}, %p{n};\n\tadd.s32 \t{d}, {d}, {a};", |a, b, k| {
-        a.wrapping_add(if a < b { k } else { b })
-    }),
-    (
+    template(
+        "setp.lt.u32 \t%p{n}, {a}, {b};\n\tselp.b32 \t{d}, {k}, {b}, %p{n};\n\tadd.s32 \t{d}, {d}, {a};",
+        |a, b, k| a.wrapping_add(if a < b { k } else { b }),
+    ),
+    template(
         "cvt.rn.f32.u32 \t%f{n}, {a};\n\tfma.rn.f32 \t%f{m}, %f{n}, 0f3F200000, 0f42C80000;\n\tcvt.rzi.u32.f32 \t{d}, %f{m};",
         |a, _, _| (a as f32).mul_add(0.625, 100.0) as u32,
     ),
-    (
+    template(
         "and.b32  \t{d}, {b}, 255;\n\tmul.wide.u32 \t%rd{n}, {d}, 4;\n\tadd.s64 \t%rd{m}, %rd1, %rd{n};\n\t\
          ld.global.nc.u32 \t{d}, [%rd{m}];\n\txor.b32  \t{d}, {d}, {a};",
         |a, b, _| a ^ input(b & 255),
     ),
-    (
+    template(
         "setp.gt.s32 \t%p{n}, {b}, {k};\n\tmov.u32 \t{d}, {a};\n\t@%p{n} bra \t{l};\n\n\tadd.s32 \t{d}, {a}, {b};\n\n{l}:",
         |a, b, k| if b as i32 > k as i32 { a } else { a.wrapping_add(b) },
     ),
-    ("// begin inline asm\n\t{ shf.l.wrap.b32 {d}, {a}, {a}, 5; }\n\t// end inline asm", |a, _, _| a.rotate_left(5)),
+    template("// begin inline asm\n\t{ shf.l.wrap.b32 {d}, {a}, {a}, 5; }\n\t// end inline asm", |a, _, _| {
+        a.rotate_left(5)
+    }),
 ];
 
+/// The word at an index of the input.
 pub fn input(index: u32) -> u32 {
     index.wrapping_mul(2654435761)
 }
 
+/// A template with its operands. The kernel's value 0 is the thread's number, and statement `i` computes value `i + 1`
+/// with value `i` as its `a`.
+struct Statement {
+    template: &'static Template,
+    /// The number of the value that is `b`.
+    b: usize,
+    k: u32,
+}
+
+/// The instructions that every kernel has besides its statements.
+const FIXED_INSTRUCTIONS: usize = 9;
+/// How many values back a statement may reach for its `b`.
+const REACH: usize = 12;
+
 /// A kernel that takes its input and its output. The same number gives the same kernel.
 pub struct Kernel {
     number: usize,
-    /// Each has a kind, the earlier value that is its `b`, and a constant. Its `a` is the value before it.
-    steps: Vec<(&'static Statement, usize, u32)>,
+    statements: Vec<Statement>,
 }
 
 impl Kernel {
@@ -59,13 +84,16 @@ impl Kernel {
             state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
             (state >> 33) as usize % limit
         };
-        let (mut steps, mut count) = (Vec::new(), 9);
+        let mut statements = Vec::new();
+        let mut count = FIXED_INSTRUCTIONS;
         while count < instructions {
-            let statement = &STATEMENTS[below(STATEMENTS.len())];
-            steps.push((statement, steps.len() - below(steps.len().min(12) + 1), 1 + 2 * below(64) as u32));
-            count += statement.0.matches(';').count();
+            let template = &TEMPLATES[below(TEMPLATES.len())];
+            let b = statements.len() - below(statements.len().min(REACH) + 1);
+            let k = 1 + 2 * below(64) as u32;
+            statements.push(Statement { template, b, k });
+            count += template.ptx.matches(';').count();
         }
-        Kernel { number, steps }
+        Kernel { number, statements }
     }
 
     pub fn name(&self) -> String {
@@ -74,14 +102,16 @@ impl Kernel {
 
     pub fn answer(&self, thread: u32) -> u32 {
         let mut values = vec![thread];
-        for (index, &((_, compute), b, k)) in self.steps.iter().enumerate() {
-            values.push(compute(values[index], values[b], k));
+        for (index, &Statement { template, b, k }) in self.statements.iter().enumerate() {
+            values.push((template.compute)(values[index], values[b], k));
         }
-        values[self.steps.len()]
+        values[self.statements.len()]
     }
 
     fn write(&self, to: &mut String) -> std::fmt::Result {
-        let (name, last, registers) = (self.name(), self.steps.len(), 2 * self.steps.len() + 8);
+        let name = self.name();
+        let last = self.statements.len();
+        let registers = 2 * self.statements.len() + 8;
         writeln!(to, "\t// .globl\t{name}\n.visible .entry {name}(")?;
         writeln!(to, "\t.param .u64 {name}_param_0,\n\t.param .u64 {name}_param_1\n)\n.maxntid {THREADS}, 1, 1\n{{")?;
         for kind in ["pred \t%p", "f32 \t%f", "b32 \t%r", "b64 \t%rd"] {
@@ -94,9 +124,9 @@ impl Kernel {
             )?;
         }
         writeln!(to, "\tmov.u32 \t%r0, %tid.x;")?;
-        for (index, &((text, _), b, k)) in self.steps.iter().enumerate() {
+        for (index, &Statement { template, b, k }) in self.statements.iter().enumerate() {
             to.push('\t');
-            let mut rest = *text;
+            let mut rest = template.ptx;
             while let Some(at) = rest.as_bytes().windows(3).position(|three| matches!(three, [b'{', _, b'}'])) {
                 to.push_str(&rest[..at]);
                 match rest.as_bytes()[at + 1] {

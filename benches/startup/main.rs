@@ -1,10 +1,10 @@
 //! Times first runs, each in a new process: from loading a module to its first result, and a whole `understudy run`.
 //! It also takes their peak memory, and the CPU time of a process that has a context and does nothing.
 
+mod child;
 mod generate;
 #[path = "../report/mod.rs"]
 mod report;
-mod subject;
 
 use std::path::Path;
 use std::process::Command;
@@ -16,13 +16,18 @@ use generate::Kernel;
 const RUNS: usize = 21;
 const LARGE_MODULE: usize = 20 << 20;
 
-/// Prints the best and the median of some times, and the highest of as many peaks of memory.
-fn print(name: &str, target: Option<&str>, mut run: impl FnMut() -> [f64; 2]) {
+struct Measurement {
+    seconds: f64,
+    peak_bytes: f64,
+}
+
+/// Prints the best and the median time of [`RUNS`] runs, and their highest peak of memory. A first run warms up.
+fn print(name: &str, target: Option<&str>, mut run: impl FnMut() -> Measurement) {
     run();
-    let mut runs: Vec<[f64; 2]> = (0..RUNS).map(|_| run()).collect();
-    runs.sort_by(|a, b| a[0].total_cmp(&b[0]));
-    let peak = runs.iter().map(|run| run[1]).fold(0.0, f64::max) / f64::from(1 << 20);
-    let cells = [report::time(runs[0][0]), report::time(runs[RUNS / 2][0]), format!("{peak:.0} MiB")];
+    let mut runs: Vec<Measurement> = (0..RUNS).map(|_| run()).collect();
+    runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    let peak_mib = runs.iter().map(|run| run.peak_bytes).fold(0.0, f64::max) / f64::from(1 << 20);
+    let cells = [report::time(runs[0].seconds), report::time(runs[RUNS / 2].seconds), format!("{peak_mib:.0} MiB")];
     report::row(name, cells.into_iter().chain(target.map(String::from)));
 }
 
@@ -34,7 +39,7 @@ fn whole_runs() {
     let program = Nvcc::new("tests/samples/vector_add.cu").program();
     let figures = |outcome: Outcome| {
         let outcome = outcome.expect_success();
-        [outcome.elapsed.as_secs_f64(), outcome.peak_memory as f64]
+        Measurement { seconds: outcome.elapsed.as_secs_f64(), peak_bytes: outcome.peak_memory as f64 }
     };
     let run = |engine: &str, cache: &Path| {
         figures(understudy().args(["run", "--engine", engine, "--cache-dir"]).arg(cache).arg(&program).run())
@@ -49,9 +54,10 @@ fn whole_runs() {
     print("Vector add, `jit`, empty cache", None, || run("jit", new_folder().path()));
 }
 
-/// Does a job of [`subject`] in a new process with an empty cache.
-fn as_subject(job: &str, image: &Path) -> [f64; 2] {
-    let (mut command, cache) = (Command::new(std::env::current_exe().expect("this program has a path")), new_folder());
+/// Does a job of [`child`] in a new process with an empty cache, and gives the two figures that it prints.
+fn in_child(job: &str, image: &Path) -> [f64; 2] {
+    let mut command = Command::new(std::env::current_exe().expect("this program has a path"));
+    let cache = new_folder();
     with_test_settings(&mut command).env("UNDERSTUDY_CACHE_DIR", cache.path()).arg(job).arg(image);
     let answer = command.run().expect_success().stdout;
     let figures: Vec<f64> = answer.split_whitespace().map(|figure| figure.parse().expect("a number")).collect();
@@ -76,18 +82,21 @@ fn first_results(kernel: &Kernel) {
         ("The same from 20 MiB of PTX text", "300 ms, 150 MiB", &large),
         (&format!("The same packed in a fatbin of {packed_size:.1} MB"), "300 ms, 150 MiB", &packed),
     ] {
-        print(name, Some(target), || as_subject("--first-result", image));
+        print(name, Some(target), || {
+            let [seconds, peak_bytes] = in_child("--first-result", image);
+            Measurement { seconds, peak_bytes }
+        });
     }
-    let [seconds, wakes] = as_subject("--idle", &small);
+    let [seconds, wakes] = in_child("--idle", &small);
     report::table(&["A process with a context", "CPU time of the driver's threads", "Times that they woke"]);
-    report::row(&format!("Idle for {:?}", subject::IDLE), [report::time(seconds), wakes.to_string()]);
+    report::row(&format!("Idle for {:?}", child::IDLE), [report::time(seconds), wakes.to_string()]);
 }
 
 fn main() {
     let kernel = Kernel::new(0, 200);
     match &*std::env::args().collect::<Vec<_>>() {
-        [_, job, image] if job == "--first-result" => subject::first_result(image, &kernel),
-        [_, job, image] if job == "--idle" => subject::idle(image, &kernel),
+        [_, job, image] if job == "--first-result" => child::first_result(image, &kernel),
+        [_, job, image] if job == "--idle" => child::idle(image, &kernel),
         _ => {
             report::heading("First runs");
             // First, while this process is small: a child's peak memory starts from its parent's.
