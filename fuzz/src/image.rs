@@ -6,21 +6,22 @@ mod samples;
 use understudy_ptx::image::{Length, Wrapper, extract, extract_objects, in_file, measure};
 use understudy_testkit::{Nvcc, Product};
 
-use crate::{Target, mutate_bytes};
+use crate::{FuzzTarget, mutate_bytes};
 use samples::{CUBIN, PTX, cubin, entry, fatbin, group};
 
-pub const TARGET: Target = Target { seeds, mutate: mutate_bytes, run };
+pub const TARGET: FuzzTarget = FuzzTarget { seeds, mutate: mutate_bytes, run };
 
 fn seeds() -> Vec<Vec<u8>> {
     let text = b".version 8.0\0.target sm_80\0.entry k() { ret; }\0".repeat(3);
     let code = cubin(".nv_debug_ptx_txt", &text);
     let mut seeds = vec![group(), code.clone()];
+    // Uncompressed, LZ4 and zstd.
     for flags in [0, 0x2000, 0x8000] {
         seeds.extend([(PTX, &text), (CUBIN, &code)].map(|(kind, it)| fatbin(&[entry(kind, 80, flags, &[], it)])));
     }
     for (section, content) in [(".nv_fatbin", group()), (".nv_fatbin", seeds[3].clone()), ("__nv_relfatbin", group())] {
         let mut object = cubin(section, &content);
-        // It is for x86-64.
+        // Makes it a host object, by setting `e_machine` to `EM_X86_64`.
         object[18] = 62;
         let member = format!("!<arch>\n{:16}{:<32}{:<10}`\n", "a.o/", 0, object.len());
         seeds.extend([[member.as_bytes(), &object].concat(), object]);
@@ -37,7 +38,7 @@ fn seeds() -> Vec<Vec<u8>> {
     seeds.into_iter().chain(by_nvcc.map(build)).collect()
 }
 
-/// As the library does, which has only an image's address. It has read `known` bytes.
+/// Measures the image step by step, as the library must, which is given only its address. `known` bytes have been read.
 fn find_end(image: &[u8], known: usize) {
     match image.get(..known).map(measure) {
         Some(Ok(Length::AtLeast(more))) => {

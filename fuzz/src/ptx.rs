@@ -23,11 +23,11 @@ use understudy_ptx::image::Source;
 use understudy_sanitizer::device_va;
 use understudy_testkit::files_in;
 
-use crate::{Random, Target, words};
+use crate::{FuzzTarget, Random, words};
 use sweeps::forms::{self, Form, Role};
 use sweeps::kernels::Batch;
 
-pub const TARGET: Target = Target { seeds: || SEEDS.clone(), mutate, run };
+pub const TARGET: FuzzTarget = FuzzTarget { seeds: || SEEDS.clone(), mutate, run };
 
 /// Starts a further module, to be linked with those before it.
 const NEXT_MODULE: &str = "\n// module\n";
@@ -49,22 +49,25 @@ static SEEDS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
 
 /// Replaces or adds a word, or moves a statement: its own, or another seed's.
 fn mutate(input: &mut Vec<u8>, random: &mut Random) {
-    let (other, by_words) = (random.among(&SEEDS), random.below(3) != 0);
-    let cut = |text| if by_words { words(text) } else { text.split_inclusive(|byte| b";:".contains(byte)).collect() };
-    let mut pieces = cut(input);
+    let other = random.among(&SEEDS);
+    let by_words = random.below(3) != 0;
+    let split = |text| if by_words { words(text) } else { text.split_inclusive(|byte| b";:".contains(byte)).collect() };
+    let mut pieces = split(input);
     let pool = match random.below(5) {
         0 if by_words => ODD_WORDS.split(' ').map(str::as_bytes).collect(),
         0..3 if !pieces.is_empty() => pieces.clone(),
-        _ => cut(other),
+        _ => split(other),
     };
     // Most seeds start alike, so later places are preferred.
     let at = (0..3).map(|_| random.below(pieces.len())).max().unwrap_or(0);
     let at = (at..pieces.len()).find(|&at| pieces[at].len() > 1).unwrap_or(at);
     let start = pieces.get(at).map(|piece| piece[0]);
+    // A replacement that starts with the same character is usually of the same kind: a modifier, a register.
     let alike: Vec<&[u8]> = pool.iter().copied().filter(|piece| piece.first().copied() == start).collect();
     let pool = if alike.is_empty() || random.below(4) == 0 { pool } else { alike };
     let new = *random.among(&pool);
-    let end = pieces.len().min(at + usize::from(random.below(if by_words { 8 } else { 2 }) != 0));
+    let inserts = random.below(if by_words { 8 } else { 2 }) == 0;
+    let end = if inserts { at } else { pieces.len().min(at + 1) };
     pieces.splice(at..end, [new]);
     *input = pieces.concat();
 }
@@ -77,7 +80,7 @@ fn run(input: &[u8]) -> bool {
     for global in program.globals() {
         assert!(global.initial_bytes(&addresses).len() as u64 <= global.size, "`{}` overflows", global.name);
     }
-    let runs = |index| {
+    let compiles = |index| {
         let all = Instrumentation {
             bounds: true,
             events: true,
@@ -98,5 +101,6 @@ fn run(input: &[u8]) -> bool {
         _ = vectorised::VectorisedPlan::new(kernel.entry(), BlockShape::Linear);
         true
     };
-    (0..program.kernels().len()).filter(|&index| runs(index)).count() > 0
+    // Every kernel is tried, so this must not stop at the first that compiles.
+    (0..program.kernels().len()).filter(|&index| compiles(index)).count() > 0
 }

@@ -2,9 +2,9 @@
 
 use understudy_sanitizer::{Rule, Suppressions};
 
-use crate::{Target, mutate_bytes};
+use crate::{FuzzTarget, mutate_bytes};
 
-pub const TARGET: Target = Target { seeds, mutate: mutate_bytes, run };
+pub const TARGET: FuzzTarget = FuzzTarget { seeds, mutate: mutate_bytes, run };
 
 /// The input is a line of a finding, and then the file.
 fn seeds() -> Vec<Vec<u8>> {
@@ -12,7 +12,8 @@ fn seeds() -> Vec<Vec<u8>> {
     ["at a.cu:12", "kernel `cub::RadixSort`", "/größe/a.cu:1"].map(|line| format!("{line}\n{file}").into()).into()
 }
 
-/// Whether the pattern is found in the line, by following every place that it can have reached.
+/// Whether the pattern is found in the line, by dynamic programming: `reached[at]` says that the pattern so far
+/// matches some text that ends at `at`. A pattern that ends in a digit must not stop within a number.
 fn is_found(line: &[u8], pattern: &[u8]) -> bool {
     let mut reached = vec![true; line.len() + 1];
     for &wanted in pattern {

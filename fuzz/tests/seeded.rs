@@ -1,19 +1,27 @@
 //! Each target on its seeds and on changes to them, from a fixed seed.
 
-use understudy_fuzz::{Random, Target, api, cache_entry, image, ptx, suppressions};
+use understudy_fuzz::{FuzzTarget, Random, api, cache_entry, image, ptx, suppressions};
 
 /// Both outcomes must be common, or the changes test little.
-fn try_out(target: Target, rounds: usize) {
-    let (mut random, mut outcomes) = (Random(0), [0; 2]);
+fn try_out(target: FuzzTarget, rounds: usize) {
+    let mut random = Random(0);
+    let mut accepted = 0;
+    let mut refused = 0;
     for seed in (target.seeds)() {
         (target.run)(&seed);
         for round in 0..rounds {
             let mut input = seed.clone();
-            (0..=round % 3).for_each(|_| (target.mutate)(&mut input, &mut random));
-            outcomes[usize::from((target.run)(&input))] += 1;
+            for _ in 0..=round % 3 {
+                (target.mutate)(&mut input, &mut random);
+            }
+            if (target.run)(&input) {
+                accepted += 1;
+            } else {
+                refused += 1;
+            }
         }
     }
-    assert!(outcomes.iter().all(|&count| count >= 10), "refused and accepted: {outcomes:?}");
+    assert!(accepted >= 10 && refused >= 10, "{accepted} were accepted and {refused} refused");
 }
 
 #[test]

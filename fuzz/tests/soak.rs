@@ -9,7 +9,7 @@ use std::{env, fs, thread};
 use understudy_fuzz::{Random, api};
 
 const THREADS: u64 = 32;
-/// Between them all threads have ended and nothing is allocated.
+/// Between stages, all threads have ended and nothing is allocated.
 const STAGES: u32 = 10;
 /// What caches and the C library's heap may still gain after the first stages.
 const SLACK_KIB: u64 = 48 << 10;
@@ -30,7 +30,9 @@ fn many_threads_get_right_results_in_flat_memory() {
         env::set_var("UNDERSTUDY_COMPILER", understudy_testkit::command());
     }
     api::enter();
-    let (free, actions, mut resident) = (api::free_bytes(), AtomicUsize::new(0), Vec::new());
+    let free = api::free_bytes();
+    let actions = AtomicUsize::new(0);
+    let mut resident = Vec::new();
     for stage in 0..STAGES {
         let end = Instant::now() + Duration::from_secs(seconds) / STAGES;
         let work = |mut random: Random| {
@@ -40,11 +42,16 @@ fn many_threads_get_right_results_in_flat_memory() {
             }
         };
         let first = u64::from(stage) * THREADS;
-        thread::scope(|scope| (first..first + THREADS).for_each(|seed| _ = scope.spawn(move || work(Random(seed)))));
+        thread::scope(|scope| {
+            for seed in first..first + THREADS {
+                scope.spawn(move || work(Random(seed)));
+            }
+        });
         api::expect_free(free);
         resident.push(resident_kib());
         println!("{} actions, {} MiB resident", actions.load(Relaxed), resident[stage as usize] >> 10);
     }
     let (early, late) = resident.split_at(resident.len() / 2);
-    assert!(late.iter().min() <= early.iter().max().map(|most| most + SLACK_KIB).as_ref(), "it grows: {resident:?}");
+    let limit = early.iter().max().unwrap() + SLACK_KIB;
+    assert!(late.iter().any(|&kib| kib <= limit), "it grows: {resident:?}");
 }

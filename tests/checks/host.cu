@@ -1,4 +1,4 @@
-// Bugs in what the host asks for, each with a fixed twin. See planted.h.
+// Bugs in what the host asks for, each with a fixed version. See planted.h.
 #include <sys/mman.h>
 
 #include "planted.h"
@@ -175,7 +175,7 @@ CASE(default_stream_does_not_wait) {
     REQUIRE(value == 9);
 }
 
-// The twin's halves only touch.
+// In the fixed version the halves only touch.
 CASE(overlapping_halves) {
     Device device(N);
     Stream first, second;

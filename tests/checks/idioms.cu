@@ -1,4 +1,4 @@
-// Correct programs that look like bugs. See planted.h: here there are only twins.
+// Correct programs that look like bugs. See planted.h: here each case has only its `fixed` version.
 #include <atomic>
 
 #include "planted.h"

@@ -1,4 +1,4 @@
-// Bugs in kernels, each with a fixed twin. See planted.h.
+// Bugs in kernels, each with a fixed version. See planted.h.
 #include "planted.h"
 
 #define KERNEL template <bool BUG> __global__ void
@@ -467,7 +467,7 @@ CASE(fence_of_block_scope) {
     REQUIRE(out.at(0) == 41);
 }
 
-// The twin is the common way to say "some thread found one".
+// The fixed version is the common way to say "some thread found one".
 KERNEL any_k(const int *in, int *found) {
     if (in[I] % 16 == 0) *found = BUG ? I : 77; // last_writer_wins: data-race
 }

@@ -1,6 +1,6 @@
-// What the programs with planted bugs share. `PROGRAM CASE bug` runs a bug, and `PROGRAM CASE fixed` its twin.
+// What the programs with planted bugs share. `PROGRAM CASE bug` runs a bug, and `PROGRAM CASE fixed` its fix.
 //
-// The line that a finding must point to ends in `// CASE: RULE`. Twins check their results and free what they make.
+// The line that a finding must point to ends in `// CASE: RULE`. Fixed versions check their results and leak nothing.
 #pragma once
 
 #include <cstdio>

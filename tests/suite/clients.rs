@@ -10,7 +10,7 @@ use crate::messages::says_once;
 
 const COMPILERS: [&str; 2] = ["libnvrtc.so.13", "libnvJitLink.so.13"];
 
-/// `folder` is put before the compilers' names.
+/// Runs a program that uses NVRTC and nvJitLink. It opens them in `folder`, or by their bare names if that is empty.
 fn compile_link_and_run(flags: &[String], folder: &Path) {
     let libraries = Tool::Cuda13.prefix().join("lib");
     let program = Nvcc::new("tests/programs/run_time_compilers.cpp").flags(["-cudart=none", "-lcuda"]).flags(flags);
@@ -64,7 +64,7 @@ fn a_closed_library_is_named_once_however_it_fails() {
     assert!(["a library such as cuBLAS", "clear that cache"].iter().all(|it| outcome.stderr.contains(it)), "{outcome}");
 }
 
-/// The bound is an H200's. Numba's kernels read up to it.
+/// An H200 allows reads up to that bound, and Numba's kernels rely on it.
 #[test]
 fn shared_memory_ends_at_a_multiple_of_128_bytes() {
     let program = Nvcc::new("tests/programs/shared_slack.cu").program();

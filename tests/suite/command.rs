@@ -107,7 +107,8 @@ fn inspect_says_which_form_a_kernel_gets_and_why() {
 
 #[test]
 fn compile_fills_the_cache_that_a_run_reads() {
-    let (sample, cache) = (Sample::named("virtual_call"), tempfile::tempdir().unwrap());
+    let sample = Sample::named("virtual_call");
+    let cache = tempfile::tempdir().unwrap();
     let program = sample.nvcc().program();
     let cache_dir = cache.path().to_str().unwrap();
     let compile = ["compile", "--block", "100", "--cache-dir", cache_dir];

@@ -1,4 +1,5 @@
-//! The driver as a guest in other people's processes, and short of what it needs. The scenarios are in `guest.cu`.
+//! The driver as a guest in a process that forks, closes descriptors or handles signals, or that runs short of
+//! resources. The scenarios are in `tests/programs/guest.cu`.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
@@ -13,10 +14,10 @@ use understudy_testkit::{Nvcc, Outcome, Run, TIME_LIMIT, command, understudy};
 
 use crate::samples::Sample;
 
-/// A folder that is the working one, the temporary one and the cache.
-pub struct Home(pub TempDir);
+/// One folder that serves as a run's working directory, temporary folder and cache.
+pub struct Scratch(pub TempDir);
 
-impl Home {
+impl Scratch {
     pub fn new() -> Self {
         Self(tempfile::Builder::new().prefix("a höme ").tempdir().unwrap())
     }
@@ -35,6 +36,7 @@ impl Home {
         run
     }
 
+    /// The files in the kernel cache.
     pub fn entries(&self) -> Vec<std::path::PathBuf> {
         fs::read_dir(self.0.path().join("kernels")).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
     }
@@ -50,8 +52,9 @@ impl Home {
     }
 }
 
+/// Asserts that the program passed, and that standard error has `message`, or nothing if that is empty.
 #[track_caller]
-pub fn is_ok_saying(outcome: Outcome, message: &str) {
+pub fn passes_saying(outcome: Outcome, message: &str) {
     let is_said = if message.is_empty() { outcome.stderr.is_empty() } else { outcome.stderr.contains(message) };
     assert!(outcome.status.success() && outcome.stdout == "ok\n" && is_said, "{outcome}");
 }
@@ -65,23 +68,23 @@ fn fails_saying(outcome: Outcome, message: &str) {
 fn a_host_may_fork_exec_exit_unload_us_and_reap_our_children() {
     for scenario in ["fork_before", "fork_after", "exec", "exit", "dlclose", "reap_all"] {
         for engine in ["jit", "auto"] {
-            is_ok_saying(Home::new().guest(scenario, &["--engine", engine]).run(), "");
+            passes_saying(Scratch::new().guest(scenario, &["--engine", engine]).run(), "");
         }
     }
 }
 
 #[test]
 fn a_host_may_close_all_descriptors_in_mid_compile() {
-    let home = Home::new();
-    let compiler = home.compiler(
+    let scratch = Scratch::new();
+    let compiler = scratch.compiler(
         r#"mkdir once 2>/dev/null && touch waiting; while [ -e waiting ]; do sleep 0.02; done; exec "$REAL" "$@""#,
     );
-    is_ok_saying(home.guest("close_all", &compiler).run(), "");
+    passes_saying(scratch.guest("close_all", &compiler).run(), "");
 }
 
 #[test]
 fn an_interrupt_ends_an_endless_kernel() {
-    let outcome = Home::new().guest("interrupt", &[]).run();
+    let outcome = Scratch::new().guest("interrupt", &[]).run();
     assert_eq!(outcome.status.signal(), Some(libc::SIGINT), "{outcome}");
 }
 
@@ -89,7 +92,7 @@ fn an_interrupt_ends_an_endless_kernel() {
 fn the_hosts_handler_gets_its_own_faults_and_no_kernels() {
     for engine in ["jit", "interpreter"] {
         for scenario in ["own_handler", "late_handler", "chaining_handler"] {
-            is_ok_saying(Home::new().guest(scenario, &["--engine", engine]).run(), "illegal address");
+            passes_saying(Scratch::new().guest(scenario, &["--engine", engine]).run(), "illegal address");
         }
     }
 }
@@ -98,38 +101,38 @@ fn the_hosts_handler_gets_its_own_faults_and_no_kernels() {
 fn a_timeout_ends_a_kernel_that_loops_or_waits_for_ever() {
     for (scenario, kernel) in [("runaway", "endless"), ("starved", "waits_in_vain")] {
         for engine in ["jit", "interpreter"] {
-            let outcome = Home::new().guest(scenario, &["--engine", engine, "--timeout", "300ms"]).run();
+            let outcome = Scratch::new().guest(scenario, &["--engine", engine, "--timeout", "300ms"]).run();
             assert!(outcome.stderr.contains(kernel), "{outcome}");
-            is_ok_saying(outcome, "was stopped after 300ms, as --timeout");
+            passes_saying(outcome, "was stopped after 300ms, as --timeout");
         }
     }
-    is_ok_saying(Home::new().guest("plain", &["--timeout", "1h"]).run(), "");
+    passes_saying(Scratch::new().guest("plain", &["--timeout", "1h"]).run(), "");
 }
 
 #[test]
 fn limits_end_in_the_right_answer_or_a_clear_error() {
-    let run = |scenario, engine| Home::new().guest(scenario, &["--engine", engine]).run();
-    is_ok_saying(run("small_address_space", "jit"), "");
-    is_ok_saying(run("out_of_address_space", "jit"), "");
-    is_ok_saying(run("no_descriptors", "auto"), "");
+    let run = |scenario, engine| Scratch::new().guest(scenario, &["--engine", engine]).run();
+    passes_saying(run("small_address_space", "jit"), "");
+    passes_saying(run("out_of_address_space", "jit"), "");
+    passes_saying(run("no_descriptors", "auto"), "");
     fails_saying(run("no_descriptors", "jit"), "Too many open files");
     fails_saying(run("no_threads", "auto"), "a thread could not be started");
 }
 
 #[test]
 fn a_killed_compiler_is_an_error_that_says_so() {
-    let home = Home::new();
-    fails_saying(home.guest("plain", &home.compiler("kill -9 $$")).run(), "SIGKILL");
+    let scratch = Scratch::new();
+    fails_saying(scratch.guest("plain", &scratch.compiler("kill -9 $$")).run(), "SIGKILL");
 }
 
 #[test]
 fn a_hung_compiler_holds_up_neither_the_interpreter_nor_the_exit() {
-    let home = Home::new();
+    let scratch = Scratch::new();
     // Like the real one, it ends when the library is gone.
-    let compiler = home.compiler("touch waiting; cat > /dev/null; rm waiting");
-    is_ok_saying(home.guest("hot", &[compiler, ["--engine", "auto"]].concat()).run(), "");
+    let compiler = scratch.compiler("touch waiting; cat > /dev/null; rm waiting");
+    passes_saying(scratch.guest("hot", &[compiler, ["--engine", "auto"]].concat()).run(), "");
     let started = Instant::now();
-    while home.0.path().join("waiting").exists() {
+    while scratch.0.path().join("waiting").exists() {
         assert!(started.elapsed() < TIME_LIMIT, "the compiler is left behind");
         thread::sleep(Duration::from_millis(10));
     }
@@ -137,76 +140,82 @@ fn a_hung_compiler_holds_up_neither_the_interpreter_nor_the_exit() {
 
 #[test]
 fn a_missing_cache_is_made() {
-    let home = Home::new();
-    is_ok_saying(home.guest("cache_removed", &[]).run(), "");
-    assert_eq!(home.entries().len(), 1);
-    is_ok_saying(home.guest("plain", &["--cache-dir", "not/there yet"]).run(), "");
-    assert_eq!(fs::read_dir(home.0.path().join("not/there yet/kernels")).unwrap().count(), 1);
+    let scratch = Scratch::new();
+    passes_saying(scratch.guest("cache_removed", &[]).run(), "");
+    assert_eq!(scratch.entries().len(), 1);
+    passes_saying(scratch.guest("plain", &["--cache-dir", "not/there yet"]).run(), "");
+    assert_eq!(fs::read_dir(scratch.0.path().join("not/there yet/kernels")).unwrap().count(), 1);
 }
 
 #[test]
 fn a_read_only_cache_serves_what_it_has() {
-    let home = Home::new();
-    let compiler = home.compiler(r#"echo >> compiles; exec "$REAL" "$@""#);
-    let set_mode = |mode| fs::set_permissions(home.0.path().join("kernels"), Permissions::from_mode(mode)).unwrap();
-    is_ok_saying(home.guest("plain", &compiler).run(), "");
+    let scratch = Scratch::new();
+    let compiler = scratch.compiler(r#"echo >> compiles; exec "$REAL" "$@""#);
+    let set_mode = |mode| fs::set_permissions(scratch.0.path().join("kernels"), Permissions::from_mode(mode)).unwrap();
+    passes_saying(scratch.guest("plain", &compiler).run(), "");
     set_mode(0o500);
-    is_ok_saying(home.guest("unprivileged", &compiler).run(), "permission denied; set UNDERSTUDY_CACHE_DIR");
+    passes_saying(scratch.guest("unprivileged", &compiler).run(), "permission denied; set UNDERSTUDY_CACHE_DIR");
     set_mode(0o700);
-    assert_eq!((home.entries().len(), fs::read(home.0.path().join("compiles")).unwrap().len()), (1, 2));
+    assert_eq!((scratch.entries().len(), fs::read(scratch.0.path().join("compiles")).unwrap().len()), (1, 2));
 }
 
 #[test]
 fn another_users_entry_is_never_loaded() {
-    let home = Home::new();
-    let compiler = home.compiler(r#"mkdir once 2> /dev/null && exec "$REAL" "$@""#);
-    (0..2).for_each(|_| is_ok_saying(home.guest("plain", &compiler).run(), ""));
-    let entry = home.entries().remove(0);
+    let scratch = Scratch::new();
+    let compiler = scratch.compiler(r#"mkdir once 2> /dev/null && exec "$REAL" "$@""#);
+    for _ in 0..2 {
+        passes_saying(scratch.guest("plain", &compiler).run(), "");
+    }
+    let entry = scratch.entries().remove(0);
     let is_root = fs::metadata(&entry).unwrap().uid() == 0;
     if is_root {
         chown(entry, Some(65534), None).unwrap();
     }
-    fails_saying(home.guest(if is_root { "plain" } else { "stranger" }, &compiler).run(), "without an answer");
+    fails_saying(scratch.guest(if is_root { "plain" } else { "stranger" }, &compiler).run(), "without an answer");
 }
 
 #[test]
 fn a_pipe_in_an_entrys_place_is_replaced() {
-    let home = Home::new();
-    is_ok_saying(home.guest("plain", &[]).run(), "");
-    let entry = home.entries().remove(0);
+    let scratch = Scratch::new();
+    passes_saying(scratch.guest("plain", &[]).run(), "");
+    let entry = scratch.entries().remove(0);
     fs::remove_file(&entry).unwrap();
     Command::new("mkfifo").arg(&entry).run().expect_success();
-    is_ok_saying(home.guest("plain", &[]).run(), "");
+    passes_saying(scratch.guest("plain", &[]).run(), "");
     assert!(entry.is_file());
 }
 
 #[test]
 fn a_write_that_fails_or_is_killed_leaves_nothing_in_the_cache() {
-    let home = Home::new();
-    is_ok_saying(home.guest("full_disk", &[]).run(), "compiled kernels cannot be kept");
-    assert_eq!(home.guest("killed_in_mid_write", &[]).run().status.signal(), Some(libc::SIGXFSZ));
-    assert_eq!(home.entries(), [] as [&Path; 0]);
+    let scratch = Scratch::new();
+    passes_saying(scratch.guest("full_disk", &[]).run(), "compiled kernels cannot be kept");
+    assert_eq!(scratch.guest("killed_in_mid_write", &[]).run().status.signal(), Some(libc::SIGXFSZ));
+    assert_eq!(scratch.entries(), [] as [&Path; 0]);
 }
 
 #[test]
 fn an_entry_that_is_damaged_or_open_to_others_is_replaced() {
-    let home = Home::new();
-    is_ok_saying(home.guest("plain", &[]).run(), "");
-    let [entry] = &home.entries()[..] else { panic!("{:?}", home.entries()) };
-    let sound = fs::read(entry).unwrap();
-    for (bytes, mode) in [(&sound[..sound.len() / 2], 0o600), (&sound[..], 0o666)] {
+    let scratch = Scratch::new();
+    passes_saying(scratch.guest("plain", &[]).run(), "");
+    let [entry] = &scratch.entries()[..] else { panic!("{:?}", scratch.entries()) };
+    let intact = fs::read(entry).unwrap();
+    for (bytes, mode) in [(&intact[..intact.len() / 2], 0o600), (&intact[..], 0o666)] {
         fs::write(entry, bytes).unwrap();
         fs::set_permissions(entry, Permissions::from_mode(mode)).unwrap();
-        is_ok_saying(home.guest("plain", &[]).run(), "");
-        assert!(fs::read(entry).unwrap() == sound && fs::metadata(entry).unwrap().permissions().mode() & 0o077 == 0);
+        passes_saying(scratch.guest("plain", &[]).run(), "");
+        assert!(fs::read(entry).unwrap() == intact && fs::metadata(entry).unwrap().permissions().mode() & 0o077 == 0);
     }
 }
 
 #[test]
 fn many_processes_share_one_cache() {
-    let home = Home::new();
-    thread::scope(|scope| (0..8).for_each(|_| _ = scope.spawn(|| is_ok_saying(home.guest("plain", &[]).run(), ""))));
-    assert_eq!(home.entries().len(), 1);
+    let scratch = Scratch::new();
+    thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| passes_saying(scratch.guest("plain", &[]).run(), ""));
+        }
+    });
+    assert_eq!(scratch.entries().len(), 1);
 }
 
 #[test]
@@ -220,10 +229,10 @@ fn eager_loading_does_not_stumble_over_unused_machine_code() {
 
 #[test]
 fn nvidias_variables_are_obeyed() {
-    let home = Home::new();
-    is_ok_saying(home.guest("plain", &[]).env("CUDA_CACHE_DISABLE", "1").run(), "");
-    assert_eq!(home.entries().len(), 0);
-    is_ok_saying(home.guest("blocking", &[]).env("CUDA_LAUNCH_BLOCKING", "1").run(), "illegal address");
+    let scratch = Scratch::new();
+    passes_saying(scratch.guest("plain", &[]).env("CUDA_CACHE_DISABLE", "1").run(), "");
+    assert_eq!(scratch.entries().len(), 0);
+    passes_saying(scratch.guest("blocking", &[]).env("CUDA_LAUNCH_BLOCKING", "1").run(), "illegal address");
     for sample in ["graph_capture", "textures"].map(Sample::named) {
         let mut run = understudy();
         run.envs([("CUDA_LAUNCH_BLOCKING", "1"), ("CUDA_MODULE_LOADING", "EAGER")]);

@@ -65,10 +65,11 @@ const CANNOT_PASS: [&str; 4] = [
 #[test]
 fn the_samples_pass_or_say_what_is_missing() {
     for (index, &name) in samples::NAMES.iter().enumerate() {
-        let (sample, one) = (Sample::named(name), &hip::TARGETS[index % hip::TARGETS.len()..][..1]);
+        let sample = Sample::named(name);
+        let one = &hip::TARGETS[index % hip::TARGETS.len()..][..1];
         for target in if hip::is_thorough() { &hip::TARGETS } else { one } {
             let outcome = on_hip(target).arg("run").arg(sample.nvcc().program()).run();
-            match REFUSED.iter().find(|refused| refused.0 == name) {
+            match REFUSED.iter().find(|(refused, _)| *refused == name) {
                 Some((_, why)) => assert!(!outcome.status.success() && outcome.stderr.contains(why), "{outcome}"),
                 None if CANNOT_PASS.contains(&name) => assert!(!outcome.stderr.contains("cannot run"), "{outcome}"),
                 None => sample.judge(outcome),
@@ -104,7 +105,8 @@ fn exit_waits_for_hips_thread_however_late_it_is() {
 
 #[test]
 fn every_target_compiles_without_a_gpu_and_a_run_finds_the_code() {
-    let (cache, program) = (tempfile::tempdir().unwrap(), Sample::named("warp_lock").nvcc().program());
+    let cache = tempfile::tempdir().unwrap();
+    let program = Sample::named("warp_lock").nvcc().program();
     let compile = |target: &str| {
         let mut compile = understudy();
         compile
@@ -121,7 +123,8 @@ fn every_target_compiles_without_a_gpu_and_a_run_finds_the_code() {
 
     compile("GFX1100").run().expect_success();
     let entries = || understudy().args(["cache", "list", "--cache-dir"]).arg(cache.path()).run().stdout.lines().count();
-    let (before, log) = (entries(), cache.path().join("log"));
+    let before = entries();
+    let log = cache.path().join("log");
     let mut run = on_hip("gfx1100");
     run.env_remove("UNDERSTUDY_COMPILER").env_remove("HSA_STAND_IN_EXECUTOR").env("HSA_STAND_IN_LOG", &log);
     run.arg("run").arg("--cache-dir").arg(cache.path()).arg(&program).run();

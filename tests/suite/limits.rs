@@ -13,7 +13,8 @@ const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
 fn inspect(image: impl AsRef<[u8]>) -> Outcome {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, image).unwrap();
-    let (script, mut shell) = (format!(r#"{CAPS} && exec "$0" inspect "$1""#), Command::new("sh"));
+    let script = format!(r#"{CAPS} && exec "$0" inspect "$1""#);
+    let mut shell = Command::new("sh");
     with_test_settings(&mut shell).args(["-c", &script]).arg(command()).arg(file.path()).run()
 }
 
@@ -38,6 +39,8 @@ fn joined(count: usize, separator: &str, item: impl Fn(usize) -> String) -> Stri
 
 /// A fatbin with one entry of PTX, in `stored` bytes that claim to be compressed from `size`.
 fn fatbin(flags: u64, stored: u64, size: u64) -> Vec<u8> {
+    // The fatbin's header is two words: the magic number with its version and size, and the length of the rest. The
+    // entry's header of 64 bytes follows, with its kind, its sizes, its architecture and its flags.
     let words = [0x10_0001_ba55_ed50, 64 + stored, 64 << 32 | 1, stored, stored, 80 << 32, 0, flags, 0, size];
     words.into_iter().flat_map(u64::to_le_bytes).chain(vec![0; stored as usize]).collect()
 }
@@ -45,8 +48,10 @@ fn fatbin(flags: u64, stored: u64, size: u64) -> Vec<u8> {
 #[test]
 fn sizes_of_images() {
     let mut endless = fatbin(0, 0, 0);
+    // Adds 2^32 to the length.
     endless[12] = 1;
     is_refused(endless, "4294967376 bytes, and the limit is 4 GiB");
+    // LZ4 and zstd.
     for flags in [0x2000, 0x8000] {
         is_refused(fatbin(flags, 64, (1 << 30) + 1), "1073741825 bytes, and the limit is 1 GiB");
         is_refused(fatbin(flags, 64, 1 << 30), "does not decompress");
@@ -126,6 +131,6 @@ fn inlining() {
 fn barriers() {
     let program = Nvcc::new("tests/programs/many_barriers.cu").program();
     let code = understudy().args(["compile", "--block", "96", "--emit", "llvm"]).arg(&program).run().expect_success();
-    assert!(code.stdout.contains(r#"asm "", "=r,0""#), "the counts are not hidden");
+    assert!(code.stdout.contains(r#"asm "", "=r,0""#), "the loop counters are not hidden from strength reduction");
     assert_eq!(understudy().args(["run", "--engine", "jit"]).arg(program).run().expect_success().stdout, "ok\n");
 }

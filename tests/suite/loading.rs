@@ -76,7 +76,8 @@ fn a_program_built_with_address_sanitizer_starts() {
 #[test]
 fn an_installed_folder_can_be_moved_and_runs_programs_itself() {
     let root = tempfile::tempdir().unwrap();
-    let (first, moved) = (root.path().join("new/folder"), root.path().join("it's moved"));
+    let first = root.path().join("new/folder");
+    let moved = root.path().join("it's moved");
     install(&first);
     install(&first);
     fs::rename(first, &moved).unwrap();
@@ -100,7 +101,8 @@ fn install_leaves_another_driver_alone() {
 
 #[test]
 fn a_folder_with_only_the_driver_works_and_keeps_its_own_nvidia_smi() {
-    let (whole, bare) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let whole = tempfile::tempdir().unwrap();
+    let bare = tempfile::tempdir().unwrap();
     fs::write(whole.path().join("nvidia-smi"), "a stub").unwrap();
     let outcome = understudy().arg("install").arg(whole.path()).run().expect_success();
     assert!(outcome.stderr.contains("nvidia-smi is not Understudy's"), "{outcome}");
@@ -110,7 +112,8 @@ fn a_folder_with_only_the_driver_works_and_keeps_its_own_nvidia_smi() {
         fs::rename(whole.path().join(name), bare.path().join(name)).unwrap();
     }
     let mut command = Command::new(bare.path().join("understudy"));
-    let (sample, path) = (Sample::named("vector_add"), format!("/usr/bin:{}", bare.path().display()));
+    let sample = Sample::named("vector_add");
+    let path = format!("/usr/bin:{}", bare.path().display());
     sample.judge(with_test_settings(&mut command).arg("run").arg(sample.nvcc().program()).run());
 
     let printed = |format| {

@@ -32,7 +32,8 @@ fn download(pointer: CUdeviceptr, bytes: usize) -> Vec<u8> {
 }
 
 fn free_and_total() -> (usize, usize) {
-    let (mut free, mut total) = (0, 0);
+    let mut free = 0;
+    let mut total = 0;
     cu!(cuMemGetInfo_v2(&mut free, &mut total));
     (free, total)
 }
@@ -56,8 +57,10 @@ fn every_kind_of_device_memory_comes_out_of_the_budget() {
     isolated(&[("UNDERSTUDY_MEMORY", "64 MiB")], || {
         Driver::ours().enter();
         assert_eq!(free_and_total(), (64 * MIB, 64 * MIB));
-        let (plain, handle) = (try_allocate(16 * MIB).unwrap(), physical(16 * MIB));
-        let (mut pooled, mut array) = (0, CUarray::NULL);
+        let plain = try_allocate(16 * MIB).unwrap();
+        let handle = physical(16 * MIB);
+        let mut pooled = 0;
+        let mut array = CUarray::NULL;
         cu!(cuMemAllocAsync(&mut pooled, 16 * MIB, CUstream::NULL));
         let shape = CUDA_ARRAY_DESCRIPTOR { Width: 2048, Height: 2048, Format: CU_AD_FORMAT_FLOAT, NumChannels: 1 };
         cu!(cuArrayCreate_v2(&mut array, &shape));
@@ -77,31 +80,39 @@ fn freed_memory_returns_to_the_system() {
         Driver::ours().enter();
         let before = resident_bytes();
         for bytes in [24 << 10, 3 * MIB, 96 * MIB] {
-            let blocks: Vec<_> = (0..192 * MIB / bytes).map(|_| try_allocate(bytes).unwrap()).collect();
-            blocks.iter().for_each(|&block| cu!(cuMemsetD8_v2(block, 1, bytes)));
+            let allocations: Vec<_> = (0..192 * MIB / bytes).map(|_| try_allocate(bytes).unwrap()).collect();
+            for &allocation in &allocations {
+                cu!(cuMemsetD8_v2(allocation, 1, bytes));
+            }
             assert!(resident_bytes() > before + 180 * MIB);
-            blocks.into_iter().for_each(|block| cu!(cuMemFree_v2(block)));
+            for allocation in allocations {
+                cu!(cuMemFree_v2(allocation));
+            }
             // An eighth of the budget may stay cached.
-            assert!(resident_bytes() < before + 48 * MIB, "blocks of {bytes}");
+            assert!(resident_bytes() < before + 48 * MIB, "allocations of {bytes}");
         }
     });
 }
 
 #[test]
-fn large_boxes_are_copied_and_filled_whole_by_any_number_of_threads() {
+fn large_3d_copies_and_memsets_are_complete_with_any_number_of_threads() {
     for threads in ["1", "7"] {
         isolated(&[("UNDERSTUDY_THREADS", threads)], || {
             Driver::ours().enter();
-            let (width, height, depth, pitch, rows) = (1001, 700, 5, 1028, 703);
+            let width = 1001;
+            let height = 700;
+            let depth = 5;
+            let pitch = 1028;
+            let rows = 703;
             let source: Vec<u8> = (0..width * height * depth).map(|at| (at % 251) as u8).collect();
             let bytes = pitch * rows * depth;
-            let block = try_allocate(bytes + 4).unwrap();
-            cu!(cuMemsetD32_v2(block + 4, 0x0403_0201, bytes / 4));
+            let allocation = try_allocate(bytes + 4).unwrap();
+            cu!(cuMemsetD32_v2(allocation + 4, 0x0403_0201, bytes / 4));
             let copy = CUDA_MEMCPY3D {
                 srcMemoryType: CU_MEMORYTYPE_HOST,
                 srcHost: source.as_ptr().cast(),
                 dstMemoryType: CU_MEMORYTYPE_DEVICE,
-                dstDevice: block + 4,
+                dstDevice: allocation + 4,
                 dstXInBytes: 3,
                 dstY: 2,
                 dstPitch: pitch,
@@ -116,10 +127,10 @@ fn large_boxes_are_copied_and_filled_whole_by_any_number_of_threads() {
             for (index, row) in source.chunks(width).enumerate() {
                 expected[(index / height * rows + index % height + 2) * pitch + 3..][..width].copy_from_slice(row);
             }
-            assert!(download(block + 4, bytes) == expected);
+            assert!(download(allocation + 4, bytes) == expected);
 
-            cu!(cuMemcpyDtoD_v2(block, block + 4, bytes));
-            assert!(download(block, bytes) == expected, "a copy onto itself");
+            cu!(cuMemcpyDtoD_v2(allocation, allocation + 4, bytes));
+            assert!(download(allocation, bytes) == expected, "a copy onto itself");
         });
     }
 }
@@ -129,7 +140,9 @@ fn a_buffer_grows_by_more_pieces_than_there_are_descriptors() {
     isolated(&[("UNDERSTUDY_MEMORY", "16G")], || {
         Driver::ours().enter();
         let descriptors = || std::fs::read_dir("/proc/self/fd").unwrap().count();
-        let (before, piece, pieces) = (descriptors(), 2 * MIB, 2000);
+        let before = descriptors();
+        let piece = 2 * MIB;
+        let pieces = 2000;
         let mut start = 0;
         cu!(cuMemAddressReserve(&mut start, pieces * piece, 0, 0, 0));
         for at in (start..).step_by(piece).take(pieces) {
@@ -139,9 +152,13 @@ fn a_buffer_grows_by_more_pieces_than_there_are_descriptors() {
         }
         let grant = CUmemAccessDesc { location: DEVICE, flags: CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
         cu!(cuMemSetAccess(start, pieces * piece, &grant, 1));
-        let seams = || (start + piece as u64 - 2..).step_by(piece).take(pieces - 1).zip(0u16..);
-        seams().for_each(|(seam, index)| cu!(cuMemsetD16_v2(seam, index, 2)));
-        seams().for_each(|(seam, index)| assert_eq!(download(seam, 4), index.to_le_bytes().repeat(2)));
+        let boundaries = || (start + piece as u64 - 2..).step_by(piece).take(pieces - 1).zip(0u16..);
+        for (boundary, index) in boundaries() {
+            cu!(cuMemsetD16_v2(boundary, index, 2));
+        }
+        for (boundary, index) in boundaries() {
+            assert_eq!(download(boundary, 4), index.to_le_bytes().repeat(2));
+        }
         assert!(descriptors() <= before + 1);
         cu!(cuMemUnmap(start, pieces * piece));
         assert_eq!(free_and_total().0, 16 << 30);
@@ -158,12 +175,16 @@ fn a_pointer_imported_through_a_pool_is_the_same_memory() {
         location: DEVICE,
         ..Default::default()
     };
-    let (mut pool, mut imported, mut descriptor) = (CUmemoryPool::NULL, CUmemoryPool::NULL, 0i32);
+    let mut pool = CUmemoryPool::NULL;
+    let mut imported = CUmemoryPool::NULL;
+    let mut descriptor = 0i32;
     cu!(cuMemPoolCreate(&mut pool, &properties));
     cu!(cuMemPoolExportToShareableHandle((&raw mut descriptor).cast(), pool, type_, 0));
     cu!(cuMemPoolImportFromShareableHandle(&mut imported, descriptor as usize as *mut c_void, type_, 0));
 
-    let (mut original, mut view, mut data) = (0, 0, CUmemPoolPtrExportData::default());
+    let mut original = 0;
+    let mut view = 0;
+    let mut data = CUmemPoolPtrExportData::default();
     cu!(cuMemAllocFromPoolAsync(&mut original, 10_000, pool, CUstream::NULL));
     cu!(cuMemsetD8_v2(original, 1, 10_000));
     cu!(cuMemPoolExportPointer(&mut data, original));
@@ -171,8 +192,12 @@ fn a_pointer_imported_through_a_pool_is_the_same_memory() {
     cu!(cuMemsetD8_v2(view + 9999, 2, 1));
     assert_ne!(view, original);
     assert_eq!([view, original].map(|start| download(start + 9998, 2)), [[1, 2]; 2]);
-    [view, original].into_iter().for_each(|pointer| cu!(cuMemFreeAsync(pointer, CUstream::NULL)));
-    [imported, pool].into_iter().for_each(|pool| cu!(cuMemPoolDestroy(pool)));
+    for pointer in [view, original] {
+        cu!(cuMemFreeAsync(pointer, CUstream::NULL));
+    }
+    for pool in [imported, pool] {
+        cu!(cuMemPoolDestroy(pool));
+    }
 }
 
 #[test]
@@ -182,6 +207,7 @@ fn a_32_bit_call_writes_four_bytes_and_its_pointers_work() {
         let mut context = CUcontext::NULL;
         cu!(cuInit(0));
         cu!(cuCtxCreate(&mut context, 0, 0));
+        // Each result is followed by a word that a 64-bit write would overwrite.
         let mut words = [UNTOUCHED; 14];
         let [pointer, pitch, base, size, free, total, mapped] = std::array::from_fn(|index| &raw mut words[2 * index]);
         let mut host = null_mut();

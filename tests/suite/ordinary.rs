@@ -24,8 +24,8 @@ fn variants(text: &str, comment: &str) -> Vec<Vec<u8>> {
 #[test]
 fn ptx_means_the_same_however_it_was_saved() {
     let built = Sample::named("vector_add").nvcc().build(Product::Ptx);
-    let (text, dir) =
-        (fs::read_to_string(built).unwrap() + ".file 1 \"C:\\\\Zoë/größe.cu\"\n", tempfile::tempdir().unwrap());
+    let text = fs::read_to_string(built).unwrap() + ".file 1 \"C:\\\\Zoë/größe.cu\"\n";
+    let dir = tempfile::tempdir().unwrap();
     let lowered = |bytes: &[u8]| {
         let file = dir.path().join("größe und 漢字.ptx");
         fs::write(&file, bytes).unwrap();
@@ -33,19 +33,22 @@ fn ptx_means_the_same_however_it_was_saved() {
     };
     let clean = lowered(text.as_bytes());
     assert!(clean.contains("vector_add"));
-    variants(&text, "//").iter().for_each(|variant| assert_eq!(lowered(variant), clean));
+    for variant in variants(&text, "//") {
+        assert_eq!(lowered(&variant), clean);
+    }
 }
 
 #[test]
 fn the_library_loads_such_ptx_from_memory_and_from_a_file() {
-    let (cu, dir) = (Driver::ours(), tempfile::tempdir().unwrap());
+    let cu = Driver::ours();
+    let dir = tempfile::tempdir().unwrap();
     cu.enter();
     let file = dir.path().join("größe und 漢字.ptx");
     for variant in variants(".version 7.0\n.target sm_75\n.address_size 64\n.entry k() { ret; // done\n}\n", "//") {
         fs::write(&file, &variant).unwrap();
         let [text, path] = [&variant[..], file.as_os_str().as_encoded_bytes()].map(|bytes| [bytes, &[0]].concat());
         let mut modules = [CUmodule::NULL; 2];
-        // SAFETY: the strings end in a NUL, and each result has its place.
+        // SAFETY: the strings end in a NUL, and each result is a live local.
         unsafe {
             check(cu.cuModuleLoadData(&mut modules[0], text.as_ptr().cast()));
             check(cu.cuModuleLoad(&mut modules[1], path.as_ptr().cast()));
@@ -58,7 +61,8 @@ fn the_library_loads_such_ptx_from_memory_and_from_a_file() {
 
 #[test]
 fn suppressions_mean_the_same_however_they_were_saved() {
-    let (program, dir) = (crate::checks::program("kernels"), tempfile::tempdir().unwrap());
+    let program = crate::checks::program("kernels");
+    let dir = tempfile::tempdir().unwrap();
     for variant in variants("memory: fill_k<*>\nrace: größe/\n", "#") {
         fs::write(dir.path().join("bekannte Fälle"), variant).unwrap();
         let mut run = understudy();
@@ -69,9 +73,10 @@ fn suppressions_mean_the_same_however_they_were_saved() {
 
 #[test]
 fn folders_may_have_spaces() {
-    let (sample, root) =
-        (Sample::named("vector_add"), tempfile::Builder::new().prefix("my földer ").tempdir().unwrap());
-    let (program, path) = (sample.nvcc().program(), |name| root.path().join(name));
+    let sample = Sample::named("vector_add");
+    let root = tempfile::Builder::new().prefix("my földer ").tempdir().unwrap();
+    let program = sample.nvcc().program();
+    let path = |name| root.path().join(name);
     understudy().arg("install").arg(path("the driver")).run().expect_success();
     let mut bare = Command::new(&program);
     with_test_settings(&mut bare).env("LD_LIBRARY_PATH", path("the driver")).env("UNDERSTUDY_ENGINE", "jit");
@@ -98,9 +103,9 @@ fn folders_may_have_spaces() {
 
 #[test]
 fn options_may_be_typed_in_any_usual_way() {
-    let described = |options: [&str; 3]| {
+    let described = |[memory, cc, backend]: [&str; 3]| {
         let mut run = understudy();
-        run.arg("run").args(["--memory", "--cc", "--backend"].into_iter().zip(options).flat_map(<[_; 2]>::from));
+        run.args(["run", "--memory", memory, "--cc", cc, "--backend", backend]);
         run.args(["nvidia-smi", "--query-gpu=memory.total,compute_cap", "--format=csv,noheader"]).run().stdout
     };
     for options in [["8G", "sm_75", "CPU"], ["8gb", "7.5", "cpu"], ["8 GiB", "75", "Cpu"]] {
@@ -111,9 +116,11 @@ fn options_may_be_typed_in_any_usual_way() {
 #[test]
 fn visible_devices_are_chosen_and_ordered() {
     for (list, buses) in [("2,0", &[3, 1][..]), (" 1", &[2]), ("0,7,1", &[1])] {
-        // SAFETY: each result has its place.
+        // SAFETY: each result is a live local.
         isolated(&[("UNDERSTUDY_DEVICES", "3"), ("CUDA_VISIBLE_DEVICES", list)], || unsafe {
-            let (cu, mut count, mut bus) = (Driver::ours(), 0, 0);
+            let cu = Driver::ours();
+            let mut count = 0;
+            let mut bus = 0;
             cu.enter();
             check(cu.cuDeviceGetCount(&mut count));
             let bus_of = |device| {

@@ -23,9 +23,12 @@ fn inspect(path: &Path) -> Outcome {
 /// Inspects a package `demo` with these files as a folder and as a wheel, which must give the same report.
 fn report(files: &[(&str, &[u8])]) -> Outcome {
     let root = tempfile::tempdir().unwrap();
-    let (site, wheel) = (root.path().join("site"), root.path().join("demo-1.0-py3-none-any.whl"));
+    let site = root.path().join("site");
+    let wheel = root.path().join("demo-1.0-py3-none-any.whl");
     fs::create_dir_all(site.join("demo")).unwrap();
-    files.iter().for_each(|(name, content)| fs::write(site.join("demo").join(name), content).unwrap());
+    for (name, content) in files {
+        fs::write(site.join("demo").join(name), content).unwrap();
+    }
     let mut zip = Command::new("python3");
     zip.current_dir(&site).args(["-m", "zipfile", "-c"]).arg(&wheel).arg("demo").run().expect_success();
     std::os::unix::fs::symlink("..", site.join("demo/loop")).unwrap();

@@ -9,7 +9,7 @@ use understudy_testkit::{Run, Tool, repository, understudy, with_test_settings};
 /// Asserts that `printed` is what NVIDIA's gave, which follows a line that names the card.
 #[track_caller]
 fn is_as_recorded(printed: &str, name: &str) {
-    let recorded = fs::read_to_string(repository().join("tests/probes").join(name)).unwrap();
+    let recorded = fs::read_to_string(repository().join("tests/nvml").join(name)).unwrap();
     let recorded = recorded.split_once('\n').unwrap().1;
     let difference = printed.lines().zip(recorded.lines()).enumerate().find(|(_, (ours, theirs))| ours != theirs);
     assert_eq!(difference, None, "in {name}");
@@ -26,7 +26,7 @@ fn smi(settings: &str, arguments: &str) -> String {
 fn a_program_linked_against_nvml_gets_nvidias_answers() {
     let dir = tempfile::tempdir().unwrap();
     let mut build = understudy();
-    build.current_dir(&dir).args(["run", "g++"]).arg(repository().join("tests/probes/nvml_calls.cpp"));
+    build.current_dir(&dir).args(["run", "g++"]).arg(repository().join("tests/nvml/nvml_calls.cpp"));
     build.arg("-I").arg(Tool::Nvml.prefix().join("nvidia/cu13/include")).arg("-lnvidia-ml").run().expect_success();
     let outcome = understudy().arg("run").arg(dir.path().join("a.out")).run().expect_success();
     is_as_recorded(&outcome.stdout, "nvml_calls.txt");
@@ -49,12 +49,12 @@ fn nvml_exports_every_function_of_its_header_and_nothing_of_another_library() {
 fn pynvml_agrees_with_the_driver() {
     let mut run = understudy();
     run.env("PYTHONPATH", Tool::Nvml.prefix()).args(["run", "--devices", "3", "--memory", "1GiB", "--cc", "7.5"]);
-    run.arg("python3").arg(repository().join("tests/probes/agreement.py")).run().expect_success();
+    run.arg("python3").arg(repository().join("tests/nvml/agreement.py")).run().expect_success();
 }
 
 #[test]
 fn nvidia_smi_gives_nvidias_headers_errors_and_statuses() {
-    let outcome = understudy().args(["run", "sh"]).arg(repository().join("tests/probes/smi_calls.sh")).run();
+    let outcome = understudy().args(["run", "sh"]).arg(repository().join("tests/nvml/smi_calls.sh")).run();
     is_as_recorded(&outcome.expect_success().stdout, "smi_calls.txt");
 }
 

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use understudy_testkit::{Run, files_in, understudy};
 
-/// A PyTorch that has CUDA and nothing else, so that taking it over fails, aloud.
-const HOLLOW_TORCH: &str = "__version__ = '0.1'\nclass version:\n    cuda = '13.0'\n";
+/// A stub that claims to be PyTorch for CUDA and has nothing else, so that the hook fails on it with a message.
+const STUB_TORCH: &str = "__version__ = '0.1'\nclass version:\n    cuda = '13.0'\n";
 
 /// What the script writes to its two streams, with `files` as the user's own modules.
 fn python(files: &[(&str, &str)], script: &str) -> (String, String) {
@@ -29,7 +29,7 @@ fn hook_folder(backend: &str) -> Option<String> {
 #[test]
 fn the_hook_imports_no_pytorch_and_leaves_the_search_path_as_it_was() {
     let script = "import sys; print('torch' in sys.modules, any('understudy-python' in it for it in sys.path))";
-    assert_eq!(python(&[("torch.py", HOLLOW_TORCH)], script), ("False False\n".into(), String::new()));
+    assert_eq!(python(&[("torch.py", STUB_TORCH)], script), ("False False\n".into(), String::new()));
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn a_child_that_imports_pytorch_is_hooked_on_the_cpu_back_end_only() {
             "import os, subprocess, sys; os.environ['UNDERSTUDY_BACKEND'] = '{backend}'\n\
              subprocess.run([sys.executable, '-c', {imports:?}])"
         );
-        python(&[("torch.py", HOLLOW_TORCH)], &script)
+        python(&[("torch.py", STUB_TORCH)], &script)
     };
     let (printed, complaint) = child("cpu");
     assert_eq!(printed, "imported\n");

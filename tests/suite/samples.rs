@@ -49,7 +49,9 @@ impl Sample {
     #[track_caller]
     fn passes_under_both_engines(&self, flags: &[&str]) {
         let program = self.nvcc().flags(flags.iter().copied()).program();
-        ENGINES.iter().for_each(|engine| self.passes(&program, &["--engine", engine]));
+        for engine in ENGINES {
+            self.passes(&program, &["--engine", engine]);
+        }
     }
 }
 
@@ -85,7 +87,9 @@ fn samples_pass_on_arm() {
     const SLICE: &str = "vector_add atomics block_chain matrix_product null_store printf textures warp_shuffles";
     for sample in SLICE.split(' ').map(Sample::named) {
         let program = arm::cross(sample.nvcc()).program();
-        ENGINES.iter().for_each(|engine| sample.judge(arm::emulated(&program, engine).run()));
+        for engine in ENGINES {
+            sample.judge(arm::emulated(&program, engine).run());
+        }
     }
 }
 

@@ -57,7 +57,7 @@ fn samples_compiled_for_avx512_load() {
 }
 
 /// Each operation that LLVM might leave to a library, with its arguments' and its result's types.
-fn doubtful_operations() -> Vec<(Op, Vec<Type>, Type)> {
+fn operations_that_may_need_a_library() -> Vec<(Op, Vec<Type>, Type)> {
     use Type::*;
     let mut all = Vec::new();
     for ty in [B32, B64] {
@@ -81,14 +81,14 @@ fn no_operation_needs_a_library_under_avx512() {
     let lane = builder.value(Op::Special(Special::Lane), &[], Type::B32);
     let lane = builder.value(Op::Convert(Convert::ZeroExtend), &[lane], Type::B64);
     let global = Access::weak(Space::Global);
-    for (op, types, result) in doubtful_operations() {
-        let mut row = |number: u64, ty: Type| {
+    for (op, types, result) in operations_that_may_need_a_library() {
+        let mut lane_vector = |number: u64, ty: Type| {
             let offset = builder.mul_imm(lane, ty.bytes().into());
             let first = builder.add(base, offset);
             builder.add_imm(first, number * u64::from(abi::LANE_VECTOR_BYTES))
         };
-        let (to, from): (_, Vec<_>) =
-            (row(0, result), (0..).zip(&types).map(|(number, &ty)| row(number, ty)).collect());
+        let to = lane_vector(0, result);
+        let from: Vec<_> = (0..).zip(&types).map(|(number, &ty)| lane_vector(number, ty)).collect();
         let args: Vec<Value> =
             from.iter().zip(types).map(|(&at, ty)| builder.value(Op::Load(global), &[at], ty)).collect();
         let value = builder.value(op, &args, result);

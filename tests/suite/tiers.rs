@@ -18,12 +18,12 @@ fn compiled_kernels(cache: &Path) -> usize {
     listing.stdout.matches("churn_all").count()
 }
 
-/// Keeps the program launching until the cache has `versions` of its kernel, and a little longer.
-fn runs_until_compiled(blocks: u32, rounds: u32, versions: usize) {
+/// Keeps the program launching until the cache has `variants` of its kernel, and a little longer.
+fn runs_until_compiled(blocks: u32, rounds: u32, variants: usize) {
     let cache = tempfile::tempdir().unwrap();
     let mut child = program(cache.path(), blocks, rounds).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
     let start = Instant::now();
-    while compiled_kernels(cache.path()) < versions
+    while compiled_kernels(cache.path()) < variants
         && start.elapsed() < TIME_LIMIT
         && child.try_wait().unwrap().is_none()
     {
@@ -31,7 +31,7 @@ fn runs_until_compiled(blocks: u32, rounds: u32, versions: usize) {
     }
     std::thread::sleep(Duration::from_millis(100));
     assert!(child.wait().unwrap().success());
-    assert_eq!(compiled_kernels(cache.path()), versions);
+    assert_eq!(compiled_kernels(cache.path()), variants);
 }
 
 #[test]
@@ -47,6 +47,6 @@ fn a_busy_kernel_is_compiled() {
 }
 
 #[test]
-fn a_long_block_gets_the_general_form_too() {
+fn a_long_block_gets_the_simt_fallback_too() {
     runs_until_compiled(1, 20_000_000, 2);
 }

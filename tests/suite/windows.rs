@@ -7,12 +7,12 @@ use std::process::Command;
 use understudy_testkit::windows::{Binding, Mingw, built_command, path, runtime, understudy, wine};
 use understudy_testkit::{ENGINES, Nvcc, Outcome, Product, Run, TIME_LIMIT, conformance};
 
-const MEMORY: [&str; 7] =
+const MEMORY_AREAS: [&str; 7] =
     ["arrays", "copies", "host_memory", "linear_memory", "memory_kinds", "pools", "virtual_memory"];
 /// The other areas whose cases need nothing of Linux's.
-const OTHERS: [&str; 6] = ["capture", "contexts", "launches", "streams", "surfaces", "textures"];
+const OTHER_AREAS: [&str; 6] = ["capture", "contexts", "launches", "streams", "surfaces", "textures"];
 
-const ALL_RIGHT: &str =
+const PASSING_OUTPUT: &str =
     "histogram ok\nrecurse ok\nreverse_block ok\nscale ok\nsquare_root ok\nsum_warp ok\nuse_heap ok\n";
 
 fn with_kernels(name: &str) -> Mingw {
@@ -42,11 +42,11 @@ fn output(outcome: &Outcome) -> String {
 pub fn runs_every_kernel(command: &mut Command) {
     let outcome = command.run().expect_success();
     let is_quiet = outcome.stderr.lines().all(|line| line == "understudy: 7 kernels launched, 0 refused");
-    assert!(output(&outcome).starts_with(ALL_RIGHT) && is_quiet, "{outcome}");
+    assert!(output(&outcome).starts_with(PASSING_OUTPUT) && is_quiet, "{outcome}");
 }
 
 fn conforms(areas: &[&str], start: impl Fn(&Mingw, &str) -> Command) {
-    let runner = Mingw::new(conformance::sources(&[&MEMORY[..], &OTHERS].concat(), "windows"));
+    let runner = Mingw::new(conformance::sources(&[&MEMORY_AREAS[..], &OTHER_AREAS].concat(), "windows"));
     let mismatches = |area: &&str| {
         let transcript = output(&start(&runner, area).run().expect_success());
         let transcript = transcript.trim_end_matches("status 0\n");
@@ -56,15 +56,16 @@ fn conforms(areas: &[&str], start: impl Fn(&Mingw, &str) -> Command) {
     assert!(mismatches.is_empty(), "- NVIDIA, + Understudy\n\n{}", mismatches.join("\n\n"));
 }
 
-/// `start` gives what runs a program with an argument, under an engine.
+/// Runs the kernels and the conformance cases about memory, in both engines. `start` makes the command for a program,
+/// its argument and an engine.
 fn serves(start: impl Fn(&Mingw, &str, &str) -> Command) {
     for engine in ENGINES {
         runs_every_kernel(&mut start(&with_kernels("driver"), "all", engine));
-        conforms(&MEMORY, |runner, area| start(runner, area, engine));
+        conforms(&MEMORY_AREAS, |runner, area| start(runner, area, engine));
     }
 }
 
-fn bound(program: &Mingw, binding: Binding, argument: &str, engine: &str) -> Command {
+fn run_with_binding(program: &Mingw, binding: Binding, argument: &str, engine: &str) -> Command {
     let mut command = run(&["--engine", engine], &program.program(binding));
     command.arg(argument);
     command
@@ -72,7 +73,7 @@ fn bound(program: &Mingw, binding: Binding, argument: &str, engine: &str) -> Com
 
 fn serves_a_program_that_loads_by(way: &str) {
     serves(|program, argument, engine| {
-        let mut command = bound(program, Binding::Loaded, argument, engine);
+        let mut command = run_with_binding(program, Binding::Loaded, argument, engine);
         command.env("LOADING", way);
         command
     });
@@ -82,7 +83,7 @@ fn serves_a_program_that_loads_by(way: &str) {
 
 #[test]
 fn a_program_that_imports_the_driver() {
-    serves(|program, argument, engine| bound(program, Binding::Imported, argument, engine));
+    serves(|program, argument, engine| run_with_binding(program, Binding::Imported, argument, engine));
 }
 
 #[test]
@@ -103,7 +104,8 @@ fn a_program_that_loads_it_by_its_full_path() {
 #[test]
 fn a_child_process() {
     serves(|program, argument, engine| {
-        let (mut command, child) = (run(&["--engine", engine], &parent()), path(&program.program(Binding::Loaded)));
+        let mut command = run(&["--engine", engine], &parent());
+        let child = path(&program.program(Binding::Loaded));
         command.env("LOADING", "path").env("CHILD", format!("\"{child}\" {argument}"));
         command
     });
@@ -118,7 +120,7 @@ fn a_batch_file() {
 
 #[test]
 fn streams_launches_and_textures_conform() {
-    conforms(&OTHERS, |runner, area| bound(runner, Binding::Imported, area, "auto"));
+    conforms(&OTHER_AREAS, |runner, area| run_with_binding(runner, Binding::Imported, area, "auto"));
 }
 
 fn on_runtime(version: u32, engine: &str) -> Command {
@@ -130,7 +132,9 @@ fn on_runtime(version: u32, engine: &str) -> Command {
 #[test]
 fn nvidias_runtimes_11_and_12_allocate_copy_and_launch() {
     for version in [11, 12] {
-        ENGINES.iter().for_each(|engine| runs_every_kernel(&mut on_runtime(version, engine)));
+        for engine in ENGINES {
+            runs_every_kernel(&mut on_runtime(version, engine));
+        }
     }
 }
 
@@ -143,7 +147,8 @@ fn nvidias_runtime_13_is_refused_with_the_reason() {
 #[test]
 fn the_command_line_the_input_and_the_exit_code_are_kept() {
     const ARGUMENTS: &str = r#"plain  "two words" "" a\"b "c:\dir\\" --engine größe ^&| "unclosed"#;
-    let (installed, program) = (understudy().get_args().next().unwrap().to_owned(), path(&parent()));
+    let installed = understudy().get_args().next().unwrap().to_owned();
+    let program = path(&parent());
     let line = format!("\"{}\" run --threads \"2\" \"{program}\" {ARGUMENTS}", path(installed.as_ref()));
     let outcome = wine(parent()).env("CHILD", line).run_with(b"input\n", TIME_LIMIT);
     assert_eq!(output(&outcome), format!("\"{program}\" {ARGUMENTS}\ninput\nstatus 40001234\n"), "{outcome}");
@@ -207,7 +212,7 @@ fn without_llvm_kernels_are_interpreted_and_the_jit_says_what_it_needs() {
         let mut command = wine(built_command());
         command.args(["run", "--engine", engine, "--cache-dir", &path(cache.path()), &path(&driver())]).run()
     };
-    assert_eq!(output(&under("auto").expect_success()), ALL_RIGHT);
+    assert_eq!(output(&under("auto").expect_success()), PASSING_OUTPUT);
     let outcome = under("jit");
     assert!(!outcome.status.success() && outcome.stderr.contains("LLVM-C.dll was not found; install"), "{outcome}");
 }

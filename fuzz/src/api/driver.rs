@@ -36,13 +36,15 @@ pub fn enter() {
 
 /// The device's free memory, once all work is done and the pools have given back what they hold.
 pub fn free_bytes() -> usize {
-    let (mut free, mut total) = (0, 0);
+    let mut free = 0;
+    let mut total = 0;
     cu!(cuCtxSynchronize());
     cu!(cuMemGetInfo_v2(&mut free, &mut total));
     free
 }
 
-/// An executable graph that is destroyed during its launch lets go of its modules a moment after that has ended.
+/// Waits until exactly `bytes` are free. It has to wait, since an executable graph that is destroyed while it runs
+/// releases its modules a moment after the launch has ended.
 pub fn expect_free(bytes: usize) {
     let started = Instant::now();
     while free_bytes() != bytes {

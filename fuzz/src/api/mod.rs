@@ -13,13 +13,13 @@ mod work;
 
 use cuda_types::*;
 
-use crate::{Random, Target, mutate_bytes};
+use crate::{FuzzTarget, Random, mutate_bytes};
 pub use driver::{enter, expect_free, free_bytes};
 use model::Model;
 
-pub const TARGET: Target = Target { seeds, mutate: mutate_bytes, run };
+pub const TARGET: FuzzTarget = FuzzTarget { seeds, mutate: mutate_bytes, run };
 
-/// About as many as the longest sequence takes.
+/// About as many bytes as the longest sequence of actions consumes.
 pub const INPUT_BYTES: usize = 600;
 
 fn seeds() -> Vec<Vec<u8>> {
@@ -32,7 +32,9 @@ fn run(input: &[u8]) -> bool {
     enter();
     let before = free_bytes();
     let mut model = Model::new(input, true);
-    let is_accepted = model.play() >= 16 * model.refusals;
+    let actions = model.run_actions();
+    let is_accepted = actions >= 16 * model.refusals;
+    // Some sequences leave their objects for a reset of the context to free.
     if input.len().is_multiple_of(8) {
         model.destroy_unowned();
         cu!(cuDevicePrimaryCtxReset_v2(0));
@@ -47,7 +49,7 @@ fn run(input: &[u8]) -> bool {
 /// Runs a sequence while other threads run theirs in the same context. Gives the number of actions.
 pub fn run_among_others(input: &[u8]) -> usize {
     let mut model = Model::new(input, false);
-    let actions = model.play();
+    let actions = model.run_actions();
     model.destroy_all();
     actions
 }

@@ -1,11 +1,11 @@
-//! Any entry point that only asks, with any arguments of the right types. It may refuse, but not crash or panic.
+//! Calls any entry point that is a query, with any arguments of the right types. It may refuse, but not crash or panic.
 
 use std::sync::LazyLock;
 
 use cuda_types::*;
 
 use super::driver;
-use super::model::Model;
+use super::model::{Model, RARE};
 
 /// Gives the value of an argument, from the name of its type.
 type Arguments<'a> = &'a mut dyn FnMut(&str) -> u64;
@@ -40,10 +40,11 @@ impl Model<'_> {
         Some(())
     }
 
+    /// The bits of an argument of the named type. A pointer leads into `scratch`.
     fn argument(&mut self, ty: &str, scratch: &mut Vec<Vec<u64>>) -> Option<u64> {
         let choice = self.below(256) as u64;
         Some(match ty {
-            _ if ty.starts_with('*') && choice >= 240 => 0,
+            _ if ty.starts_with('*') && choice >= RARE as u64 => 0,
             "*const c_char" => [c"mix", c"seven", c"cuInit", c""][choice as usize % 4].as_ptr() as u64,
             _ if ty.starts_with('*') => {
                 // It may be a count, or the first of some attributes.
@@ -52,15 +53,18 @@ impl Model<'_> {
                 words[0] = if is_number { choice % 24 } else { 0 };
                 scratch.push_mut(words).as_mut_ptr() as u64
             }
-            "CUdeviceptr" => self.pick(|it| &it.buffers).map(|at| self.buffers[at].handle + choice % 4 * choice)?,
-            "CUstream" => self.pick(|it| &it.streams).map(|at| self.streams[at].handle.0)? as u64,
-            "CUevent" => self.pick(|it| &it.events).map(|at| self.events[at].handle.0)? as u64,
-            "CUmodule" => self.pick(|it| &it.modules).map(|at| self.modules[at].handle.0)? as u64,
-            "CUfunction" | "CUkernel" => self.pick(|it| &it.modules).map(|at| self.modules[at].state.0)? as u64,
-            "CUgraph" => self.pick(|it| &it.graphs).map(|at| self.graphs[at].handle.0)? as u64,
-            "CUgraphNode" => self.pick(|it| &it.graphs).and_then(|at| self.last_node(at))?.0 as u64,
-            "CUgraphExec" => self.pick(|it| &it.executables).map(|at| self.executables[at].handle.0)? as u64,
-            "CUdevice" => choice / 240,
+            "CUdeviceptr" => {
+                self.pick(|model| &model.buffers).map(|at| self.buffers[at].handle + choice % 4 * choice)?
+            }
+            "CUstream" => self.pick(|model| &model.streams).map(|at| self.streams[at].handle.0)? as u64,
+            "CUevent" => self.pick(|model| &model.events).map(|at| self.events[at].handle.0)? as u64,
+            "CUmodule" => self.pick(|model| &model.modules).map(|at| self.modules[at].handle.0)? as u64,
+            "CUfunction" | "CUkernel" => self.pick(|model| &model.modules).map(|at| self.modules[at].state.0)? as u64,
+            "CUgraph" => self.pick(|model| &model.graphs).map(|at| self.graphs[at].handle.0)? as u64,
+            "CUgraphNode" => self.pick(|model| &model.graphs).and_then(|at| self.last_node(at))?.0 as u64,
+            "CUgraphExec" => self.pick(|model| &model.executables).map(|at| self.executables[at].handle.0)? as u64,
+            // Rarely a device that does not exist.
+            "CUdevice" => choice / RARE as u64,
             _ => choice,
         })
     }

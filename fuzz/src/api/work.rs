@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use cuda_types::*;
 
-use super::model::{Memory, Model};
+use super::model::{MemoryKind, Model};
 
 /// `mix` makes each word `3 * word + value + 7`.
 pub const MODULE: &CStr = c".version 7.0\n.target sm_75\n.address_size 64\n.global .u32 seven = 7;
@@ -18,9 +18,9 @@ ld.global.u32 %r1, [%at]; ld.param.u32 %r2, [value]; ld.global.u32 %r3, [seven];
 mad.lo.u32 %r1, %r1, 3, %r2; add.u32 %r1, %r1, %r3; st.global.u32 [%at], %r1;
 }";
 
-const MOST_THREADS: usize = 300;
+const MAX_THREADS: usize = 300;
 
-/// It changes `count` words of a buffer, from `start` on.
+/// One operation in a stream or a graph. It changes `count` words of a buffer, from `start` on.
 #[derive(Clone, Copy)]
 pub struct Work {
     pub buffer: usize,
@@ -31,9 +31,10 @@ pub struct Work {
 
 #[derive(Clone, Copy)]
 pub enum Effect {
-    Fill(u32),
-    /// From the start of another buffer.
-    Copy(usize),
+    Memset(u32),
+    /// Copies from the start of the buffer with this index.
+    Memcpy(usize),
+    /// Launches the kernel of [`MODULE`].
     Mix {
         module: usize,
         value: u32,
@@ -43,8 +44,9 @@ pub enum Effect {
 }
 
 impl Work {
+    /// The destination and the source. They are the same buffer unless this is a copy.
     pub fn buffers(&self) -> [usize; 2] {
-        [self.buffer, if let Effect::Copy(from) = self.effect { from } else { self.buffer }]
+        [self.buffer, if let Effect::Memcpy(from) = self.effect { from } else { self.buffer }]
     }
 }
 
@@ -54,21 +56,24 @@ extern "system" fn reverse(word: *mut c_void) {
 }
 
 impl Model<'_> {
-    /// Some work that can be done now.
+    /// Chooses work whose buffers and module are live.
     pub fn work(&mut self) -> Option<Work> {
-        let buffer = self.pick(|it| &it.buffers)?;
-        let (length, memory) = (self.buffers[buffer].state.words.len(), self.buffers[buffer].state.memory);
-        let (start, value) = (self.below(length), self.below(256) as u32 * 0x0001_0301);
+        let buffer = self.pick(|model| &model.buffers)?;
+        let length = self.buffers[buffer].state.words.len();
+        let memory = self.buffers[buffer].state.memory;
+        let start = self.below(length);
+        let value = self.below(256) as u32 * 0x0001_0301;
         let (effect, most) = match self.below(6) {
-            0 => (Effect::Fill(value), length),
+            0 => (Effect::Memset(value), length),
             1 | 2 => {
-                let from = self.pick(|it| &it.buffers).filter(|&from| from != buffer)?;
-                (Effect::Copy(from), self.buffers[from].state.words.len())
+                let from = self.pick(|model| &model.buffers).filter(|&from| from != buffer)?;
+                (Effect::Memcpy(from), self.buffers[from].state.words.len())
             }
-            3 if matches!(memory, Memory::Managed | Memory::Pinned) => (Effect::Reverse, 1),
-            _ => (Effect::Mix { module: self.pick(|it| &it.modules)?, value }, MOST_THREADS),
+            3 if matches!(memory, MemoryKind::Managed | MemoryKind::Pinned) => (Effect::Reverse, 1),
+            _ => (Effect::Mix { module: self.pick(|model| &model.modules)?, value }, MAX_THREADS),
         };
-        Some(Work { buffer, start, count: most.min(length - start), effect }).filter(|work| self.is_possible(work))
+        let work = Work { buffer, start, count: most.min(length - start), effect };
+        self.is_possible(&work).then_some(work)
     }
 
     pub fn is_possible(&self, work: &Work) -> bool {
@@ -82,28 +87,36 @@ impl Model<'_> {
 
     /// Makes the call, and gives whether it was accepted.
     pub fn issue(&self, work: &Work, stream: usize, expected: CUresult) -> bool {
-        let (mut to, count, stream) = (self.address(work), work.count, self.streams[stream].handle);
+        let mut to = self.address(work);
+        let count = work.count;
+        let stream = self.streams[stream].handle;
         match work.effect {
-            Effect::Fill(value) => cu!(cuMemsetD32Async(to, value, count, stream) => expected),
-            Effect::Copy(from) => cu!(cuMemcpyAsync(to, self.buffers[from].handle, 4 * count, stream) => expected),
+            Effect::Memset(value) => cu!(cuMemsetD32Async(to, value, count, stream) => expected),
+            Effect::Memcpy(from) => cu!(cuMemcpyAsync(to, self.buffers[from].handle, 4 * count, stream) => expected),
             Effect::Mix { module, mut value } => {
-                let (kernel, mut count) = (self.modules[module].state, count as u32);
+                let kernel = self.modules[module].state;
+                let mut count = count as u32;
                 let mut values = [(&raw mut to).cast(), (&raw mut count).cast(), (&raw mut value).cast()];
-                let (blocks, values) = (count.div_ceil(64), values.as_mut_ptr());
+                let blocks = count.div_ceil(64);
+                let values = values.as_mut_ptr();
                 cu!(cuLaunchKernel(kernel, blocks, 1, 1, 64, 1, 1, 0, stream, values, null_mut()) => expected)
             }
             Effect::Reverse => cu!(cuLaunchHostFunc(stream, Some(reverse), to as *mut c_void) => expected),
         }
     }
 
+    /// Does the work on the model's copy of memory.
     pub fn apply(&mut self, work: &Work) {
-        let source = self.buffers[work.buffers()[1]].state.words[..work.count].to_vec();
+        let [_, source] = work.buffers();
+        let source = self.buffers[source].state.words[..work.count].to_vec();
         let words = &mut self.buffers[work.buffer].state.words[work.start..][..work.count];
         match work.effect {
-            Effect::Fill(value) => words.fill(value),
-            Effect::Copy(_) => words.copy_from_slice(&source),
+            Effect::Memset(value) => words.fill(value),
+            Effect::Memcpy(_) => words.copy_from_slice(&source),
             Effect::Mix { value, .. } => {
-                words.iter_mut().for_each(|word| *word = word.wrapping_mul(3).wrapping_add(value).wrapping_add(7));
+                for word in words {
+                    *word = word.wrapping_mul(3).wrapping_add(value).wrapping_add(7);
+                }
             }
             Effect::Reverse => words[0] = words[0].reverse_bits(),
         }
@@ -111,9 +124,9 @@ impl Model<'_> {
 
     pub fn submit(&mut self, work: &Work, stream: usize) -> Option<()> {
         if self.streams[stream].is_live {
-            self.claim(stream, &work.buffers());
+            self.record_use(stream, &work.buffers());
             self.apply(work);
         }
-        self.accepted(self.issue(work, stream, self.streams[stream].or(CUDA_ERROR_INVALID_HANDLE)))
+        self.accepted(self.issue(work, stream, self.streams[stream].expected_result(CUDA_ERROR_INVALID_HANDLE)))
     }
 }

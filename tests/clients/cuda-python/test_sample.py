@@ -17,6 +17,7 @@ DEFINITION = "__device__ int step(int value) { return 3 * value + 1; }"
 
 
 def after(steps):
+    """The values after the kernel has run `steps` times."""
     return np.arange(COUNT) * 3**steps + (3**steps - 1) // 2
 
 
@@ -69,7 +70,7 @@ def test_bindings_replay_a_graph_that_allocates_from_a_pool(device):
 
 
 def build(device, forms):
-    """One source in the only form, or two sources in two forms, linked."""
+    """Compiles one source to the single form given, or two sources to two forms, which it then links."""
     arch = f"sm_{device.arch}"
     if len(forms) == 1:
         return core.Program(DEFINITION + KERNEL, "c++", core.ProgramOptions(arch=arch)).compile(*forms)

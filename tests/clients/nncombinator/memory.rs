@@ -13,7 +13,8 @@ unsafe extern "C" {
 }
 
 fn free_bytes() -> usize {
-    let (mut free, mut total) = (0, 0);
+    let mut free = 0;
+    let mut total = 0;
     assert_eq!(cudaMemGetInfo(&mut free, &mut total), 0);
     free
 }

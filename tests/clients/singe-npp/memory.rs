@@ -14,7 +14,8 @@ fn free_bytes() -> usize {
 #[test]
 fn an_image_has_padded_rows_and_is_freed() {
     const WIDTH: usize = 100;
-    let (before, pixels) = (free_bytes(), (0..7 * WIDTH).map(|index| (index % 251) as u8).collect::<Vec<_>>());
+    let before = free_bytes();
+    let pixels = (0..7 * WIDTH).map(|index| (index % 251) as u8).collect::<Vec<_>>();
     let mut image = Workspace::create().image::<u8, C1>(Size::new(WIDTH as i32, 7)).unwrap();
     // As on NVIDIA's hardware.
     assert_eq!(image.step(), 512);
@@ -32,7 +33,9 @@ fn an_image_has_padded_rows_and_is_freed() {
 
 #[test]
 fn a_signal_is_copied_and_freed() {
-    let (before, samples, mut copy) = (free_bytes(), [0.5f32, -1.0, 8.0], [0.0; 3]);
+    let before = free_bytes();
+    let samples = [0.5f32, -1.0, 8.0];
+    let mut copy = [0.0; 3];
     let mut signal = Workspace::create().signal::<f32>(samples.len()).unwrap();
     // SAFETY: all three buffers have three samples.
     unsafe {
@@ -49,7 +52,8 @@ fn scratch_memory_is_recycled_and_goes_with_its_workspace() {
     let context = Context::create().unwrap();
     let stream = context.create_stream().unwrap();
     let stream = StreamContext::create(&stream).unwrap();
-    let (before, mut workspace) = (free_bytes(), Workspace::create());
+    let before = free_bytes();
+    let mut workspace = Workspace::create();
 
     let mut first = workspace.scratch(4096).unwrap();
     let address = first.as_mut_ptr();

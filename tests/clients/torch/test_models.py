@@ -30,7 +30,12 @@ def agree(function, *inputs, tolerance=1e-4):
 
 @pytest.mark.parametrize("task", [training.convolutional, training.transformer])
 def test_training(task):
-    cuda, cpu = ([step() for _ in range(3)] for step in (training.trainer(task, it) for it in ("cuda", "cpu")))
+    def losses(device):
+        step = training.trainer(task, device)
+        return [step() for _ in range(3)]
+
+    cuda = losses("cuda")
+    cpu = losses("cpu")
     assert cuda == pytest.approx(cpu, rel=1e-4) and cuda[-1] < cuda[0]
 
 

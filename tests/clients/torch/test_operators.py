@@ -15,7 +15,7 @@ OPERATORS = [operator for operator in op_db if torch.float32 in operator.support
 
 
 def to_cpu(value):
-    """With the same strides and the same storage round it, which some operators look at."""
+    """Copies a tensor with its strides and its whole storage, which some operators look at."""
     if isinstance(value, torch.Tensor) and value.is_cuda and value.layout is torch.strided:
         whole = torch.empty(0, dtype=value.dtype, device="cuda").set_(value.untyped_storage()).cpu()
         return whole.as_strided(value.shape, value.stride(), value.storage_offset())
@@ -25,7 +25,7 @@ def to_cpu(value):
 
 
 def seed_alike(seed):
-    """The next draw of either generator is then the same."""
+    """Seeds the CUDA and the CPU generator so that their next draws are the same."""
     torch.cuda.manual_seed(seed)
     torch.default_generator.manual_seed(host_seed(seed, 0))
 
@@ -41,9 +41,10 @@ def test_operator(operator, monkeypatch):
     # The database seeds random operators itself.
     monkeypatch.setattr(torch, "manual_seed", seed_alike)
     for sample in (samples[index] for index in chosen):
-        on_device = (sample.input, *sample.args), sample.kwargs
-        args, kwargs = tree_map(to_cpu, on_device)
-        actual, expected = operator(*on_device[0], **on_device[1]), operator(*args, **kwargs)
+        args = (sample.input, *sample.args)
+        cpu_args, cpu_kwargs = tree_map(to_cpu, (args, sample.kwargs))
+        actual = operator(*args, **sample.kwargs)
+        expected = operator(*cpu_args, **cpu_kwargs)
         for ours, theirs in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
             # Their values are whatever the memory held.
             if "empty" in operator.name:

@@ -13,9 +13,10 @@ def numbers(*shape):
     return torch.arange(torch.Size(shape).numel(), dtype=torch.float32, device="cuda").view(shape)
 
 
-@pytest.mark.skipif("UNDERSTUDY_CHECK" in os.environ, reason="the allocator keeps no books then")
+@pytest.mark.skipif("UNDERSTUDY_CHECK" in os.environ, reason="the allocator keeps no statistics then")
 def test_results_come_from_pytorchs_allocator():
-    x, before = numbers(1024), torch.cuda.memory_allocated()
+    x = numbers(1024)
+    before = torch.cuda.memory_allocated()
     y = x + 1
     assert y.is_cuda and torch.cuda.memory_allocated() == before + 4096
     assert y.resize_(2048)[1023] == 1024
@@ -102,7 +103,10 @@ def test_seeds_and_states():
         return torch.randn(8, device="cuda", **options).tolist()
 
     torch.manual_seed(5)
-    on_cpu, first, state, second = torch.get_rng_state(), draw(), torch.cuda.get_rng_state(), draw()
+    on_cpu = torch.get_rng_state()
+    first = draw()
+    state = torch.cuda.get_rng_state()
+    second = draw()
     torch.dropout(numbers(8), 0.5, True)
     assert first != second and torch.get_rng_state().equal(on_cpu) and first != torch.randn(8).tolist()
     torch.cuda.set_rng_state(state)
@@ -151,7 +155,8 @@ def narrow_sums():
 def test_long_sums_in_a_narrow_type_are_rounded_once(name):
     function, shapes = narrow_sums()[name]
     torch.manual_seed(0)
-    inputs, results = [torch.randn(shape).bfloat16() for shape in shapes], []
+    inputs = [torch.randn(shape).bfloat16() for shape in shapes]
+    results = []
     for device, dtype in [("cuda", torch.bfloat16), ("cpu", torch.float64)]:
         leaves = [it.to(device, dtype).requires_grad_() for it in inputs]
         output = function(*leaves)

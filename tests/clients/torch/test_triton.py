@@ -69,20 +69,20 @@ def test_matrix_product():
 @triton.jit
 def attention(q, k, v, out, length, scale, WIDTH: tl.constexpr, TILE: tl.constexpr):
     head = tl.program_id(1) * length * WIDTH + tl.arange(0, WIDTH)[None, :]
-    asker = (tl.program_id(0) * TILE + tl.arange(0, TILE))[:, None]
-    query = tl.load(q + head + asker * WIDTH)
+    query_at = (tl.program_id(0) * TILE + tl.arange(0, TILE))[:, None]
+    query = tl.load(q + head + query_at * WIDTH)
     highest = tl.full([TILE, 1], -float("inf"), tl.float32)
-    total, blend = tl.zeros([TILE, 1], tl.float32), tl.zeros([TILE, WIDTH], tl.float32)
+    total, acc = tl.zeros([TILE, 1], tl.float32), tl.zeros([TILE, WIDTH], tl.float32)
     for first in range(0, (tl.program_id(0) + 1) * TILE, TILE):
-        asked = first + tl.arange(0, TILE)
-        at = head + asked[:, None] * WIDTH
-        scores = tl.where(asked[None, :] <= asker, tl.dot(query, tl.trans(tl.load(k + at))) * scale, -float("inf"))
+        key_at = first + tl.arange(0, TILE)
+        at = head + key_at[:, None] * WIDTH
+        scores = tl.where(key_at[None, :] <= query_at, tl.dot(query, tl.trans(tl.load(k + at))) * scale, -float("inf"))
         higher = tl.maximum(highest, tl.max(scores, 1, keep_dims=True))
-        weights, fading = tl.exp(scores - higher), tl.exp(highest - higher)
-        total = total * fading + tl.sum(weights, 1, keep_dims=True)
-        blend = tl.dot(weights.to(tl.float16), tl.load(v + at), blend * fading)
+        weights, rescale = tl.exp(scores - higher), tl.exp(highest - higher)
+        total = total * rescale + tl.sum(weights, 1, keep_dims=True)
+        acc = tl.dot(weights.to(tl.float16), tl.load(v + at), acc * rescale)
         highest = higher
-    tl.store(out + head + asker * WIDTH, blend / total)
+    tl.store(out + head + query_at * WIDTH, acc / total)
 
 
 def test_attention():

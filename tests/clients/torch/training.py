@@ -41,10 +41,11 @@ def trainer(task: Callable[[], Task], device: str) -> Callable[[], float]:
 
 
 def seconds(step: Callable[[], float]) -> tuple[float, float]:
-    """Of wall time and of CPU time."""
-    start = time.perf_counter(), time.process_time()
+    """The wall time and the CPU time of one step."""
+    wall_start = time.perf_counter()
+    cpu_start = time.process_time()
     step()
-    return time.perf_counter() - start[0], time.process_time() - start[1]
+    return time.perf_counter() - wall_start, time.process_time() - cpu_start
 
 
 def main() -> None:

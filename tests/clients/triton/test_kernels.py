@@ -107,21 +107,21 @@ def test_half_precision_matrix_product():
 @triton.jit
 def causal_attention(queries, keys, values, results, length, scale, WIDTH: tl.constexpr, TILE: tl.constexpr):
     head = tl.program_id(1) * length * WIDTH + tl.arange(0, WIDTH)[None, :]
-    asker = (tl.program_id(0) * TILE + tl.arange(0, TILE))[:, None]
-    query = tl.load(queries + head + asker * WIDTH, asker < length, 0.0)
+    query_at = (tl.program_id(0) * TILE + tl.arange(0, TILE))[:, None]
+    query = tl.load(queries + head + query_at * WIDTH, query_at < length, 0.0)
     highest = tl.full([TILE, 1], -float("inf"), tl.float32)
-    total, blend = tl.zeros([TILE, 1], tl.float32), tl.zeros([TILE, WIDTH], tl.float32)
+    total, acc = tl.zeros([TILE, 1], tl.float32), tl.zeros([TILE, WIDTH], tl.float32)
     for first in range(0, (tl.program_id(0) + 1) * TILE, TILE):
-        asked = first + tl.arange(0, TILE)
-        at, inside = head + asked[:, None] * WIDTH, asked[:, None] < length
+        key_at = first + tl.arange(0, TILE)
+        at, inside = head + key_at[:, None] * WIDTH, key_at[:, None] < length
         scores = tl.dot(query, tl.trans(tl.load(keys + at, inside, 0.0))) * scale
-        scores = tl.where(asked[None, :] <= asker, scores, -float("inf"))
+        scores = tl.where(key_at[None, :] <= query_at, scores, -float("inf"))
         higher = tl.maximum(highest, tl.max(scores, 1, keep_dims=True))
-        weights, fading = tl.exp(scores - higher), tl.exp(highest - higher)
-        total = total * fading + tl.sum(weights, 1, keep_dims=True)
-        blend = tl.dot(weights.to(tl.float16), tl.load(values + at, inside, 0.0), blend * fading)
+        weights, rescale = tl.exp(scores - higher), tl.exp(highest - higher)
+        total = total * rescale + tl.sum(weights, 1, keep_dims=True)
+        acc = tl.dot(weights.to(tl.float16), tl.load(values + at, inside, 0.0), acc * rescale)
         highest = higher
-    tl.store(results + head + asker * WIDTH, blend / total, asker < length)
+    tl.store(results + head + query_at * WIDTH, acc / total, query_at < length)
 
 
 def test_attention():

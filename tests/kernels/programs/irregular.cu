@@ -71,7 +71,7 @@ __global__ void take_tickets(int *counters, float *sums, int *tickets, const int
     if (queue >= 0) tickets[threadIdx.x] = atomicAdd(counters + queue, 1), atomicAdd(sums + queue, float(threadIdx.x));
 }
 
-// Neighbouring lanes share an address, in runs of each length that idle lanes interrupt.
+// Neighbouring lanes share an address, in runs of each length that inactive lanes interrupt.
 static void tickets() {
     for (int run = 1; run <= 33; run++) {
         std::vector<int> queues(THREADS), counts(3);

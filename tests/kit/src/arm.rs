@@ -33,14 +33,15 @@ pub fn cross(nvcc: Nvcc) -> Nvcc {
 
 /// Runs `program` on our libraries, loaded as `understudy run` would have them.
 pub fn emulated(program: &Path, engine: &str) -> Command {
-    let (dir, mut qemu) = (library_dir().display(), Command::new(QEMU));
+    let dir = library_dir().display();
+    let mut qemu = Command::new(QEMU);
     with_test_settings(&mut qemu).env("UNDERSTUDY_ENGINE", engine).env("UNDERSTUDY_COMPILER", command());
     qemu.args(["-cpu", "neoverse-n1", "-L", "/usr/aarch64-linux-gnu", "-E", &format!("LD_LIBRARY_PATH={dir}")]);
     qemu.args(["-E", &format!("LD_PRELOAD={dir}/libunderstudy_compilers.so")]).arg(program);
     qemu
 }
 
-/// What makes a [`Launch`] on Arm.
+/// The program that runs a [`Launch`] on Arm.
 pub fn launcher(engine: &str) -> Command {
     static LAUNCHER: LazyLock<PathBuf> = LazyLock::new(|| {
         let driver = format!("-L{}", library_dir().display());

@@ -58,7 +58,7 @@ pub fn mismatches(area: &str, transcript: &str) -> Vec<String> {
     mismatches_under(&["differences"], area, transcript)
 }
 
-/// The same with the lists in these folders. What a later one says of a case replaces what an earlier one does.
+/// Like [`mismatches`], with the lists of differences in these folders. What a later one says of a case replaces what an earlier one does.
 pub fn mismatches_under(folders: &[&str], area: &str, transcript: &str) -> Vec<String> {
     let answers = fs::read_to_string(answers_file(area)).expect("the area has recorded answers");
     let lists: Vec<_> =
@@ -111,13 +111,18 @@ fn difference(mut theirs: &[&str], mut ours: &[&str]) -> Vec<String> {
         let last = theirs.len() - 1;
         let refused = ours.get(last).and_then(|line| line.strip_prefix(question)).is_some_and(|code| code != "SUCCESS");
         let known = if refused { last } else { last + 1 };
-        (theirs, ours) = (&theirs[..known], &ours[..known.min(ours.len())]);
+        theirs = &theirs[..known];
+        ours = &ours[..known.min(ours.len())];
     }
     let mut lines = Vec::new();
     for at in 0..theirs.len().max(ours.len()) {
         if theirs.get(at) != ours.get(at) || !ours.get(at).is_some_and(survived) {
-            lines.extend(theirs.get(at).map(|line| format!("- {line}")));
-            lines.extend(ours.get(at).map(|line| format!("+ {line}")));
+            if let Some(line) = theirs.get(at) {
+                lines.push(format!("- {line}"));
+            }
+            if let Some(line) = ours.get(at) {
+                lines.push(format!("+ {line}"));
+            }
         }
     }
     lines

@@ -42,10 +42,14 @@ impl Launch<'_> {
     pub fn run(self, mut launcher: Command) {
         let dir = tempfile::tempdir().expect("a temporary folder");
         let files: Vec<PathBuf> = (0..self.buffers.len()).map(|index| dir.path().join(index.to_string())).collect();
-        files.iter().zip(&*self.buffers).for_each(|(file, bytes)| fs::write(file, bytes).expect("it is writable"));
+        for (file, bytes) in files.iter().zip(&*self.buffers) {
+            fs::write(file, bytes).expect("it is writable");
+        }
         launcher.arg(self.kernel).args(self.grid.iter().chain(&self.block).map(u32::to_string));
         launcher.args(&files).args(self.words.iter().map(u32::to_string));
         launcher.run_with(self.ptx.as_bytes(), TIME_LIMIT).expect_success();
-        files.iter().zip(self.buffers).for_each(|(file, bytes)| *bytes = fs::read(file).expect("it is still there"));
+        for (file, bytes) in files.iter().zip(self.buffers) {
+            *bytes = fs::read(file).expect("it is still there");
+        }
     }
 }

@@ -48,7 +48,8 @@ impl Driver {
 
     /// A line that says where recorded answers come from. Panics unless this is NVIDIA's driver, initialised.
     pub fn hardware(&self) -> String {
-        let (mut name, mut version) = ([0u8; 256], 0);
+        let mut name = [0u8; 256];
+        let mut version = 0;
         // SAFETY: both results are live locals, and the name's room is passed with it.
         unsafe {
             check(self.cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, 0));
@@ -77,11 +78,11 @@ macro_rules! methods {
 
         impl Driver {$(
             /// # Safety
-            /// Pointers must be as the CUDA driver API asks.
+            /// Each pointer must be valid for what the CUDA driver API does with it.
             #[inline]
             pub unsafe fn $symbol(&self, $($parameter: $ty),*) -> CUresult {
                 let address = self.find(&self.addresses.$symbol, stringify!($symbol));
-                // SAFETY: the table gives the symbol's signature, and the caller vouches for the arguments.
+                // SAFETY: the table gives the symbol's signature, and this method's contract makes its pointers valid.
                 unsafe {
                     std::mem::transmute::<usize, unsafe extern "system" fn($($ty),*) -> CUresult>(address)($($parameter),*)
                 }

@@ -9,7 +9,7 @@ use crate::{Nvcc, Tool, command, files_in, lock};
 /// The targets that the HIP back end is tested on.
 pub const TARGETS: [&str; 5] = ["gfx1030", "gfx1100", "gfx1201", "gfx90a", "gfx942"];
 
-/// Whether the slow tests should run on all of those, and not on one or none.
+/// Whether `EVERY_TARGET` asks for the slow tests in full: on all of [`TARGETS`], and with all their cases.
 pub fn is_thorough() -> bool {
     std::env::var_os("EVERY_TARGET").is_some()
 }
@@ -28,10 +28,11 @@ pub fn preload() -> String {
 
 /// A folder for this build of the command, with a compiler that keeps a copy of each request for the executor.
 fn folder() -> PathBuf {
-    let (command, all) = (command(), command().with_file_name("test-hip"));
+    let command = command();
+    let all = command.with_file_name("test-hip");
     let built = fs::metadata(&command).and_then(|file| file.modified()).expect("the command has been built");
     let dir = all.join(built.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_nanos().to_string());
-    let _alone = lock(&all).expect("the target folder is writable");
+    let _lock = lock(&all).expect("the target folder is writable");
     if !dir.join("compiler").exists() {
         let _ = fs::remove_dir_all(&all);
         let script = "#!/bin/sh\nhere=${0%/*}\ntee \"$(mktemp \"$here/requests/XXXXXXXX\")\" | \"$here/../../understudy\" \"$@\"\n";
@@ -45,7 +46,8 @@ fn folder() -> PathBuf {
 
 /// The variables that put a program on the HIP back end, with a GPU of this target.
 pub fn variables(target: &str) -> Vec<(&'static str, String)> {
-    let (dir, text) = (folder(), |path: PathBuf| path.display().to_string());
+    let dir = folder();
+    let text = |path: PathBuf| path.display().to_string();
     vec![
         ("LD_PRELOAD", preload()),
         ("UNDERSTUDY_BACKEND", "hip".into()),

@@ -13,7 +13,8 @@ const MARKER: &str = "TESTKIT_ISOLATED";
 /// Runs `body` in a fresh copy of this test binary that has `variables` set, and panics if it fails there.
 ///
 /// Call it on the test's own thread, whose name selects the test in the child. A test may call it several times with
-/// different variables. The parent gets the child's output; the child, which runs the test's other code too, `None`.
+/// different variables. In the parent it returns the child's output. The child runs the rest of the test's code too, and
+/// there it returns `None`.
 #[track_caller]
 pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) -> Option<Outcome> {
     let call = format!("{} {variables:?}", std::panic::Location::caller());
@@ -35,7 +36,7 @@ pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) -> Option<Outco
     Some(outcome)
 }
 
-/// The same with variables that were computed.
+/// Like [`isolated`], for variables whose values are owned.
 #[track_caller]
 pub fn isolated_with(variables: &[(&str, String)], body: impl FnOnce()) -> Option<Outcome> {
     isolated(&variables.iter().map(|(name, value)| (*name, value.as_str())).collect::<Vec<_>>(), body)

@@ -24,7 +24,7 @@ pub struct Nvcc {
 impl Nvcc {
     /// A relative `source` starts at the root of the repository.
     pub fn new(source: impl AsRef<Path>) -> Self {
-        Self::of_all(Vec::new()).source(source)
+        Self::of_all(vec![repository().join(source)])
     }
 
     /// Sources that are built together. The first gives the product its name.

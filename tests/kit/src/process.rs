@@ -65,11 +65,12 @@ impl Run for Command {
         let command = format!("{self:?}");
         let start = Instant::now();
         let group = sys::ProcessGroup::spawn(self).unwrap_or_else(|error| panic!("cannot start {command}: {error}"));
-        let (ended, watch) = mpsc::channel::<()>();
+        // Dropping the sender tells the watchdog that the process has ended.
+        let (ended, ending) = mpsc::channel::<()>();
         let (elapsed, timed_out) = thread::scope(|scope| {
             let group = &group;
             let watchdog = scope.spawn(move || {
-                let timed_out = watch.recv_timeout(limit) == Err(mpsc::RecvTimeoutError::Timeout);
+                let timed_out = ending.recv_timeout(limit) == Err(mpsc::RecvTimeoutError::Timeout);
                 if timed_out {
                     group.kill();
                 }

@@ -14,7 +14,7 @@ pub fn ensure_link(target: &Path, link: &Path) -> io::Result<()> {
 }
 
 /// A child that leads a process group of its own. Its id stays reserved until [`Self::reap`], so [`Self::kill`]
-/// can never reach a stranger.
+/// can never reach an unrelated process.
 pub struct ProcessGroup(libc::pid_t);
 
 impl ProcessGroup {
@@ -36,8 +36,9 @@ impl ProcessGroup {
 
     /// The leader's exit status and its peak resident memory in bytes.
     pub fn reap(self) -> (ExitStatus, u64) {
+        let mut status = 0;
         // SAFETY: all zeros is a valid `rusage`.
-        let (mut status, mut usage) = (0, unsafe { mem::zeroed::<libc::rusage>() });
+        let mut usage: libc::rusage = unsafe { mem::zeroed() };
         // SAFETY: both results are writable.
         retry(|| unsafe { libc::wait4(self.0, &mut status, 0, &mut usage) });
         (ExitStatus::from_raw(status), usage.ru_maxrss as u64 * 1024)

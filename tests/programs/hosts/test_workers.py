@@ -6,6 +6,6 @@ import os
 import pytest
 
 
-@pytest.mark.parametrize("_turn", range(16))
-def test_answer(_turn: int) -> None:
+@pytest.mark.parametrize("_repeat", range(16))
+def test_answer(_repeat: int) -> None:
     assert ctypes.CDLL(os.environ["KERNELS"]).answer() == 42

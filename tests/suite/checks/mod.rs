@@ -1,4 +1,4 @@
-//! `--check` and its companions.
+//! The sanitizer, `--check`, and the debugging options beside it. `tests/checks` has the programs.
 
 mod planted;
 mod python;

@@ -1,4 +1,4 @@
-//! The bugs in `tests/checks`, and their twins.
+//! Each bug that is planted in `tests/checks` must be reported at its line, and its fixed version not at all.
 
 use std::fs;
 
@@ -6,47 +6,59 @@ use understudy_testkit::{ENGINES, Outcome, Run, hip, repository, understudy};
 
 use super::{findings, program, run, source};
 
-struct Case {
+struct PlantedBug {
     name: String,
     rule: String,
     line: usize,
 }
 
-fn cases(file: &str) -> Vec<Case> {
+fn cases(file: &str) -> Vec<PlantedBug> {
     let source = source(file);
     let case = |(line, text): (usize, &str)| {
         let (code, comment) = text.split_once(" // ")?;
         let (name, rule) = comment.split_once(": ").filter(|_| !code.trim().is_empty())?;
-        Some(Case { name: name.into(), rule: rule.into(), line })
+        Some(PlantedBug { name: name.into(), rule: rule.into(), line })
     };
-    let cases: Vec<Case> = (1..).zip(source.lines()).filter_map(case).collect();
+    let cases: Vec<PlantedBug> = (1..).zip(source.lines()).filter_map(case).collect();
     assert_eq!(cases.len(), source.matches("\nCASE(").count(), "each case marks one line");
     cases
 }
 
-impl Case {
-    /// A race has two sides, and which is met first is up to the threads. Any other finding starts at its line.
+impl PlantedBug {
+    /// Whether the run failed with a finding that has this bug's rule and names its line.
     fn is_found(&self, file: &str, outcome: &Outcome) -> bool {
         let place = format!("{file}.cu:{}", self.line);
-        let names_line = |text: &str| {
+        let names_place = |text: &str| {
             text.match_indices(&place).any(|(at, _)| !text[at + place.len()..].starts_with(char::is_numeric))
         };
-        let is_it = |finding: &&str| {
-            let lines = finding.lines().take_while(|line| self.rule.ends_with("race") || !line.contains(" is at "));
-            let lines = lines.take(if self.rule.ends_with("race") { usize::MAX } else { 3 });
-            finding.starts_with(&format!("{}: ", self.rule)) && lines.into_iter().any(names_line)
+        let is_this_bug = |finding: &str| {
+            if !finding.starts_with(&format!("{}: ", self.rule)) {
+                return false;
+            }
+            // A race has two sides, and either may be reported first. Any other finding names its line at the start,
+            // before it describes the allocation.
+            if self.rule.ends_with("race") {
+                finding.lines().any(names_place)
+            } else {
+                finding.lines().take_while(|line| !line.contains(" is at ")).take(3).any(names_place)
+            }
         };
-        !outcome.status.success() && !outcome.timed_out && findings(outcome).iter().any(is_it)
+        !outcome.status.success() && !outcome.timed_out && findings(outcome).into_iter().any(is_this_bug)
     }
 }
 
-/// Runs the cases whose rules `is_chosen` picks.
-fn try_cases(file: &str, options: &[&str], is_chosen: impl Fn(&Case) -> bool) {
-    let (program, mut wrong) = (program(file), Vec::new());
+/// Runs both versions of the cases that `is_chosen` picks.
+fn try_cases(file: &str, options: &[&str], is_chosen: impl Fn(&PlantedBug) -> bool) {
+    let program = program(file);
+    let mut wrong = Vec::new();
     for case in cases(file).iter().filter(|case| is_chosen(case)) {
-        let [bug, twin] = ["bug", "fixed"].map(|version| run(options, &program, &[&case.name, version]));
-        wrong.extend((!case.is_found(file, &bug)).then(|| format!("no {} at line {}: {bug}", case.rule, case.line)));
-        wrong.extend((!twin.status.success() || !twin.stderr.is_empty()).then(|| twin.to_string()));
+        let [bug, fixed] = ["bug", "fixed"].map(|version| run(options, &program, &[&case.name, version]));
+        if !case.is_found(file, &bug) {
+            wrong.push(format!("no {} at line {}: {bug}", case.rule, case.line));
+        }
+        if !fixed.status.success() || !fixed.stderr.is_empty() {
+            wrong.push(fixed.to_string());
+        }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
@@ -70,9 +82,10 @@ fn leaks_are_found_in_front_of_another_driver() {
 
 #[test]
 fn leaks_are_found_on_hip() {
-    let (program, variables) = (program("host"), hip::variables("gfx1100"));
+    let program = program("host");
+    let variables = hip::variables("gfx1100");
     for case in cases("host").iter().filter(|case| case.rule == "leak") {
-        let [bug, twin] = ["bug", "fixed"].map(|version| {
+        let [bug, fixed] = ["bug", "fixed"].map(|version| {
             understudy()
                 .envs(variables.clone())
                 .args(["run", "--check=leak"])
@@ -81,7 +94,7 @@ fn leaks_are_found_on_hip() {
                 .run()
         });
         assert!(case.is_found("host", &bug), "{bug}");
-        assert_eq!(twin.expect_success().stderr, "");
+        assert_eq!(fixed.expect_success().stderr, "");
     }
 }
 
@@ -105,11 +118,11 @@ fn the_tracers_own_events_neither_hide_a_bug_nor_look_like_one() {
 }
 
 #[test]
-fn the_manual_lists_every_case() {
-    let manual = fs::read_to_string(repository().join("docs/checks.md")).unwrap();
-    let cases: Vec<Case> = ["kernels", "host"].into_iter().flat_map(cases).collect();
+fn the_readme_lists_every_case() {
+    let readme = fs::read_to_string(repository().join("tests/checks/README.md")).unwrap();
+    let cases: Vec<PlantedBug> = ["kernels", "host"].into_iter().flat_map(cases).collect();
     assert!(cases.len() >= 40);
-    for Case { name, rule, .. } in cases {
-        assert!(manual.contains(&format!("| `{name}` | {rule} |")), "{name}");
+    for PlantedBug { name, rule, .. } in cases {
+        assert!(readme.contains(&format!("| `{name}` | {rule} |")), "{name}");
     }
 }

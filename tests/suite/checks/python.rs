@@ -9,7 +9,8 @@ use super::{findings, run};
 #[test]
 fn a_stack_has_the_scripts_lines_and_not_those_of_packages() {
     let script = repository().join("tests/checks/frees_twice.py");
-    let (text, path) = (fs::read_to_string(&script).unwrap(), script.to_str().unwrap());
+    let text = fs::read_to_string(&script).unwrap();
+    let path = script.to_str().unwrap();
     let line = |mark: &str| 1 + text.lines().position(|line| line.ends_with(&format!("# {mark}"))).unwrap();
     let frame = |function: &str, mark: &str| format!("\n      in {function} at {path}:{}\n", line(mark));
     let dir = tempfile::tempdir().unwrap();
@@ -18,7 +19,8 @@ fn a_stack_has_the_scripts_lines_and_not_those_of_packages() {
     for (version, lock) in PYTHONS.into_iter().flat_map(|version| [(version, "released"), (version, "held")]) {
         let python = Tool::Pythons.prefix().join(version).join("bin/python");
         let outcome = run(&["--report", report.to_str().unwrap()], &python, &[path, lock]);
-        let (found, sarif) = (findings(&outcome), fs::read_to_string(&report).unwrap());
+        let found = findings(&outcome);
+        let sarif = fs::read_to_string(&report).unwrap();
         let culprits = ["generator", "__del__", "threaded", "through_a_package"];
         assert_eq!(found.len(), culprits.len(), "{version}: {outcome}");
         for (finding, culprit) in found.iter().zip(culprits) {

@@ -1,4 +1,4 @@
-//! Correct programs must raise nothing.
+//! Correct programs must get no finding.
 
 use understudy_testkit::{ENGINES, Run, files_in, understudy};
 
@@ -13,8 +13,8 @@ const MISTAKES: [(&str, &[&str]); 4] = [
     ("untidy_exit", &["uninitialised-read"]),
 ];
 
-/// Those that leave something for the end of the process to free.
-const UNTIDY: [&str; 9] = [
+/// The samples that leave something for the end of the process to free.
+const LEAKING: [&str; 9] = [
     "graph_capture",
     "graph_loop",
     "host_handshake",
@@ -32,15 +32,13 @@ fn the_samples_raise_only_what_they_do_on_purpose() {
         let name = file.file_stem().unwrap().to_str().unwrap();
         let sample = Sample::named(name);
         let program = sample.nvcc().program();
-        if let Some((_, rules)) = MISTAKES.iter().find(|mistake| mistake.0 == name) {
+        if let Some((_, rules)) = MISTAKES.iter().find(|(sample, _)| *sample == name) {
             let outcome = understudy().args(["run", "--check", "--memory", "16GiB"]).arg(program).run();
             let is_expected = |finding: &&str| rules.iter().any(|rule| finding.starts_with(rule));
             assert!(!findings(&outcome).is_empty() && findings(&outcome).iter().all(is_expected), "{outcome}");
         } else {
-            sample.passes(
-                &program,
-                &[if UNTIDY.contains(&name) { "--check=memory,init,race,sync,host" } else { "--check" }],
-            );
+            let checks = if LEAKING.contains(&name) { "--check=memory,init,race,sync,host" } else { "--check" };
+            sample.passes(&program, &[checks]);
         }
     }
 }

@@ -13,12 +13,13 @@ use crate::samples::Sample;
 fn a_seed_reorders_streams_blocks_and_warps_the_same_way_each_time() {
     let order = |seed: &str, engine: &str| -> Vec<u32> {
         let outcome = run(&["--schedule", seed, "--engine", engine], &program("order"), &[]).expect_success();
-        outcome.stdout.split_whitespace().map(|turn| turn.parse().unwrap()).collect()
+        outcome.stdout.split_whitespace().map(|warp| warp.parse().unwrap()).collect()
     };
     let orders = ["1", "2", "3"].map(|seed| order(seed, ENGINES[0]));
     assert_eq!([order("1", ENGINES[0]), order("1", ENGINES[1])], [orders[0].clone(), orders[0].clone()]);
     assert!(orders.iter().all(|order| BTreeSet::from_iter(order).len() == 64));
-    // A turn is 16 times the stream, and twice the block, and the warp.
+    // A warp prints `16 * stream + 2 * block + warp`. Some stream must overtake another, some block another of its
+    // stream, and some warp another of its block.
     for (unit, whole) in [(16, 64), (2, 16), (1, 2)] {
         let overtakes = |pair: &[u32]| pair[0] / whole == pair[1] / whole && pair[0] / unit > pair[1] / unit;
         assert!(orders.iter().any(|order| order.windows(2).any(overtakes)), "{unit}: {orders:?}");
@@ -64,12 +65,15 @@ fn coverage_counts_threads_across_processes_and_genhtml_renders_it() {
 
 #[test]
 fn gdb_stops_at_each_line_of_a_kernel() {
-    let (source, program) = (source("lines"), program("lines"));
+    let source = source("lines");
+    let program = program("lines");
     let lines: Vec<usize> =
-        (1..).zip(source.lines()).filter(|(_, text)| text.ends_with("// stop")).map(|it| it.0).collect();
+        (1..).zip(source.lines()).filter(|(_, text)| text.ends_with("// stop")).map(|(number, _)| number).collect();
     let mut gdb = Command::new("gdb");
     with_test_settings(&mut gdb).args(["-nx", "-batch", "-ex", "set breakpoint pending on"]);
-    lines.iter().for_each(|line| _ = gdb.args(["-ex", &format!("tbreak lines.cu:{line}")]));
+    for line in &lines {
+        gdb.args(["-ex", &format!("tbreak lines.cu:{line}")]);
+    }
     // It does not go on to the end: gdb can lose track of a process that exits with threads running, and then fails.
     for step in ["run"].into_iter().chain(vec!["continue"; lines.len() - 1]) {
         gdb.args(["-ex", step, "-ex", "bt 1"]);

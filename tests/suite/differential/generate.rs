@@ -1,11 +1,14 @@
-//! Makes a kernel from a seed: nested divergence, barriers and warp operations, with no race and nothing undefined.
+//! Makes a kernel from a seed: nested divergence, barriers and warp collectives, with no race and nothing undefined.
 //!
-//! Registers come in pools, so that every class of value turns up: `%u` is the same in a whole block, `%a` is mostly
-//! affine and often about to wrap, `%p` holds widened offsets, and `%r` is anything. Changing what a seed gives means
-//! recording the answers again.
+//! Registers come in pools, so that uniform, affine and varying values all turn up: `%u` is the same in a block, `%a` is mostly
+//! affine and often about to wrap, `%p` holds widened offsets, and `%r` is anything.
+//!
+//! The recorded answers depend on the order in which random numbers are drawn. That includes the order of a macro's
+//! arguments. Any change to what a recorded seed gives means recording the answers again.
 
 use std::fmt::Write;
 
+/// The grid.
 pub const BLOCKS: [u32; 2] = [3, 2];
 pub const INPUT_WORDS: u32 = 1024;
 pub const OUTPUT_BYTES_PER_THREAD: u32 = 16 * (PLANES + 1);
@@ -28,6 +31,7 @@ const SHAPES: [[u32; 3]; 12] = [
 
 const SMALL_SHAPES: [[u32; 3]; 3] = [[16, 1, 1], [4, 4, 1], [3, 1, 1]];
 
+/// A seeded generator of 48-bit numbers, after SplitMix64.
 pub struct Random(pub u64);
 
 impl Random {
@@ -51,19 +55,20 @@ pub struct Kernel {
     pub block: [u32; 3],
 }
 
-/// Which threads are known to be at a place together.
+/// Which threads are known to be converged at a place.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Together {
+pub enum Converged {
     Block,
     /// The lanes in the register `%m` of this number.
     Lanes(u32),
     Unknown,
 }
 
+/// Where a statement stands among branches and loops.
 #[derive(Clone, Copy)]
 pub struct Scope {
     depth: u32,
-    pub together: Together,
+    pub converged: Converged,
     /// The number of the loop that `break` and `continue` may leave.
     breakable: Option<u32>,
 }
@@ -74,11 +79,12 @@ pub struct Generator {
     labels: u32,
     statements_left: u32,
     threads: u32,
-    /// Whether it may use what rules out the fast form.
-    is_unruly: bool,
+    /// Whether it may use recursion, irreducible loops and the like, which the vectorised form cannot all take.
+    has_hard_control_flow: bool,
+    /// Whether no answer is recorded for its seed, so that it may use more kinds of statement.
     is_unrecorded: bool,
-    /// Whether it leaves out all that shows which threads are in one warp.
-    pub is_plain: bool,
+    /// Whether it leaves out all that shows which threads are in one warp, so that it may be compiled narrower.
+    pub is_warp_agnostic: bool,
 }
 
 macro_rules! emit {
@@ -95,8 +101,9 @@ pub fn kernel(seed: u64, is_unrecorded: bool) -> Kernel {
     let mut random = Random(seed);
     let is_small = is_unrecorded && random.below(8) == 0;
     let block = random.pick(if is_small { &SMALL_SHAPES } else { &SHAPES });
-    let (is_unruly, threads) = (random.below(5) == 0, block.iter().product());
-    let is_plain = is_unrecorded && !is_unruly && random.below(4) == 0;
+    let has_hard_control_flow = random.below(5) == 0;
+    let threads = block.iter().product();
+    let is_warp_agnostic = is_unrecorded && !has_hard_control_flow && random.below(4) == 0;
     let statements_left = if is_unrecorded { 4 + random.below(20) } else { 28 };
     let mut generator = Generator {
         random,
@@ -104,12 +111,12 @@ pub fn kernel(seed: u64, is_unrecorded: bool) -> Kernel {
         labels: 0,
         statements_left,
         threads,
-        is_unruly,
+        has_hard_control_flow,
         is_unrecorded,
-        is_plain,
+        is_warp_agnostic,
     };
     while generator.statements_left > 0 {
-        generator.statement(Scope { depth: 0, together: Together::Block, breakable: None });
+        generator.statement(Scope { depth: 0, converged: Converged::Block, breakable: None });
     }
     let ptx = include_str!("frame.ptx").replace("LAST_PLANE", &generator.plane(PLANES).to_string());
     Kernel { ptx: ptx.replace("    BODY\n", &generator.text), block }
@@ -125,6 +132,7 @@ impl Generator {
         format!("%{pool}{}", self.random.below(if pool == 'r' { 4 } else { 2 }))
     }
 
+    /// A register of any 32-bit pool.
     pub fn any(&mut self) -> String {
         let pool = self.random.pick(&['r', 'r', 'a', 'a', 'u']);
         self.register(pool)
@@ -138,6 +146,7 @@ impl Generator {
         if self.random.below(2) == 0 { self.constant() } else { self.register('u') }
     }
 
+    /// An operand that is probably affine.
     pub fn index(&mut self) -> String {
         match self.random.below(3) {
             0 => self.register('a'),
@@ -163,7 +172,9 @@ impl Generator {
     }
 
     fn statements(&mut self, scope: Scope) {
-        (0..1 + self.random.below(4)).for_each(|_| self.statement(scope));
+        for _ in 0..1 + self.random.below(4) {
+            self.statement(scope);
+        }
     }
 
     fn statement(&mut self, scope: Scope) {
@@ -172,15 +183,15 @@ impl Generator {
         if self.is_unrecorded && self.random.below(8) == 0 {
             return self.idiom(scope);
         }
-        match (self.random.below(32), scope.together) {
-            (10..12, _) | (7..10, Together::Lanes(_)) if self.is_plain => self.load(),
+        match (self.random.below(32), scope.converged) {
+            (10..12, _) | (7..10, Converged::Lanes(_)) if self.is_warp_agnostic => self.load(),
             (0..3, _) if nests => self.branch(scope),
-            (3..6, _) if nests => self.repeat(scope),
+            (3..6, _) if nests => self.counted_loop(scope),
             (6, _) => self.leave(scope),
-            (7..10, Together::Block) => self.exchange(),
-            (10..12, Together::Block) => self.warp_operation("-1"),
-            (7..12, Together::Lanes(mask)) => self.warp_operation(&format!("%m{mask}")),
-            (12..14, Together::Block) => {
+            (7..10, Converged::Block) => self.exchange(),
+            (10..12, Converged::Block) => self.warp_collective("-1"),
+            (7..12, Converged::Lanes(mask)) => self.warp_collective(&format!("%m{mask}")),
+            (12..14, Converged::Block) => {
                 let op = self.random.pick(&["add.s32", "xor.b32", "mul.lo.s32", "max.s32"]);
                 emit!(self, "{op} {}, {}, {};", self.register('u'), self.register('u'), self.uniform());
             }
@@ -188,7 +199,7 @@ impl Generator {
             (18..22, _) => self.load(),
             (22..24, _) => self.store(),
             (24..26, _) => self.private_memory(),
-            (26, _) if self.is_unruly => self.unruly(),
+            (26, _) if self.has_hard_control_flow => self.hard_control_flow(),
             _ => {
                 let op =
                     self.random.pick(&["add.s32", "xor.b32", "mul.lo.s32", "min.u32", "div.s32", "rem.u32", "sub.s32"]);
@@ -205,14 +216,15 @@ impl Generator {
     }
 
     fn branch(&mut self, scope: Scope) {
-        let (n, depth) = (self.label(), scope.depth + 1);
+        let n = self.label();
+        let depth = scope.depth + 1;
         let mut inner = Scope { depth, ..scope };
         let mut mask = None;
         if !self.condition() {
-            inner.together = Together::Unknown;
-            if scope.together == Together::Block && !self.is_plain && self.random.below(3) == 0 {
+            inner.converged = Converged::Unknown;
+            if scope.converged == Converged::Block && !self.is_warp_agnostic && self.random.below(3) == 0 {
                 // Lanes that leave later would be missing from the mask, unless they exit.
-                inner = Scope { depth, together: Together::Lanes(depth), breakable: None };
+                inner = Scope { depth, converged: Converged::Lanes(depth), breakable: None };
                 mask = Some(depth);
             }
         }
@@ -223,30 +235,30 @@ impl Generator {
         self.statements(inner);
         emit!(self, "bra end{n}; else{n}:");
         if self.random.below(2) == 0 {
-            self.statements(Scope {
-                together: if mask.is_some() { Together::Unknown } else { inner.together },
-                ..inner
-            });
+            let converged = if mask.is_some() { Converged::Unknown } else { inner.converged };
+            self.statements(Scope { converged, ..inner });
         }
         emit!(self, "end{n}:");
     }
 
-    fn repeat(&mut self, scope: Scope) {
-        let (n, depth) = (self.label(), scope.depth + 1);
-        let (bound, together) = match self.random.below(3) {
-            0 => (self.register('u'), scope.together),
-            1 => ("3".to_owned(), scope.together),
-            _ => (self.any(), Together::Unknown),
+    fn counted_loop(&mut self, scope: Scope) {
+        let n = self.label();
+        let depth = scope.depth + 1;
+        let (bound, converged) = match self.random.below(3) {
+            0 => (self.register('u'), scope.converged),
+            1 => ("3".to_owned(), scope.converged),
+            _ => (self.any(), Converged::Unknown),
         };
-        let breakable = (together == Together::Unknown || self.random.below(4) == 0).then_some(n);
-        let together = if breakable.is_some() { Together::Unknown } else { together };
+        let breakable = (converged == Converged::Unknown || self.random.below(4) == 0).then_some(n);
+        let converged = if breakable.is_some() { Converged::Unknown } else { converged };
         emit!(self, "and.b32 %n{depth}, {bound}, 3; mov.b32 %i{depth}, 0; loop{n}:");
-        self.statements(Scope { depth, together, breakable });
+        self.statements(Scope { depth, converged, breakable });
         emit!(self, "next{n}: add.s32 %i{depth}, %i{depth}, 1; setp.le.s32 %c, %i{depth}, %n{depth}; @%c bra loop{n};");
         emit!(self, "end{n}:");
         self.mix(&format!("%i{depth}"));
     }
 
+    /// A conditional `break`, `continue` or exit.
     fn leave(&mut self, scope: Scope) {
         self.condition();
         match (scope.breakable, self.random.below(4)) {
@@ -267,18 +279,19 @@ impl Generator {
     /// Passes values between the block's threads. A thread that has left keeps what it last wrote.
     fn exchange(&mut self) {
         emit!(self, "st.shared.b32 [%cell], {}; barrier.sync 0;", self.any());
-        let (to, offset) = (self.register('r'), self.random.pick(&[0, 0, 1, 3]));
+        let to = self.register('r');
+        let offset = self.random.pick(&[0, 0, 1, 3]);
         let op = self.random.pick(&["add.s32", "sub.s32", "xor.b32", "and.b32", "mul.lo.s32"]);
         emit!(self, "{op} %s0, {}, {}; mov.b32 %s1, cells; mad.lo.s32 %s1, %s0, 4, %s1;", self.index(), self.uniform());
         emit!(self, "add.s32 %s0, %s0, {offset}; setp.lt.u32 %c, %s0, {}; mov.b32 %s0, 7;", self.threads);
         emit!(self, "@%c ld.shared.b32 %s0, [%s1+{}]; mad.lo.s32 {to}, {to}, 33, %s0;", 4 * offset);
-        match self.random.below(if self.is_unruly { 3 } else { 1 }) {
+        match self.random.below(if self.has_hard_control_flow { 3 } else { 1 }) {
             1 => emit!(self, "barrier.red.popc.u32 %s0, 0, %c; add.s32 {to}, {to}, %s0;"),
             _ => emit!(self, "barrier.sync 0;"),
         }
     }
 
-    fn warp_operation(&mut self, mask: &str) {
+    fn warp_collective(&mut self, mask: &str) {
         emit!(self, "setp.eq.s32 %c, 0, 0; vote.sync.ballot.b32 %s2, %c, {mask};");
         match self.random.below(6) {
             0 => {
@@ -304,7 +317,10 @@ impl Generator {
     }
 
     fn index_arithmetic(&mut self) {
-        let (a, p, index, by) = (self.register('a'), self.register('p'), self.index(), self.uniform());
+        let a = self.register('a');
+        let p = self.register('p');
+        let index = self.index();
+        let by = self.uniform();
         match self.random.below(9) {
             0 | 1 => emit!(self, "add.s32 {a}, {index}, {by};"),
             2 => emit!(self, "mad.lo.s32 {a}, {}, {by}, {index};", self.index()),
@@ -356,10 +372,12 @@ impl Generator {
         self.mix("%s0");
     }
 
-    /// Writes the thread's own part of a plane, which has one size of element for good.
+    /// Writes the thread's own part of a plane, whose elements always have the same size.
     fn store(&mut self) {
         let plane = self.random.below(PLANES);
-        let (bytes, a, b) = ([1, 4, 4, 8, 16, 4][plane as usize], self.any(), self.any());
+        let bytes = [1, 4, 4, 8, 16, 4][plane as usize];
+        let a = self.any();
+        let b = self.any();
         let start = self.plane(plane);
         emit!(self, "mad.wide.u32 %w0, %g, {}, %out;", if plane == 2 { 12 } else { bytes });
         match plane {
@@ -376,7 +394,7 @@ impl Generator {
 
     fn private_memory(&mut self) {
         emit!(self, "and.b32 %s0, {}, 3; mov.b64 %w0, array; mad.wide.u32 %w0, %s0, 4, %w0;", self.any());
-        match self.random.below(if self.is_plain { 3 } else { 5 }) {
+        match self.random.below(if self.is_warp_agnostic { 3 } else { 5 }) {
             0 => emit!(self, "st.local.b32 [%w0], {};", self.any()),
             1 => emit!(self, "st.local.u8 [%w0+1], {};", self.any()),
             2 => emit!(self, "ld.local.b32 %s0, [%w0];"),
@@ -386,8 +404,10 @@ impl Generator {
         self.mix("%s0");
     }
 
-    fn unruly(&mut self) {
-        let (n, value) = (self.label(), self.any());
+    /// A recursion, a compare-and-swap loop, or a loop with two entries.
+    fn hard_control_flow(&mut self) {
+        let n = self.label();
+        let value = self.any();
         match self.random.below(3) {
             0 => {
                 emit!(self, "and.b32 %s1, {value}, 3; {{ .param .b32 n; .param .b32 sum; st.param.b32 [n], %s1;");

@@ -19,13 +19,14 @@ use understudy_testkit::{Driver, ENGINES, arm, check, cross, hip, isolated_with,
 
 use generate::{BLOCKS, INPUT_WORDS, OUTPUT_BYTES_PER_THREAD, Random};
 
+/// The seeds below this have recorded answers.
 const RECORDED: u64 = 1000;
 /// Compiling takes much longer than interpreting, so the JIT replays only the first of them.
 const REPLAYED: [(&str, u64); 2] = [("interpreter", 400), ("jit", 40)];
-/// In these, warp operations follow a recursion whose depth differs by lane, and the hardware contradicts itself. They are
-/// held to what it gave when `descend` computed the same numbers without recursion.
+/// In these seeds a warp collective follows a recursion whose depth differs by lane. The hardware's answer then differs
+/// from its own answer when `descend` computes the same numbers without recursion. They are held to the latter.
 const WITHOUT_RECURSION: [(usize, &str); 2] = [(10, "10\t95597bc5"), (619, "619\ta2ba6c41")];
-/// The seeds beyond those, on which the engines are compared with each other.
+/// The seeds beyond the recorded ones on which the engines are compared with each other.
 const UNRECORDED: Range<u64> = RECORDED..RECORDED + 60;
 const SEEDS_PER_PROCESS: usize = 50;
 
@@ -90,10 +91,19 @@ fn they_give_those_answers_under_checks_and_raise_nothing() {
 
 fn give_those_answers_through(launcher: impl Fn() -> Command) {
     for (seed, expected) in (0..if hip::is_thorough() { 200 } else { 12 }).zip(recorded()) {
-        let (kernel, mut buffers, small) = prepared(seed);
-        let (ptx, grid, block) = (&kernel.ptx, [BLOCKS[0], BLOCKS[1], 1], kernel.block);
-        cross::Launch { ptx, kernel: "generated", grid, block, buffers: &mut buffers, words: &[small] }.run(launcher());
-        assert_eq!(digest(seed, &buffers[1]), expected);
+        let Prepared { kernel, input, output, small } = prepared(seed);
+        let mut buffers = [input, output];
+        let launch = cross::Launch {
+            ptx: &kernel.ptx,
+            kernel: "generated",
+            grid: [BLOCKS[0], BLOCKS[1], 1],
+            block: kernel.block,
+            buffers: &mut buffers,
+            words: &[small],
+        };
+        launch.run(launcher());
+        let [_, output] = buffers;
+        assert_eq!(digest(seed, &output), expected);
     }
 }
 
@@ -104,14 +114,18 @@ fn they_give_those_answers_on_arm() {
 
 #[test]
 fn they_give_those_answers_on_windows() {
-    ENGINES.iter().for_each(|engine| give_those_answers_through(|| windows::launcher(engine)));
+    for engine in ENGINES {
+        give_those_answers_through(|| windows::launcher(engine));
+    }
 }
 
 fn recorded() -> Vec<String> {
     let text = fs::read_to_string(answers_file()).unwrap();
     let mut recorded: Vec<&str> = text.lines().filter(|line| !line.starts_with('#')).collect();
     assert_eq!(recorded.len() as u64, RECORDED);
-    WITHOUT_RECURSION.into_iter().for_each(|(seed, answer)| recorded[seed] = answer);
+    for (seed, answer) in WITHOUT_RECURSION {
+        recorded[seed] = answer;
+    }
     recorded.into_iter().map(str::to_owned).collect()
 }
 
@@ -119,14 +133,16 @@ fn under_engine(engine: &str, seeds: Range<u64>) -> Vec<String> {
     answers_of(&[("UNDERSTUDY_ENGINE", engine.to_owned())], seeds)
 }
 
-/// Nothing in the child processes that run the batches.
+/// The answer of each seed, from child processes that have these variables. Within those children it is empty.
 fn answers_of(variables: &[(&str, String)], seeds: Range<u64>) -> Vec<String> {
     let mut lines = Vec::new();
     for first in seeds.clone().step_by(SEEDS_PER_PROCESS) {
         let batch = first..seeds.end.min(first + SEEDS_PER_PROCESS as u64);
         let outcome = isolated_with(&[variables, &[("BATCH", first.to_string())]].concat(), || {
             Driver::ours().enter();
-            batch.clone().for_each(|seed| println!("\n{}", answer(Driver::ours(), seed)));
+            for seed in batch.clone() {
+                println!("\n{}", answer(Driver::ours(), seed));
+            }
         });
         if let Some(outcome) = outcome {
             lines.extend(outcome.stdout.lines().filter(|line| line.contains('\t')).map(str::to_owned));
@@ -139,16 +155,26 @@ fn answers_of(variables: &[(&str, String)], seeds: Range<u64>) -> Vec<String> {
 fn record(driver: &Driver) {
     driver.enter();
     let mut text = format!("# {}\n", driver.hardware());
-    (0..RECORDED).for_each(|seed| writeln!(text, "{}", answer(driver, seed)).unwrap());
+    for seed in 0..RECORDED {
+        writeln!(text, "{}", answer(driver, seed)).unwrap();
+    }
     fs::write(answers_file(), text).unwrap();
 }
 
-/// A kernel with its parameters: the input, the output and a small number.
-fn prepared(seed: u64) -> (generate::Kernel, [Vec<u8>; 2], u32) {
-    let (kernel, mut random) = (kernel(seed), Random(!seed));
+/// A kernel with its three arguments.
+struct Prepared {
+    kernel: generate::Kernel,
+    input: Vec<u8>,
+    output: Vec<u8>,
+    small: u32,
+}
+
+fn prepared(seed: u64) -> Prepared {
+    let kernel = kernel(seed);
+    let mut random = Random(!seed);
     let input = (0..INPUT_WORDS).flat_map(|_| (random.next() as u32).to_le_bytes()).collect();
     let output = vec![0; (kernel.block.iter().chain(&BLOCKS).product::<u32>() * OUTPUT_BYTES_PER_THREAD) as usize];
-    (kernel, [input, output], random.below(40))
+    Prepared { kernel, input, output, small: random.below(40) }
 }
 
 /// The seed, and a digest of all that its kernel wrote.
@@ -157,25 +183,30 @@ fn digest(seed: u64, output: &[u8]) -> String {
 }
 
 fn answer(driver: &Driver, seed: u64) -> String {
-    let (kernel, [input, mut output], mut small) = prepared(seed);
-    let ([x, y, z], [columns, rows]) = (kernel.block, BLOCKS);
+    let Prepared { kernel, input, mut output, mut small } = prepared(seed);
+    let [x, y, z] = kernel.block;
+    let [columns, rows] = BLOCKS;
     let ptx = CString::new(kernel.ptx).unwrap();
-    let (mut module, mut function, mut buffers) = (CUmodule::NULL, CUfunction::NULL, [0; 2]);
+    let mut module = CUmodule::NULL;
+    let mut function = CUfunction::NULL;
+    let mut source = 0;
+    let mut result = 0;
     // SAFETY: the pointers are to live locals, the buffers have the sizes given, and they are the kernel's parameters.
     unsafe {
         check(driver.cuModuleLoadData(&mut module, ptx.as_ptr().cast()));
         check(driver.cuModuleGetFunction(&mut function, module, c"generated".as_ptr()));
-        let contents = [(input.as_ptr().cast(), size_of_val(&*input)), (output.as_ptr().cast(), output.len())];
-        for (buffer, (bytes, size)) in buffers.iter_mut().zip(contents) {
-            check(driver.cuMemAlloc_v2(buffer, size));
-            check(driver.cuMemcpyHtoD_v2(*buffer, bytes, size));
+        for (buffer, bytes) in [(&mut source, &input), (&mut result, &output)] {
+            check(driver.cuMemAlloc_v2(buffer, bytes.len()));
+            check(driver.cuMemcpyHtoD_v2(*buffer, bytes.as_ptr().cast(), bytes.len()));
         }
-        let mut params = [(&raw mut buffers[0]).cast(), (&raw mut buffers[1]).cast(), (&raw mut small).cast()];
-        let (params, extra) = (params.as_mut_ptr(), ptr::null_mut());
+        let mut params = [(&raw mut source).cast(), (&raw mut result).cast(), (&raw mut small).cast()];
+        let params = params.as_mut_ptr();
+        let extra = ptr::null_mut();
         let launched = driver.cuLaunchKernel(function, columns, rows, 1, x, y, z, 0, CUstream::NULL, params, extra);
-        let copied = driver.cuMemcpyDtoH_v2(output.as_mut_ptr().cast(), buffers[1], output.len());
+        let copied = driver.cuMemcpyDtoH_v2(output.as_mut_ptr().cast(), result, output.len());
         assert_eq!([launched, copied], [CUDA_SUCCESS; 2], "seed {seed}");
-        buffers.into_iter().for_each(|buffer| check(driver.cuMemFree_v2(buffer)));
+        check(driver.cuMemFree_v2(source));
+        check(driver.cuMemFree_v2(result));
         check(driver.cuModuleUnload(module));
     }
     digest(seed, &output)

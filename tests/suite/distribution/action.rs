@@ -45,7 +45,8 @@ impl Job {
         bash.env("GITHUB_WORKSPACE", self.path("project/project")).env("GITHUB_JOB", "test");
         bash.env("RUNNER_TEMP", self.path("_temp")).env("RUNNER_TOOL_CACHE", self.path("tools"));
         bash.env("GITHUB_SERVER_URL", format!("file://{}", self.path("server").display()));
-        let (variables, added) = (self.read("GITHUB_ENV"), self.read("GITHUB_PATH"));
+        let variables = self.read("GITHUB_ENV");
+        let added = self.read("GITHUB_PATH");
         bash.envs(variables.lines().map(|line| line.split_once('=').unwrap()).collect::<BTreeMap<_, _>>());
         let path = env::var("PATH").unwrap();
         bash.env("PATH", added.lines().rev().chain([&*path]).collect::<Vec<_>>().join(":"));

@@ -11,7 +11,7 @@ use super::user::User;
 use super::{pip_install, release, tarball, wheel};
 use crate::messages::says_once;
 
-/// Returns the folder, under another name than it came with.
+/// Unpacks the tarball into a folder with an awkward name, and returns that.
 fn unpack(user: &User) -> PathBuf {
     let dir = user.path("it's unpacked");
     fs::create_dir(&dir).unwrap();

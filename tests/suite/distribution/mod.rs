@@ -21,13 +21,14 @@ use understudy_testkit::{Run, command, distribution, lock, windows};
 fn release() -> &'static Path {
     static RELEASE: LazyLock<(PathBuf, File)> = LazyLock::new(|| {
         let packed = command().with_file_name("test-dist");
-        let alone = lock(&packed).unwrap();
+        // It is held until the process ends, so that another run of the tests does not pack into the same folder.
+        let guard = lock(&packed).unwrap();
         let dir = env::var_os(distribution::VARIABLE).map(PathBuf::from).unwrap_or_else(|| {
             let _ = std::fs::remove_dir_all(&packed);
             distribution::packer(&command(), windows::built_command(), &packed).run().expect_success();
             packed
         });
-        (dir, alone)
+        (dir, guard)
     });
     &RELEASE.0
 }

@@ -19,7 +19,8 @@ fn python(client: &str) -> PathBuf {
 /// The package's folder, for `PYTHONPATH`. The loader's variables have no way to quote the space.
 fn site() -> &'static Path {
     static SITE: LazyLock<PathBuf> = LazyLock::new(|| {
-        let (wheel, dir) = (wheel(), command().with_file_name("test site"));
+        let wheel = wheel();
+        let dir = command().with_file_name("test site");
         let _ = fs::remove_dir_all(&dir);
         pip_install(&python("numba-cuda")).args(["--no-index", "--target"]).args([&dir, &wheel]).run().expect_success();
         dir

@@ -1,4 +1,4 @@
-//! A user with little: no root, no checkout, a read-only home, and nothing on the search path.
+//! A user with a bare account: no root, no checkout, a read-only home, and nothing on the search path.
 
 use std::env;
 use std::ffi::OsStr;
@@ -42,8 +42,8 @@ impl User {
         command
     }
 
-    /// Gives the user a copy of `file`. Another process writes it, or a child of ours could still have it open when it
-    /// is run.
+    /// Gives the user a copy of `file`. Another process writes it: if this one did, a child that it forked meanwhile
+    /// could still have the file open for writing when it is run.
     pub fn give(&self, file: &Path) -> PathBuf {
         let copy = self.path("work").join(file.file_name().unwrap());
         Command::new("install").args([file, &copy]).run().expect_success();

@@ -35,7 +35,8 @@ fn run_on(target: &str) {
         cases.retain(|case| !is_among(&case.name, UNCAUGHT));
         for case in cases.iter_mut().filter(|case| is_among(&case.name, REFUSED)) {
             expected.push(format!("{}: CUDA_ERROR_NOT_SUPPORTED", case.name));
-            (case.faults, case.says) = (false, Vec::new());
+            case.faults = false;
+            case.says.clear();
         }
         wrong += &mistakes(&outcomes(&cases, target, &variables, None).unwrap_or_default(), &expected, target);
     }

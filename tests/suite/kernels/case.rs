@@ -7,18 +7,25 @@ use std::path::PathBuf;
 use understudy_ir::simt::vectorised::LARGE_KERNEL;
 use understudy_testkit::repository;
 
-/// The words in each region of the input.
-const REGION_WORDS: u32 = 4096;
+/// The words in each part of the input.
+const PART_WORDS: u32 = 4096;
 
-/// The regions of the input: the prefix of the registers that are loaded from each, and the bits that are kept and
-/// set in its random words to make floats of moderate size.
-const REGIONS: [(&str, u32, u32); 6] = [
-    ("%x", u32::MAX, 0),
-    ("%hx", 0x9fff_9fff, 0x2000_2000),
-    ("%bx", 0x83ff_83ff, 0x3c00_3c00),
-    ("%fx", 0x83ff_ffff, 0x3c00_0000),
-    ("%ex", 0xbfbf_bfbf, 0),
-    ("%dx", 0x807f_ffff, 0x3f80_0000),
+/// A part of the input, which holds random numbers of one type.
+struct InputPart {
+    /// The prefix of the registers that are loaded from it.
+    prefix: &'static str,
+    /// The bits of a random word that are kept, and those that are set, to make floats of moderate size.
+    keep: u32,
+    set: u32,
+}
+
+const INPUT_PARTS: [InputPart; 6] = [
+    InputPart { prefix: "%x", keep: u32::MAX, set: 0 },
+    InputPart { prefix: "%hx", keep: 0x9fff_9fff, set: 0x2000_2000 },
+    InputPart { prefix: "%bx", keep: 0x83ff_83ff, set: 0x3c00_3c00 },
+    InputPart { prefix: "%fx", keep: 0x83ff_ffff, set: 0x3c00_0000 },
+    InputPart { prefix: "%ex", keep: 0xbfbf_bfbf, set: 0 },
+    InputPart { prefix: "%dx", keep: 0x807f_ffff, set: 0x3f80_0000 },
 ];
 
 #[derive(Clone, Default)]
@@ -56,10 +63,10 @@ pub fn random(index: u32) -> u32 {
 
 pub fn input() -> Vec<u32> {
     let word = |index: u32| {
-        let (_, keep, set) = REGIONS[(index / REGION_WORDS) as usize];
+        let InputPart { keep, set, .. } = INPUT_PARTS[(index / PART_WORDS) as usize];
         random(index) & keep | set
     };
-    (0..REGION_WORDS * REGIONS.len() as u32).map(word).collect()
+    (0..PART_WORDS * INPUT_PARTS.len() as u32).map(word).collect()
 }
 
 pub fn read(file: &str) -> Vec<Case> {
@@ -104,13 +111,15 @@ impl Case {
         case
     }
 
+    /// One case for each `// with:` line, or this one if there is none.
     fn instances(self) -> Vec<Case> {
         let instance = |variant: &String| {
             let values: Vec<&str> = variant.split(" | ").collect();
             let fill = |text: &String| {
                 values.iter().zip(1..).fold(text.clone(), |text, (value, n)| text.replace(&format!("${n}"), value))
             };
-            let (name, says) = (format!("{} {}", self.name, values[0]), self.says.iter().map(fill).collect());
+            let name = format!("{} {}", self.name, values[0]);
+            let says = self.says.iter().map(fill).collect();
             Case { name, says, text: fill(&self.text), ..self.clone() }
         };
         if self.variants.is_empty() { vec![self.clone()] } else { self.variants.iter().map(instance).collect() }
@@ -133,14 +142,14 @@ impl Case {
         text.split("// module\n").map(complete).collect()
     }
 
+    /// Wraps a body in the kernel `test`, which loads its inputs and stores its results.
     fn kernel(&self, body: &str) -> String {
         let mut text = include_str!("prologue.ptx").replace("WORDS", &self.words.to_string());
-        for ((prefix, ..), region) in REGIONS.iter().zip(0..) {
+        for (InputPart { prefix, .. }, part) in INPUT_PARTS.iter().zip(0..) {
             let (ty, bytes) = if *prefix == "%dx" { ("b64", 8) } else { ("b32", 4) };
             writeln!(text, ".reg .{ty} {prefix}<16>;").unwrap();
             for n in (0..16).filter(|n| body.contains(&format!("{prefix}{n}"))) {
-                writeln!(text, "ld.global.{ty} {prefix}{n}, [%row+{}];", region * REGION_WORDS * 4 + n * bytes)
-                    .unwrap();
+                writeln!(text, "ld.global.{ty} {prefix}{n}, [%row+{}];", part * PART_WORDS * 4 + n * bytes).unwrap();
             }
         }
         text.extend((0..self.words).map(|n| format!("mov.b32 %r{n}, 0;\n")));
@@ -161,7 +170,8 @@ fn expand_ranges(text: &str) -> String {
     let mut pieces = text.split("..");
     let mut out = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let (register, rest) = (out[out.rfind('%').unwrap_or(0)..].to_owned(), piece.trim_start_matches(digit));
+        let register = out[out.rfind('%').unwrap_or(0)..].to_owned();
+        let rest = piece.trim_start_matches(digit);
         let prefix = register.trim_end_matches(digit);
         match (register[prefix.len()..].parse::<u32>(), piece[..piece.len() - rest.len()].parse::<u32>()) {
             (Ok(first), Ok(last)) => out.extend((first + 1..=last).map(|n| format!(", {prefix}{n}"))),

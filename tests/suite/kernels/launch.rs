@@ -24,8 +24,11 @@ fn attempt(cu: &Driver, case: &Case) -> Result<Vec<u32>, CUresult> {
     let module = load(cu, case)?;
     let mut contents = [vec![0; (case.threads() * case.words) as usize], case::input(), vec![0; MEMORY_WORDS]];
     let mut buffers: [CUdeviceptr; 3] = [0; 3];
-    let (mut function, stream) = (CUfunction::NULL, CUstream::NULL);
-    let ([gx, gy, gz], [bx, by, bz], shared) = (case.grid, case.block, case.dynamic_shared);
+    let mut function = CUfunction::NULL;
+    let stream = CUstream::NULL;
+    let [gx, gy, gz] = case.grid;
+    let [bx, by, bz] = case.block;
+    let shared = case.dynamic_shared;
     // SAFETY: every pointer is to a live local of the size given, and every case's kernel takes three addresses.
     unsafe {
         ok(cu.cuModuleGetFunction(&mut function, module, c"test".as_ptr()))?;
@@ -47,12 +50,16 @@ fn attempt(cu: &Driver, case: &Case) -> Result<Vec<u32>, CUresult> {
         }
         check(cu.cuModuleUnload(module));
     }
-    Ok([&contents[0], &contents[2][..case.memory as usize]].concat())
+    let [registers, _, memory] = &contents;
+    Ok([registers, &memory[..case.memory as usize]].concat())
 }
 
 fn load(cu: &Driver, case: &Case) -> Result<CUmodule, CUresult> {
     let texts: Vec<CString> = case.modules().into_iter().map(|text| CString::new(text).unwrap()).collect();
-    let (mut module, mut link, mut image, mut size) = (CUmodule::NULL, CUlinkState::NULL, null_mut(), 0);
+    let mut module = CUmodule::NULL;
+    let mut link = CUlinkState::NULL;
+    let mut image = null_mut();
+    let mut size = 0;
     // SAFETY: the texts end in NULs and outlive the calls, the linked image is used before its state is destroyed,
     // and the other pointers are to live locals.
     unsafe {
@@ -61,7 +68,8 @@ fn load(cu: &Driver, case: &Case) -> Result<CUmodule, CUresult> {
         }
         ok(cu.cuLinkCreate_v2(0, null_mut(), null_mut(), &mut link))?;
         for text in &texts {
-            let (data, size) = (text.as_ptr().cast_mut().cast(), text.count_bytes() + 1);
+            let data = text.as_ptr().cast_mut().cast();
+            let size = text.count_bytes() + 1;
             ok(cu.cuLinkAddData_v2(link, CU_JIT_INPUT_PTX, data, size, c"case".as_ptr(), 0, null_mut(), null_mut()))?;
         }
         ok(cu.cuLinkComplete(link, &mut image, &mut size))?;

@@ -31,12 +31,14 @@ fn every_file_is_run() {
     }
 }
 
-/// Large kernels get other code for irregular accesses, and may run half a warp at a time.
+/// Large kernels get other code for gathers and scatters, and may run half a warp at a time.
 #[test]
 fn a_large_kernel_has_the_same_outcome() {
     let wrong = ["atomics", "barriers", "calls", "errors", "memory"].map(|file| {
         let mut cases = case::read(file);
-        cases.iter_mut().for_each(|case| case.is_large = true);
+        for case in &mut cases {
+            case.is_large = true;
+        }
         let outcomes = outcomes(&cases, "jit", &[("UNDERSTUDY_ENGINE", "jit"), ("FILE", file)], None);
         mistakes(&outcomes.unwrap_or_default(), &expected(file, &cases), "jit")
     });
@@ -46,49 +48,66 @@ fn a_large_kernel_has_the_same_outcome() {
 /// Starts a child's report of a case, and ends what the kernel printed.
 const MARK: &str = "\n@@ ";
 
-/// One line for each case, `name: outcome`, from a fresh process or several. `None` in those processes.
+/// One line for each case, `name: outcome`, from child processes. Within those children it gives `None`.
+///
+/// `recording` is the path of NVIDIA's driver, if that is to run the cases.
 fn outcomes(cases: &[Case], engine: &str, variables: &[(&str, &str)], recording: Option<&str>) -> Option<Vec<String>> {
+    // A case that faults gets a process of its own, and all others share one.
     let (faulting, others): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|case| case.faults);
-    let mut lines = Some(Vec::new());
+    let mut lines = Vec::new();
+    let mut is_parent = true;
     for group in faulting.chunks(1).chain([&others[..]]).filter(|group| !group.is_empty()) {
-        let child = isolated(&[variables, &[("FIRST_CASE", &group[0].name)]].concat(), || {
-            let cu = recording.map_or_else(Driver::ours, |path| Driver::load(Path::new(path)));
-            cu.enter();
-            if recording.is_some() {
-                eprintln!("{}", cu.hardware());
-            }
-            for case in group {
-                println!("{MARK}{}", case.name);
-                let outcome = launch::run(cu, case);
-                // SAFETY: a null stream means all streams. Kernels print through the C library's.
-                unsafe { libc::fflush(std::ptr::null_mut()) };
-                println!("{MARK}{outcome}");
-                // SAFETY: it takes no arguments.
-                let is_poisoned = unsafe { cu.cuCtxSynchronize() } != cuda_types::CUDA_SUCCESS;
-                assert!(case.faults || !is_poisoned, "{} under {engine}: {outcome}", case.name);
-            }
-        });
-        let (Some(child), Some(all)) = (child, &mut lines) else {
-            lines = None;
+        let variables = [variables, &[("FIRST_CASE", &group[0].name)]].concat();
+        let Some(child) = isolated(&variables, || run_and_report(group, engine, recording)) else {
+            is_parent = false;
             continue;
         };
-        let reports: Vec<&str> = child.stdout.split(MARK).skip(1).collect();
-        for (case, report) in group.iter().zip(reports.chunks(2)) {
-            let (printed, outcome) = (&report[0][case.name.len() + 1..], report[1].lines().next().unwrap_or(""));
-            let printed = if printed.is_empty() { String::new() } else { format!(" prints {printed:?}") };
-            all.push(format!("{}: {outcome}{printed}", case.name));
-            for text in case.says.iter().filter(|_| recording.is_none()) {
-                assert!(
-                    child.stderr.contains(text),
-                    "{} ({engine}) does not say `{text}`:\n{}",
-                    case.name,
-                    child.stderr
-                );
+        lines.extend(read_reports(group, &child.stdout));
+        if recording.is_none() {
+            for case in group {
+                for text in &case.says {
+                    let Case { name, .. } = case;
+                    assert!(child.stderr.contains(text), "{name} ({engine}) does not say `{text}`:\n{}", child.stderr);
+                }
             }
         }
         eprint!("{}", child.stderr);
     }
-    lines
+    is_parent.then_some(lines)
+}
+
+/// Prints, for each case: a mark, its name, whatever its kernel prints, another mark, and its outcome.
+fn run_and_report(cases: &[&Case], engine: &str, recording: Option<&str>) {
+    let cu = recording.map_or_else(Driver::ours, |path| Driver::load(Path::new(path)));
+    cu.enter();
+    if recording.is_some() {
+        eprintln!("{}", cu.hardware());
+    }
+    for case in cases {
+        println!("{MARK}{}", case.name);
+        let outcome = launch::run(cu, case);
+        // SAFETY: a null stream means all streams. Kernels print through the C library's.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
+        println!("{MARK}{outcome}");
+        // SAFETY: it takes no arguments.
+        let is_poisoned = unsafe { cu.cuCtxSynchronize() } != cuda_types::CUDA_SUCCESS;
+        assert!(case.faults || !is_poisoned, "{} under {engine}: {outcome}", case.name);
+    }
+}
+
+/// Turns what [`run_and_report`] printed into a line for each case.
+fn read_reports(cases: &[&Case], stdout: &str) -> Vec<String> {
+    let pieces: Vec<&str> = stdout.split(MARK).skip(1).collect();
+    let line = |(case, report): (&&Case, &[&str])| {
+        let printed = &report[0][case.name.len() + 1..];
+        let outcome = report[1].lines().next().unwrap_or("");
+        if printed.is_empty() {
+            format!("{}: {outcome}", case.name)
+        } else {
+            format!("{}: {outcome} prints {printed:?}", case.name)
+        }
+    };
+    cases.iter().zip(pieces.chunks(2)).map(line).collect()
 }
 
 fn run_file(file: &str) {
@@ -119,6 +138,7 @@ fn expected(file: &str, cases: &[Case]) -> Vec<String> {
     expected
 }
 
+/// Describes each outcome that is not among the expected ones.
 fn mistakes(outcomes: &[String], expected: &[String], engine: &str) -> String {
     let describe = |line: &String| {
         let name = line.split_inclusive(": ").next().unwrap_or(line);
@@ -128,7 +148,7 @@ fn mistakes(outcomes: &[String], expected: &[String], engine: &str) -> String {
     outcomes.iter().filter(|line| !expected.contains(line)).map(describe).collect()
 }
 
-/// Two lines, from where they part.
+/// Shows two lines from the first word at which they differ.
 fn difference(got: &str, wanted: &str) -> String {
     let same = got.split(' ').zip(wanted.split(' ')).take_while(|(a, b)| a == b).count();
     let rest = |line: &str| line.split(' ').skip(same).take(16).collect::<Vec<_>>().join(" ");

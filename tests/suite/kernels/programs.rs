@@ -36,7 +36,7 @@ fn accesses_and_divisions_that_are_regular_only_at_run_time() {
 }
 
 #[test]
-fn a_missing_barrier_after_a_broadcast_is_forgiven_unless_races_are_looked_for() {
+fn a_missing_barrier_after_a_shared_read_is_inserted_unless_races_are_looked_for() {
     passes(Nvcc::new(source("forgiven")));
     let program = Nvcc::new(source("forgiven")).program();
     for (option, complaint) in [("--check=race", "race"), ("--schedule=1", "element 0 is")] {

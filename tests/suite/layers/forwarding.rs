@@ -96,8 +96,9 @@ fn nothing_but_the_driver_comes_between_a_program_and_nvidias_tools() {
     assert_eq!(names, ["LD_PRELOAD", "LD_LIBRARY_PATH", "ASAN_OPTIONS"]);
     expect_line(&printed, &["UNDERSTUDY_NVIDIA_DRIVER", stand_in().to_str().unwrap()]);
 
-    let folder = variables[1].1.trim_matches('\'');
-    assert_eq!(variables[0].1, format!("'{folder}/libcuda.so.1'"));
+    let [(_, preload), (_, search_path), ..] = variables[..] else { panic!("{printed}") };
+    let folder = search_path.trim_matches('\'');
+    assert_eq!(preload, format!("'{folder}/libcuda.so.1'"));
     let mut files: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     files.sort();
     assert_eq!(files, ["libcuda.so", "libcuda.so.1"]);

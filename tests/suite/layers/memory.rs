@@ -5,7 +5,7 @@ use understudy_testkit::{Nvcc, Outcome, Run};
 use super::forwarded;
 
 /// The driver behind has 256 MiB, and traces what reaches it.
-fn scene(name: &str, options: &[&str]) -> Outcome {
+fn scenario(name: &str, options: &[&str]) -> Outcome {
     let program = Nvcc::new("tests/programs/forwarded_memory.cpp").flags(["-cudart", "none", "-lcuda"]).program();
     let mut run = forwarded();
     run.envs([("UNDERSTOOD_MEMORY", "256MiB"), ("UNDERSTOOD_TRACE", "on")]);
@@ -14,24 +14,24 @@ fn scene(name: &str, options: &[&str]) -> Outcome {
 
 #[test]
 fn the_budget_is_enforced_and_reported() {
-    scene("budget", &["--memory", "64MiB"]);
-    scene("budget", &["--memory", "64MiB", "--cache-allocations"]);
+    scenario("budget", &["--memory", "64MiB"]);
+    scenario("budget", &["--memory", "64MiB", "--cache-allocations"]);
 }
 
 #[test]
 fn the_cache_spares_the_driver_only_when_it_is_asked_for() {
-    let allocations = |options| scene("reuse", options).stderr.matches("] cuMemAlloc_v2(").count();
+    let allocations = |options| scenario("reuse", options).stderr.matches("] cuMemAlloc_v2(").count();
     assert_eq!([allocations(&[]), allocations(&["--cache-allocations"])], [100, 1]);
 }
 
 #[test]
 fn a_program_does_not_notice_the_cache() {
-    scene("unnoticed", &[]);
-    scene("unnoticed", &["--cache-allocations"]);
+    scenario("unnoticed", &[]);
+    scenario("unnoticed", &["--cache-allocations"]);
 }
 
 #[test]
 fn the_cache_is_emptied_before_memory_runs_out() {
-    let outcome = scene("pressure", &["--cache-allocations"]);
+    let outcome = scenario("pressure", &["--cache-allocations"]);
     assert_eq!(outcome.stderr.matches("= CUDA_ERROR_OUT_OF_MEMORY").count(), 2, "{outcome}");
 }

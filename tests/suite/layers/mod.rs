@@ -1,4 +1,4 @@
-//! Forwarding, and the layers that watch calls.
+//! Forwarding, and the layers that intercept calls.
 //!
 //! Our own CPU driver takes the place of NVIDIA's. That copy reads its settings from `UNDERSTOOD_*`, so it can have
 //! other ones than the library in front of it, which cannot tell that it is Understudy.
@@ -53,8 +53,8 @@ fn forwarded() -> Command {
 
 const BACK_ENDS: [fn() -> Command; 2] = [direct, forwarded];
 
-fn watched() -> PathBuf {
-    Nvcc::new("tests/programs/watched.cu").flags(["-lcuda"]).program()
+fn traced() -> PathBuf {
+    Nvcc::new("tests/programs/traced.cu").flags(["-lcuda"]).program()
 }
 
 /// Panics unless one line of `text` has all of the parts.

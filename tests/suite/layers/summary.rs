@@ -2,7 +2,7 @@
 
 use understudy_testkit::Run;
 
-use super::{BACK_ENDS, direct, expect_line, watched};
+use super::{BACK_ENDS, direct, expect_line, traced};
 
 /// The cells of the row that ends in `name`.
 fn row<'a>(summary: &'a str, name: &str) -> Vec<&'a str> {
@@ -13,8 +13,8 @@ fn row<'a>(summary: &'a str, name: &str) -> Vec<&'a str> {
 #[test]
 fn it_has_calls_kernels_copies_the_peak_and_leaks() {
     for run in BACK_ENDS {
-        let summary = run().arg("--summary").arg(watched()).arg("work").run().expect_success().stderr;
-        assert!(summary.starts_with("understudy: summary of watched (process "), "{summary}");
+        let summary = run().arg("--summary").arg(traced()).arg("work").run().expect_success().stderr;
+        assert!(summary.starts_with("understudy: summary of traced (process "), "{summary}");
         assert_eq!(row(&summary, "cuStreamSynchronize")[2], "1");
         let linger = row(&summary, "linger(unsigned long long)");
         let has_lingered = linger[1] == "s" || linger[1] == "ms" && linger[0].parse::<f64>().unwrap() >= 99.0;
@@ -31,7 +31,7 @@ fn it_has_calls_kernels_copies_the_peak_and_leaks() {
 #[test]
 fn a_late_free_counts_and_a_reset_does_not() {
     for run in BACK_ENDS {
-        let summary = run().arg("--summary").arg(watched()).arg("tidy").run().expect_success().stderr;
+        let summary = run().arg("--summary").arg(traced()).arg("tidy").run().expect_success().stderr;
         expect_line(&summary, &["Peak of device 0 memory: 5 MiB"]);
         expect_line(&summary, &["Peak of pinned host memory: 1 MiB"]);
         expect_line(&summary, &["Never freed: 5 MiB in 1 allocation"]);
@@ -40,7 +40,7 @@ fn a_late_free_counts_and_a_reset_does_not() {
 
 #[test]
 fn each_process_that_starts_the_driver_has_its_own() {
-    let summaries = direct().arg("--summary").arg(watched()).arg("family").run().expect_success().stderr;
+    let summaries = direct().arg("--summary").arg(traced()).arg("family").run().expect_success().stderr;
     let counts: Vec<_> = summaries.split("understudy: ").skip(1).map(|one| row(one, "cuDeviceGetCount")[2]).collect();
     assert_eq!(counts, ["2000"; 3]);
     assert!(!summaries.contains("cuDriverGetVersion"), "{summaries}");

@@ -9,7 +9,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use understudy_testkit::{Outcome, Run};
 
-use super::{BACK_ENDS, direct, expect_line, watched};
+use super::{BACK_ENDS, direct, expect_line, traced};
 
 struct Trace(Vec<Value>);
 
@@ -18,9 +18,9 @@ impl Trace {
         Self(serde_json::from_slice(&fs::read(file).unwrap()).expect("a trace is strict JSON"))
     }
 
-    fn of(mut run: Command, scene: &str) -> (Self, Outcome) {
+    fn of(mut run: Command, scenario: &str) -> (Self, Outcome) {
         let dir = tempfile::tempdir().unwrap();
-        let outcome = run.current_dir(&dir).arg("--trace=trace.json").arg(watched()).arg(scene).run();
+        let outcome = run.current_dir(&dir).arg("--trace=trace.json").arg(traced()).arg(scenario).run();
         (Self::read(&dir.path().join("trace.json")), outcome)
     }
 
@@ -49,7 +49,7 @@ fn end(event: &Value) -> f64 {
 #[test]
 fn text_has_arguments_results_and_spans() {
     for run in BACK_ENDS {
-        let outcome = run().arg("--trace").arg(watched()).arg("work").run().expect_success();
+        let outcome = run().arg("--trace").arg(traced()).arg("work").run().expect_success();
         assert_eq!(outcome.stdout, "ok\n");
         for parts in [
             &["cuMemAlloc_v2(dptr=&0x", ", bytesize=3145728) = CUDA_SUCCESS <", " us>"][..],
@@ -79,7 +79,8 @@ fn spans_lie_in_their_streams_rows_at_the_devices_times() {
         assert_eq!(trace.row_of(scale), "device 0, default stream");
 
         let [first, second] = trace.all("linger(unsigned long long)")[..] else { panic!("not two spans") };
-        let (graph, wait) = (trace.first("Graph"), trace.first("cuStreamSynchronize"));
+        let graph = trace.first("Graph");
+        let wait = trace.first("cuStreamSynchronize");
         assert!(trace.row_of(first).starts_with("device 0, stream 0x") && graph["tid"] == first["tid"]);
         for span in [first, second] {
             let launch = trace.0.iter().find(|call| call["flow_out"] == true && call["bind_id"] == span["bind_id"]);
@@ -110,12 +111,13 @@ fn flags_records_unions_and_arrays_are_decoded_and_names_stay_text() {
     assert_eq!(texture["pResDesc"]["res"], json!({"array": {"hArray": array["pHandle"]}}));
     assert_eq!(texture["pTexDesc"]["borderColor"], json!([0.0, "NaN", 0.0, 0.0]));
 
-    let (lookup, launch) = (arguments("cuModuleGetFunction"), arguments("cuLaunchKernelEx"));
+    let lookup = arguments("cuModuleGetFunction");
+    let launch = arguments("cuLaunchKernelEx");
     assert!(lookup["name"] == "a\"\\\n\x1b[2J\u{fffd}" && lookup["return"] == "CUDA_ERROR_NOT_FOUND", "{lookup}");
     assert_eq!(launch["config"]["attrs"], json!([{"id": "CU_LAUNCH_ATTRIBUTE_PRIORITY", "value": {"priority": -1}}]));
     assert!(launch["f"].as_str().unwrap().ends_with(" empty") && trace.all("empty").is_empty(), "{launch}");
 
-    let text = direct().arg("--trace").arg(watched()).arg("arguments").run().expect_success().stderr;
+    let text = direct().arg("--trace").arg(traced()).arg("arguments").run().expect_success().stderr;
     expect_line(&text, &[r#"name="a\"\\\n\u001b[2J"#, "= CUDA_ERROR_NOT_FOUND"]);
     expect_line(&text, &["cuModuleLoad(module=0x", "fname=0x10000) = CUDA_ERROR_NOT_INITIALIZED"]);
 }
@@ -139,13 +141,15 @@ fn processes_and_threads_share_a_file_which_the_next_run_starts_afresh() {
             "-c",
             r#"cd / && "$0" family && "$0" family"#,
         ]);
-        run.arg(watched()).run().expect_success();
+        run.arg(traced()).run().expect_success();
         dir.path().join(file)
     };
     run("trace.json");
     let trace = Trace::read(&run("trace.json"));
     let mut counts = BTreeMap::new();
-    trace.all("cuDeviceGetCount").iter().for_each(|call| *counts.entry(call["tid"].as_u64()).or_insert(0) += 1);
+    for call in trace.all("cuDeviceGetCount") {
+        *counts.entry(call["tid"].as_u64()).or_insert(0) += 1;
+    }
     assert_eq!(counts.into_values().collect::<Vec<_>>(), [1000; 12]);
     assert_eq!(trace.all("process_name").iter().map(|naming| naming["pid"].as_u64()).collect::<BTreeSet<_>>().len(), 8);
 
@@ -163,7 +167,7 @@ fn a_file_that_cannot_be_used_gets_one_message() {
     // Only the flag empties a file. The library adds to a trace, and to nothing else.
     let other = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
     fs::write(&other, "[1]").unwrap();
-    let outcome = direct().env("UNDERSTUDY_TRACE", other.path()).arg(watched()).arg("tidy").run().expect_success();
+    let outcome = direct().env("UNDERSTUDY_TRACE", other.path()).arg(traced()).arg("tidy").run().expect_success();
     assert!(outcome.stderr.lines().count() == 1 && outcome.stderr.contains("something else than a trace"), "{outcome}");
     assert_eq!(fs::read(&other).unwrap(), b"[1]");
 }

@@ -5,7 +5,7 @@
 use sha2::{Digest, Sha256};
 
 use super::forms::{Form, Role, Tolerance};
-use super::operands::{CASES, F64, Format, Kind};
+use super::operands::{CASES, F64, FloatFormat, OperandKind};
 
 /// A form's operands and results, one column for each register.
 pub struct Results<'a> {
@@ -20,10 +20,11 @@ impl Results<'_> {
     /// `add d, a, b` and `add d, b, a` give the same one of two NaNs.
     fn any_nan_will_do(&self, case: usize) -> bool {
         let kinds = self.form.kinds(Role::Input);
-        let is_nan =
-            |(kind, column): &(&Kind, &Vec<u64>)| **kind == Kind::Float(F64) && F64.value(column[case]).is_nan();
+        let is_nan = |(kind, column): &(&OperandKind, &Vec<u64>)| {
+            **kind == OperandKind::Float(F64) && F64.value(column[case]).is_nan()
+        };
         let nans = kinds.iter().zip(self.inputs).filter(is_nan).count();
-        let is_matrix_product = matches!(kinds[0], Kind::Terms { .. });
+        let is_matrix_product = matches!(kinds[0], OperandKind::Terms { .. });
         let has_no_rule = nans > 1 && !self.form.name.starts_with("div.");
         is_matrix_product || has_no_rule || nans > 0 && self.form.is_sequence()
     }
@@ -33,7 +34,7 @@ impl Results<'_> {
         for (kind, column) in self.form.kinds(Role::Output).into_iter().zip(&self.outputs) {
             let mut bytes = Vec::with_capacity(CASES * 8);
             for (case, &bits) in column.iter().enumerate() {
-                let any_nan = kind == Kind::Float(F64) && F64.value(bits).is_nan() && self.any_nan_will_do(case);
+                let any_nan = kind == OperandKind::Float(F64) && F64.value(bits).is_nan() && self.any_nan_will_do(case);
                 bytes.extend_from_slice(&if any_nan { u64::MAX } else { bits }.to_le_bytes());
             }
             hash.update(bytes);
@@ -67,15 +68,16 @@ impl Results<'_> {
     }
 
     fn is_close(&self, case: usize, recorded: u64, tolerance: Tolerance) -> bool {
-        let (format, count): (Format, u32) = match self.form.kinds(Role::Output)[0] {
-            Kind::Float(format) => (format, 1),
-            Kind::Pair(format) => (format, 2),
+        let (format, count): (FloatFormat, u32) = match self.form.kinds(Role::Output)[0] {
+            OperandKind::Float(format) => (format, 1),
+            OperandKind::Pair(format) => (format, 2),
             _ => panic!("`{}` has a bound but no floating-point result", self.form.name),
         };
         let flushed = self.form.name.contains(".ftz") && format != F64;
         (0..count).all(|index| {
             let element = |bits: u64| bits >> (index * format.bits()) & (u64::MAX >> (64 - format.bits()));
-            let (ours, theirs) = (element(self.outputs[0][case]), element(recorded));
+            let ours = element(self.outputs[0][case]);
+            let theirs = element(recorded);
             let is_special = |column: &Vec<u64>| {
                 let value = format.value(element(column[case]));
                 value == 0.0 || !value.is_finite()

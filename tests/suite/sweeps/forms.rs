@@ -2,7 +2,7 @@
 //!
 //! `tests/sweeps/README.md` describes the notation.
 
-use super::operands::Kind;
+use super::operands::OperandKind;
 
 /// What a form does with one of its registers, told by the register's letter.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,7 +16,7 @@ pub struct Register {
     /// A letter, and an index if it is part of a vector.
     pub name: String,
     pub role: Role,
-    pub kind: Kind,
+    pub kind: OperandKind,
 }
 
 /// How far an approximate form may be from the hardware: either bound will do.
@@ -44,7 +44,7 @@ impl Form {
         self.registers.iter().filter(move |register| register.role == role)
     }
 
-    pub fn kinds(&self, role: Role) -> Vec<Kind> {
+    pub fn kinds(&self, role: Role) -> Vec<OperandKind> {
         self.with_role(role).map(|register| register.kind).collect()
     }
 
@@ -64,12 +64,14 @@ impl Form {
         while !rest.is_empty() {
             let (word, after) = rest.split_at(word_length(rest).max(1));
             rest = after;
-            let Some(role) = role_of(word).filter(|_| !code.ends_with('.')) else {
+            let is_modifier = code.ends_with('.');
+            let role = if is_modifier { None } else { role_of(word) };
+            let Some(role) = role else {
                 code += word;
                 continue;
             };
             let mut names = vec![word.to_owned()];
-            let kind = take_word_after(':', &mut rest).map(Kind::named);
+            let kind = take_word_after(':', &mut rest).map(OperandKind::named);
             if let Some(count) = take_word_after('*', &mut rest) {
                 names =
                     (0..count.parse().expect("a vector's length")).map(|index: u8| format!("{word}{index}")).collect();
@@ -77,7 +79,10 @@ impl Form {
             } else {
                 code += &format!("%{word}");
             }
-            registers.extend(names.into_iter().filter_map(|name| Some(Register { name, role, kind: kind? })));
+            // Only the mention that has the kind declares the register.
+            if let Some(kind) = kind {
+                registers.extend(names.into_iter().map(|name| Register { name, role, kind }));
+            }
         }
         registers.sort_by(|a, b| a.name.cmp(&b.name));
         let code = code.replace('<', "[").replace('>', "]");
@@ -125,6 +130,7 @@ pub fn parse(text: &str) -> Vec<Form> {
     forms
 }
 
+/// Adds a form for each way of choosing from the line's families: `add.[s|u]32` gives `add.s32` and `add.u32`.
 fn expand(line: &str, forms: &mut Vec<Form>) {
     let Some((before, rest)) = line.split_once('[') else {
         return forms.push(Form::parse(line));

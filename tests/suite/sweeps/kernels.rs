@@ -7,7 +7,7 @@
 use std::fmt::Write;
 
 use super::forms::{Form, Register, Role};
-use super::operands::{CASES, Kind};
+use super::operands::{CASES, OperandKind};
 
 /// Bytes from one column to the next.
 pub const COLUMN_BYTES: usize = CASES * 8;
@@ -16,7 +16,7 @@ const FORMS_PER_KERNEL: usize = 48;
 
 /// The forms of one kernel.
 pub struct Batch<'a> {
-    pub inputs: Vec<Kind>,
+    pub inputs: Vec<OperandKind>,
     pub forms: Vec<&'a Form>,
 }
 
@@ -38,11 +38,11 @@ pub fn batches(forms: &[Form]) -> Vec<Batch<'_>> {
     batches
 }
 
-fn register_type(kind: Kind) -> String {
-    if kind == Kind::Predicate { "pred".to_owned() } else { format!("b{}", kind.bits()) }
+fn register_type(kind: OperandKind) -> String {
+    if kind == OperandKind::Predicate { "pred".to_owned() } else { format!("b{}", kind.bits()) }
 }
 
-fn address(kind: Kind, column: usize) -> String {
+fn address(kind: OperandKind, column: usize) -> String {
     format!("[%at{}+{}]", kind.bits(), column * COLUMN_BYTES)
 }
 
@@ -64,7 +64,7 @@ impl Batch<'_> {
             line(format!(".reg .{} %in{column};", register_type(kind)));
             let from = address(kind, column);
             line(match kind {
-                Kind::Predicate => format!("ld.global.b16 %flag, {from}; setp.ne.b16 %in{column}, %flag, 0;"),
+                OperandKind::Predicate => format!("ld.global.b16 %flag, {from}; setp.ne.b16 %in{column}, %flag, 0;"),
                 _ => format!("ld.global.b{} %in{column}, {from};", kind.bits()),
             });
         }
@@ -81,7 +81,7 @@ impl Batch<'_> {
             for (Register { name, kind, .. }, column) in form.with_role(Role::Output).zip(&mut columns) {
                 let to = address(*kind, column);
                 line(match kind {
-                    Kind::Predicate => format!("selp.b16 %flag, 1, 0, %{name}; st.global.b16 {to}, %flag;"),
+                    OperandKind::Predicate => format!("selp.b16 %flag, 1, 0, %{name}; st.global.b16 {to}, %flag;"),
                     _ => format!("st.global.b{} {to}, %{name};", kind.bits()),
                 });
             }

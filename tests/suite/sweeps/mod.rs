@@ -21,7 +21,7 @@ use understudy_testkit::{Driver, ENGINES, arm, check, cross, hip, isolated, isol
 use answers::Results;
 use forms::Role;
 use kernels::{BLOCK, Batch, COLUMN_BYTES};
-use operands::{CASES, Kind};
+use operands::{CASES, OperandKind};
 
 /// Names the driver with which to record, in place of replaying.
 const RECORD_WITH: &str = "RECORD_WITH";
@@ -44,7 +44,7 @@ macro_rules! sweeps {
     };
 }
 
-/// On an emulated Arm: one batch of forms in so many, or with `EVERY_TARGET=1` all of them in both engines.
+/// An emulated Arm runs one in this many batches of forms. With `EVERY_TARGET=1` it runs all, in both engines.
 const ARM_STRIDE: usize = 4;
 
 sweeps!(integer bits compare float half convert video approximate expression flush tensor newer);
@@ -57,8 +57,10 @@ fn sweep(name: &str) {
     if let Some(driver) = env::var_os(RECORD_WITH) {
         return record(name, Driver::load(Path::new(&driver)));
     }
-    for target in hip::TARGETS.iter().filter(|_| hip::is_thorough() && name != "tensor") {
-        isolated_with(&hip::variables(target), || replay(name));
+    if hip::is_thorough() && name != "tensor" {
+        for target in hip::TARGETS {
+            isolated_with(&hip::variables(target), || replay(name));
+        }
     }
     let outcomes = ENGINES.map(|engine| isolated(&[("UNDERSTUDY_ENGINE", engine)], || replay(name)));
     if let [Some(first), Some(second)] = outcomes {
@@ -73,7 +75,8 @@ fn sweep_on_arm(name: &str) {
     let (engines, stride) = if hip::is_thorough() { (&ENGINES[..], 1) } else { (&["jit"][..], ARM_STRIDE) };
     for engine in engines {
         hold_to_answers(name, stride, |ptx, memory| {
-            let (grid, block) = ([CASES as u32 / BLOCK, 1, 1], [BLOCK, 1, 1]);
+            let grid = [CASES as u32 / BLOCK, 1, 1];
+            let block = [BLOCK, 1, 1];
             let buffers = slice::from_mut(memory);
             cross::Launch { ptx, kernel: "sweep", grid, block, buffers, words: &[] }.run(arm::launcher(engine));
         });
@@ -93,7 +96,8 @@ fn replay(name: &str) {
     hold_to_answers(name, 1, |ptx, memory| launch(Driver::ours(), ptx, memory));
 }
 
-/// Prints the digests of approximate forms, which every engine must share.
+/// Runs the forms and compares them with their recorded answers. It also prints the digests of approximate forms, which
+/// must be the same in every engine.
 fn hold_to_answers(name: &str, stride: usize, launch: impl Fn(&str, &mut Vec<u8>)) {
     let text = fs::read_to_string(path(name, "answers")).unwrap();
     let mut answers: HashMap<&str, &str> = text.lines().filter_map(|line| line.split_once('\t')).collect();
@@ -101,12 +105,16 @@ fn hold_to_answers(name: &str, stride: usize, launch: impl Fn(&str, &mut Vec<u8>
     run_forms(name, stride, launch, |results| {
         let form = results.form.name.as_str();
         let difference = answers.remove(form).map_or(Some("no answer".to_owned()), |answer| results.difference(answer));
-        failures.extend(difference.map(|difference| format!("{form}: {difference}")));
+        if let Some(difference) = difference {
+            failures.push(format!("{form}: {difference}"));
+        }
         if results.form.tolerance.is_some() {
             println!("{form}\t{}", results.digest());
         }
     });
-    failures.extend(answers.keys().filter(|_| stride == 1).map(|form| format!("{form}: an answer without a form")));
+    if stride == 1 {
+        failures.extend(answers.keys().map(|form| format!("{form}: an answer without a form")));
+    }
     assert!(failures.is_empty(), "{} forms failed:\n{}", failures.len(), failures.join("\n"));
 }
 
@@ -117,7 +125,7 @@ fn run_forms(name: &str, stride: usize, launch: impl Fn(&str, &mut Vec<u8>), mut
         forms = forms.into_iter().map(|mut form| form.stand_in.take().map_or(form, |stand_in| *stand_in)).collect();
     }
     let shown = env::var(SHOW_FORM).ok();
-    let mut operands: HashMap<Vec<Kind>, Vec<Vec<u64>>> = HashMap::new();
+    let mut operands: HashMap<Vec<OperandKind>, Vec<Vec<u64>>> = HashMap::new();
     for batch in kernels::batches(&forms).into_iter().step_by(stride) {
         let inputs = operands.entry(batch.inputs.clone()).or_insert_with(|| operands::columns(&batch.inputs));
         let mut memory = buffer(&batch, inputs);
@@ -128,7 +136,9 @@ fn run_forms(name: &str, stride: usize, launch: impl Fn(&str, &mut Vec<u8>), mut
                 form.kinds(Role::Output).into_iter().map(|kind| kind.decode(columns.next().unwrap())).collect();
             let results = Results { form, inputs, outputs };
             if shown.as_ref() == Some(&form.name) {
-                (0..CASES).for_each(|case| eprintln!("{}", results.describe(case)));
+                for case in 0..CASES {
+                    eprintln!("{}", results.describe(case));
+                }
             }
             report(&results);
         }
@@ -163,15 +173,19 @@ fn buffer(batch: &Batch, inputs: &[Vec<u64>]) -> Vec<u8> {
 
 fn launch(driver: &Driver, ptx: &str, memory: &mut [u8]) {
     let ptx = CString::new(ptx).unwrap();
-    let (mut module, mut kernel, mut buffer) = (CUmodule::NULL, CUfunction::NULL, 0);
+    let mut module = CUmodule::NULL;
+    let mut kernel = CUfunction::NULL;
+    let mut buffer = 0;
     // SAFETY: the pointers are to live locals, the buffer is as long as `memory`, and it is the kernel's one parameter.
     rounding_upwards(|| unsafe {
         check(driver.cuModuleLoadData(&mut module, ptx.as_ptr().cast()));
         check(driver.cuModuleGetFunction(&mut kernel, module, c"sweep".as_ptr()));
         check(driver.cuMemAlloc_v2(&mut buffer, memory.len()));
         check(driver.cuMemcpyHtoD_v2(buffer, memory.as_ptr().cast(), memory.len()));
-        let (blocks, mut params) = (CASES as u32 / BLOCK, [(&raw mut buffer).cast()]);
-        let (params, extra) = (params.as_mut_ptr(), ptr::null_mut());
+        let blocks = CASES as u32 / BLOCK;
+        let mut params = [(&raw mut buffer).cast()];
+        let params = params.as_mut_ptr();
+        let extra = ptr::null_mut();
         check(driver.cuLaunchKernel(kernel, blocks, 1, 1, BLOCK, 1, 1, 0, CUstream::NULL, params, extra));
         check(driver.cuMemcpyDtoH_v2(memory.as_mut_ptr().cast(), buffer, memory.len()));
         check(driver.cuMemFree_v2(buffer));

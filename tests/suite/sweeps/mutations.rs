@@ -1,4 +1,4 @@
-//! Spoils the sweeps' forms, to check that a wrong instruction is refused and never breaks the compiler.
+//! Mutates the sweeps' forms, to check that a wrong instruction is refused and never breaks the compiler.
 
 use std::fs;
 
@@ -17,7 +17,8 @@ const WORDS: &[&str] = &[
 fn mutants(code: &str, seed: usize) -> Vec<String> {
     let (name, operands) = code.split_once(' ').unwrap();
     let parts: Vec<&str> = name.split('.').collect();
-    let (at, word) = (1 + seed % (parts.len() - 1), WORDS[seed / 3 % WORDS.len()]);
+    let at = 1 + seed % (parts.len() - 1);
+    let word = WORDS[seed / 3 % WORDS.len()];
     let with_modifiers =
         |new: &[&str]| format!("{} {operands}", [&parts[..at], new, &parts[at + 1..]].concat().join("."));
     let shorter = code.rsplit_once(',').unwrap().0;
@@ -28,14 +29,19 @@ fn mutants(code: &str, seed: usize) -> Vec<String> {
 }
 
 #[test]
-fn spoilt_instructions_are_refused_or_lowered_soundly() {
-    let (mut refused, mut lowered) = (0, 0);
+fn mutated_instructions_are_refused_or_lowered_soundly() {
+    let mut refused = 0;
+    let mut lowered = 0;
     for name in ["integer", "bits", "compare", "float", "half", "convert", "video", "approximate"] {
         let forms = forms::parse(&fs::read_to_string(super::path(name, "forms")).unwrap());
         for (seed, mut form) in forms.into_iter().filter(|form| !form.is_sequence()).step_by(5).enumerate() {
             for mutant in mutants(&form.code, seed) {
                 form.code = mutant;
-                *if is_accepted(&form) { &mut lowered } else { &mut refused } += 1;
+                if is_accepted(&form) {
+                    lowered += 1;
+                } else {
+                    refused += 1;
+                }
             }
         }
     }
@@ -44,11 +50,9 @@ fn spoilt_instructions_are_refused_or_lowered_soundly() {
 
 fn is_accepted(form: &Form) -> bool {
     let text = Batch { inputs: form.kinds(Role::Input), forms: vec![form] }.ptx();
-    let kernel = Program::link(vec![Source { text, fuse: true }]).ok().and_then(|program| program.lower(0).ok());
-    kernel
-        .map(|mut kernel| {
-            understudy_ir::prepare(&mut kernel, &understudy_ir::PipelineOptions::new(understudy_client::host_target()))
-                .unwrap_or_else(|bug| panic!("`{}`: {bug}", form.code))
-        })
-        .is_some()
+    let Ok(program) = Program::link(vec![Source { text, fuse: true }]) else { return false };
+    let Ok(mut kernel) = program.lower(0) else { return false };
+    understudy_ir::prepare(&mut kernel, &understudy_ir::PipelineOptions::new(understudy_client::host_target()))
+        .unwrap_or_else(|bug| panic!("`{}`: {bug}", form.code));
+    true
 }

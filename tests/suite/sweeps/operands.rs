@@ -8,23 +8,23 @@ pub const CASES: usize = 2048;
 
 /// A binary floating-point format.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Format {
+pub struct FloatFormat {
     exponent: u32,
     fraction: u32,
 }
 
-const E4M3: Format = Format { exponent: 4, fraction: 3 };
-const E5M2: Format = Format { exponent: 5, fraction: 2 };
-const F16: Format = Format { exponent: 5, fraction: 10 };
-const BF16: Format = Format { exponent: 8, fraction: 7 };
-const F32: Format = Format { exponent: 8, fraction: 23 };
-pub const F64: Format = Format { exponent: 11, fraction: 52 };
+const E4M3: FloatFormat = FloatFormat { exponent: 4, fraction: 3 };
+const E5M2: FloatFormat = FloatFormat { exponent: 5, fraction: 2 };
+const F16: FloatFormat = FloatFormat { exponent: 5, fraction: 10 };
+const BF16: FloatFormat = FloatFormat { exponent: 8, fraction: 7 };
+const F32: FloatFormat = FloatFormat { exponent: 8, fraction: 23 };
+pub const F64: FloatFormat = FloatFormat { exponent: 11, fraction: 52 };
 
 fn ones(count: u32) -> u64 {
     u64::MAX.checked_shr(64 - count).unwrap_or(0)
 }
 
-impl Format {
+impl FloatFormat {
     pub fn bits(self) -> u32 {
         1 + self.exponent + self.fraction
     }
@@ -72,8 +72,11 @@ impl Format {
         ((bits >> 63) * self.sign()) | self.power(power) | (bits & ones(52)) >> (52 - self.fraction)
     }
 
+    /// Zero, the ends of the subnormal and normal ranges, the neighbours of 1, infinity and NaNs, with both signs.
     fn edges(self) -> Vec<u64> {
-        let (normal, one, half) = (1 << self.fraction, self.power(0), 1 << (self.fraction - 1));
+        let normal = 1 << self.fraction;
+        let one = self.power(0);
+        let half = 1 << (self.fraction - 1);
         let tiny = self.power(-i64::from(self.fraction) - 1);
         let large = self.power(self.bias());
         let finite = [0, 1, normal - 1, normal, tiny, one - normal, one - 1, one, one + 1, one + half, large];
@@ -82,16 +85,17 @@ impl Format {
         finite.into_iter().chain(rest).flat_map(|bits| [bits, bits | self.sign()]).collect()
     }
 
-    fn named(name: &str) -> Option<Format> {
+    fn named(name: &str) -> Option<FloatFormat> {
         let formats = [("e4m3", E4M3), ("e5m2", E5M2), ("f16", F16), ("bf16", BF16), ("f32", F32), ("f64", F64)];
-        formats.into_iter().find(|format| format.0 == name).map(|format| format.1)
+        formats.into_iter().find(|&(known, _)| known == name).map(|(_, format)| format)
     }
 
     /// A factor or an addend of a long sum of products. One infinity would hide all the other terms, so each warp
     /// keeps to one style, in which products and addends are of a size.
-    fn term(self, random: &mut Random, warp: usize, is_factor: bool) -> u64 {
+    fn term(self, random: &mut SplitMix64, warp: usize, is_factor: bool) -> u64 {
         let extreme = if is_factor { self.bias() / 2 } else { self.bias() };
         let sign = random.below(2) * self.sign();
+        // The styles: a wide range, underflow, overflow, subnormal factors, mostly zeros, some edge values, or near 1.
         let power = match warp % 8 {
             1 => random.between(-14, 7),
             2 => random.between(-2 - i64::from(self.fraction.min(10)), 1) - extreme,
@@ -107,14 +111,15 @@ impl Format {
         sign | self.power(power) | random.next() & ones(self.fraction)
     }
 
-    /// `earlier` holds the case's operands so far, where they are of this format.
-    fn random(self, random: &mut Random, earlier: &[u64]) -> u64 {
+    /// A random number of this format. `earlier` holds the case's operands so far, where they are of this format.
+    fn random(self, random: &mut SplitMix64, earlier: &[u64]) -> u64 {
         let fraction = match random.below(5) {
             // Short fractions and their neighbours lie on and beside the ties of narrower formats.
             0 | 1 => random.next() << random.below(self.fraction.into()) << random.below(2),
             2 => u64::MAX << random.below(self.fraction.into()),
             _ => random.next(),
         } & ones(self.fraction);
+        // The powers of two at which some format or integer type changes its behaviour.
         let limits = [-149, -133, -126, -24, -16, -14, -9, -6, 7, 8, 15, 16, 23, 31, 32, 52, 63, 64, 127];
         let power = match random.below(10) {
             0 => random.between(-self.bias(), self.bias()),
@@ -125,6 +130,7 @@ impl Format {
         };
         let sign = random.below(2) * self.sign();
         let value = |bits: &u64| self.value(*bits);
+        // Some operands are chosen to cancel the earlier ones, or to bring a result to the edge of the subnormals.
         let bits = match (random.below(8), earlier) {
             (0, [a]) => a ^ sign,
             (1, [a]) => self.near(self.value(1 << self.fraction) / value(a)),
@@ -139,11 +145,11 @@ impl Format {
 
 /// What a register holds, and so which values are worth trying.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum OperandKind {
     Predicate,
     Integer(u32),
-    Float(Format),
-    Pair(Format),
+    Float(FloatFormat),
+    Pair(FloatFormat),
     /// Bytes and half words side by side in 32 bits.
     Packed,
     /// A shift count, or a bit field's position or length.
@@ -154,27 +160,27 @@ pub enum Kind {
     Offset,
     /// A register full of a matrix product's factors or addends.
     Terms {
-        format: Format,
+        format: FloatFormat,
         are_factors: bool,
     },
 }
 
-impl Kind {
-    pub fn named(name: &str) -> Kind {
-        let format = |suffix: &str| name.strip_suffix(suffix).and_then(Format::named);
+impl OperandKind {
+    pub fn named(name: &str) -> OperandKind {
+        let format = |suffix: &str| name.strip_suffix(suffix).and_then(FloatFormat::named);
         if let Some(terms) = format("factor").or(format("sum")) {
-            return Kind::Terms { format: terms, are_factors: name.ends_with("factor") };
+            return OperandKind::Terms { format: terms, are_factors: name.ends_with("factor") };
         }
         match name {
-            "pred" => Kind::Predicate,
-            "u8" | "s8" | "b16" | "u16" | "s16" => Kind::Integer(16),
-            "b32" | "u32" | "s32" => Kind::Integer(32),
-            "b64" | "u64" | "s64" => Kind::Integer(64),
-            "packed" => Kind::Packed,
-            "count" => Kind::Count,
-            "lane" => Kind::Lane,
-            "offset" => Kind::Offset,
-            _ => (format("").map(Kind::Float).or(format("x2").map(Kind::Pair)))
+            "pred" => OperandKind::Predicate,
+            "u8" | "s8" | "b16" | "u16" | "s16" => OperandKind::Integer(16),
+            "b32" | "u32" | "s32" => OperandKind::Integer(32),
+            "b64" | "u64" | "s64" => OperandKind::Integer(64),
+            "packed" => OperandKind::Packed,
+            "count" => OperandKind::Count,
+            "lane" => OperandKind::Lane,
+            "offset" => OperandKind::Offset,
+            _ => (format("").map(OperandKind::Float).or(format("x2").map(OperandKind::Pair)))
                 .unwrap_or_else(|| panic!("`{name}` is no kind of operand")),
         }
     }
@@ -182,18 +188,24 @@ impl Kind {
     /// The width in memory, where a predicate is a 16-bit 0 or 1.
     pub fn bits(self) -> u32 {
         match self {
-            Kind::Predicate => 16,
-            Kind::Integer(bits) => bits,
-            Kind::Float(format) => format.bits(),
-            Kind::Terms { format, .. } => format.bits().max(32),
-            Kind::Pair(_) | Kind::Packed | Kind::Count | Kind::Lane | Kind::Offset => 32,
+            OperandKind::Predicate => 16,
+            OperandKind::Integer(bits) => bits,
+            OperandKind::Float(format) => format.bits(),
+            OperandKind::Terms { format, .. } => format.bits().max(32),
+            OperandKind::Pair(_)
+            | OperandKind::Packed
+            | OperandKind::Count
+            | OperandKind::Lane
+            | OperandKind::Offset => 32,
         }
     }
 
     /// Lays a column out as the kernel reads it.
     pub fn encode(self, column: &[u64], memory: &mut [u8]) {
         let size = self.bits() as usize / 8;
-        memory.chunks_mut(size).zip(column).for_each(|(to, value)| to.copy_from_slice(&value.to_le_bytes()[..size]));
+        for (to, value) in memory.chunks_mut(size).zip(column) {
+            to.copy_from_slice(&value.to_le_bytes()[..size]);
+        }
     }
 
     pub fn decode(self, memory: &[u8]) -> Vec<u64> {
@@ -207,29 +219,31 @@ impl Kind {
 
     fn edges(self) -> Vec<u64> {
         match self {
-            Kind::Predicate => vec![0, 1],
-            Kind::Integer(bits) => {
+            OperandKind::Predicate => vec![0, 1],
+            OperandKind::Integer(bits) => {
                 let powers = [1, 7, 8, 15, 16, 23, 24, 31, 32, 63].into_iter().filter(|power| *power < bits);
                 let values = powers.flat_map(|power| [1 << power, ones(power), u64::MAX << power]);
                 [0, u64::MAX].into_iter().chain(values).map(|value| value & ones(bits)).collect()
             }
-            Kind::Float(format) => format.edges(),
-            Kind::Pair(format) => {
+            OperandKind::Float(format) => format.edges(),
+            OperandKind::Pair(format) => {
                 let edges = format.edges();
                 edges.iter().zip(edges.iter().rev()).map(|(low, high)| high << 16 | low).collect()
             }
-            Kind::Packed => Kind::Integer(32).edges(),
-            Kind::Count => vec![0, 1, 7, 8, 15, 16, 17, 31, 32, 33, 63, 64, 65, 255, 256, 261, 1 << 31, ones(32)],
-            Kind::Lane => vec![0, 1, 16, 31],
-            Kind::Offset => vec![0, 1, 2, 32, ones(32), ones(32) - 31],
-            Kind::Terms { .. } => Vec::new(),
+            OperandKind::Packed => OperandKind::Integer(32).edges(),
+            OperandKind::Count => {
+                vec![0, 1, 7, 8, 15, 16, 17, 31, 32, 33, 63, 64, 65, 255, 256, 261, 1 << 31, ones(32)]
+            }
+            OperandKind::Lane => vec![0, 1, 16, 31],
+            OperandKind::Offset => vec![0, 1, 2, 32, ones(32), ones(32) - 31],
+            OperandKind::Terms { .. } => Vec::new(),
         }
     }
 
-    fn random(self, random: &mut Random, case: usize, earlier: &[u64]) -> u64 {
+    fn random(self, random: &mut SplitMix64, case: usize, earlier: &[u64]) -> u64 {
         let bits = match self {
-            Kind::Predicate => random.below(2),
-            Kind::Integer(bits) => {
+            OperandKind::Predicate => random.below(2),
+            OperandKind::Integer(bits) => {
                 let value = match (random.below(6), earlier) {
                     (0, [.., last]) => *last,
                     (1, _) => (random.next() | 1 << 63) >> random.below(64) << random.below(bits.into()),
@@ -239,19 +253,19 @@ impl Kind {
                 let value = value.wrapping_add_signed(random.between(-1, 1));
                 if random.below(3) == 0 { value.wrapping_neg() } else { value }
             }
-            Kind::Float(format) => format.random(random, earlier),
-            Kind::Pair(format) => [0, 16].into_iter().fold(0, |pair, shift| {
+            OperandKind::Float(format) => format.random(random, earlier),
+            OperandKind::Pair(format) => [0, 16].into_iter().fold(0, |pair, shift| {
                 let halves: Vec<u64> = earlier.iter().map(|pair| pair >> shift & 0xffff).collect();
                 pair | format.random(random, &halves) << shift
             }),
-            Kind::Packed => (0..4).fold(0, |word, _| {
+            OperandKind::Packed => (0..4).fold(0, |word, _| {
                 let any = random.below(256);
                 word << 8 | random.pick(&[0, 1, 0x7f, 0x80, 0xff, any, any, any, any])
             }),
-            Kind::Count => random.below(36) + random.pick(&[0, 0, 0, 0, 32]),
-            Kind::Lane => random.below(32),
-            Kind::Offset => (random.between(-32, 32) >> random.below(3)) as u64,
-            Kind::Terms { format, are_factors } => (0..self.bits())
+            OperandKind::Count => random.below(36) + random.pick(&[0, 0, 0, 0, 32]),
+            OperandKind::Lane => random.below(32),
+            OperandKind::Offset => (random.between(-32, 32) >> random.below(3)) as u64,
+            OperandKind::Terms { format, are_factors } => (0..self.bits())
                 .step_by(format.bits() as usize)
                 .fold(0, |word, shift| word | format.term(random, case / 32, are_factors) << shift),
         };
@@ -259,10 +273,10 @@ impl Kind {
     }
 }
 
-/// SplitMix64.
-struct Random(u64);
+/// The seeded generator of the random operands.
+struct SplitMix64(u64);
 
-impl Random {
+impl SplitMix64 {
     fn next(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -286,10 +300,10 @@ impl Random {
 /// One column of `CASES` values for each input.
 ///
 /// The first cases are every combination of edge values, or a sample of them where those would fill more than half.
-pub fn columns(kinds: &[Kind]) -> Vec<Vec<u64>> {
+pub fn columns(kinds: &[OperandKind]) -> Vec<Vec<u64>> {
     let edges: Vec<Vec<u64>> = kinds.iter().map(|kind| kind.edges()).collect();
     let combinations: usize = edges.iter().map(Vec::len).product();
-    let mut random = Random(1);
+    let mut random = SplitMix64(1);
     let mut columns = vec![Vec::with_capacity(CASES); kinds.len()];
     for case in 0..CASES {
         let mut digits = if combinations <= CASES / 2 { case } else { random.below(combinations as u64) as usize };

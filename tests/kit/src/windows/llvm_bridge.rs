@@ -24,10 +24,12 @@ pub fn library() -> PathBuf {
         symbols.args(["--dynamic", "--defined-only", "--format=just-symbols", "--without-symbol-versions"]);
         let symbols = symbols.arg(format!("{libraries}/libLLVM-22.so")).run().expect_success().stdout;
         let wanted = fs::read_to_string(&sources[1]).expect("the list is in the repository");
-        let (mut exports, mut functions) = (String::new(), String::new());
+        let mut exports = String::new();
+        let mut functions = String::new();
         let names = wanted.split([' ', ',', '\n']).chain(["LLVMGetVersion"]).collect::<Vec<_>>();
         for name in symbols.lines().filter(|symbol| names.contains(symbol)) {
-            let _ = (writeln!(exports, "@ cdecl {name}() bridge_{name}"), writeln!(functions, "BRIDGE({name})"));
+            writeln!(exports, "@ cdecl {name}() bridge_{name}").expect("a string takes any text");
+            writeln!(functions, "BRIDGE({name})").expect("a string takes any text");
         }
         let dir = tempfile::tempdir().expect("a temporary folder");
         for (name, text) in [("LLVM-C.spec", exports), ("functions.h", functions)] {

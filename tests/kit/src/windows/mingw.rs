@@ -16,7 +16,7 @@ macro_rules! names {
 
 const ENTRY_POINTS: &[&str] = cuda_types::entry_points!(names);
 
-/// How a program comes by CUDA.
+/// How a program is linked to CUDA.
 #[derive(Clone, Copy, Debug)]
 pub enum Binding {
     /// It does not use it.
@@ -38,6 +38,7 @@ pub fn runtime(version: u32) -> PathBuf {
     })
 }
 
+/// One build by MinGW.
 pub struct Mingw {
     sources: Vec<PathBuf>,
     flags: Vec<String>,

@@ -24,7 +24,7 @@ pub use mingw::GXX as TESTS_GXX;
 pub fn cargo(subcommand: &str) -> Command {
     let mut cargo = cross::cargo(subcommand, TARGET);
     cargo.envs([("CARGO_TARGET_X86_64_PC_WINDOWS_GNU_LINKER", GCC), ("CC_x86_64_pc_windows_gnu", GCC)]);
-    // Or Detours would need a DLL of MinGW's.
+    // The C++ library is linked statically, or Detours would need a DLL of MinGW's.
     cargo.envs([("CXX_x86_64_pc_windows_gnu", GXX), ("CXXSTDLIB_x86_64_pc_windows_gnu", "static:-bundle=stdc++")]);
     cargo
 }
@@ -81,7 +81,7 @@ pub fn understudy() -> Command {
     wine(&*INSTALLED)
 }
 
-/// What makes a [`Launch`] on Windows.
+/// The program that runs a [`Launch`] on Windows.
 pub fn launcher(engine: &str) -> Command {
     let mut run = understudy();
     run.args(["run", "--engine", engine, &path(&Mingw::new([Launch::LAUNCHER]).program(Binding::Imported))]);

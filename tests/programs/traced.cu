@@ -1,4 +1,4 @@
-// `watched SCENE` does something for the trace and the summary to show.
+// `traced SCENARIO` does something for the trace and the summary to show.
 #include "../samples/sample.h"
 
 #include <csignal>

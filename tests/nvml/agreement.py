@@ -52,10 +52,11 @@ version = ctypes.c_int()
 call("cuDriverGetVersion", ctypes.byref(version))
 assert version.value == pynvml.nvmlSystemGetCudaDriverVersion()
 
-context, block = ctypes.c_void_p(), ctypes.c_uint64()
+context = ctypes.c_void_p()
+address = ctypes.c_uint64()
 call("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
 call("cuCtxPushCurrent_v2", context)
-call("cuMemAlloc_v2", ctypes.byref(block), ctypes.c_size_t(GIB // 4))
+call("cuMemAlloc_v2", ctypes.byref(address), ctypes.c_size_t(GIB // 4))
 for is_current in (True, False):
     assert [pynvml.nvmlDeviceGetMemoryInfo(handle).used for handle in handles] == [0, 0, GIB // 4]
     processes = pynvml.nvmlDeviceGetComputeRunningProcesses(handles[2])
