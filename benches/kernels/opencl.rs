@@ -74,8 +74,8 @@ impl Device for OpenCl {
         let name = CString::new(name).expect("no NUL");
         let local = problem.block.map(|side| side as usize);
         let global: [usize; 3] = std::array::from_fn(|axis| problem.grid[axis] as usize * local[axis]);
-        // SAFETY: the signatures are those of OpenCL's header, each pointer is to a live value of the size given with it,
-        // and every kernel takes three buffers and a size.
+        // SAFETY: the signatures are those of OpenCL's header, each pointer is to a live value of the size given with
+        // it, and every kernel takes three buffers and a size.
         unsafe {
             for buffer in self.buffers.drain(..) {
                 call!(cl, clReleaseMemObject(buffer => Handle));

@@ -1,7 +1,7 @@
 //! Gives random input to Understudy's readers, and random calls to its driver.
 //!
-//! Each [`FuzzTarget`] is run in two ways: by libFuzzer, for as long as one likes, and in CI from a fixed seed. Seeds are
-//! made at the start of a run, so none is kept in the repository.
+//! Each [`FuzzTarget`] is run in two ways: by libFuzzer, for as long as one likes, and in CI from a fixed seed. Seeds
+//! are made at the start of a run, so none is kept in the repository.
 
 #[cfg(feature = "driver")]
 pub mod api;

@@ -57,7 +57,8 @@ const CANNOT_PASS: [&str; 4] = [
     "null_store",
     // The stand-in has one GPU.
     "peer_devices",
-    // This HIP crashes at exit, with or without us, if a thread that has called it but did not load it ends the process.
+    // This HIP crashes at exit, with or without us, if a thread that has called it but did not load it ends the
+    // process.
     "pinned_vector",
 ];
 

@@ -1,4 +1,5 @@
-//! Under the default engine, a kernel is compiled only once it has done enough work, and gives the same across the switch.
+//! Under the default engine, a kernel is compiled only once it has done enough work, and its results do not change when
+//! it switches.
 
 use std::path::Path;
 use std::process::{Command, Stdio};

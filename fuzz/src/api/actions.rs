@@ -70,16 +70,22 @@ impl Model<'_> {
         })
     }
 
+    /// Chooses work, if the stream can take any.
+    fn work_for(&mut self, stream: usize) -> Option<Work> {
+        let work = self.work()?;
+        self.streams[stream].is_live.then_some(work)
+    }
+
     /// A memset that is one word too long.
     fn overrun(&mut self, stream: usize) -> Option<()> {
-        let work = self.work().filter(|_| self.streams[stream].is_live)?;
+        let work = self.work_for(stream)?;
         let count = self.buffers[work.buffer].state.words.len() - work.start + 1;
         self.accepted(self.issue(&Work { count, effect: Effect::Memset(0), ..work }, stream, CUDA_ERROR_INVALID_VALUE))
     }
 
     /// A copy from pageable memory, which may be changed as soon as the call returns.
     fn upload(&mut self, stream: usize) -> Option<()> {
-        let work = self.work().filter(|_| self.streams[stream].is_live)?;
+        let work = self.work_for(stream)?;
         let mut words: Vec<u32> = (work.start as u32..).take(work.count).collect();
         self.record_use(stream, &[work.buffer]);
         let to = self.address(&work);
@@ -125,11 +131,14 @@ impl Model<'_> {
 
     fn on_event(&mut self, stream: usize) -> Option<()> {
         let choice = self.below(8);
-        let mut handle = CUevent::NULL;
-        let Some(event) = self.pick(|model| &model.events).filter(|_| choice != 0) else {
-            cu!(cuEventCreate(&mut handle, self.events.len() as u32 % 4));
-            self.events.push(Object::new(handle, 0));
-            return Some(());
+        let event = match self.pick(|model| &model.events) {
+            Some(event) if choice != 0 => event,
+            _ => {
+                let mut handle = CUevent::NULL;
+                cu!(cuEventCreate(&mut handle, self.events.len() as u32 % 4));
+                self.events.push(Object::new(handle, 0));
+                return Some(());
+            }
         };
         let Object { handle, state: past, .. } = self.events[event];
         let stream_handle = self.streams[stream].handle;
@@ -159,14 +168,22 @@ impl Model<'_> {
     }
 
     fn on_module(&mut self) -> Option<()> {
+        match self.pick(|model| &model.modules) {
+            Some(module) if self.below(3) == 0 => self.unload(module),
+            _ => self.load(),
+        }
+    }
+
+    fn load(&mut self) -> Option<()> {
         let mut handle = CUmodule::NULL;
         let mut kernel = CUfunction::NULL;
-        let Some(module) = self.pick(|model| &model.modules).filter(|_| self.below(3) == 0) else {
-            cu!(cuModuleLoadData(&mut handle, MODULE.as_ptr().cast()));
-            cu!(cuModuleGetFunction(&mut kernel, handle, c"mix".as_ptr()));
-            self.modules.push(Object::new(handle, kernel));
-            return Some(());
-        };
+        cu!(cuModuleLoadData(&mut handle, MODULE.as_ptr().cast()));
+        cu!(cuModuleGetFunction(&mut kernel, handle, c"mix".as_ptr()));
+        self.modules.push(Object::new(handle, kernel));
+        Some(())
+    }
+
+    fn unload(&mut self, module: usize) -> Option<()> {
         let Object { handle, state: kernel, .. } = self.modules[module];
         self.accepted(cu!(cuModuleUnload(handle) => self.modules[module].expected_result(DEAD)))?;
         self.modules[module].is_live = false;

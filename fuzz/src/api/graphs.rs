@@ -14,7 +14,10 @@ const MAX_NODES: usize = 40;
 impl Model<'_> {
     pub fn on_graph(&mut self, stream: usize) -> Option<()> {
         let choice = self.below(16);
-        let Some(graph) = self.pick(|model| &model.graphs).filter(|_| choice > 1) else { return self.capture(stream) };
+        let graph = match self.pick(|model| &model.graphs) {
+            Some(graph) if choice > 1 => graph,
+            _ => return self.capture(stream),
+        };
         let handle = self.graphs[graph].handle;
         let expected = self.graphs[graph].expected_result(DEAD);
         match choice {

@@ -17,7 +17,8 @@ const SCRATCH_WORDS: usize = 512;
 macro_rules! table {
     ($($symbol:ident $columns:tt ($($parameter:ident: $ty:ty),*);)*) => {
         vec![$((stringify!($symbol), (|_next| {
-            // SAFETY: queries take only numbers, handles, records of numbers and pointers, and the caller gives valid ones.
+            // SAFETY: queries take only numbers, handles, records of numbers and pointers, and `_next` gives a valid
+            // value of each type.
             unsafe { driver::$symbol($(std::mem::transmute_copy::<[u64; 8], $ty>(&[_next(stringify!($ty)); 8])),*) }
         }) as unsafe fn(Arguments) -> CUresult)),*]
     };

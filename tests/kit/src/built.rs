@@ -10,8 +10,8 @@ use sha2::{Digest, Sha256};
 
 use crate::{files_in, lock, tools_dir};
 
-/// Gives the path of a build's output, which is named after the first source. If it does not exist yet, `build` is called
-/// to write it to a given path. The file is shared, and must not be changed.
+/// Gives the path of a build's output, which is named after the first source. If it does not exist yet, `build` is
+/// called to write it to a given path. The file is shared, and must not be changed.
 pub fn once(recipe: &str, sources: &[PathBuf], extension: &str, build: impl FnOnce(&Path)) -> PathBuf {
     let dir = tools_dir().join("built").join(digest(recipe, sources));
     let output = dir.join(sources[0].file_name().expect("a source is a file")).with_extension(extension);

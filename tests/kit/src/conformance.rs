@@ -58,7 +58,8 @@ pub fn mismatches(area: &str, transcript: &str) -> Vec<String> {
     mismatches_under(&["differences"], area, transcript)
 }
 
-/// Like [`mismatches`], with the lists of differences in these folders. What a later one says of a case replaces what an earlier one does.
+/// Like [`mismatches`], with the lists of differences in these folders. What a later one says of a case replaces what
+/// an earlier one does.
 pub fn mismatches_under(folders: &[&str], area: &str, transcript: &str) -> Vec<String> {
     let answers = fs::read_to_string(answers_file(area)).expect("the area has recorded answers");
     let lists: Vec<_> =
@@ -107,7 +108,9 @@ fn difference(mut theirs: &[&str], mut ours: &[&str]) -> Vec<String> {
     // Where NVIDIA's driver crashes, any error is right, and nothing is known about what follows.
     let crash = theirs.last().and_then(|line| line.strip_suffix("CRASH"));
     let survived = |line: &&str| !line.ends_with("CRASH") && !line.ends_with("HANG");
-    if let Some(question) = crash.filter(|_| ours.iter().all(survived)) {
+    if let Some(question) = crash
+        && ours.iter().all(survived)
+    {
         let last = theirs.len() - 1;
         let refused = ours.get(last).and_then(|line| line.strip_prefix(question)).is_some_and(|code| code != "SUCCESS");
         let known = if refused { last } else { last + 1 };

@@ -13,8 +13,8 @@ const MARKER: &str = "TESTKIT_ISOLATED";
 /// Runs `body` in a fresh copy of this test binary that has `variables` set, and panics if it fails there.
 ///
 /// Call it on the test's own thread, whose name selects the test in the child. A test may call it several times with
-/// different variables. In the parent it returns the child's output. The child runs the rest of the test's code too, and
-/// there it returns `None`.
+/// different variables. In the parent it returns the child's output. The child runs the rest of the test's code too,
+/// and there it returns `None`.
 #[track_caller]
 pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) -> Option<Outcome> {
     let call = format!("{} {variables:?}", std::panic::Location::caller());

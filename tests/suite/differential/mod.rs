@@ -3,6 +3,7 @@
 //! `SEEDS=FIRST..END` compares the engines on other kernels, and `SHOW_SEED=N` prints one. `RECORD_WITH=DRIVER` records
 //! the answers again, on a machine with a GPU.
 
+mod accesses;
 mod generate;
 mod idioms;
 

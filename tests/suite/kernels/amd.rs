@@ -1,5 +1,5 @@
-//! The same cases on the HIP back end. Real HIP loads each one's code object, and the stand-in GPU interprets the IR that
-//! it was made from, in waves of the target's width.
+//! The same cases on the HIP back end. Real HIP loads each one's code object, and the stand-in GPU interprets the IR
+//! that it was made from, in waves of the target's width.
 
 use understudy_testkit::hip;
 

@@ -64,9 +64,8 @@ fn outcomes(cases: &[Case], engine: &str, variables: &[(&str, &str)], recording:
         };
         lines.extend(read_reports(group, &child.stdout));
         if recording.is_none() {
-            for case in group {
-                for text in &case.says {
-                    let Case { name, .. } = case;
+            for Case { name, says, .. } in group {
+                for text in says {
                     assert!(child.stderr.contains(text), "{name} ({engine}) does not say `{text}`:\n{}", child.stderr);
                 }
             }
