@@ -1,4 +1,4 @@
-//! A driver as a value: one function for each row of the table of entry points.
+//! A driver as a value, with one function for each row of the table of entry points, and the means to intercept those.
 
 use std::ops::Deref;
 use std::sync::OnceLock;
@@ -18,6 +18,7 @@ macro_rules! api {
 
 entry_points!(api);
 
+/// The number of entry points.
 pub const ROWS: usize = size_of::<Api>() / size_of::<usize>();
 
 /// Deriving this would check each field's type, which is slow to compile.
@@ -32,13 +33,14 @@ impl Api {
     /// Each address must be that of a function which can be called with the entry point's signature.
     pub unsafe fn from_addresses(mut address: impl FnMut(&EntryPoint) -> *mut c_void) -> Self {
         let addresses: [*mut c_void; ROWS] = std::array::from_fn(|row| address(&ENTRY_POINTS[row]));
-        // SAFETY: the two have one layout, and the caller vouches for the functions.
+        // SAFETY: `Api` is `repr(C)` and consists of `ROWS` function pointers, and each address is a function of its
+        // field's type.
         unsafe { std::mem::transmute(addresses) }
     }
 
     /// The function in a row of [`ENTRY_POINTS`].
     pub fn address(&self, row: usize) -> *mut c_void {
-        // SAFETY: the two have one layout.
+        // SAFETY: `Api` is `repr(C)` and consists of `ROWS` function pointers.
         let addresses = unsafe { &*std::ptr::from_ref(self).cast::<[*mut c_void; ROWS]>() };
         addresses[row]
     }
@@ -66,28 +68,29 @@ impl Deref for Below {
     }
 }
 
-/// `call!(BELOW.cuInit(0))`.
-macro_rules! call {
-    ($api:ident.$symbol:ident($($argument:expr),*)) => {
-        // SAFETY: a layer passes on the program's arguments, or else handles that are alive and pointers to its locals.
-        unsafe { ($api.$symbol)($($argument),*) }
+/// Defines functions with the signatures of entry points. Each body is given a closure that forwards the call, with its
+/// arguments unchanged, to the function of the same name in a [`Below`]:
+///
+/// ```text
+/// interceptors! { BELOW;
+///     fn cuMemRelease(handle: u64) |forward| { ledger::freeing(AllocationKey::Physical(handle), forward) }
+/// }
+/// ```
+///
+/// That is the only call which the macro makes safe. Any other call of the driver needs an `unsafe` block of its own.
+macro_rules! interceptors {
+    ($below:ident; $(fn $symbol:ident($($parameter:ident: $ty:ty),* $(,)?) |$forward:ident| $body:block)*) => {
+        $(unsafe extern "system" fn $symbol($($parameter: $ty),*) -> CUresult {
+            // SAFETY: the function below has the same contract as this one, and gets the same arguments.
+            let $forward = || unsafe { ($below.$symbol)($($parameter),*) };
+            $body
+        })*
     };
 }
 
-/// `ask!(cuCtxGetCurrent(_))` or `ask!(cuStreamGetCtx(stream, _))`: the driver's answer, in the place of the `_`.
-macro_rules! ask {
-    ($symbol:ident(_ $(, $after:expr)*)) => { $crate::api::ask!(@ $symbol [] [$($after),*]) };
-    ($symbol:ident($before:expr, _)) => { $crate::api::ask!(@ $symbol [$before] []) };
-    (@ $symbol:ident [$($before:expr)?] [$($after:expr),*]) => {{
-        let (driver, mut answer) = (&$crate::DRIVER, Default::default());
-        let result = $crate::api::call!(driver.$symbol($($before,)? &raw mut answer $(, $after)*));
-        (result == CUDA_SUCCESS).then_some(answer)
-    }};
-}
-
-/// Puts this module's functions in the places of those with the same names.
+/// Puts the calling module's functions in the places of those with the same names.
 macro_rules! replace {
     ($api:ident: $($symbol:ident)*) => { $($api.$symbol = $symbol;)* };
 }
 
-pub(crate) use {ask, call, replace};
+pub(crate) use {interceptors, replace};

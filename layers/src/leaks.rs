@@ -1,68 +1,71 @@
-//! Tells `--check` what the program makes and gives back, where the driver below is not ours and so does not.
+//! Tells the sanitizer what the program creates and destroys, where the driver below is not ours and so does not.
 //!
-//! A thing is struck off before the call that ends it, since another thread may be given its handle at once.
+//! An object is reported as destroyed before the call that destroys it, since another thread may be given its handle at
+//! once.
 
 use std::sync::Mutex;
 
 use cuda_types::*;
 use rustc_hash::FxHashMap;
-use understudy_sanitizer::Sanitizer;
 
-use crate::api::{Api, Below, call, replace};
-use crate::contexts;
-use crate::memory::{Word, written};
+use crate::api::{Api, Below, interceptors, replace};
+use crate::config::wanted;
+use crate::contexts::registry;
 use crate::per_process::{PerProcess, lock};
+use crate::pointers::{ToU64, read_output};
 
 static BELOW: Below = Below::new();
 
-/// The context that each thing dies with.
+/// For each handle or address, the context whose destruction frees it.
 static OWNERS: PerProcess<Mutex<FxHashMap<u64, CUcontext>>> = PerProcess::new(Mutex::default);
 
-pub fn sanitizer() -> Option<&'static Sanitizer> {
-    crate::wanted().sanitizer
-}
-
-/// `noun` has its article.
-pub fn made(value: u64, noun: &str, context: Option<CUcontext>) {
-    if let Some(sanitizer) = sanitizer() {
-        sanitizer.created(value as usize, value, noun);
-        lock(&OWNERS).extend(context.map(|context| (value, context)));
+/// `description` starts with its article, as in "a stream".
+pub fn created(handle: u64, description: &str, owner: Option<CUcontext>) {
+    let Some(sanitizer) = wanted().sanitizer else { return };
+    sanitizer.created(handle as usize, handle, description);
+    if let Some(owner) = owner {
+        lock(&OWNERS).insert(handle, owner);
     }
 }
 
-pub fn given_back(value: u64) {
-    if let Some(sanitizer) = sanitizer() {
-        sanitizer.destroyed(value as usize);
-        lock(&OWNERS).remove(&value);
-    }
+pub fn destroyed(handle: u64) {
+    let Some(sanitizer) = wanted().sanitizer else { return };
+    sanitizer.destroyed(handle as usize);
+    lock(&OWNERS).remove(&handle);
 }
 
 pub fn forget_context(context: CUcontext) {
-    if let Some(sanitizer) = sanitizer() {
-        let dead: Vec<_> = lock(&OWNERS).extract_if(|_, owner| *owner == context).collect();
-        dead.into_iter().for_each(|(value, _)| sanitizer.abandoned_handle(value as usize));
+    let Some(sanitizer) = wanted().sanitizer else { return };
+    let abandoned: Vec<_> = lock(&OWNERS).extract_if(|_, owner| *owner == context).collect();
+    for (handle, _) in abandoned {
+        sanitizer.abandoned_handle(handle as usize);
     }
 }
 
+/// For each type of handle: its description, the entry points that create one, and those that destroy one. A creator's
+/// first parameter, which receives the handle, is left out.
 macro_rules! handles {
-    ($($handle:ty, $noun:literal, $($create:ident($($parameter:ident: $ty:ty),*))+, $($destroy:ident)+;)*) => {
+    ($($handle:ty, $description:literal, $($create:ident($($parameter:ident: $ty:ty),*))+, $($destroy:ident)+;)*) => {
         pub fn install(api: &mut Api) {
             BELOW.set(api);
             replace!(api: $($($create)+ $($destroy)+)*);
         }
 
-        $($(unsafe extern "system" fn $create(out: *mut $handle, $($parameter: $ty),*) -> CUresult {
-            let result = call!(BELOW.$create(out, $($parameter),*));
-            if result == CUDA_SUCCESS {
-                made(written(out), $noun, contexts::current().map(contexts::owner));
-            }
-            result
-        })+
+        $(interceptors! { BELOW;
+            $(fn $create(out: *mut $handle, $($parameter: $ty),*) |forward| {
+                let result = forward();
+                if result == CUDA_SUCCESS {
+                    // SAFETY: the call has succeeded, and `out` is its output parameter.
+                    created(unsafe { read_output(out) }, $description, registry::current_owner());
+                }
+                result
+            })+
 
-        $(unsafe extern "system" fn $destroy(handle: $handle) -> CUresult {
-            given_back(handle.widen());
-            call!(BELOW.$destroy(handle))
-        })+)*
+            $(fn $destroy(handle: $handle) |forward| {
+                destroyed(handle.to_u64());
+                forward()
+            })+
+        })*
     };
 }
 

@@ -2,28 +2,20 @@
 //! trace or print its summary.
 
 use std::ops::Deref;
-use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use crate::sys;
+use crate::sys::fork_generation;
 
-static GENERATION: AtomicU32 = AtomicU32::new(1);
-
-pub fn watch_forks() {
-    extern "C" fn forked() {
-        GENERATION.fetch_add(1, Ordering::Relaxed);
-    }
-    sys::in_forked_child(forked);
-}
-
-/// Differs from that of every ancestor, and is never zero.
-pub fn generation() -> u32 {
-    GENERATION.load(Ordering::Relaxed)
+/// One process's value.
+struct Instance<T> {
+    generation: u32,
+    value: OnceLock<T>,
 }
 
 /// A value that is made at first use, and never freed.
 pub struct PerProcess<T> {
-    current: AtomicPtr<(u32, OnceLock<T>)>,
+    current: AtomicPtr<Instance<T>>,
     make: fn() -> T,
 }
 
@@ -35,24 +27,30 @@ impl<T: Send + Sync> PerProcess<T> {
     /// The value, if this process has used it.
     #[inline]
     pub fn existing(&self) -> Option<&T> {
-        self.cell(self.current.load(Ordering::Acquire))?.get()
+        self.load().ok()?.get()
     }
 
+    /// This process's cell, or else the pointer that stands in its place: null, or an ancestor's.
     #[inline]
-    fn cell(&self, pointer: *mut (u32, OnceLock<T>)) -> Option<&OnceLock<T>> {
+    fn load(&self) -> Result<&OnceLock<T>, *mut Instance<T>> {
+        let pointer = self.current.load(Ordering::Acquire);
         // SAFETY: the pointer is null or comes from a box that is never freed.
-        unsafe { pointer.as_ref() }.filter(|(made_in, _)| *made_in == generation()).map(|(_, cell)| cell)
+        match unsafe { pointer.as_ref() } {
+            Some(instance) if instance.generation == fork_generation() => Ok(&instance.value),
+            _ => Err(pointer),
+        }
     }
 
     #[cold]
     fn create(&self) -> &T {
         loop {
-            let seen = self.current.load(Ordering::Acquire);
-            if let Some(cell) = self.cell(seen) {
-                return cell.get_or_init(self.make);
-            }
-            let fresh = Box::into_raw(Box::new((generation(), OnceLock::new())));
-            _ = self.current.compare_exchange(seen, fresh, Ordering::AcqRel, Ordering::Acquire);
+            let stale = match self.load() {
+                Ok(cell) => return cell.get_or_init(self.make),
+                Err(stale) => stale,
+            };
+            let fresh = Box::into_raw(Box::new(Instance { generation: fork_generation(), value: OnceLock::new() }));
+            // If another thread wins, its instance serves as well.
+            _ = self.current.compare_exchange(stale, fresh, Ordering::AcqRel, Ordering::Acquire);
         }
     }
 }

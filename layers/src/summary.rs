@@ -10,15 +10,16 @@ use understudy_options::Bytes;
 use understudy_options::message::{Escaped, say};
 
 use crate::api::ROWS;
-use crate::memory::ledger::{self, Key};
+use crate::config::wanted;
+use crate::entry_point::{EntryPointInfo, Role};
+use crate::memory::ledger::{self, Allocation, AllocationKey};
 use crate::per_process::{PerProcess, lock};
+use crate::span::Span;
 use crate::sys;
-use crate::watch::plan::{Plan, Role};
-use crate::watch::spans::Span;
 
 /// The rest of a table is added up in one row.
-const MOST_ROWS: usize = 20;
-const MOST_LEAKS: usize = 10;
+const MAX_ROWS: usize = 20;
+const MAX_LEAKS: usize = 10;
 
 #[derive(Clone, Copy, Default)]
 struct Total {
@@ -44,46 +45,55 @@ struct Summary {
     began: u64,
     /// A process that only asks for the driver's version has nothing to sum up.
     has_started: bool,
+    /// By the entry point's row.
     calls: Vec<Total>,
     kernels: Totals,
+    /// Memcpys and memsets.
     transfers: Totals,
 }
 
 static SUMMARY: PerProcess<Mutex<Summary>> = PerProcess::new(|| {
-    let (kernels, transfers) = Default::default();
     Mutex::new(Summary {
         began: sys::now(),
         has_started: false,
         calls: vec![Total::default(); ROWS],
-        kernels,
-        transfers,
+        kernels: Totals::default(),
+        transfers: Totals::default(),
     })
 });
 
 #[inline]
-pub fn count_call(plan: &Plan, result: CUresult, nanoseconds: u64) {
-    if crate::wanted().summary {
-        // The runtime's own clean-up always comes too late for the driver.
+pub fn count_call(info: &EntryPointInfo, result: CUresult, nanoseconds: u64) {
+    if wanted().summary {
+        // Neither is the program's failure: cudart's own clean-up always runs after the driver has shut down.
         let failed = u64::from(!matches!(result, CUDA_SUCCESS | CUDA_ERROR_NOT_READY | CUDA_ERROR_DEINITIALIZED));
         let mut summary = lock(&SUMMARY);
-        summary.has_started |= plan.role == Role::Start && result == CUDA_SUCCESS;
-        summary.calls[plan.row].add(Total { count: 1, failed, nanoseconds, bytes: 0 });
+        summary.has_started |= matches!(info.role, Role::Init) && result == CUDA_SUCCESS;
+        summary.calls[info.row].add(Total { count: 1, failed, nanoseconds, bytes: 0 });
     }
 }
 
 pub fn count_spans(spans: &[Span]) {
-    let Some(mut summary) = crate::wanted().summary.then(|| lock(&SUMMARY)) else { return };
+    if !wanted().summary {
+        return;
+    }
+    let mut summary = lock(&SUMMARY);
     for Span { work, duration, .. } in spans {
-        let (failed, nanoseconds) = (duration.is_none().into(), duration.unwrap_or(0));
         let table = if work.bytes().is_some() { &mut summary.transfers } else { &mut summary.kernels };
-        let total = Total { count: 1, failed, nanoseconds, bytes: work.bytes().unwrap_or(0) };
+        let total = Total {
+            count: 1,
+            failed: duration.is_none().into(),
+            nanoseconds: duration.unwrap_or(0),
+            bytes: work.bytes().unwrap_or(0),
+        };
         table.entry(work.name()).or_default().add(total);
     }
 }
 
 pub fn print() {
     let Some(summary) = SUMMARY.existing().map(lock).filter(|summary| summary.has_started) else { return };
-    let (name, elapsed) = (Escaped(sys::process_name()), time(sys::now() - summary.began));
+    let name = Escaped(sys::process_name());
+    let elapsed = time(sys::now() - summary.began);
     let mut text = format!("summary of {name} (process {}), over {elapsed}\n", std::process::id());
 
     let mut calls = Totals::default();
@@ -91,9 +101,9 @@ pub fn print() {
         calls.entry(entry.base).or_default().add(*total);
     }
     let failures = |total: &Total| if total.failed > 0 { total.failed.to_string() } else { String::new() };
-    table(&mut text, ["failed", "call"], &calls, failures);
-    table(&mut text, ["unfinished", "kernel"], &summary.kernels, failures);
-    table(&mut text, ["bytes", "copy"], &summary.transfers, |total| Bytes(total.bytes).to_string());
+    table(&mut text, "call", &calls, "failed", failures);
+    table(&mut text, "kernel", &summary.kernels, "unfinished", failures);
+    table(&mut text, "copy", &summary.transfers, "bytes", |total| Bytes(total.bytes).to_string());
     drop(summary);
     memory(&mut text);
     say(text);
@@ -107,33 +117,36 @@ fn time(nanoseconds: u64) -> String {
     }
 }
 
-/// The name comes last, since a kernel's may be very long.
-fn table(text: &mut String, titles: [&str; 2], rows: &Totals, extra: fn(&Total) -> String) {
+/// Adds a table with one column of its own, `extra`. The name comes last, since a kernel's may be very long.
+fn table(text: &mut String, name_title: &str, rows: &Totals, extra_title: &str, extra: fn(&Total) -> String) {
     let mut rows: Vec<(String, Total)> = rows.iter().map(|(name, total)| (name.to_string(), *total)).collect();
     if rows.is_empty() {
         return;
     }
     rows.sort_by_key(|(_, total)| Reverse(total.nanoseconds));
-    if rows.len() > MOST_ROWS {
-        let mut rest = (format!("{} others", rows.len() - MOST_ROWS + 1), Total::default());
-        rows.drain(MOST_ROWS - 1..).for_each(|(_, total)| rest.1.add(total));
-        rows.push(rest);
+    if rows.len() > MAX_ROWS {
+        let others = rows.split_off(MAX_ROWS - 1);
+        let mut sum = Total::default();
+        for (_, total) in &others {
+            sum.add(*total);
+        }
+        rows.push((format!("{} others", others.len()), sum));
     }
-    let mut row = |[time, count, each, extra, name]: [&str; 5]| {
+    let mut row = |time: &str, count: &str, each: &str, extra: &str, name: &str| {
         _ = write!(text, "\n{time:>11} {count:>9} {each:>11} {extra:>11}  {name}");
     };
-    row(["time", "count", "each", titles[0], titles[1]]);
+    row("time", "count", "each", extra_title, name_title);
     for (name, total) in rows {
         let each = time(total.nanoseconds / total.count);
-        row([&time(total.nanoseconds), &total.count.to_string(), &each, &extra(&total), &name]);
+        row(&time(total.nanoseconds), &total.count.to_string(), &each, &extra(&total), &name);
     }
     *text += "\n";
 }
 
 fn memory(text: &mut String) {
     *text += "\n";
-    for (place, peak) in ledger::peaks() {
-        _ = writeln!(text, "  Peak of {place} memory: {}", Bytes(peak));
+    for (location, peak) in ledger::peaks() {
+        _ = writeln!(text, "  Peak of {location} memory: {}", Bytes(peak));
     }
     let mut leaks = ledger::never_freed();
     let bytes = Bytes(leaks.iter().map(|leak| leak.bytes).sum());
@@ -143,12 +156,13 @@ fn memory(text: &mut String) {
         count => format!("  Never freed: {bytes} in {count} allocations\n"),
     };
     leaks.sort_by_key(|leak| Reverse(leak.bytes));
-    for leak in leaks.iter().take(MOST_LEAKS) {
-        let (Key::Address(value) | Key::Array(value) | Key::Physical(value)) = leak.key;
-        let (bytes, place, call, serial) = (Bytes(leak.bytes), leak.place, leak.call, leak.serial);
-        _ = writeln!(text, "{bytes:>13}  {value:#x}, {place} memory from {call}, allocation {serial}");
+    for leak in leaks.iter().take(MAX_LEAKS) {
+        let Allocation { key, bytes, location, entry_point, serial, .. } = *leak;
+        let (AllocationKey::Address(value) | AllocationKey::Array(value) | AllocationKey::Physical(value)) = key;
+        let bytes = Bytes(bytes);
+        _ = writeln!(text, "{bytes:>13}  {value:#x}, {location} memory from {entry_point}, allocation {serial}");
     }
-    if leaks.len() > MOST_LEAKS {
-        _ = writeln!(text, "{:>13}  and {} more, none larger", "", leaks.len() - MOST_LEAKS);
+    if leaks.len() > MAX_LEAKS {
+        _ = writeln!(text, "{:>13}  and {} more, none larger", "", leaks.len() - MAX_LEAKS);
     }
 }

@@ -2,11 +2,18 @@
 
 use cuda_types::*;
 
-use super::ledger::{Key, freeing};
-use super::{BELOW, Request, given};
-use crate::api::{Api, call, replace};
+use super::ledger::{AllocationKey, freeing};
+use super::request::AllocationRequest;
+use crate::api::{Api, Below, interceptors, replace};
+use crate::pointers::{self, ToU64};
+
+static BELOW: Below = Below::new();
+
+/// No array is so large that it has more mipmap levels.
+const MAX_LEVELS: u32 = 32;
 
 pub fn install(api: &mut Api) {
+    BELOW.set(api);
     replace!(api: cuArrayCreate_v2 cuArray3DCreate_v2 cuArrayDestroy cuMipmappedArrayCreate cuMipmappedArrayDestroy);
 }
 
@@ -18,50 +25,61 @@ fn channel_bytes(format: CUarray_format) -> u64 {
     }
 }
 
-fn bytes(shape: CUDA_ARRAY3D_DESCRIPTOR, levels: u32) -> u64 {
+fn array_bytes(array: CUDA_ARRAY3D_DESCRIPTOR, levels: u32) -> u64 {
     // Such an array gets its memory from `cuMemCreate`.
-    if shape.Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING) != 0 {
+    if array.Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING) != 0 {
         return 0;
     }
-    let has_layers = shape.Flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP) != 0;
-    let element = channel_bytes(shape.Format) * u64::from(shape.NumChannels);
-    let level = |level: u32| {
-        let sides = [shape.Width >> level, shape.Height >> level, shape.Depth >> if has_layers { 0 } else { level }];
-        sides.iter().fold(element, |bytes, &side| bytes.saturating_mul(side.max(1) as u64))
+    let has_layers = array.Flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP) != 0;
+    let element_bytes = channel_bytes(array.Format) * u64::from(array.NumChannels);
+    let level_bytes = |level: u32| {
+        let depth = if has_layers { array.Depth } else { array.Depth >> level };
+        let sides = [array.Width >> level, array.Height >> level, depth];
+        sides.iter().fold(element_bytes, |bytes, &side| bytes.saturating_mul(side.max(1) as u64))
     };
-    (0..levels.clamp(1, 32)).map(level).fold(0, u64::saturating_add)
+    (0..levels.clamp(1, MAX_LEVELS)).map(level_bytes).fold(0, u64::saturating_add)
 }
 
-fn request(call: &'static str, shape: Option<CUDA_ARRAY3D_DESCRIPTOR>, levels: u32) -> Request {
-    Request::on_device(call, shape.map_or(0, |shape| bytes(shape, levels)))
+fn request(entry_point: &'static str, array: Option<CUDA_ARRAY3D_DESCRIPTOR>, levels: u32) -> AllocationRequest {
+    AllocationRequest::on_device(entry_point, array.map_or(0, |array| array_bytes(array, levels)))
 }
 
-unsafe extern "system" fn cuArrayCreate_v2(out: *mut CUarray, shape: *const CUDA_ARRAY_DESCRIPTOR) -> CUresult {
-    let solid = given(shape).map(|CUDA_ARRAY_DESCRIPTOR { Width, Height, Format, NumChannels }| {
-        CUDA_ARRAY3D_DESCRIPTOR { Width, Height, Format, NumChannels, Depth: 0, Flags: 0 }
-    });
-    request("cuArrayCreate", solid, 1).serve(Key::Array, out, || call!(BELOW.cuArrayCreate_v2(out, shape)))
+fn to_3d(array: CUDA_ARRAY_DESCRIPTOR) -> CUDA_ARRAY3D_DESCRIPTOR {
+    let CUDA_ARRAY_DESCRIPTOR { Width, Height, Format, NumChannels } = array;
+    CUDA_ARRAY3D_DESCRIPTOR { Width, Height, Format, NumChannels, Depth: 0, Flags: 0 }
 }
 
-unsafe extern "system" fn cuArray3DCreate_v2(out: *mut CUarray, shape: *const CUDA_ARRAY3D_DESCRIPTOR) -> CUresult {
-    request("cuArray3DCreate", given(shape), 1).serve(Key::Array, out, || call!(BELOW.cuArray3DCreate_v2(out, shape)))
-}
+interceptors! { BELOW;
+    fn cuArrayCreate_v2(out: *mut CUarray, array: *const CUDA_ARRAY_DESCRIPTOR) |forward| {
+        // SAFETY: the entry point takes null or a pointer to a descriptor, and `out` is its output parameter.
+        unsafe {
+            request("cuArrayCreate", pointers::read(array).map(to_3d), 1).serve(AllocationKey::Array, out, forward)
+        }
+    }
 
-unsafe extern "system" fn cuMipmappedArrayCreate(
-    out: *mut CUmipmappedArray,
-    shape: *const CUDA_ARRAY3D_DESCRIPTOR,
-    levels: u32,
-) -> CUresult {
-    let request = request("cuMipmappedArrayCreate", given(shape), levels);
-    request.serve(Key::Array, out, || call!(BELOW.cuMipmappedArrayCreate(out, shape, levels)))
-}
+    fn cuArray3DCreate_v2(out: *mut CUarray, array: *const CUDA_ARRAY3D_DESCRIPTOR) |forward| {
+        // SAFETY: the entry point takes null or a pointer to a descriptor, and `out` is its output parameter.
+        unsafe { request("cuArray3DCreate", pointers::read(array), 1).serve(AllocationKey::Array, out, forward) }
+    }
 
-unsafe extern "system" fn cuArrayDestroy(array: CUarray) -> CUresult {
-    freeing(Key::Array(array.0 as u64), || call!(BELOW.cuArrayDestroy(array)))
-}
+    fn cuMipmappedArrayCreate(
+        out: *mut CUmipmappedArray,
+        array: *const CUDA_ARRAY3D_DESCRIPTOR,
+        levels: u32,
+    ) |forward| {
+        // SAFETY: the entry point takes null or a pointer to a descriptor, and `out` is its output parameter.
+        unsafe {
+            request("cuMipmappedArrayCreate", pointers::read(array), levels).serve(AllocationKey::Array, out, forward)
+        }
+    }
 
-unsafe extern "system" fn cuMipmappedArrayDestroy(array: CUmipmappedArray) -> CUresult {
-    freeing(Key::Array(array.0 as u64), || call!(BELOW.cuMipmappedArrayDestroy(array)))
+    fn cuArrayDestroy(array: CUarray) |forward| {
+        freeing(AllocationKey::Array(array.to_u64()), forward)
+    }
+
+    fn cuMipmappedArrayDestroy(array: CUmipmappedArray) |forward| {
+        freeing(AllocationKey::Array(array.to_u64()), forward)
+    }
 }
 
 #[cfg(test)]
@@ -70,9 +88,16 @@ mod tests {
 
     #[test]
     fn levels_halve_the_sides_but_not_the_layers() {
-        let (Format, NumChannels) = (CU_AD_FORMAT_HALF, 2);
-        let shape = CUDA_ARRAY3D_DESCRIPTOR { Width: 8, Height: 2, Depth: 4, Format, NumChannels, Flags: 0 };
-        assert_eq!(bytes(shape, 3), 4 * (64 + 8 + 2));
-        assert_eq!(bytes(CUDA_ARRAY3D_DESCRIPTOR { Flags: CUDA_ARRAY3D_LAYERED, ..shape }, 3), 4 * 4 * (16 + 4 + 2));
+        let array = CUDA_ARRAY3D_DESCRIPTOR {
+            Width: 8,
+            Height: 2,
+            Depth: 4,
+            Format: CU_AD_FORMAT_HALF,
+            NumChannels: 2,
+            Flags: 0,
+        };
+        assert_eq!(array_bytes(array, 3), 4 * (64 + 8 + 2));
+        let layered = CUDA_ARRAY3D_DESCRIPTOR { Flags: CUDA_ARRAY3D_LAYERED, ..array };
+        assert_eq!(array_bytes(layered, 3), 4 * 4 * (16 + 4 + 2));
     }
 }

@@ -1,49 +1,56 @@
-//! `--cache-allocations`: keeps blocks that the program frees, for its next `cuMemAlloc`.
+//! `--cache-allocations`: a caching allocator, which keeps what the program frees for its next `cuMemAlloc`.
 //!
-//! The program should not be able to tell. So a block serves only requests of exactly its size, which leaves the
-//! driver's address ranges and its checks of copies true, and a kept block that the program names in any call is
-//! really freed first, which leaves the driver to answer for it. Whenever in doubt, a call goes to the driver.
+//! The program should not be able to tell. So a cached allocation serves only requests of exactly its size, which
+//! leaves the driver's address ranges and its checks of copies true. If the program passes a cached address to any
+//! call, that allocation is really freed first, so that the driver answers as it would have. In any doubt, a call is
+//! forwarded.
+//!
+//! Invariant: every allocation here is alive in the driver, and so is its context, since [`forget_context`] removes the
+//! others.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use cuda_types::*;
 
-use super::{then, written};
-use crate::api::{Api, Below, ask, call, replace};
-use crate::contexts;
+use crate::api::{Api, Below, interceptors, replace};
+use crate::contexts::registry;
+use crate::driver;
 use crate::per_process::{PerProcess, lock};
+use crate::pointers::{self, read_output};
 
-/// The cache keeps at most this many blocks, and this fraction of the device: other processes cannot make it let go.
-const MOST_BLOCKS: usize = 1024;
-const DEVICE_FRACTION: u64 = 4;
+const MAX_CACHED_ALLOCATIONS: usize = 1024;
+/// The cache keeps at most the device's memory divided by this, since other processes cannot make it let go.
+const DEVICE_MEMORY_DIVISOR: u64 = 4;
 
 /// NVIDIA's driver takes memory from the device in pages of this size.
 const PAGE: u64 = 2 << 20;
 
 #[derive(Clone, Copy)]
-struct Block {
+struct TrackedAllocation {
     address: u64,
     bytes: u64,
     context: CUcontext,
     /// Whether the program has freed it.
-    is_kept: bool,
+    is_cached: bool,
 }
 
 #[derive(Default)]
 struct Cache {
-    /// The blocks that are kept or may be, by address.
-    blocks: BTreeMap<u64, Block>,
-    /// Oldest first.
-    kept: VecDeque<Block>,
-    kept_bytes: u64,
-    most_bytes: Option<u64>,
+    /// The allocations that are cached, or will be when they are freed, by address.
+    tracked: BTreeMap<u64, TrackedAllocation>,
+    /// The cached ones, oldest first.
+    free_list: VecDeque<TrackedAllocation>,
+    cached_bytes: u64,
+    /// Asked of the driver at the first free.
+    max_bytes: Option<u64>,
 }
 
 static BELOW: Below = Below::new();
 static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new(Mutex::default);
 
-/// How many captures are going on. Waiting for a context ruins them all, so it is done only under this lock, at zero.
+/// How many captures are going on. Synchronizing a context invalidates them all, so the cache does that only while it
+/// holds this lock and the count is zero.
 static CAPTURES: PerProcess<RwLock<usize>> = PerProcess::new(RwLock::default);
 
 pub fn install(api: &mut Api) {
@@ -54,75 +61,101 @@ pub fn install(api: &mut Api) {
 }
 
 impl Cache {
-    fn containing(&self, address: u64) -> Option<Block> {
-        let (_, block) = self.blocks.range(..=address).next_back()?;
-        (address - block.address < block.bytes).then_some(*block)
+    fn containing(&self, address: u64) -> Option<TrackedAllocation> {
+        let (_, allocation) = self.tracked.range(..=address).next_back()?;
+        (address - allocation.address < allocation.bytes).then_some(*allocation)
     }
 
-    fn keep(&mut self, block: Block) {
-        self.blocks.insert(block.address, Block { is_kept: true, ..block });
-        self.kept.push_back(block);
-        self.kept_bytes += block.bytes;
+    /// Records an allocation that the program is being given.
+    fn track(&mut self, address: u64, bytes: u64, context: CUcontext) {
+        self.tracked.insert(address, TrackedAllocation { address, bytes, context, is_cached: false });
     }
 
-    fn take_at(&mut self, index: usize) -> Option<Block> {
-        let block = self.kept.remove(index)?;
-        self.kept_bytes -= block.bytes;
-        self.blocks.remove(&block.address);
-        Some(block)
+    fn put(&mut self, allocation: TrackedAllocation) {
+        self.tracked.insert(allocation.address, TrackedAllocation { is_cached: true, ..allocation });
+        self.free_list.push_back(allocation);
+        self.cached_bytes += allocation.bytes;
     }
 
-    /// Takes the newest kept block that is wanted.
-    fn take(&mut self, is_wanted: impl Fn(&Block) -> bool) -> Option<Block> {
-        self.take_at(self.kept.iter().rposition(is_wanted)?)
+    fn take_at(&mut self, index: usize) -> Option<TrackedAllocation> {
+        let allocation = self.free_list.remove(index)?;
+        self.cached_bytes -= allocation.bytes;
+        self.tracked.remove(&allocation.address);
+        Some(allocation)
     }
 
-    fn take_excess(&mut self) -> Option<Block> {
-        let is_over = self.kept.len() > MOST_BLOCKS || Some(self.kept_bytes) > self.most_bytes;
-        is_over.then(|| self.take_at(0))?
+    /// Takes the newest cached allocation that is wanted.
+    fn take(&mut self, is_wanted: impl Fn(&TrackedAllocation) -> bool) -> Option<TrackedAllocation> {
+        self.take_at(self.free_list.iter().rposition(is_wanted)?)
     }
 
-    fn has_room_for(&mut self, block: &Block) -> bool {
-        let total = || ask!(cuDeviceTotalMem_v2(_, contexts::device_of(block.context)?));
-        self.most_bytes = self.most_bytes.or_else(|| total().map(|total: usize| total as u64 / DEVICE_FRACTION));
-        Some(block.bytes) <= self.most_bytes
+    /// Takes the oldest cached allocation, if the cache is over a limit.
+    fn take_excess(&mut self) -> Option<TrackedAllocation> {
+        let has_too_many = self.free_list.len() > MAX_CACHED_ALLOCATIONS;
+        let is_too_large = self.max_bytes.is_none_or(|max_bytes| self.cached_bytes > max_bytes);
+        if has_too_many || is_too_large { self.take_at(0) } else { None }
     }
 
-    /// What the device would get back if the context's kept blocks were freed: the pages that only they touch.
+    /// Stops tracking the allocation that the program is freeing, and returns it if it may be cached.
+    fn take_for_caching(&mut self, address: u64) -> Option<TrackedAllocation> {
+        let allocation = *self.tracked.get(&address).filter(|allocation| !allocation.is_cached)?;
+        self.tracked.remove(&address);
+        if self.max_bytes.is_none() {
+            // SAFETY: a tracked allocation's context is alive.
+            let device = unsafe { driver::device_of(allocation.context) }?;
+            self.max_bytes = Some(driver::total_memory(device)? / DEVICE_MEMORY_DIVISOR);
+        }
+        (allocation.bytes <= self.max_bytes?).then_some(allocation)
+    }
+
+    /// What the device would get back if the context's cached allocations were freed: the pages that only they touch.
     fn reclaimable(&self, context: CUcontext) -> u64 {
-        let pages = |is_counted: &dyn Fn(&Block) -> bool| {
-            let (mut count, mut next) = (0, 0);
-            for block in self.blocks.values().filter(|block| block.context == context && is_counted(block)) {
-                let end = (block.address + block.bytes).div_ceil(PAGE);
-                count += end.saturating_sub(next.max(block.address / PAGE));
-                next = next.max(end);
-            }
-            count
-        };
-        if self.kept.is_empty() { 0 } else { (pages(&|_| true) - pages(&|block| !block.is_kept)) * PAGE }
+        if self.free_list.is_empty() {
+            return 0;
+        }
+        let all = self.tracked.values().filter(|allocation| allocation.context == context);
+        let in_use = all.clone().filter(|allocation| !allocation.is_cached);
+        (pages_touched(all) - pages_touched(in_use)) * PAGE
     }
 }
 
-/// Really frees the blocks that `next` takes out of the cache, and says whether there were any.
-fn release(next: impl Fn(&mut Cache) -> Option<Block>) -> bool {
-    let blocks = std::iter::from_fn(|| next(&mut lock(&CACHE)));
-    let free = |block: Block| contexts::within(block.context, || call!(BELOW.cuMemFree_v2(block.address)));
-    blocks.fold(false, |_, block| {
-        contexts::beside_captures(|| free(block));
-        true
-    })
+/// The allocations are in the order of their addresses.
+fn pages_touched<'a>(allocations: impl Iterator<Item = &'a TrackedAllocation>) -> u64 {
+    let mut count = 0;
+    let mut first_uncounted = 0;
+    for allocation in allocations {
+        let start = first_uncounted.max(allocation.address / PAGE);
+        let end = (allocation.address + allocation.bytes).div_ceil(PAGE);
+        count += end.saturating_sub(start);
+        first_uncounted = first_uncounted.max(end);
+    }
+    count
+}
+
+/// Really frees the allocations that `take_next` takes out of the cache, and says whether there were any.
+fn evict(take_next: impl Fn(&mut Cache) -> Option<TrackedAllocation>) -> bool {
+    let mut has_evicted = false;
+    loop {
+        // The lock is released before the driver is called.
+        let Some(allocation) = take_next(&mut lock(&CACHE)) else { return has_evicted };
+        // SAFETY: the allocation and its context are alive, and the program has already freed the allocation.
+        driver::with_relaxed_capture(|| unsafe {
+            driver::with_context(allocation.context, || (BELOW.cuMemFree_v2)(allocation.address))
+        });
+        has_evicted = true;
+    }
 }
 
 /// Gives everything back to the driver, and says whether that was anything.
-pub fn empty() -> bool {
-    release(|cache| cache.take_at(0))
+pub fn evict_all() -> bool {
+    evict(|cache| cache.take_at(0))
 }
 
-/// The program is about to pass `address` to the driver.
-pub fn mention(address: u64) {
-    release(|cache| {
-        let block = cache.containing(address).filter(|block| block.is_kept)?;
-        cache.take(|kept| kept.address == block.address)
+/// Really frees the cached allocation that holds `address`, which the program is about to pass to the driver.
+pub fn evict_containing(address: u64) {
+    evict(|cache| {
+        let found = cache.containing(address).filter(|allocation| allocation.is_cached)?;
+        cache.take(|allocation| allocation.address == found.address)
     });
 }
 
@@ -133,102 +166,131 @@ pub fn count_captures(change: isize) {
 
 pub fn forget_context(context: CUcontext) {
     if let Some(mut cache) = CACHE.existing().map(lock) {
-        while cache.take(|block| block.context == context).is_some() {}
-        cache.blocks.retain(|_, block| block.context != context);
-        cache.most_bytes = None;
+        while cache.take(|allocation| allocation.context == context).is_some() {}
+        cache.tracked.retain(|_, allocation| allocation.context != context);
+        cache.max_bytes = None;
     }
 }
 
-/// Leaves the block at `address` to the driver, because the program has changed it, shared it or learnt its identity.
-fn disown(address: u64) {
+/// Leaves the allocation at `address` to the driver, because the program has changed it, shared it or learnt its
+/// identity.
+fn untrack(address: u64) {
     let mut cache = lock(&CACHE);
-    if let Some(block) = cache.containing(address).filter(|block| !block.is_kept) {
-        cache.blocks.remove(&block.address);
+    if let Some(allocation) = cache.containing(address).filter(|allocation| !allocation.is_cached) {
+        cache.tracked.remove(&allocation.address);
     }
 }
 
-/// Whether `call` succeeds, if no capture is going on.
-fn outside_captures(call: impl FnOnce() -> Option<CUresult>) -> bool {
+/// Makes `call` only if no capture is going on, and says whether it was made and succeeded.
+fn succeeds_outside_captures(call: impl FnOnce() -> Option<CUresult>) -> bool {
     CAPTURES.try_read().is_ok_and(|captures| *captures == 0 && call() == Some(CUDA_SUCCESS))
 }
 
-unsafe extern "system" fn cuMemAlloc_v2(out: *mut u64, bytes: usize) -> CUresult {
-    let Some(context) = contexts::current().filter(|_| !out.is_null()) else {
-        return call!(BELOW.cuMemAlloc_v2(out, bytes));
-    };
-    let enter = |address| {
-        lock(&CACHE).blocks.insert(address, Block { address, bytes: bytes as u64, context, is_kept: false });
-    };
-    let kept = lock(&CACHE).take(|block| block.bytes == bytes as u64 && block.context == context);
-    if let Some(block) = kept {
-        // Freeing nothing fails where allocating would: after a fault, in a host function and during exit.
-        if outside_captures(|| Some(call!(BELOW.cuMemFree_v2(0)))) {
-            enter(block.address);
-            // SAFETY: the program promises a place for the result.
-            unsafe { out.write(block.address) };
-            return CUDA_SUCCESS;
-        }
-        lock(&CACHE).keep(block);
+/// The address of a cached allocation of this size, which is then in use again.
+fn reuse(bytes: u64, context: CUcontext) -> Option<u64> {
+    let allocation = lock(&CACHE).take(|allocation| allocation.bytes == bytes && allocation.context == context)?;
+    // Freeing the null address fails where allocating would: after a fault, in a host function and during exit.
+    // SAFETY: the null address names no allocation.
+    if succeeds_outside_captures(|| Some(unsafe { (BELOW.cuMemFree_v2)(0) })) {
+        lock(&CACHE).track(allocation.address, bytes, context);
+        Some(allocation.address)
+    } else {
+        lock(&CACHE).put(allocation);
+        None
     }
-    then(call!(BELOW.cuMemAlloc_v2(out, bytes)), || enter(written(out)))
 }
 
-unsafe extern "system" fn cuMemFree_v2(address: u64) -> CUresult {
-    let block = {
-        let mut cache = lock(&CACHE);
-        let is_live = cache.blocks.get(&address).is_some_and(|block| !block.is_kept);
-        is_live.then(|| cache.blocks.remove(&address)).flatten().filter(|block| cache.has_room_for(block))
-    };
-    // With several contexts, only the driver knows whose work may be using the block.
-    if let Some(block) = block.filter(|block| contexts::is_alone(block.context))
-        && outside_captures(|| contexts::within(block.context, || call!(BELOW.cuCtxSynchronize())))
-    {
-        lock(&CACHE).keep(block);
-        release(Cache::take_excess);
-        return CUDA_SUCCESS;
+/// Caches the allocation that the program frees, after waiting for the device as a real free does. Says whether it did.
+fn try_to_cache(address: u64) -> bool {
+    let Some(allocation) = lock(&CACHE).take_for_caching(address) else { return false };
+    // SAFETY: a tracked allocation's context is alive, and `cuCtxSynchronize` has no arguments.
+    let synchronize = || unsafe { driver::with_context(allocation.context, || (BELOW.cuCtxSynchronize)()) };
+    // With several contexts, only the driver knows whose work may be using the allocation.
+    if !registry::is_only_context(allocation.context) || !succeeds_outside_captures(synchronize) {
+        return false;
     }
-    call!(BELOW.cuMemFree_v2(address))
-}
-
-unsafe extern "system" fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize) -> CUresult {
-    then(call!(BELOW.cuMemGetInfo_v2(free, total)), || {
-        let reclaimable = contexts::current().map_or(0, |context| lock(&CACHE).reclaimable(context));
-        // SAFETY: the driver has just written there, unless the pointer is null.
-        if let Some(free) = unsafe { free.as_mut() } {
-            let sum = *free + reclaimable as usize;
-            *free = if total.is_null() { sum } else { sum.min(written(total) as usize) };
-        }
-    })
-}
-
-macro_rules! disowning {
-    ($($symbol:ident($($parameter:ident: $ty:ty),*) $address:ident if $condition:expr;)*) => {
-        $(unsafe extern "system" fn $symbol($($parameter: $ty),*) -> CUresult {
-            if $condition {
-                disown($address);
-            }
-            call!(BELOW.$symbol($($parameter),*))
-        })*
-    };
+    lock(&CACHE).put(allocation);
+    evict(Cache::take_excess);
+    true
 }
 
 /// Whether the attribute tells one allocation from the next at the same address.
-fn identifies(attribute: CUpointer_attribute) -> bool {
+fn is_identifying(attribute: CUpointer_attribute) -> bool {
     [CU_POINTER_ATTRIBUTE_BUFFER_ID, CU_POINTER_ATTRIBUTE_P2P_TOKENS].contains(&attribute)
 }
 
-disowning! {
-    cuMemFreeAsync(address: u64, stream: CUstream) address if true;
-    cuMemFreeAsync_ptsz(address: u64, stream: CUstream) address if true;
-    cuIpcGetMemHandle(out: *mut CUipcMemHandle, address: u64) address if true;
+interceptors! { BELOW;
+    fn cuMemAlloc_v2(out: *mut u64, bytes: usize) |forward| {
+        let Some(context) = driver::current_context().filter(|_| !out.is_null()) else { return forward() };
+        if let Some(address) = reuse(bytes as u64, context) {
+            // SAFETY: `out` is the call's output parameter, and is not null.
+            unsafe { out.write(address) };
+            return CUDA_SUCCESS;
+        }
+        let result = forward();
+        if result == CUDA_SUCCESS {
+            // SAFETY: the call has succeeded, and `out` is its output parameter.
+            lock(&CACHE).track(unsafe { read_output(out) }, bytes as u64, context);
+        }
+        result
+    }
+
+    fn cuMemFree_v2(address: u64) |forward| {
+        if try_to_cache(address) { CUDA_SUCCESS } else { forward() }
+    }
+
+    fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize) |forward| {
+        let result = forward();
+        if result == CUDA_SUCCESS && !free.is_null() {
+            let reclaimable = driver::current_context().map_or(0, |context| lock(&CACHE).reclaimable(context));
+            // SAFETY: the call has succeeded, so the driver has written through `free`, and through `total` unless that
+            // is null.
+            unsafe { *free = (*free + reclaimable as usize).min(pointers::read(total).unwrap_or(usize::MAX)) };
+        }
+        result
+    }
+
+    fn cuPointerGetAttribute(out: *mut c_void, attribute: CUpointer_attribute, address: u64) |forward| {
+        if is_identifying(attribute) {
+            untrack(address);
+        }
+        forward()
+    }
+
+    fn cuPointerGetAttributes(
+        count: u32,
+        attributes: *mut CUpointer_attribute,
+        out: *mut *mut c_void,
+        address: u64,
+    ) |forward| {
+        // SAFETY: the entry point takes null or a list of `count` attributes, and the list is read only if it is there.
+        let attribute = |index| unsafe { attributes.add(index).read() };
+        if !attributes.is_null() && (0..count as usize).map(attribute).any(is_identifying) {
+            untrack(address);
+        }
+        forward()
+    }
+}
+
+/// The entry points after which the allocation at the given parameter is never cached.
+macro_rules! untracking {
+    ($($symbol:ident($($parameter:ident: $ty:ty),*) => $address:ident;)*) => {
+        interceptors! { BELOW;
+            $(fn $symbol($($parameter: $ty),*) |forward| {
+                untrack($address);
+                forward()
+            })*
+        }
+    };
+}
+
+untracking! {
+    cuMemFreeAsync(address: u64, stream: CUstream) => address;
+    cuMemFreeAsync_ptsz(address: u64, stream: CUstream) => address;
+    cuIpcGetMemHandle(out: *mut CUipcMemHandle, address: u64) => address;
     cuMemGetHandleForAddressRange(out: *mut c_void, address: u64, bytes: usize, kind: CUmemRangeHandleType, flags: u64)
-        address if true;
-    cuPointerSetAttribute(value: *const c_void, attribute: CUpointer_attribute, address: u64) address if true;
-    cuPointerGetAttribute(out: *mut c_void, attribute: CUpointer_attribute, address: u64)
-        address if identifies(attribute);
-    cuPointerGetAttributes(count: u32, attributes: *mut CUpointer_attribute, out: *mut *mut c_void, address: u64)
-        address if !attributes.is_null()
-            && (0..count as usize).filter_map(|index| super::given(attributes.wrapping_add(index))).any(identifies);
+        => address;
+    cuPointerSetAttribute(value: *const c_void, attribute: CUpointer_attribute, address: u64) => address;
 }
 
 #[cfg(test)]
@@ -236,15 +298,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_page_that_a_live_block_touches_is_not_reclaimable() {
+    fn a_page_that_a_live_allocation_touches_is_not_reclaimable() {
         let context = CUcontext(8);
-        let block = |address, bytes| Block { address, bytes, context, is_kept: false };
         let mut cache = Cache::default();
-        for kept in [block(PAGE, 512), block(PAGE + 512, 512), block(4 * PAGE, 2 * PAGE + 1)] {
-            cache.keep(kept);
+        for (address, bytes) in [(PAGE, 512), (PAGE + 512, 512), (4 * PAGE, 2 * PAGE + 1)] {
+            cache.put(TrackedAllocation { address, bytes, context, is_cached: false });
         }
         assert_eq!(cache.reclaimable(context), 4 * PAGE);
-        cache.blocks.insert(PAGE + 1024, block(PAGE + 1024, 512));
+        cache.track(PAGE + 1024, 512, context);
         assert_eq!([cache.reclaimable(context), cache.reclaimable(CUcontext(16))], [3 * PAGE, 0]);
     }
 }

@@ -8,17 +8,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use cuda_types::*;
 use rustc_hash::FxHashMap;
 
+use crate::config::wanted;
+use crate::leaks;
 use crate::per_process::{PerProcess, lock};
 
 /// Where memory is. Only a device's has a budget: managed memory may exceed the card's on a real one too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
+pub enum MemoryLocation {
     Device(CUdevice),
     Managed,
     Pinned,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for MemoryLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Device(device) => write!(f, "device {device}"),
@@ -30,7 +32,7 @@ impl fmt::Display for Place {
 
 /// What the program frees an allocation by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Key {
+pub enum AllocationKey {
     Address(u64),
     /// The handle of an array, mipmapped or not.
     Array(u64),
@@ -40,17 +42,17 @@ pub enum Key {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Allocation {
-    pub key: Key,
+    pub key: AllocationKey,
     pub bytes: u64,
-    pub place: Place,
+    pub location: MemoryLocation,
     /// The entry point that made it.
-    pub call: &'static str,
+    pub entry_point: &'static str,
     /// Counts the process's allocations from 1.
     pub serial: u64,
     /// The context that it dies with, if any.
     context: Option<CUcontext>,
     /// Physical memory lasts while it has a handle or a mapping.
-    holds: u32,
+    references: u32,
 }
 
 #[derive(Default)]
@@ -65,12 +67,13 @@ struct Usage {
 
 #[derive(Default)]
 struct Ledger {
-    live: FxHashMap<Key, Allocation>,
+    live: FxHashMap<AllocationKey, Allocation>,
     /// Those that only the end of their context freed.
     abandoned: Vec<Allocation>,
     /// The physical memory that is mapped at each address.
-    mappings: BTreeMap<u64, Key>,
-    usage: BTreeMap<Place, Usage>,
+    mappings: BTreeMap<u64, AllocationKey>,
+    usage: BTreeMap<MemoryLocation, Usage>,
+    /// How many allocations have been made.
     count: u64,
 }
 
@@ -78,33 +81,33 @@ static LEDGER: PerProcess<Mutex<Ledger>> = PerProcess::new(Mutex::default);
 static HAS_CHANGED: AtomicBool = AtomicBool::new(false);
 
 impl Ledger {
-    fn usage(&mut self, place: Place) -> &mut Usage {
-        self.usage.entry(place).or_default()
+    fn usage(&mut self, location: MemoryLocation) -> &mut Usage {
+        self.usage.entry(location).or_default()
     }
 
     fn insert(&mut self, allocation: Allocation) {
         // The driver has given the key out again, so its last owner was freed in a way that no layer sees.
         self.remove(allocation.key);
         self.live.insert(allocation.key, allocation);
-        let usage = self.usage(allocation.place);
+        let usage = self.usage(allocation.location);
         usage.used += allocation.bytes;
         usage.peak = usage.peak.max(usage.used);
         HAS_CHANGED.store(true, Ordering::Relaxed);
     }
 
-    fn remove(&mut self, key: Key) -> Option<Allocation> {
+    fn remove(&mut self, key: AllocationKey) -> Option<Allocation> {
         let allocation = self.live.remove(&key)?;
-        self.usage(allocation.place).used -= allocation.bytes;
+        self.usage(allocation.location).used -= allocation.bytes;
         HAS_CHANGED.store(true, Ordering::Relaxed);
         Some(allocation)
     }
 
-    /// Takes one hold away, and returns the allocation as it was.
-    fn let_go(&mut self, key: Key) -> Option<Allocation> {
+    /// Drops one reference, and returns the allocation as it was.
+    fn release(&mut self, key: AllocationKey) -> Option<Allocation> {
         let allocation = self.live.get_mut(&key)?;
         let before = *allocation;
-        allocation.holds -= 1;
-        if allocation.holds == 0 {
+        allocation.references -= 1;
+        if allocation.references == 0 {
             self.remove(key);
         }
         Some(before)
@@ -113,94 +116,107 @@ impl Ledger {
 
 /// Room for an allocation that is about to be made, so that threads cannot exceed the budget together.
 pub struct Reservation {
-    place: Place,
+    location: MemoryLocation,
     bytes: u64,
 }
 
 impl Reservation {
     /// Fails if the budget has no room.
-    pub fn new(place: Place, bytes: u64) -> Option<Self> {
+    pub fn new(location: MemoryLocation, bytes: u64) -> Option<Self> {
         let mut ledger = lock(&LEDGER);
-        let usage = ledger.usage(place);
-        let reserved = match (place, crate::wanted().budget) {
-            (Place::Device(_), Some(budget)) if bytes > budget.saturating_sub(usage.used + usage.reserved) => None,
-            (Place::Device(_), Some(_)) => Some(bytes),
-            _ => Some(0),
-        }?;
+        let usage = ledger.usage(location);
+        let mut reserved = 0;
+        if let MemoryLocation::Device(_) = location
+            && let Some(budget) = wanted().budget
+        {
+            if bytes > budget.saturating_sub(usage.used + usage.reserved) {
+                return None;
+            }
+            reserved = bytes;
+        }
         usage.reserved += reserved;
-        Some(Self { place, bytes: reserved })
+        Some(Self { location, bytes: reserved })
     }
 
-    pub fn fill(mut self, key: Key, bytes: u64, call: &'static str, context: Option<CUcontext>) {
+    /// Enters the allocation that was made, whose size may differ from the one that was reserved.
+    pub fn commit(mut self, key: AllocationKey, bytes: u64, entry_point: &'static str, context: Option<CUcontext>) {
         let mut ledger = lock(&LEDGER);
-        ledger.usage(self.place).reserved -= std::mem::take(&mut self.bytes);
+        ledger.usage(self.location).reserved -= std::mem::take(&mut self.bytes);
         ledger.count += 1;
         let serial = ledger.count;
-        ledger.insert(Allocation { key, bytes, place: self.place, call, serial, context, holds: 1 });
+        ledger.insert(Allocation { key, bytes, location: self.location, entry_point, serial, context, references: 1 });
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
         if self.bytes > 0 {
-            lock(&LEDGER).usage(self.place).reserved -= self.bytes;
+            lock(&LEDGER).usage(self.location).reserved -= self.bytes;
         }
     }
 }
 
 /// Makes a call that frees `key`. The entry goes first, as another thread may be given the key at once.
-pub fn freeing(key: Key, call: impl FnOnce() -> CUresult) -> CUresult {
-    if let Key::Address(value) | Key::Array(value) = key {
-        crate::leaks::given_back(value);
+pub fn freeing(key: AllocationKey, call: impl FnOnce() -> CUresult) -> CUresult {
+    if let AllocationKey::Address(value) | AllocationKey::Array(value) = key {
+        leaks::destroyed(value);
     }
-    let before = lock(&LEDGER).let_go(key);
+    let before = lock(&LEDGER).release(key);
     let result = call();
-    // A static destructor that comes too late for the driver has still done its duty.
-    if let Some(allocation) = before.filter(|_| !matches!(result, CUDA_SUCCESS | CUDA_ERROR_DEINITIALIZED)) {
+    // A free that fails only because the driver has shut down, as one in a static destructor may, is no leak.
+    if let Some(allocation) = before
+        && !matches!(result, CUDA_SUCCESS | CUDA_ERROR_DEINITIALIZED)
+    {
         lock(&LEDGER).insert(allocation);
     }
     result
 }
 
-/// Notes a further handle of physical memory, or its mapping at an address.
-pub fn hold(key: Key, mapped_at: Option<u64>) {
+/// Counts a further handle of physical memory, or its mapping at an address.
+pub fn retain(key: AllocationKey, mapped_at: Option<u64>) {
     let ledger = &mut *lock(&LEDGER);
     if let Some(allocation) = ledger.live.get_mut(&key) {
-        allocation.holds += 1;
-        ledger.mappings.extend(mapped_at.map(|address| (address, key)));
+        allocation.references += 1;
+        if let Some(address) = mapped_at {
+            ledger.mappings.insert(address, key);
+        }
     }
 }
 
 pub fn unmap(address: u64, bytes: u64) {
     let mut ledger = lock(&LEDGER);
     let unmapped: Vec<_> = ledger.mappings.extract_if(address..address.saturating_add(bytes), |_, _| true).collect();
-    unmapped.into_iter().for_each(|(_, key)| _ = ledger.let_go(key));
+    for (_, key) in unmapped {
+        ledger.release(key);
+    }
 }
 
 pub fn forget_context(context: CUcontext) {
     let Some(mut ledger) = LEDGER.existing().map(lock) else { return };
     let dead: Vec<_> = ledger.live.values().filter(|live| live.context == Some(context)).copied().collect();
-    dead.iter().for_each(|allocation| _ = ledger.remove(allocation.key));
+    for allocation in &dead {
+        ledger.remove(allocation.key);
+    }
     ledger.abandoned.extend(dead);
 }
 
-pub fn used(place: Place) -> u64 {
-    lock(&LEDGER).usage(place).used
+pub fn used(location: MemoryLocation) -> u64 {
+    lock(&LEDGER).usage(location).used
 }
 
-pub fn peaks() -> Vec<(Place, u64)> {
-    lock(&LEDGER).usage.iter().map(|(place, usage)| (*place, usage.peak)).filter(|(_, peak)| *peak > 0).collect()
+pub fn peaks() -> Vec<(MemoryLocation, u64)> {
+    lock(&LEDGER).usage.iter().map(|(location, usage)| (*location, usage.peak)).filter(|(_, peak)| *peak > 0).collect()
 }
 
-/// Gives `report` the bytes in use at each place where they have changed since it was last told.
+/// Gives `report` the bytes in use at each location where they have changed since the last report.
 #[inline]
-pub fn report_changes(mut report: impl FnMut(Place, u64)) {
+pub fn report_changes(mut report: impl FnMut(MemoryLocation, u64)) {
     if HAS_CHANGED.load(Ordering::Relaxed) {
         let mut ledger = lock(&LEDGER);
         HAS_CHANGED.store(false, Ordering::Relaxed);
-        for (place, usage) in ledger.usage.iter_mut().filter(|(_, usage)| usage.used != usage.reported) {
+        for (location, usage) in ledger.usage.iter_mut().filter(|(_, usage)| usage.used != usage.reported) {
             usage.reported = usage.used;
-            report(*place, usage.used);
+            report(*location, usage.used);
         }
     }
 }

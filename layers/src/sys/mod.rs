@@ -9,13 +9,14 @@ pub use system::*;
 /// No page is smaller.
 pub const SMALL_PAGE: usize = 4096;
 
+/// The state in which `lock_byte` leaves a byte of a file.
 #[derive(Clone, Copy)]
-pub enum Lock {
+pub enum LockMode {
     Shared,
     Exclusive,
     /// Exclusive, if that needs no wait.
-    IfFree,
-    None,
+    TryExclusive,
+    Unlocked,
 }
 
 pub fn process_name() -> String {

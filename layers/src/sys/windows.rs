@@ -18,20 +18,26 @@ use windows_sys::Win32::System::Threading::{
     GetCurrentProcess, GetCurrentThread, GetCurrentThreadId, GetThreadDescription,
 };
 
-use super::Lock;
+use super::LockMode;
 
-/// Has [`crate::process_ends`] run after every exit handler that is given later.
-pub fn watch_end() {
-    at_exit(crate::process_ends);
+/// Has `handler` run after every exit handler that is given later.
+pub fn after_exit_handlers(handler: extern "C" fn()) {
+    at_exit(handler);
 }
 
 /// Windows has no `fork`.
-pub fn in_forked_child(_: extern "C" fn()) {}
+pub fn count_forks() {}
+
+#[inline]
+pub fn fork_generation() -> u32 {
+    1
+}
 
 /// Nanoseconds on a clock that all processes share.
 #[inline]
 pub fn now() -> u64 {
-    let (mut ticks, mut per_second) = (0, 1);
+    let mut ticks = 0;
+    let mut per_second = 1;
     // SAFETY: the results are locals.
     unsafe {
         QueryPerformanceCounter(&mut ticks);
@@ -47,7 +53,8 @@ pub fn thread_id() -> u32 {
 
 /// Few threads have a name of their own. The others take the program's, as on Linux.
 pub fn thread_name() -> String {
-    let (mut text, mut name) = (null_mut(), Vec::new());
+    let mut text = null_mut();
+    let mut name = Vec::new();
     // SAFETY: on success the text ends with a NUL, and is ours to free.
     unsafe {
         if GetThreadDescription(GetCurrentThread(), &mut text) >= 0 {
@@ -63,8 +70,8 @@ pub fn standard_error() -> &'static File {
     Box::leak(Box::new(unsafe { File::from_raw_handle(io::stderr().as_raw_handle()) }))
 }
 
-/// A copy of memory that may not be there.
-pub fn read_carefully(address: *const u8, bytes: usize) -> Option<Vec<u8>> {
+/// Copies memory by a system call, which fails where a load would crash.
+pub fn try_read(address: *const u8, bytes: usize) -> Option<Vec<u8>> {
     let mut copy = vec![0u8; bytes];
     // SAFETY: the system checks the source, and the copy has room.
     let status =
@@ -74,18 +81,21 @@ pub fn read_carefully(address: *const u8, bytes: usize) -> Option<Vec<u8>> {
 
 /// Sets this file's lock on one byte. It fails only if another process is in the way. A lock keeps others from writing
 /// its bytes, so the one that is locked lies far beyond the file's end.
-pub fn lock_byte(file: &File, byte: u64, lock: Lock) -> bool {
-    let (handle, mut place) = (file.as_raw_handle(), OVERLAPPED::default());
-    (place.Anonymous.Anonymous.OffsetHigh, place.Anonymous.Anonymous.Offset) = (1 << 30, byte as u32);
+pub fn lock_byte(file: &File, byte: u64, mode: LockMode) -> bool {
+    const BEYOND_ANY_FILE: u32 = 1 << 30;
+    let handle = file.as_raw_handle();
+    let mut position = OVERLAPPED::default();
+    position.Anonymous.Anonymous.OffsetHigh = BEYOND_ANY_FILE;
+    position.Anonymous.Anonymous.Offset = byte as u32;
     // SAFETY: the handle is open, and the calls are over when they return.
     unsafe {
-        let flags = match lock {
-            Lock::Shared => 0,
-            Lock::Exclusive => LOCKFILE_EXCLUSIVE_LOCK,
-            Lock::IfFree => LOCKFILE_EXCLUSIVE_LOCK | LOCKFILE_FAIL_IMMEDIATELY,
-            Lock::None => return UnlockFileEx(handle, 0, 1, 0, &mut place) != 0,
+        let flags = match mode {
+            LockMode::Shared => 0,
+            LockMode::Exclusive => LOCKFILE_EXCLUSIVE_LOCK,
+            LockMode::TryExclusive => LOCKFILE_EXCLUSIVE_LOCK | LOCKFILE_FAIL_IMMEDIATELY,
+            LockMode::Unlocked => return UnlockFileEx(handle, 0, 1, 0, &mut position) != 0,
         };
-        LockFileEx(handle, flags, 0, 1, 0, &mut place) != 0 || GetLastError() != ERROR_LOCK_VIOLATION
+        LockFileEx(handle, flags, 0, 1, 0, &mut position) != 0 || GetLastError() != ERROR_LOCK_VIOLATION
     }
 }
 
@@ -100,10 +110,10 @@ pub fn write_at(mut file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)
 }
 
-/// There is none, and so every record is a call of the system: nobody could shorten a file that is mapped.
-pub enum Window {}
+/// Windows lets nobody shorten a mapped file, so the trace is never mapped and each record costs a system call.
+pub enum FileMapping {}
 
-impl Window {
+impl FileMapping {
     pub fn new(_: &File, _: Range<u64>) -> Option<Self> {
         None
     }

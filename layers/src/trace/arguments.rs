@@ -1,37 +1,38 @@
-//! Shows the arguments of a call after it has returned, so that results are among them.
+//! Shows the arguments of a call after it has returned, so that its outputs are among them.
 //!
 //! A pointer is followed directly only where the driver has accepted it. In a call that failed, and for every array,
-//! the kernel does the reading, so a trace never crashes a program that would have got an error.
+//! the operating system does the reading, so a trace never crashes a program that would have got an error.
 
 use std::borrow::Cow;
 use std::ffi::CStr;
 
-use cuda_types::shape::Constants;
+use cuda_types::shape::{Constants, Shape, Shaped};
+use cuda_types::{CUDA_SUCCESS, CUresult};
 
-use super::line::Line;
+use super::line::TraceLine;
+use crate::call::InterceptedCall;
+use crate::entry_point::format::{Format, Member};
+use crate::entry_point::values::{Values, integer, program_memory};
+use crate::kernels::{self, KernelInfo};
 use crate::sys::{self, SMALL_PAGE};
-use crate::watch::Call;
-use crate::watch::kernels::{self, Kernel};
-use crate::watch::plan::{Kind, Member};
-use crate::watch::values::{Values, number, trusted};
 
 /// More is left out, with `...` in its place.
-const MOST_ELEMENTS: usize = 32;
-const MOST_BYTES: usize = 64;
-const MOST_TEXT: usize = 16 << 10;
+const MAX_ELEMENTS: usize = 32;
+const MAX_BYTES: usize = 64;
+const MAX_TEXT_BYTES: usize = 16 << 10;
 
-struct Shower<'a> {
-    line: &'a mut Line,
-    has_succeeded: bool,
-    launched: Option<&'static Kernel>,
+/// Adds `name=value, ...` or `"name":value,...`. `result` is the one that the driver gave.
+pub fn show_arguments(line: &mut TraceLine, call: &InterceptedCall, result: CUresult) {
+    ArgumentPrinter { line, has_succeeded: result == CUDA_SUCCESS, launched: call.kernel }.members(call.arguments());
 }
 
-/// `name=value, ...` or `"name":value,...`.
-pub fn show(line: &mut Line, call: &Call, has_succeeded: bool) {
-    Shower { line, has_succeeded, launched: call.kernel }.members(call.arguments);
+pub fn show_result(line: &mut TraceLine, result: CUresult) {
+    if let Shape::Enumeration(constants) = CUresult::SHAPE {
+        show_enumeration(line, constants, result.0);
+    }
 }
 
-pub fn enumeration(line: &mut Line, constants: Constants, value: u32) {
+fn show_enumeration(line: &mut TraceLine, constants: Constants, value: u32) {
     // Most enums count up from 0 or 1, which saves the search.
     let likely = constants.get(value.saturating_sub(1) as usize..).unwrap_or_default().iter().take(2);
     match likely.chain(constants).find(|(_, known)| *known == value) {
@@ -40,13 +41,16 @@ pub fn enumeration(line: &mut Line, constants: Constants, value: u32) {
     };
 }
 
-fn flags(line: &mut Line, constants: Constants, value: u32) {
+fn show_flags(line: &mut TraceLine, constants: Constants, value: u32) {
     if value == 0 || constants.iter().any(|(_, known)| *known == value) {
-        return enumeration(line, constants, value);
+        return show_enumeration(line, constants, value);
     }
     line.quote();
-    for (index, bit) in (0..u32::BITS).map(|bit| 1 << bit).filter(|bit| value & bit != 0).enumerate() {
-        line.put(if index > 0 { "|" } else { "" });
+    let set_bits = (0..u32::BITS).map(|bit| 1 << bit).filter(|bit| value & bit != 0);
+    for (index, bit) in set_bits.enumerate() {
+        if index > 0 {
+            line.put("|");
+        }
         match constants.iter().find(|(_, known)| *known == bit) {
             Some((name, _)) => line.put(name),
             None => line.hex(bit.into()),
@@ -56,162 +60,211 @@ fn flags(line: &mut Line, constants: Constants, value: u32) {
 }
 
 /// Reads a C string a page at a time, since the page after its end may not exist.
-fn text_carefully(address: u64, most: usize) -> Option<Vec<u8>> {
+fn try_read_text(address: u64, max_bytes: usize) -> Option<Vec<u8>> {
     let mut text = Vec::new();
-    while text.len() < most && !text.contains(&0) {
-        let at = (address as usize).checked_add(text.len())?;
-        text.extend(sys::read_carefully(at as _, (SMALL_PAGE - at % SMALL_PAGE).min(most - text.len()))?);
+    while text.len() < max_bytes && !text.contains(&0) {
+        let next = (address as usize).checked_add(text.len())?;
+        let rest_of_page = SMALL_PAGE - next % SMALL_PAGE;
+        text.extend(sys::try_read(next as _, rest_of_page.min(max_bytes - text.len()))?);
     }
-    text.truncate(text.iter().position(|&byte| byte == 0).unwrap_or(most));
+    text.truncate(text.iter().position(|&byte| byte == 0).unwrap_or(max_bytes));
     Some(text)
 }
 
-impl Shower<'_> {
+/// Walks the arguments of one call. The methods that return an `Option` add nothing when they give `None`, and the
+/// pointer's own value is shown instead.
+struct ArgumentPrinter<'a> {
+    line: &'a mut TraceLine,
+    has_succeeded: bool,
+    launched: Option<&'static KernelInfo>,
+}
+
+impl ArgumentPrinter<'_> {
     fn members(&mut self, values: Values) {
-        for (index, member) in values.members.iter().enumerate() {
+        for (index, member) in values.members().iter().enumerate() {
             if index > 0 {
                 self.line.comma();
             }
             self.line.key(member.name);
-            // The commonest kinds are spared a call of a large function.
-            match (&member.kind, values.bytes(member)) {
-                (Kind::Unsigned, bytes) => _ = self.line.number(number(bytes)),
-                (Kind::Opaque | Kind::DeviceAddress, bytes) => self.address(number(bytes)),
-                (_, bytes) => self.value(member, bytes, values),
+            let bytes = values.bytes(index);
+            // The commonest formats are spared a call of a large function.
+            match member.format {
+                Format::Unsigned => self.unsigned(integer(bytes)),
+                Format::Opaque | Format::DeviceAddress => self.address(integer(bytes)),
+                _ => self.value(member, bytes, values),
             }
         }
     }
 
-    fn record(&mut self, members: &[Member], bytes: &[u8]) {
-        self.line.put("{");
-        self.members(Values::of_record(members, bytes));
-        self.line.put("}");
-    }
-
     fn value(&mut self, member: &Member, bytes: &[u8], siblings: Values) {
-        let value = number(bytes);
-        match &member.kind {
-            Kind::Unsigned => _ = self.line.number(value),
-            Kind::Signed => {
-                let unused = 64 - 8 * bytes.len();
-                let value = (value << unused) as i64 >> unused;
-                self.line.put(if value < 0 { "-" } else { "" }).number(value.unsigned_abs());
+        let value = integer(bytes);
+        match &member.format {
+            Format::Unsigned => self.unsigned(value),
+            Format::Signed => self.signed(value, bytes.len()),
+            Format::Float => self.float(f32::from_bits(value as u32)),
+            Format::Opaque | Format::DeviceAddress => self.address(value),
+            Format::Kernel => self.kernel(value),
+            Format::Enumeration(constants) => show_enumeration(self.line, constants, value as u32),
+            Format::Flags(constants) => show_flags(self.line, constants, value as u32),
+            Format::Bytes => self.bytes(bytes),
+            Format::KernelArguments | Format::Text { .. } | Format::Pointer { .. } => {
+                if self.pointee(&member.format, value, siblings).is_none() {
+                    self.address(value);
+                }
             }
-            Kind::Float => match f32::from_bits(value as u32) {
-                value if value.is_finite() => _ = self.line.put(&format!("{value:?}")),
-                value => _ = self.line.quote().put(&value.to_string()).quote(),
-            },
-            Kind::Opaque | Kind::DeviceAddress => self.address(value),
-            Kind::Kernel => match self.launched.or_else(|| kernels::find(value)) {
-                Some(kernel) => _ = self.line.quote().hex(value).either(" \"", " ").put(kernel.name()).put("\""),
-                None => self.address(value),
-            },
-            Kind::KernelArguments => self.kernel_arguments(value).unwrap_or_else(|| self.address(value)),
-            Kind::Enumeration(constants) => enumeration(self.line, constants, value as u32),
-            Kind::Flags(constants) => flags(self.line, constants, value as u32),
-            Kind::Bytes => self.bytes(bytes),
-            // What a failed call was to write holds nothing yet.
-            Kind::Text { is_const: false, .. } | Kind::Pointer { is_const: false, count: None, .. }
-                if !self.has_succeeded =>
-            {
-                self.address(value);
-            }
-            Kind::Text { count, .. } => self.text(value, *count, siblings).unwrap_or_else(|| self.address(value)),
-            Kind::Pointer { count, to, .. } => {
-                self.target(value, to, *count, siblings).unwrap_or_else(|| self.address(value));
-            }
-            Kind::Array(of) => {
-                self.list(bytes.len() / of.bytes, |this, at| {
-                    this.value(of, &bytes[at * of.bytes..][..of.bytes], siblings)
-                });
-            }
-            Kind::Record(members) => self.record(members, bytes),
-            Kind::Union { tag, arms } => {
-                let tag = number(siblings.bytes(&siblings.members[*tag]));
+            Format::Array(element) => self.array(element, bytes, bytes.len() / element.bytes, siblings),
+            Format::Struct(fields) => self.fields(fields, bytes),
+            Format::Union { tag, arms } => {
+                let tag = siblings.integer(*tag);
                 match arms.iter().find(|(value, _)| u64::from(*value) == tag) {
-                    Some((_, arm)) => self.record(std::slice::from_ref(arm), bytes),
+                    Some((_, arm)) => self.fields(std::slice::from_ref(arm), bytes),
                     None => self.bytes(bytes),
                 }
             }
         }
     }
 
+    fn unsigned(&mut self, value: u64) {
+        self.line.number(value);
+    }
+
+    fn signed(&mut self, bits: u64, bytes: usize) {
+        let unused_bits = 64 - 8 * bytes;
+        let value = (bits << unused_bits) as i64 >> unused_bits;
+        if value < 0 {
+            self.line.put("-");
+        }
+        self.line.number(value.unsigned_abs());
+    }
+
+    /// JSON has no number for an infinity or a NaN.
+    fn float(&mut self, value: f32) {
+        if value.is_finite() {
+            self.line.put(&format!("{value:?}"));
+        } else {
+            self.line.quote().put(&value.to_string()).quote();
+        }
+    }
+
     fn address(&mut self, value: u64) {
         if value == 0 {
-            self.line.either("NULL", "null")
+            self.line.either("NULL", "null");
         } else {
-            self.line.quote().hex(value).quote()
-        };
+            self.line.quote().hex(value).quote();
+        }
+    }
+
+    /// `0x10 "name"` in text, and `"0x10 name"` in JSON.
+    fn kernel(&mut self, handle: u64) {
+        let Some(kernel) = self.launched.or_else(|| kernels::find(handle)) else { return self.address(handle) };
+        self.line.quote().hex(handle).either(" \"", " ").put(kernel.name()).put("\"");
     }
 
     /// In the order of memory.
     fn bytes(&mut self, bytes: &[u8]) {
         self.line.put("\"");
-        bytes.iter().take(MOST_BYTES).for_each(|&byte| _ = self.line.hex_byte(byte));
-        self.line.put(if bytes.len() > MOST_BYTES { "...\"" } else { "\"" });
+        for &byte in bytes.iter().take(MAX_BYTES) {
+            self.line.hex_byte(byte);
+        }
+        self.line.put(if bytes.len() > MAX_BYTES { "...\"" } else { "\"" });
     }
 
-    fn list(&mut self, count: usize, mut element: impl FnMut(&mut Self, usize)) {
+    fn fields(&mut self, fields: &[Member], bytes: &[u8]) {
+        self.line.put("{");
+        self.members(Values::of_struct(fields, bytes));
+        self.line.put("}");
+    }
+
+    fn list(&mut self, count: usize, mut show_element: impl FnMut(&mut Self, usize)) {
         self.line.put("[");
-        for index in 0..count.min(MOST_ELEMENTS) {
+        for index in 0..count.min(MAX_ELEMENTS) {
             if index > 0 {
                 self.line.comma();
             }
-            element(self, index);
+            show_element(self, index);
         }
-        if count > MOST_ELEMENTS {
+        if count > MAX_ELEMENTS {
             self.line.comma().quote().put("...").quote();
         }
         self.line.put("]");
     }
 
-    fn read<'a>(&self, address: u64, bytes: usize) -> Option<Cow<'a, [u8]>> {
-        match self.has_succeeded {
-            true => trusted(address, bytes).map(Cow::Borrowed),
-            false => sys::read_carefully(address as _, bytes).map(Cow::Owned),
+    /// `bytes` holds at least the elements that are shown.
+    fn array(&mut self, element: &Member, bytes: &[u8], count: usize, siblings: Values) {
+        self.list(count, |this, index| this.value(element, &bytes[index * element.bytes..][..element.bytes], siblings));
+    }
+
+    fn pointee(&mut self, format: &Format, address: u64, siblings: Values) -> Option<()> {
+        match format {
+            // What a failed call was to write holds nothing yet.
+            Format::Text { is_const: false, .. } | Format::Pointer { is_const: false, count: None, .. }
+                if !self.has_succeeded =>
+            {
+                None
+            }
+            Format::Text { count, .. } => self.text(address, *count, siblings),
+            Format::Pointer { count: None, to, .. } => self.single_pointee(address, to, siblings),
+            Format::Pointer { count: Some(count), to, .. } => {
+                let count = self.count(*count, siblings).filter(|count| *count > 0 && address != 0)?;
+                let bytes = sys::try_read(address as _, count.min(MAX_ELEMENTS) * to.bytes)?;
+                self.array(to, &bytes, count, siblings);
+                Some(())
+            }
+            Format::KernelArguments => self.kernel_arguments(address),
+            _ => None,
         }
     }
 
-    /// The value of the member at `index`, which may be a result.
-    fn count(&self, index: usize, siblings: Values) -> Option<usize> {
-        let member = &siblings.members[index];
-        let value = number(siblings.bytes(member));
-        let Kind::Pointer { to, .. } = &member.kind else { return Some(value as usize) };
-        self.has_succeeded.then(|| trusted(value, to.bytes))?.map(|bytes| number(bytes) as usize)
-    }
-
-    fn text(&mut self, address: u64, count: Option<usize>, siblings: Values) -> Option<()> {
-        let text = match (count, self.has_succeeded) {
-            // SAFETY: the driver has read or given this C string.
-            (None, true) => Cow::Borrowed(unsafe { CStr::from_ptr(trusted(address, 1)?.as_ptr().cast()) }.to_bytes()),
-            (None, false) => text_carefully(address, MOST_TEXT)?.into(),
-            (Some(count), _) => text_carefully(address, self.count(count, siblings)?.min(MOST_TEXT))?.into(),
+    fn single_pointee(&mut self, address: u64, to: &Member, siblings: Values) -> Option<()> {
+        let bytes = if self.has_succeeded {
+            // SAFETY: only a parameter is a pointer without a count, and the driver has just read or written through
+            // it.
+            Cow::Borrowed(unsafe { program_memory(address, to.bytes) }?)
+        } else {
+            Cow::Owned(sys::try_read(address as _, to.bytes)?)
         };
-        self.line.string(&String::from_utf8_lossy(&text));
+        self.line.either("&", "");
+        self.value(to, &bytes, siblings);
         Some(())
     }
 
-    fn target(&mut self, address: u64, to: &Member, count: Option<usize>, siblings: Values) -> Option<()> {
-        let Some(count) = count else {
-            let bytes = self.read(address, to.bytes)?;
-            self.line.either("&", "");
-            self.value(to, &bytes, siblings);
-            return Some(());
+    /// The value of the sibling at `index`, which may be an output parameter.
+    fn count(&self, index: usize, siblings: Values) -> Option<usize> {
+        let value = siblings.integer(index);
+        let Format::Pointer { to, .. } = &siblings.members()[index].format else { return Some(value as usize) };
+        if !self.has_succeeded {
+            return None;
+        }
+        // SAFETY: the call has succeeded, so the driver has written the count through this parameter.
+        unsafe { program_memory(value, to.bytes) }.map(|bytes| integer(bytes) as usize)
+    }
+
+    fn text(&mut self, address: u64, count: Option<usize>, siblings: Values) -> Option<()> {
+        let text = match count {
+            Some(count) => Cow::Owned(try_read_text(address, self.count(count, siblings)?.min(MAX_TEXT_BYTES))?),
+            None if !self.has_succeeded => Cow::Owned(try_read_text(address, MAX_TEXT_BYTES)?),
+            // SAFETY: the call has succeeded, so the driver has just read or given this C string, unless it is null.
+            None => Cow::Borrowed(unsafe { CStr::from_ptr(program_memory(address, 1)?.as_ptr().cast()) }.to_bytes()),
         };
-        let count = self.count(count, siblings).filter(|count| *count > 0 && address != 0)?;
-        let bytes = sys::read_carefully(address as _, count.min(MOST_ELEMENTS) * to.bytes)?;
-        self.list(count, |this, index| this.value(to, &bytes[index * to.bytes..][..to.bytes], siblings));
+        self.line.string(&String::from_utf8_lossy(&text));
         Some(())
     }
 
     /// The driver knows the arguments' sizes but not their types, so they are shown as bits.
     fn kernel_arguments(&mut self, address: u64) -> Option<()> {
         let kernel = self.launched.filter(|_| self.has_succeeded)?;
-        let sizes = kernel.parameter_sizes.get().filter(|sizes| !sizes.is_empty())?;
-        let (pointers, _) = trusted(address, sizes.len() * size_of::<u64>())?.as_chunks();
-        self.list(sizes.len(), |this, index| match trusted(u64::from_ne_bytes(pointers[index]), sizes[index]) {
-            Some(bytes) if matches!(bytes.len(), 1 | 2 | 4 | 8) => _ = this.line.quote().hex(number(bytes)).quote(),
-            bytes => this.bytes(bytes.unwrap_or_default()),
+        let sizes = kernel.parameter_sizes().filter(|sizes| !sizes.is_empty())?;
+        // SAFETY: the launch has succeeded, so the driver has read a pointer for each parameter, unless this is null.
+        let (pointers, _) = unsafe { program_memory(address, sizes.len() * size_of::<u64>()) }?.as_chunks();
+        self.list(sizes.len(), |this, index| {
+            // SAFETY: the driver has copied an argument of this size from each of those pointers.
+            let bytes =
+                unsafe { program_memory(u64::from_ne_bytes(pointers[index]), sizes[index]) }.unwrap_or_default();
+            if matches!(bytes.len(), 1 | 2 | 4 | 8) {
+                this.line.quote().hex(integer(bytes)).quote();
+            } else {
+                this.bytes(bytes);
+            }
         });
         Some(())
     }

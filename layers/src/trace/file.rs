@@ -1,17 +1,24 @@
 //! A JSON array that many processes add to, and that stays whole when any of them is killed.
 //!
-//! Each process takes room at the end of the file, filled with blanks, and writes its records over them through a
-//! mapping. So a record costs no system call, it is in the file at once, and the closing bracket is already there.
+//! Each process reserves room at the end of the file, filled with blanks, and writes its records over them through a
+//! mapping. So a record costs no system call, it is in the file at once, and the closing bracket is already there:
+//!
+//! ```text
+//! [{a1},{a2}          ,{b1}               ]
+//!  \-- room of A ----/\-- room of B ----/
+//! ```
 
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::LazyLock;
 
-use crate::sys::{self, Lock, Window};
+use crate::sys::{self, FileMapping, LockMode};
 
-/// The bytes of the file that are locked: by all who write to it, and by the one who changes its length.
+/// The byte on which every process that writes to the file holds a shared lock.
 const IN_USE: u64 = 0;
+/// The byte on which a process holds an exclusive lock while it changes the file's length.
 const RESIZING: u64 = 1;
 
 pub const EMPTY: &[u8] = b"[]\n";
@@ -19,13 +26,15 @@ const TAIL: &[u8] = b"\n]\n";
 
 /// A process's first room is small, since it may make few calls, and each is twice the last. The largest still
 /// fits the processor's cache.
-const ROOM: Range<u64> = 16 << 10..256 << 10;
+const FIRST_ROOM: u64 = 16 << 10;
+const LARGEST_ROOM: u64 = 256 << 10;
 
 pub struct TraceFile {
     file: File,
-    window: Option<Window>,
+    mapping: Option<FileMapping>,
     /// What is left of this process's room.
     room: Range<u64>,
+    /// The size of the next room, or zero once the file has been trimmed.
     next_room: u64,
 }
 
@@ -36,30 +45,36 @@ fn open(path: &Path) -> io::Result<File> {
 /// Leaves only `content` in the file, unless a process is tracing into it.
 pub fn start_afresh(path: &Path, content: &[u8]) -> io::Result<()> {
     let file = open(path)?;
-    if sys::lock_byte(&file, IN_USE, Lock::IfFree) {
+    if sys::lock_byte(&file, IN_USE, LockMode::TryExclusive) {
         file.set_len(0)?;
         sys::write_at(&file, 0, content)?;
     }
     Ok(())
 }
 
+/// Keeps [`start_afresh`] from emptying the file while this process lives.
 pub fn mark_in_use(file: &File) {
-    sys::lock_byte(file, IN_USE, Lock::Shared);
+    sys::lock_byte(file, IN_USE, LockMode::Shared);
 }
 
 impl TraceFile {
-    /// Adds `first`, which like every record starts with a comma. A file that holds something else than a trace, which
-    /// starts with the same `known` bytes, is left alone.
-    pub fn open(path: &Path, first: &[u8], known: usize) -> io::Result<Self> {
-        let mut this = Self { file: open(path)?, window: None, room: 0..0, next_room: ROOM.start };
+    /// Adds `first`, which like every record starts with a comma. Its first `signature_bytes` are the same in every
+    /// process, and a file that starts differently is not a trace and is left alone.
+    pub fn open(path: &Path, first: &[u8], signature_bytes: usize) -> io::Result<Self> {
+        let mut this = Self { file: open(path)?, mapping: None, room: 0..0, next_room: FIRST_ROOM };
         mark_in_use(&this.file);
         let opening = [b"[", &first[1..]].concat();
-        let was_empty =
-            this.resizing(|this, length| match &*sys::read_at(&this.file, 0..length.min(known as u64))? {
-                b"" | EMPTY => sys::write_at(&this.file, 0, &[&opening, TAIL].concat()).map(|()| true),
-                start if *start == opening[..known] => Ok(false),
-                _ => Err(io::Error::other("it holds something else than a trace")),
-            })?;
+        let was_empty = this.resizing(|this, length| {
+            let start = sys::read_at(&this.file, 0..length.min(signature_bytes as u64))?;
+            if start.is_empty() || start == EMPTY {
+                sys::write_at(&this.file, 0, &[&opening, TAIL].concat())?;
+                Ok(true)
+            } else if start == opening[..signature_bytes] {
+                Ok(false)
+            } else {
+                Err(io::Error::other("it holds something else than a trace"))
+            }
+        })?;
         if !was_empty {
             this.append(first)?;
         }
@@ -120,35 +135,36 @@ impl TraceFile {
 
     #[inline]
     fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let is_written = self.window.as_mut().is_some_and(|window| window.write(offset, bytes));
+        let is_written = self.mapping.as_mut().is_some_and(|mapping| mapping.write(offset, bytes));
         if is_written { Ok(()) } else { sys::write_at(&self.file, offset, bytes) }
     }
 
     /// Gives `body` the file's length, which no other process changes meanwhile.
     #[cold]
     fn resizing<T>(&mut self, body: impl FnOnce(&mut Self, u64) -> io::Result<T>) -> io::Result<T> {
-        sys::lock_byte(&self.file, RESIZING, Lock::Exclusive);
+        sys::lock_byte(&self.file, RESIZING, LockMode::Exclusive);
         let outcome = self.file.metadata().and_then(|metadata| body(self, metadata.len()));
-        sys::lock_byte(&self.file, RESIZING, Lock::None);
+        sys::lock_byte(&self.file, RESIZING, LockMode::Unlocked);
         outcome
     }
 
     /// Blanks after the closing bracket do no harm, so they are written first, and then the bracket moves past them.
     fn take_room(&mut self, length: u64, needed: u64) -> io::Result<()> {
-        static BLANKS: std::sync::LazyLock<Vec<u8>> =
-            std::sync::LazyLock::new(|| vec![b' '; ROOM.end as usize + TAIL.len()]);
+        static BLANKS: LazyLock<Vec<u8>> = LazyLock::new(|| vec![b' '; LARGEST_ROOM as usize + TAIL.len()]);
         let tail = self.find_tail(length)?;
+        // If no other process has taken room since, what is left of ours joins the new room.
         let start = if tail == self.room.end { self.room.start } else { tail };
         let end = (tail + self.next_room.max(needed)).max(length);
         let new_length = end + TAIL.len() as u64;
         for offset in (length..new_length).step_by(BLANKS.len()) {
             sys::write_at(&self.file, offset, &BLANKS[..BLANKS.len().min((new_length - offset) as usize)])?;
         }
-        self.window = None;
-        self.window = Window::new(&self.file, start..new_length);
+        self.mapping = None;
+        self.mapping = FileMapping::new(&self.file, start..new_length);
         self.write(tail, &BLANKS[..TAIL.len()])?;
         self.write(end, TAIL)?;
-        (self.room, self.next_room) = (start..end, (2 * self.next_room).min(ROOM.end));
+        self.room = start..end;
+        self.next_room = (2 * self.next_room).min(LARGEST_ROOM);
         Ok(())
     }
 
@@ -178,11 +194,12 @@ mod tests {
     }
 
     #[test]
-    fn writers_take_turns_and_the_array_is_always_closed() {
+    fn writers_alternate_and_the_array_is_always_closed() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let [mut one, mut two] = [b",11", b",12"].map(|first| TraceFile::open(file.path(), first, 2).unwrap());
-        let long = format!(",{}", "3".repeat(ROOM.start as usize));
-        let (first, last) = (one.append(b",4").unwrap(), one.append(b",5").unwrap());
+        let long = format!(",{}", "3".repeat(FIRST_ROOM as usize));
+        let first = one.append(b",4").unwrap();
+        let last = one.append(b",5").unwrap();
         assert!(one.can_extend(last.end, 2) && !one.can_extend(first.end, 2));
         one.rewrite_end(1, b"67").unwrap();
         two.append(long.as_bytes()).unwrap();

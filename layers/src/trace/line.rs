@@ -2,18 +2,29 @@
 
 use std::cell::Cell;
 
-pub struct Line {
-    bytes: Vec<u8>,
-    pub is_json: bool,
+use super::escape::write_escaped;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Syntax {
+    Text,
+    Json,
 }
 
-thread_local!(static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+pub struct TraceLine {
+    bytes: Vec<u8>,
+    syntax: Syntax,
+}
 
-impl Line {
+thread_local! {
+    /// The buffer of the thread's last line, kept so that a line needs no allocation.
+    static SPARE_BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+impl TraceLine {
     #[inline]
-    pub fn new(is_json: bool) -> Self {
+    pub fn new(syntax: Syntax) -> Self {
         // Calls go on during exit, after the thread's own data is gone.
-        Self { bytes: SPARE.try_with(Cell::take).unwrap_or_default(), is_json }
+        Self { bytes: SPARE_BUFFER.try_with(Cell::take).unwrap_or_default(), syntax }
     }
 
     #[inline]
@@ -28,9 +39,10 @@ impl Line {
         self
     }
 
+    /// Adds whichever of the two is in the line's syntax.
     #[inline(always)]
     pub fn either(&mut self, text: &str, json: &str) -> &mut Self {
-        if self.is_json { self.put(json) } else { self.put(text) }
+        if self.syntax == Syntax::Json { self.put(json) } else { self.put(text) }
     }
 
     /// Starts or ends what is a string in JSON and a bare word in text.
@@ -41,7 +53,9 @@ impl Line {
 
     /// Adds the program's text, in quotes.
     pub fn string(&mut self, text: &str) -> &mut Self {
-        self.put("\"").put(&escaped(text)).put("\"")
+        self.put("\"");
+        write_escaped(&mut self.bytes, text);
+        self.put("\"")
     }
 
     #[inline(always)]
@@ -54,97 +68,76 @@ impl Line {
         self.either(", ", ",")
     }
 
-    /// Adds the last `count` of eight characters, the first of which is the lowest byte.
-    #[inline(always)]
-    fn last_of(&mut self, characters: u64, count: u32) -> &mut Self {
-        // A copy of fixed length needs no call.
-        let length = self.bytes.len() + count as usize;
-        self.bytes.extend_from_slice(&(characters >> (64 - 8 * count)).to_le_bytes());
-        self.bytes.truncate(length);
-        self
-    }
-
-    /// The last `width` digits, of at most eight.
-    #[inline]
-    pub fn padded(&mut self, value: u64, width: u32) -> &mut Self {
-        self.last_of(decimal_digits(value % EIGHT_DIGITS) + ZEROS, width)
-    }
-
     pub fn number(&mut self, value: u64) -> &mut Self {
-        match value {
-            0..10 => self.last_of((value + u64::from(b'0')) << 56, 1),
-            10..EIGHT_DIGITS => {
-                let digits = decimal_digits(value);
-                self.last_of(digits + ZEROS, 8 - digits.trailing_zeros() / 8)
-            }
-            _ => self.number(value / EIGHT_DIGITS).padded(value, 8),
+        // Most arguments have one digit, and a push is much cheaper than a copy of unknown length.
+        if value < 10 {
+            self.bytes.push(b'0' + value as u8);
+            return self;
         }
+        self.put(itoa::Buffer::new().format(value))
     }
 
-    pub fn hex(&mut self, value: u64) -> &mut Self {
-        let count = (value | 1).ilog2() / 4 + 1;
-        self.put("0x");
-        if count > 8 {
-            self.last_of(hex_characters((value >> 32) as u32), count - 8);
-        }
-        self.last_of(hex_characters(value as u32), count.min(8))
-    }
-
-    pub fn hex_byte(&mut self, byte: u8) -> &mut Self {
-        self.last_of(hex_characters(byte.into()), 2)
+    /// Adds `value` with a decimal point before its last `DECIMALS` digits.
+    #[inline]
+    pub fn fixed_point<const DECIMALS: u32>(&mut self, value: u64) -> &mut Self {
+        let unit = 10u64.pow(DECIMALS);
+        // Adding `unit` gives the fraction its leading zeros, after a 1 that is dropped.
+        let mut buffer = itoa::Buffer::new();
+        let fraction = &buffer.format(unit + value % unit).as_bytes()[1..][..DECIMALS as usize];
+        self.number(value / unit).put(".");
+        self.bytes.extend_from_slice(fraction);
+        self
     }
 
     #[inline]
     pub fn microseconds(&mut self, nanoseconds: u64) -> &mut Self {
-        self.number(nanoseconds / 1000).put(".").padded(nanoseconds % 1000, 3)
+        self.fixed_point::<3>(nanoseconds)
+    }
+
+    pub fn hex(&mut self, value: u64) -> &mut Self {
+        let digits = (value | 1).ilog2() / 4 + 1;
+        self.put("0x");
+        if digits > 8 {
+            self.hex_digits((value >> 32) as u32, digits - 8);
+        }
+        self.hex_digits(value as u32, digits.min(8))
+    }
+
+    pub fn hex_byte(&mut self, byte: u8) -> &mut Self {
+        self.hex_digits(byte.into(), 2)
+    }
+
+    /// Adds the last `count` of the value's eight digits.
+    #[inline(always)]
+    fn hex_digits(&mut self, value: u32, count: u32) -> &mut Self {
+        let length = self.bytes.len() + count as usize;
+        // Copying all eight and dropping the surplus needs no call of `memcpy`.
+        self.bytes.extend_from_slice(&hex_characters(value << (32 - 4 * count)));
+        self.bytes.truncate(length);
+        self
     }
 }
 
-const EIGHT_DIGITS: u64 = 100_000_000;
-const ONES: u64 = u64::MAX / 255;
-const ZEROS: u64 = b'0' as u64 * ONES;
-
-/// One digit in each byte, found by halving all groups of digits at once. The products divide by 100 and by 10.
-#[inline]
-fn decimal_digits(value: u64) -> u64 {
-    let fours = (value / 10_000) | (value % 10_000) << 32;
-    let hundreds = (fours * 10_486) >> 20 & 0x7f_0000_007f;
-    let twos = hundreds | (fours - hundreds * 100) << 16;
-    let tens = (twos * 103) >> 10 & 0x000f_000f_000f_000f;
-    tens | (twos - tens * 10) << 8
-}
-
-#[inline]
-fn hex_characters(value: u32) -> u64 {
-    let spread = |value: u64, by: u32, mask: u64| (value | value << by) & mask;
-    let bytes = spread(spread(value.into(), 16, 0xffff_0000_ffff), 8, 0x00ff_00ff_00ff_00ff);
-    let digits = spread(bytes, 4, 15 * ONES).swap_bytes();
-    let letters = (digits + 6 * ONES) >> 4 & ONES;
-    digits + ZEROS + letters * u64::from(b'a' - b'0' - 10)
-}
-
-impl Drop for Line {
+impl Drop for TraceLine {
     #[inline]
     fn drop(&mut self) {
         self.bytes.clear();
-        _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.bytes)));
+        _ = SPARE_BUFFER.try_with(|spare| spare.set(std::mem::take(&mut self.bytes)));
     }
 }
 
-/// The inside of a JSON string, in which nothing can steer a terminal or break a line either.
-pub fn escaped(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            '"' | '\\' => escaped.extend(['\\', c]),
-            '\n' => escaped += "\\n",
-            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                escaped += &format!("\\u{:04x}", u32::from(c));
-            }
-            _ => escaped.push(c),
-        }
-    }
-    escaped
+/// Converts all eight digits at once, each in a byte of one integer (SWAR).
+#[inline]
+fn hex_characters(value: u32) -> [u8; 8] {
+    const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+    // 0x1234_abcd becomes 0x0000_1234_0000_abcd, 0x0012_0034_00ab_00cd and 0x0102_0304_0a0b_0c0d.
+    let mut digits = u64::from(value);
+    digits = (digits | digits << 16) & 0x0000_ffff_0000_ffff;
+    digits = (digits | digits << 8) & 0x00ff_00ff_00ff_00ff;
+    digits = (digits | digits << 4) & 0x0f0f_0f0f_0f0f_0f0f;
+    // Adding 6 carries into the upper half of a byte just where the digit is a letter.
+    let is_letter = (digits + 6 * EACH_BYTE) >> 4 & EACH_BYTE;
+    (digits + u64::from(b'0') * EACH_BYTE + is_letter * u64::from(b'a' - b'0' - 10)).to_be_bytes()
 }
 
 #[cfg(test)]
@@ -156,7 +149,7 @@ mod tests {
         let edges = (0..20).flat_map(|power| [10u64.pow(power) - 1, 10u64.pow(power)]).chain([u64::MAX]);
         let scattered = (0..20_000u64).map(|index| index.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (index % 64));
         for value in edges.chain(scattered).chain(0..10_000) {
-            let mut line = Line::new(false);
+            let mut line = TraceLine::new(Syntax::Text);
             line.number(value).comma().hex(value).comma().hex_byte(value as u8).comma().microseconds(value);
             let expected = format!("{value}, {value:#x}, {:02x}, {}.{:03}", value as u8, value / 1000, value % 1000);
             assert_eq!(line.bytes(), expected.as_bytes());

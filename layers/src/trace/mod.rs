@@ -4,8 +4,10 @@
 
 mod arguments;
 mod chrome;
+pub mod escape;
 mod file;
-pub mod line;
+mod line;
+mod spans;
 mod text;
 
 use std::fmt::Display;
@@ -17,53 +19,52 @@ use cuda_types::CUresult;
 use understudy_options::layers::Trace;
 use understudy_options::message::{Escaped, say};
 
-use crate::memory::ledger::Place;
+use crate::call::InterceptedCall;
+use crate::config::wanted;
+use crate::memory::ledger::MemoryLocation;
 use crate::per_process::PerProcess;
-use crate::watch::Call;
-use crate::watch::spans::Span;
-use crate::watch::work::Work;
-use chrome::Chrome;
-use line::Line;
-use text::Text;
-
-/// Where the file says that a call has begun.
-#[derive(Clone, Copy)]
-pub struct Unfinished(u64, u64);
+use crate::span::Span;
+pub use chrome::BeginRecord;
+use chrome::ChromeTrace;
+use text::TextTrace;
 
 enum Tracer {
     Off,
-    Text(Text),
-    Chrome(Chrome),
+    Text(TextTrace),
+    Chrome(ChromeTrace),
 }
 
 static TRACER: PerProcess<Tracer> = PerProcess::new(|| {
-    let opened = match &crate::wanted().trace {
+    let opened = match &wanted().trace {
         None => Ok(Tracer::Off),
-        Some(Trace::Json(path)) => Chrome::open(path).map(Tracer::Chrome),
-        Some(text) => Text::open(text.file()).map(Tracer::Text),
+        Some(Trace::Json(path)) => ChromeTrace::open(path).map(Tracer::Chrome),
+        Some(text) => TextTrace::open(text.file()).map(Tracer::Text),
     };
     opened.map_err(give_up).unwrap_or(Tracer::Off)
 });
 
 static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
-fn complaint(path: &Path, error: impl Display) -> String {
+fn failure_message(path: &Path, error: impl Display) -> String {
     format!("cannot write the trace to {}: {error}", Escaped(path.display()))
 }
 
 /// The program goes on without a trace.
 #[cold]
 fn give_up(error: io::Error) {
-    if let (false, Some(path)) =
-        (HAS_FAILED.swap(true, Ordering::Relaxed), crate::wanted().trace.as_ref().and_then(Trace::file))
-    {
-        say(complaint(path, error));
+    let is_first_failure = !HAS_FAILED.swap(true, Ordering::Relaxed);
+    if is_first_failure && let Some(path) = wanted().trace.as_ref().and_then(Trace::file) {
+        say(failure_message(path, error));
     }
 }
 
+/// Runs `body` unless a write has failed before.
 #[inline]
-fn write<T: Default>(body: impl FnOnce(&Tracer) -> io::Result<T>) -> T {
-    if HAS_FAILED.load(Ordering::Relaxed) { T::default() } else { body(&TRACER).map_err(give_up).unwrap_or_default() }
+fn with_tracer<T: Default>(body: impl FnOnce(&Tracer) -> io::Result<T>) -> T {
+    if HAS_FAILED.load(Ordering::Relaxed) {
+        return T::default();
+    }
+    body(&TRACER).map_err(give_up).unwrap_or_default()
 }
 
 /// Empties the trace's file for a new run, unless another run is still adding to it.
@@ -73,77 +74,44 @@ pub fn start_afresh(trace: &Trace) -> Result<(), String> {
         Trace::Text(path) if text::is_plain_file(path) => (path, &b""[..]),
         _ => return Ok(()),
     };
-    file::start_afresh(path, content).map_err(|error| complaint(path, error))
+    file::start_afresh(path, content).map_err(|error| failure_message(path, error))
 }
 
-pub fn entering(call: &Call) -> Option<Unfinished> {
-    write(|tracer| if let Tracer::Chrome(chrome) = tracer { chrome.entering(call).map(Some) } else { Ok(None) })
+pub fn begin_call(call: &InterceptedCall) -> Option<BeginRecord> {
+    with_tracer(|tracer| match tracer {
+        Tracer::Chrome(chrome) => chrome.begin_call(call).map(Some),
+        Tracer::Off | Tracer::Text(_) => Ok(None),
+    })
 }
 
-/// `span` is the id of the work that the call has started.
-pub fn call(call: &Call, result: CUresult, ended: u64, span: Option<u64>, unfinished: Option<Unfinished>) {
-    write(|tracer| match tracer {
+/// `result` is the one that the driver gave, `span` the id of the work that the call has started, and `begin` what
+/// [`begin_call`] returned.
+pub fn end_call(call: &InterceptedCall, result: CUresult, ended: u64, span: Option<u64>, begin: Option<BeginRecord>) {
+    with_tracer(|tracer| match tracer {
         Tracer::Off => Ok(()),
-        Tracer::Text(text) => text.call(call, result, ended),
-        Tracer::Chrome(chrome) => chrome.call(call, result, ended, span, unfinished),
+        Tracer::Text(text) => text.end_call(call, result, ended),
+        Tracer::Chrome(chrome) => chrome.end_call(call, result, ended, span, begin),
     });
 }
 
 pub fn spans(spans: &[Span]) {
-    write(|tracer| match tracer {
+    with_tracer(|tracer| match tracer {
         Tracer::Off => Ok(()),
         Tracer::Text(text) => text.spans(spans),
         Tracer::Chrome(chrome) => chrome.spans(spans),
     });
 }
 
-pub fn memory(place: Place, bytes: u64, time: u64) {
-    write(|tracer| if let Tracer::Chrome(chrome) = tracer { chrome.memory(place, bytes, time) } else { Ok(()) });
+/// Records that `bytes` are in use at `location`.
+pub fn memory(location: MemoryLocation, bytes: u64, time: u64) {
+    with_tracer(|tracer| match tracer {
+        Tracer::Chrome(chrome) => chrome.memory(location, bytes, time),
+        Tracer::Off | Tracer::Text(_) => Ok(()),
+    });
 }
 
 pub fn close() {
     if let Some(Tracer::Chrome(chrome)) = TRACER.existing() {
-        write(|_| chrome.close());
-    }
-}
-
-/// Has `show` add each span to a line, and `write` take several at once, but few enough that a pipe keeps them whole.
-fn in_batches(
-    spans: &[Span],
-    is_json: bool,
-    mut show: impl FnMut(&mut Line, &Span),
-    write: impl Fn(&Line) -> io::Result<()>,
-) -> io::Result<()> {
-    const BATCH_BYTES: usize = 2048;
-    let mut spans = spans.iter().peekable();
-    while spans.peek().is_some() {
-        let mut line = Line::new(is_json);
-        while let Some(span) = spans.next_if(|_| line.bytes().len() < BATCH_BYTES) {
-            show(&mut line, span);
-        }
-        write(&line)?;
-    }
-    Ok(())
-}
-
-fn show_result(line: &mut Line, result: CUresult) {
-    use cuda_types::shape::{Shape, Shaped};
-    if let Shape::Enumeration(constants) = CUresult::SHAPE {
-        arguments::enumeration(line, constants, result.0);
-    }
-}
-
-/// What there is to say about work besides its name, in the form of arguments.
-fn show_work(line: &mut Line, work: &Work) {
-    let sides = |line: &mut Line, name, [x, y, z]: [u64; 3]| {
-        line.key(name).put("[").number(x).comma().number(y).comma().number(z).put("]");
-    };
-    if let Work::Kernel { grid_and_block: Some([a, b, c, x, y, z]), .. } = *work {
-        sides(line, "grid", [a, b, c]);
-        sides(line.comma(), "block", [x, y, z]);
-    } else if let Work::Graph(handle) = *work {
-        line.key("graph").quote().hex(handle).quote();
-    } else if let Some(bytes) = work.bytes() {
-        line.key("bytes").number(bytes);
+        with_tracer(|_| chrome.close());
     }
 }

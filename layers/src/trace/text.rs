@@ -6,16 +6,19 @@ use std::path::Path;
 
 use cuda_types::*;
 
-use super::line::Line;
-use super::{arguments, file, in_batches, show_result, show_work};
+use super::arguments::{show_arguments, show_result};
+use super::file;
+use super::line::{Syntax, TraceLine};
+use super::spans::{show_work, write_in_batches};
+use crate::call::InterceptedCall;
+use crate::span::Span;
 use crate::sys;
-use crate::watch::Call;
-use crate::watch::spans::Span;
 
-pub struct Text {
+pub struct TextTrace {
     out: &'static File,
     process: u64,
-    epoch: u64,
+    /// Times count from here.
+    opened: u64,
 }
 
 /// Whether the path is a file of the trace's own, and not a pipe or another name for one of the program's streams.
@@ -25,7 +28,7 @@ pub fn is_plain_file(path: &Path) -> bool {
     !names_descriptor && path.metadata().map_or(true, |found| found.is_file() || found.is_dir())
 }
 
-impl Text {
+impl TextTrace {
     /// Without a path it goes to standard error.
     pub fn open(path: Option<&Path>) -> io::Result<Self> {
         let out = match path {
@@ -36,39 +39,39 @@ impl Text {
                 Box::leak(Box::new(out))
             }
         };
-        Ok(Self { out, process: std::process::id().into(), epoch: sys::now() })
+        Ok(Self { out, process: std::process::id().into(), opened: sys::now() })
     }
 
-    /// `SECONDS [PROCESS `.
-    fn begin<'a>(&self, line: &'a mut Line, time: u64) -> &'a mut Line {
-        let microseconds = time.saturating_sub(self.epoch) / 1000;
-        line.number(microseconds / 1_000_000).put(".").padded(microseconds % 1_000_000, 6);
-        line.put(" [").number(self.process).put(" ")
+    /// Adds `SECONDS [PROCESS `.
+    fn start_line<'a>(&self, line: &'a mut TraceLine, time: u64) -> &'a mut TraceLine {
+        let microseconds = time.saturating_sub(self.opened) / 1000;
+        line.fixed_point::<6>(microseconds).put(" [").number(self.process).put(" ")
     }
 
-    fn write(&self, line: &Line) -> io::Result<()> {
-        { self.out }.write_all(line.bytes())
+    fn write(&self, line: &TraceLine) -> io::Result<()> {
+        let mut out = self.out;
+        out.write_all(line.bytes())
     }
 
-    pub fn call(&self, call: &Call, result: CUresult, ended: u64) -> io::Result<()> {
-        let line = &mut Line::new(false);
-        self.begin(line, call.began).put("thread ").number(sys::thread_id().into()).put("] ");
-        arguments::show(line.put(call.plan.entry.symbol).put("("), call, result == CUDA_SUCCESS);
+    pub fn end_call(&self, call: &InterceptedCall, result: CUresult, ended: u64) -> io::Result<()> {
+        let line = &mut TraceLine::new(Syntax::Text);
+        self.start_line(line, call.began).put("thread ").number(sys::thread_id().into()).put("] ");
+        show_arguments(line.put(call.info().entry.symbol).put("("), call, result);
         show_result(line.put(") = "), result);
-        self.write(end(line, Some(ended - call.began)))
+        self.write(end_line(line, Some(ended - call.began)))
     }
 
     pub fn spans(&self, spans: &[Span]) -> io::Result<()> {
-        let show = |line: &mut Line, span: &Span| {
-            self.begin(line, span.start).put("stream ").hex(span.lane.stream.0 as u64);
+        let show = |line: &mut TraceLine, span: &Span| {
+            self.start_line(line, span.start).put("stream ").hex(span.stream.handle.0 as u64);
             show_work(line.put("] \"").put(span.work.name()).put("\" ("), &span.work);
-            end(line.put(")"), span.duration);
+            end_line(line.put(")"), span.duration);
         };
-        in_batches(spans, false, show, |line| self.write(line))
+        write_in_batches(spans, Syntax::Text, show, |line| self.write(line))
     }
 }
 
-fn end(line: &mut Line, duration: Option<u64>) -> &mut Line {
+fn end_line(line: &mut TraceLine, duration: Option<u64>) -> &mut TraceLine {
     match duration {
         Some(duration) => line.put(" <").microseconds(duration).put(" us>\n"),
         None => line.put(" <did not finish>\n"),
