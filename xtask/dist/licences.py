@@ -36,7 +36,8 @@ class Workspace:
 
     def linked_crates(self) -> list[Package]:
         """Other people's crates, but for those that only run in the build or in tests."""
-        seen, waiting = set(self.members), list(self.members)
+        seen = set(self.members)
+        waiting = list(self.members)
         while waiting:
             for dependency in self.dependencies[waiting.pop()]:
                 name = dependency["pkg"]
@@ -80,7 +81,9 @@ def on_linux(workspace: Workspace, toolchain: Path | None) -> dict[str, bytes]:
 def on_windows(workspace: Workspace) -> dict[str, bytes]:
     (bindings,) = (crate for crate in workspace.linked_crates() if crate["name"] == "detours-sys2")
     found = notices("Detours", "MIT", Path(bindings["manifest_path"]).parent.glob("deps/*/LICENSE.md"))
-    found += [(name, Path(f"/usr/share/doc/{package}/copyright").read_text("utf-8")) for name, package in FROM_MINGW.items()]
+    found += [
+        (name, Path(f"/usr/share/doc/{package}/copyright").read_text("utf-8")) for name, package in FROM_MINGW.items()
+    ]
     return of_others(workspace, found)
 
 

@@ -34,7 +34,7 @@ Files = dict[str, bytes]
 
 
 def write_tarball(path: Path, command: Path, notices: Files, level: int) -> None:
-    def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    def without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
         member.uid = member.gid = 0
         member.uname = member.gname = ""
         member.mtime = int(member.mtime)
@@ -48,7 +48,7 @@ def write_tarball(path: Path, command: Path, notices: Files, level: int) -> None
         for name, text in notices.items():
             (folder / "licenses" / name).write_bytes(text)
         with tarfile.open(path, "w:gz", compresslevel=level) as archive:
-            archive.add(folder, "understudy", filter=anonymous)
+            archive.add(folder, "understudy", filter=without_owner)
 
 
 def write_zip(path: Path, command: Path, notices: Files, level: int) -> None:
@@ -78,7 +78,8 @@ def lines(*texts: str) -> bytes:
 def write_wheel(
     out: Path, package: licences.Package, platform: str, scripts: Files, notices: Files, level: int
 ) -> Path:
-    release, platforms = f"understudy-{package['version']}", [platform, *OLDER_NAMES.get(platform, [])]
+    release = f"understudy-{package['version']}"
+    platforms = [platform, *OLDER_NAMES.get(platform, [])]
     about = f"{release}.dist-info"
     executables = {f"{release}.data/scripts/{name}": content for name, content in scripts.items()}
     files = python_package() | executables | {f"{about}/licenses/{name}": text for name, text in notices.items()}
@@ -126,7 +127,8 @@ def main() -> None:
         help="the conda environment that a release was linked from. Without it, the command is a development build",
     )
     arguments = parser.parse_args()
-    out, development = arguments.out, arguments.toolchain is None
+    out = arguments.out
+    development = arguments.toolchain is None
     # Only tests read a development build's files, and compressing them would take longer than the tests do.
     level = 0 if development else 9
 
@@ -139,7 +141,9 @@ def main() -> None:
     wheel = write_wheel(out, workspace.root, arguments.platform, scripts, notices, level)
     for_windows = licences.on_windows(licences.Workspace(REPOSITORY, "x86_64-pc-windows-gnu"))
     write_zip(out / ZIP, arguments.for_windows, own | for_windows, level)
-    sums = (f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}" for file in (out / TARBALL, wheel, out / ZIP))
+    sums = (
+        f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}" for file in (out / TARBALL, wheel, out / ZIP)
+    )
     (out / "SHA256SUMS").write_bytes(lines(*sums))
 
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use understudy_testkit::conformance;
 
-use crate::clients::{self, Client, Extent, Plan};
+use crate::clients::{self, Client, Extent, RunOptions};
 use crate::install::{self, Llvm};
 use crate::{shell, tasks};
 
@@ -52,8 +52,11 @@ pub fn run(Arguments { areas, library, record, slice, sample, resume, check }: A
     };
     ensure!(library.is_file(), "{} is not a file", library.display());
     let extent = if slice { Extent::Slice } else { sample.map_or(Extent::Whole, Extent::Sample) };
-    let plan = Plan { library: &library, extent, resume, check, jobs: clients::cores() };
-    clients.into_iter().try_for_each(|client| client.run(plan))
+    let options = RunOptions { library: &library, extent, resume, check, jobs: clients::cores() };
+    for client in clients {
+        client.run(options)?;
+    }
+    Ok(())
 }
 
 fn run_areas(mut areas: Vec<String>, library: Option<PathBuf>, record: bool) -> Result<()> {
@@ -79,7 +82,9 @@ fn run_areas(mut areas: Vec<String>, library: Option<PathBuf>, record: bool) -> 
     for area in &areas {
         let mismatches = conformance::mismatches(area, &conformance::transcript(&library, area));
         println!("== {area}: {} cases differ (- NVIDIA, + this driver)", mismatches.len());
-        mismatches.iter().for_each(|mismatch| println!("{mismatch}\n"));
+        for mismatch in &mismatches {
+            println!("{mismatch}\n");
+        }
         total += mismatches.len();
     }
     let runner = conformance::runner();

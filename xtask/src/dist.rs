@@ -1,7 +1,7 @@
 //! Builds the tarball, the wheel and the Windows zip of a release.
 //!
-//! The first two hold one executable that needs only glibc 2.17 and libgcc_s, and carries the libraries inside. So those cannot
-//! be mended after linking: all that makes them portable is in the script that stands for the linker.
+//! The first two hold one executable that needs only glibc 2.17 and libgcc_s, and carries the libraries inside.
+//! Those cannot be patched after linking, so all that makes them portable is in a script that wraps the linker.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -20,8 +20,9 @@ const LINKER: &str = "portable-gcc.sh";
 const MAX_WHEEL_BYTES: u64 = 60_000_000;
 
 pub fn run(check: bool) -> Result<()> {
-    let target = understudy_testkit::command().ancestors().nth(2).context("xtask lies in no target folder")?.to_owned();
-    let (toolchain, out) = (install::portable_toolchain()?, target.join("dist"));
+    let target = shell::target_dir();
+    let toolchain = install::portable_toolchain()?;
+    let out = target.join("dist");
     let command = build(&toolchain, &target.join("portable"))?;
     let for_windows = build_for_windows(&target.join("portable"))?;
 
@@ -46,7 +47,7 @@ fn build(toolchain: &Path, dir: &Path) -> Result<PathBuf> {
     let linker = prepare_linker(toolchain, &tool("gcc"), &dir.join("linker"))?;
     let mut cargo = Llvm::System.cargo();
     cargo.args(["build", "--locked", "--release", "--target", TARGET, "--target-dir"]).arg(dir);
-    anonymous(&mut cargo).env(install::LLVM_PREFIX, toolchain).env("CC", tool("gcc"));
+    remap_source_paths(&mut cargo).env(install::LLVM_PREFIX, toolchain).env("CC", tool("gcc"));
     shell::run(cargo.env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", linker))?;
 
     // The libraries inside keep their symbols, through which gdb finds compiled kernels.
@@ -60,15 +61,19 @@ fn build_for_windows(dir: &Path) -> Result<PathBuf> {
     install::mingw()?;
     let mut cargo = windows::cargo("build");
     cargo.args(tasks::OPTIMISED.iter().filter(|&&flag| flag != "--locked")).arg("--target-dir").arg(dir);
-    shell::run(anonymous(&mut cargo).env("CARGO_PROFILE_RELEASE_STRIP", "symbols"))?;
+    shell::run(remap_source_paths(&mut cargo).env("CARGO_PROFILE_RELEASE_STRIP", "symbols"))?;
     Ok(dir.join(windows::TARGET).join("release/understudy.exe"))
 }
 
 /// Panic messages name source files, and should not name the machine that built them.
-fn anonymous(cargo: &mut Command) -> &mut Command {
+fn remap_source_paths(cargo: &mut Command) -> &mut Command {
     let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
-    let folders = cargo_home.map(|home| (home, "cargo")).into_iter().chain([(Tool::RustSource.dir(), "rust")]);
-    let flags: Vec<_> = folders.map(|(dir, name)| format!("--remap-path-prefix={}={name}", dir.display())).collect();
+    let remap = |dir: PathBuf, name: &str| format!("--remap-path-prefix={}={name}", dir.display());
+    let mut flags = Vec::new();
+    if let Some(home) = cargo_home {
+        flags.push(remap(home, "cargo"));
+    }
+    flags.push(remap(Tool::RustSource.dir(), "rust"));
     cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
 }
 

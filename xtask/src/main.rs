@@ -3,11 +3,11 @@
 mod clients;
 mod conformance;
 mod dist;
-mod generate;
 mod install;
 mod shell;
 mod stress;
 mod tasks;
+mod tools;
 
 use std::process::ExitCode;
 
@@ -63,6 +63,8 @@ enum Task {
     Conformance(conformance::Arguments),
     /// Write the driver API's types and its table of entry points from the toolkit's headers
     Generate,
+    /// Check that no cycle of imports spans more than three files, and that no crate has two types of one name
+    Structure,
 }
 
 fn main() -> ExitCode {
@@ -77,8 +79,14 @@ fn main() -> ExitCode {
         Task::Soak { seconds } => stress::soak(seconds),
         Task::Races => stress::races(),
         Task::Conformance(arguments) => conformance::run(arguments),
-        Task::Generate => install::headers(&generate::WHEELS)
-            .and_then(|include| generate::run(&include, understudy_testkit::repository())),
+        Task::Generate => tools::generate(),
+        Task::Structure => tools::structure(),
     };
-    outcome.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
 }

@@ -5,6 +5,22 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use understudy_testkit::repository;
+
+/// The cargo that started this task, in the repository.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(repository());
+    cargo
+}
+
+/// Cargo's target folder, which holds the profile's folder that the command is built in.
+pub fn target_dir() -> PathBuf {
+    let mut dir = understudy_testkit::command();
+    dir.pop();
+    dir.pop();
+    dir
+}
 
 /// Runs `command` to its end, and fails if it does.
 pub fn run(command: &mut Command) -> Result<()> {

@@ -1,6 +1,5 @@
 //! The long checks: fuzzing, the soak, and ThreadSanitizer. CI runs only short versions of the first two.
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -11,10 +10,6 @@ use crate::{shell, tasks};
 
 pub const TARGETS: [&str; 5] = ["api", "cache_entry", "image", "ptx", "suppressions"];
 
-fn target_dir() -> PathBuf {
-    understudy_testkit::command().with_file_name("..")
-}
-
 /// Sanitizers and coverage need options that a stable compiler takes only with this variable.
 fn unstable(mut command: Command) -> Command {
     command.current_dir(repository()).env("RUSTC_BOOTSTRAP", "1");
@@ -23,13 +18,13 @@ fn unstable(mut command: Command) -> Command {
 
 pub fn fuzz(only: Option<&str>, seconds: u64) -> Result<()> {
     install::nvcc()?;
-    let (cargo_fuzz, root) = (install::cargo_fuzz()?, target_dir().join("fuzz"));
+    let cargo_fuzz = install::cargo_fuzz()?;
+    let root = shell::target_dir().join("fuzz");
     for target in TARGETS.into_iter().filter(|&target| only.is_none_or(|only| only == target)) {
-        // The readers have no `unsafe`. In the driver libFuzzer's own schedule would take most of the time.
-        let (sanitizer, features, options) = match target {
-            "api" => ("address", "libfuzzer,driver", &["-max_len=600", "-entropic=0", "-detect_leaks=0"][..]),
-            _ => ("none", "libfuzzer", &[][..]),
-        };
+        // The other targets are readers, which have no `unsafe`.
+        let calls_driver = target == "api";
+        let sanitizer = if calls_driver { "address" } else { "none" };
+        let features = if calls_driver { "libfuzzer,driver" } else { "libfuzzer" };
         let corpus = root.join("corpus").join(target);
         std::fs::create_dir_all(&corpus)?;
         let mut run = unstable(Command::new(&cargo_fuzz));
@@ -37,7 +32,11 @@ pub fn fuzz(only: Option<&str>, seconds: u64) -> Result<()> {
         run.env("FUZZ_SEEDS", &corpus).envs([("UNDERSTUDY_ENGINE", "interpreter"), ("UNDERSTUDY_THREADS", "2")]);
         run.args(["run", "--sanitizer", sanitizer, "--no-default-features", "--features", features]);
         run.args(["--codegen-units", "16", "--target-dir"]).arg(root.join(sanitizer)).arg(target).arg(&corpus);
-        run.args(["--", "-timeout=10", "-print_final_stats=1", &format!("-max_total_time={seconds}")]).args(options);
+        run.args(["--", "-timeout=10", "-print_final_stats=1", &format!("-max_total_time={seconds}")]);
+        if calls_driver {
+            // libFuzzer's entropic schedule would take most of the time.
+            run.args(["-max_len=600", "-entropic=0", "-detect_leaks=0"]);
+        }
         shell::run(run.arg(format!("-dict={}", corpus.with_extension("dict").display())))?;
     }
     Ok(())
@@ -58,5 +57,5 @@ pub fn races() -> Result<()> {
     cargo.env("RUSTFLAGS", "-Zsanitizer=thread -Copt-level=0").env("TSAN_OPTIONS", "halt_on_error=1");
     cargo.args(["test", "--locked", "--package", "zluda_api", "--lib", "-Zbuild-std", "--target", &host]);
     // `loom` runs its threads on stacks of its own, which ThreadSanitizer cannot follow.
-    shell::run(cargo.arg("--target-dir").arg(target_dir().join("races")).args(["--", "--skip", "handle::races"]))
+    shell::run(cargo.arg("--target-dir").arg(shell::target_dir().join("races")).args(["--", "--skip", "handle::races"]))
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use understudy_testkit::{Nvcc, cross, files_in, repository};
 
 use crate::install::{self, Llvm};
-use crate::{clients, shell};
+use crate::{clients, shell, tools};
 
 /// An optimised build that uses the library beside it, and so need not build a second one to embed.
 pub const OPTIMISED: [&str; 5] = ["--locked", "--profile=release", "--no-default-features", "--features", "jit"];
@@ -22,9 +22,10 @@ pub fn setup() -> Result<Llvm> {
     install::nvml()?;
     install::cmake()?;
     install::gdb_and_lcov()?;
-    install::hosts()?;
+    install::jdk_and_mpi()?;
     install::pythons()?;
     install::hip()?;
+    install::libclang()?;
     clients::install_wheels()?;
     Llvm::ensure()
 }
@@ -41,10 +42,11 @@ pub fn test() -> Result<()> {
         shell::run(llvm.cargo().args(check.split(' ')))?;
     }
     lint_for_msvc()?;
+    tools::check()?;
     clients::lint()?;
     lint_workflows()?;
     check_dependencies()?;
-    clients::slices(&installed(&understudy_testkit::command())?)
+    clients::run_slices(&install_copy(&understudy_testkit::command())?)
 }
 
 /// Nothing is linked, so Detours, which would need Microsoft's compiler, is not built.
@@ -68,27 +70,33 @@ fn lint_workflows() -> Result<()> {
 
 /// Holds every crate that we depend on to `deny.toml`.
 fn check_dependencies() -> Result<()> {
-    let mut deny = Command::new(install::cargo_deny()?);
+    let cargo_deny = install::cargo_deny()?;
     eprintln!("Running cargo deny");
-    shell::run(deny.current_dir(repository()).args(["--locked", "--workspace", "check", "licenses", "bans", "sources"]))
+    for manifest in [repository().join("Cargo.toml"), tools::manifest()] {
+        let mut deny = Command::new(&cargo_deny);
+        deny.current_dir(repository()).args(["--locked", "--workspace", "--manifest-path"]).arg(manifest);
+        deny.args(["check", "--config"]).arg(repository().join("deny.toml"));
+        shell::run(deny.args(["--allow", "license-not-encountered", "licenses", "bans", "sources"]))?;
+    }
+    Ok(())
 }
 
 /// Builds Understudy for a client's tests, and returns its library.
 pub fn install_for_clients(optimised: bool) -> Result<PathBuf> {
     let flags = if optimised { &OPTIMISED[..] } else { &[] };
     shell::run(Llvm::ensure()?.cargo().arg("build").args(flags))?;
-    installed(&if optimised { optimised_command() } else { understudy_testkit::command() })
+    install_copy(&if optimised { optimised_command() } else { understudy_testkit::command() })
 }
 
 /// A copy of the product, so that a long run is not disturbed by the next build. Returns its library.
-fn installed(command: &Path) -> Result<PathBuf> {
+fn install_copy(command: &Path) -> Result<PathBuf> {
     let dir = command.with_file_name("installed");
     shell::run(Command::new(command).arg("install").arg(&dir).stdout(Stdio::null()))?;
     Ok(dir.join("libcuda.so.1"))
 }
 
 fn optimised_command() -> PathBuf {
-    understudy_testkit::command().with_file_name("../release/understudy")
+    shell::target_dir().join("release/understudy")
 }
 
 pub fn demo() -> Result<()> {
@@ -111,7 +119,7 @@ pub fn demo() -> Result<()> {
 pub fn bench(name: Option<&str>, arguments: &[String]) -> Result<()> {
     install::nvcc()?;
     if matches!(name, None | Some("kernels")) {
-        install::peers()?;
+        install::opencl_runtimes()?;
     }
     if matches!(name, None | Some("hip")) {
         install::hip()?;

@@ -10,7 +10,7 @@ use std::fmt;
 use anyhow::{Context, Result, bail};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Outcome {
+enum TestOutcome {
     Passed,
     /// By the suite's own choice, or as a failure that the suite itself expects.
     Skipped,
@@ -20,12 +20,14 @@ enum Outcome {
 }
 
 /// Each test's latest outcome, and its detail.
-pub struct Outcomes(BTreeMap<String, (Outcome, String)>);
+pub struct Outcomes(BTreeMap<String, (TestOutcome, String)>);
 
-/// Each entry's cause.
+/// A list of expected failures.
 #[derive(Default)]
 pub struct Expected {
+    /// The cause of each listed test.
     tests: BTreeMap<String, String>,
+    /// The cause of each `saying:` text.
     texts: BTreeMap<String, String>,
 }
 
@@ -39,7 +41,8 @@ pub struct Verdict {
 
 impl Expected {
     pub fn parse(text: &str) -> Result<Self> {
-        let (mut expected, mut cause) = (Self::default(), None);
+        let mut expected = Self::default();
+        let mut cause = None;
         for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
             if let Some(new) = line.strip_prefix("cause: ") {
                 cause = Some(new);
@@ -68,44 +71,48 @@ impl Outcomes {
         let parse = |line: &str| {
             let mut fields = line.split('\t');
             let outcome = match fields.next() {
-                Some("passed") => Outcome::Passed,
-                Some("skipped") => Outcome::Skipped,
-                Some("failed") => Outcome::Failed,
-                Some("crashed") => Outcome::Crashed,
+                Some("passed") => TestOutcome::Passed,
+                Some("skipped") => TestOutcome::Skipped,
+                Some("failed") => TestOutcome::Failed,
+                Some("crashed") => TestOutcome::Crashed,
                 _ => bail!("`{line}` is not an outcome"),
             };
-            let mut field = || fields.next().unwrap_or_default().to_owned();
-            Ok((field(), (outcome, field())))
+            let test = fields.next().unwrap_or_default().to_owned();
+            let detail = fields.next().unwrap_or_default().to_owned();
+            Ok((test, (outcome, detail)))
         };
         text.lines().map(parse).collect::<Result<_>>().map(Self)
     }
 
     /// The tests that a resumed run leaves out, one to a line.
     pub fn settled(&self) -> String {
-        let settled = self.0.iter().filter(|(_, (outcome, _))| matches!(outcome, Outcome::Passed | Outcome::Skipped));
+        let settled =
+            self.0.iter().filter(|(_, (outcome, _))| matches!(outcome, TestOutcome::Passed | TestOutcome::Skipped));
         settled.flat_map(|(test, _)| [test, "\n"]).collect()
     }
 
     /// Only a whole run can tell that an entry names no test.
-    pub fn judge(&self, expected: &Expected, is_whole: bool) -> Verdict {
+    pub fn compare(&self, expected: &Expected, is_whole: bool) -> Verdict {
         let mut verdict = Verdict::default();
-        let mut unused: BTreeSet<_> = expected.tests.keys().filter(|_| is_whole).collect();
+        let mut unused: BTreeSet<_> = if is_whole { expected.tests.keys().collect() } else { BTreeSet::new() };
         for (test, (outcome, detail)) in &self.0 {
             let entry = expected.entry(test).or_else(|| expected.entry_saying(detail));
             match (outcome, entry) {
-                (Outcome::Skipped, _) => verdict.skipped += 1,
-                (Outcome::Passed, None) => verdict.passed += 1,
-                (Outcome::Passed, Some(_)) => verdict.surprises.push(format!("passes now: {test}")),
-                (Outcome::Failed, Some((_, cause))) => *verdict.by_cause.entry(cause.clone()).or_default() += 1,
-                (Outcome::Failed, None) => verdict.surprises.push(format!("fails: {test}: {detail}")),
-                (Outcome::Crashed, _) => verdict.surprises.push(format!("crashes or hangs: {test}")),
+                (TestOutcome::Skipped, _) => verdict.skipped += 1,
+                (TestOutcome::Passed, None) => verdict.passed += 1,
+                (TestOutcome::Passed, Some(_)) => verdict.surprises.push(format!("passes now: {test}")),
+                (TestOutcome::Failed, Some((_, cause))) => *verdict.by_cause.entry(cause.clone()).or_default() += 1,
+                (TestOutcome::Failed, None) => verdict.surprises.push(format!("fails: {test}: {detail}")),
+                (TestOutcome::Crashed, _) => verdict.surprises.push(format!("crashes or hangs: {test}")),
             }
-            if let Some((name, _)) = entry.filter(|_| *outcome != Outcome::Skipped) {
+            if let Some((name, _)) = entry
+                && *outcome != TestOutcome::Skipped
+            {
                 unused.remove(name);
             }
         }
         verdict.surprises.extend(unused.into_iter().map(|name| format!("is listed, but did not run: {name}")));
-        // A suite that finds no device skips its tests and is content.
+        // A suite that finds no device skips its tests and reports success.
         if verdict.passed <= verdict.skipped {
             verdict.surprises.push("no more tests passed than were skipped".into());
         }
@@ -124,8 +131,13 @@ impl fmt::Display for Verdict {
         let Self { passed, skipped, by_cause, surprises } = self;
         let failed: usize = by_cause.values().sum();
         write!(f, "{passed} passed, {skipped} skipped, {failed} failed as expected, {} unexpected", surprises.len())?;
-        by_cause.iter().try_for_each(|(cause, count)| write!(f, "\n{count:6} {cause}"))?;
-        surprises.iter().try_for_each(|surprise| write!(f, "\n{surprise}"))
+        for (cause, count) in by_cause {
+            write!(f, "\n{count:6} {cause}")?;
+        }
+        for surprise in surprises {
+            write!(f, "\n{surprise}")?;
+        }
+        Ok(())
     }
 }
 
@@ -136,27 +148,27 @@ mod tests {
     const LIST: &str =
         "# A comment.\ncause: needs cuBLAS\ndot\nsum[2]\nsaying: libcublas\n\ncause: no registers\ncount\n";
 
-    fn judge(outcomes: &str, is_whole: bool) -> String {
-        Outcomes::parse(outcomes).unwrap().judge(&Expected::parse(LIST).unwrap(), is_whole).to_string()
+    fn compare(outcomes: &str, is_whole: bool) -> String {
+        Outcomes::parse(outcomes).unwrap().compare(&Expected::parse(LIST).unwrap(), is_whole).to_string()
     }
 
     #[test]
     fn expected_failures_are_counted_by_cause() {
         assert_eq!(
-            judge("failed\tdot[1]\t\nfailed\tdot[2]\t\nfailed\tsum[1]\t\npassed\tsum[1]\t\n", false),
+            compare("failed\tdot[1]\t\nfailed\tdot[2]\t\nfailed\tsum[1]\t\npassed\tsum[1]\t\n", false),
             "1 passed, 0 skipped, 2 failed as expected, 0 unexpected\n     2 needs cuBLAS"
         );
     }
 
     #[test]
     fn a_failure_may_be_known_by_its_text() {
-        let verdict = judge("failed\tproduct\tcannot open libcublas.so\nfailed\tsort\twrong\npassed\tadd\t\n", false);
+        let verdict = compare("failed\tproduct\tcannot open libcublas.so\nfailed\tsort\twrong\npassed\tadd\t\n", false);
         assert!(verdict.ends_with("1 unexpected\n     1 needs cuBLAS\nfails: sort: wrong"), "{verdict}");
     }
 
     #[test]
     fn every_difference_shows() {
-        let verdict = judge("passed\tdot[1]\t\ncrashed\tsum[2]\t\nfailed\tsum[3]\twrong\nskipped\tcount\t\n", true);
+        let verdict = compare("passed\tdot[1]\t\ncrashed\tsum[2]\t\nfailed\tsum[3]\twrong\nskipped\tcount\t\n", true);
         let lines = [
             "passes now: dot[1]",
             "crashes or hangs: sum[2]",

@@ -11,24 +11,31 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use understudy_testkit::{client_environment, repository};
 
-use super::{Extent, Session};
+use super::run::{ClientRun, Extent};
 use crate::{install, shell};
 
 /// A test that takes longer has hung.
 const SECONDS_FOR_A_TEST: u32 = 900;
 
-pub struct Suite {
+pub struct PythonSuite {
     /// The folder of `tests/clients` whose `requirements.txt` installs it.
     environment: &'static str,
     toolkit: Toolkit,
-    tests: Tests,
+    tests: TestSource,
     variables: &'static [(&'static str, &'static str)],
     /// For pytest, beside the paths.
     options: &'static [&'static str],
     /// The paths of the whole suite.
     paths: &'static [&'static str],
-    /// The paths of the slice, and the percentage of their tests.
-    slice: (&'static [&'static str], f64),
+    /// What CI has time for.
+    slice: Selection,
+}
+
+/// A percentage of the tests under some paths.
+#[derive(Clone, Copy)]
+struct Selection {
+    paths: &'static [&'static str],
+    percentage: f64,
 }
 
 /// How the client gets NVIDIA's tools.
@@ -41,7 +48,7 @@ enum Toolkit {
     BuiltAgainst(&'static str),
 }
 
-enum Tests {
+enum TestSource {
     /// In the client's folder of `tests/clients`.
     Ours,
     /// In that of another client.
@@ -52,10 +59,10 @@ enum Tests {
     Archived { release: &'static str, parts: &'static [&'static str] },
 }
 
-pub const NUMBA_CUDA: Suite = Suite {
+pub const NUMBA_CUDA: PythonSuite = PythonSuite {
     environment: "numba-cuda",
     toolkit: Toolkit::Own,
-    tests: Tests::Installed("numba_cuda/numba/cuda/tests"),
+    tests: TestSource::Installed("numba_cuda/numba/cuda/tests"),
     variables: &[],
     options: &[
         "-pnumba_fixtures",
@@ -65,13 +72,13 @@ pub const NUMBA_CUDA: Suite = Suite {
         "--pyargs",
     ],
     paths: &["numba.cuda.tests"],
-    slice: (&["numba.cuda.tests"], 3.0),
+    slice: Selection { paths: &["numba.cuda.tests"], percentage: 3.0 },
 };
 
-pub const CUPY: Suite = Suite {
+pub const CUPY: PythonSuite = PythonSuite {
     environment: "cupy",
     toolkit: Toolkit::Shared,
-    tests: Tests::Archived { release: "cupy==14.2.0", parts: &["tests", "pyproject.toml"] },
+    tests: TestSource::Archived { release: "cupy==14.2.0", parts: &["tests", "pyproject.toml"] },
     variables: &[],
     options: &["-m", "not slow and not multi_gpu"],
     paths: &[
@@ -82,93 +89,91 @@ pub const CUPY: Suite = Suite {
         "tests/cupy_tests/math_tests",
         "tests/cupy_tests/sorting_tests",
     ],
-    slice: (&["tests/cupy_tests/indexing_tests", "tests/cupy_tests/sorting_tests"], 1.0),
+    slice: Selection { paths: &["tests/cupy_tests/indexing_tests", "tests/cupy_tests/sorting_tests"], percentage: 1.0 },
 };
 
 const PYCUDA_RELEASE: &str = "pycuda==2026.1";
 
-pub const PYCUDA: Suite = Suite {
+pub const PYCUDA: PythonSuite = PythonSuite {
     environment: "pycuda",
     toolkit: Toolkit::BuiltAgainst(PYCUDA_RELEASE),
-    tests: Tests::Archived { release: PYCUDA_RELEASE, parts: &["test"] },
+    tests: TestSource::Archived { release: PYCUDA_RELEASE, parts: &["test"] },
     // Five tests fill a larger device, and need as much again on the host. On this one they skip themselves.
     variables: &[("UNDERSTUDY_MEMORY", "4GiB")],
     options: &["--ignore=test/undistributed"],
     paths: &["test"],
-    slice: (&["test/test_driver.py"], 30.0),
+    slice: Selection { paths: &["test/test_driver.py"], percentage: 30.0 },
 };
 
-pub const TRITON: Suite = Suite { environment: "triton", ..CUDA_PYTHON };
+pub const TRITON: PythonSuite = PythonSuite { environment: "triton", ..CUDA_PYTHON };
 
-pub const TORCH: Suite = Suite { environment: "torch", ..CUDA_PYTHON };
+pub const TORCH: PythonSuite = PythonSuite { environment: "torch", ..CUDA_PYTHON };
 
-pub const TORCH_NEWEST: Suite = Suite { environment: "torch-newest", tests: Tests::Borrowed("torch"), ..TORCH };
+pub const TORCH_NEWEST: PythonSuite =
+    PythonSuite { environment: "torch-newest", tests: TestSource::Borrowed("torch"), ..TORCH };
 
-pub const CUDA_PYTHON: Suite = Suite {
+pub const CUDA_PYTHON: PythonSuite = PythonSuite {
     environment: "numba-cuda",
     toolkit: Toolkit::Own,
-    tests: Tests::Ours,
+    tests: TestSource::Ours,
     variables: &[],
     options: &[],
     paths: &["."],
-    slice: (&["."], 100.0),
+    slice: Selection { paths: &["."], percentage: 100.0 },
 };
 
-impl Suite {
-    pub fn run(&self, session: &Session) -> Result<()> {
-        let environment = Environment::ensure(self.environment, |environment| self.complete(environment, session))?;
+impl PythonSuite {
+    pub fn run(&self, run: &ClientRun) -> Result<()> {
+        let environment = Environment::ensure(self.environment, |environment| self.finish_install(environment, run))?;
         let root = match self.tests {
-            Tests::Ours => session.sources.clone(),
-            Tests::Borrowed(client) => session.sources.with_file_name(client),
-            Tests::Installed(folder) => environment.packages()?.join(folder),
-            Tests::Archived { .. } => environment.0.join("source"),
+            TestSource::Ours => run.sources.clone(),
+            TestSource::Borrowed(client) => run.sources.with_file_name(client),
+            TestSource::Installed(folder) => environment.packages()?.join(folder),
+            TestSource::Archived { .. } => environment.0.join("source"),
         };
-        let (paths, percentage) = match session.plan.extent {
-            Extent::Whole => (self.paths, 100.0),
-            Extent::Sample(percentage) => (self.paths, percentage),
+        let Selection { paths, percentage } = match run.options.extent {
+            Extent::Whole => Selection { paths: self.paths, percentage: 100.0 },
+            Extent::Sample(percentage) => Selection { paths: self.paths, percentage },
             Extent::Slice => self.slice,
         };
 
-        let mut pytest = session.command(environment.python())?;
+        let mut pytest = run.command(environment.python())?;
         match self.toolkit {
             Toolkit::Own => pytest.env_remove("CUDA_PATH").env_remove("CUDA_HOME"),
             Toolkit::Shared => use_toolkit(&mut pytest, &install::nvcc()?)?,
             Toolkit::BuiltAgainst(_) => use_toolkit(&mut pytest, &environment.toolkit()?)?,
         };
         // An installed package's folder must not be the current one, where its modules would hide others.
-        if !matches!(self.tests, Tests::Installed(_)) {
+        if !matches!(self.tests, TestSource::Installed(_)) {
             pytest.current_dir(&root);
         }
         // The packages are installed uncompiled, and some tests give a new interpreter little time to import them.
         pytest.env_remove("PYTHONDONTWRITEBYTECODE");
-        pytest.env("PYTHONPATH", env::join_paths([&repository().join("tests/clients/plugins"), &session.sources])?);
+        pytest.env("PYTHONPATH", env::join_paths([&repository().join("tests/clients/plugins"), &run.sources])?);
         pytest.args(["-m", "pytest", "-p", "outcomes", "-p", "no:cacheprovider", "--quiet", "--tb=short"]);
         pytest.args(["-o", &format!("faulthandler_timeout={SECONDS_FOR_A_TEST}")]);
         pytest.args(["-o", "faulthandler_exit_on_timeout=true", "--max-worker-restart=100"]);
-        pytest.arg(format!("--numprocesses={}", session.plan.jobs)).arg(format!("--sample={percentage}"));
-        // Each finding is then shown under the test that raised it.
-        pytest.args(session.plan.check.then_some("-rP"));
-        for (option, path) in [("rootdir", root), ("outcomes", session.outcomes()), ("settled", session.settled())] {
+        pytest.arg(format!("--numprocesses={}", run.options.jobs)).arg(format!("--sample={percentage}"));
+        if run.options.check {
+            // Each finding is then shown under the test that raised it.
+            pytest.arg("-rP");
+        }
+        for (option, path) in [("rootdir", root), ("outcomes", run.outcomes()), ("settled", run.settled())] {
             pytest.arg(format!("--{option}={}", path.display()));
         }
         let status = pytest.envs(self.variables.iter().copied()).args(self.options).args(paths).status()?;
         // All passed, some failed, or none was left to run.
-        ensure!(
-            matches!(status.code(), Some(0 | 1 | 5)),
-            "pytest ended with {status}: see {}",
-            session.log().display()
-        );
+        ensure!(matches!(status.code(), Some(0 | 1 | 5)), "pytest ended with {status}: see {}", run.log().display());
         Ok(())
     }
 
-    /// Adds what is no wheel.
-    fn complete(&self, environment: &Environment, session: &Session) -> Result<()> {
+    /// Adds what does not come as a wheel: a package that must be built, and the tests.
+    fn finish_install(&self, environment: &Environment, run: &ClientRun) -> Result<()> {
         if let Toolkit::BuiltAgainst(release) = self.toolkit {
             let libraries = environment.toolkit()?.join("lib");
             symlink("libcurand.so.10", libraries.join("libcurand.so"))?;
             let mut pip = environment.pip()?;
-            use_toolkit(&mut pip, &environment.toolkit()?)?
-                .env("LIBRARY_PATH", session.plan.library.with_file_name(""));
+            use_toolkit(&mut pip, &environment.toolkit()?)?.env("LIBRARY_PATH", run.options.library.with_file_name(""));
             // The bindings do next to nothing, and optimising them takes minutes.
             pip.envs(["CFLAGS", "CXXFLAGS"].map(|flags| (flags, "-O0 -g0 -w")));
             shell::run(pip.args(["--no-build-isolation", "--no-deps", release]))?;
@@ -177,7 +182,7 @@ impl Suite {
     }
 
     fn fetch_tests(&self, environment: &Environment) -> Result<()> {
-        if let Tests::Archived { release, parts } = self.tests {
+        if let TestSource::Archived { release, parts } = self.tests {
             // pip cannot fetch an archive without running the build script in it.
             let source = environment.0.join("source");
             let mut fetch = Command::new(tools()?.python());
@@ -203,7 +208,7 @@ pub fn install_wheels() -> Result<()> {
     Ok(())
 }
 
-/// Checks the form of every Python file, and the types of those that are not tests.
+/// Checks the formatting and lints of every Python file, and the types of those that are not tests.
 pub fn lint() -> Result<()> {
     let python = tools()?.python();
     for check in ["ruff format --check", "ruff check", "mypy"] {
@@ -221,15 +226,15 @@ fn tools() -> Result<Environment> {
 struct Environment(PathBuf);
 
 impl Environment {
-    /// Made again whenever its pins change.
-    fn ensure(name: &str, complete: impl FnOnce(&Self) -> Result<()>) -> Result<Self> {
+    /// Made again whenever its pins change. `finish_install` runs after the wheels are installed.
+    fn ensure(name: &str, finish_install: impl FnOnce(&Self) -> Result<()>) -> Result<Self> {
         let requirements = repository().join("tests/clients").join(name).join("requirements.txt");
         let environment = Self(client_environment(name));
         let fill = |dir: &Path| {
             install::python_for_clients()?;
             shell::run(Command::new(install::python()?).args(["-m", "venv", "--without-pip"]).arg(dir))?;
             shell::run(environment.pip()?.args(["--only-binary=:all:", "--requirement"]).arg(&requirements))?;
-            complete(&environment)
+            finish_install(&environment)
         };
         let what = format!("the Python packages for {name}");
         install::once_in(&environment.0, &fs::read_to_string(&requirements)?, &what, fill)?;

@@ -1,7 +1,8 @@
 //! The clients that are crates.
 //!
 //! Each client's folder is a small crate whose lock file pins it. Cargo builds and runs the tests on our driver, as a
-//! user would, but each in a process of its own: some spoil their context on purpose, and some measure free memory.
+//! user would, but each in a process of its own: some make their context fault on purpose, and some measure free
+//! memory.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -15,14 +16,14 @@ use std::{env, iter};
 use anyhow::{Result, ensure};
 use understudy_testkit::{Outcome, Run, TIME_LIMIT, tools_dir};
 
-use super::{Extent, Session};
+use super::run::{ClientRun, Extent};
 use crate::install;
 
 const BUILD_LIMIT: Duration = Duration::from_secs(1800);
 
 type Variables = Vec<(&'static str, OsString)>;
 
-pub struct Suite {
+pub struct CrateSuite {
     /// The package whose unit tests run.
     package: &'static str,
     /// Installs the toolkit. Returns its prefix, and the variables that the build and the tests need.
@@ -32,7 +33,7 @@ pub struct Suite {
     timed: &'static [&'static str],
 }
 
-pub const CUDARC: Suite = Suite {
+pub const CUDARC: CrateSuite = CrateSuite {
     package: "cudarc",
     // Some tests need a second device.
     prepare: || Ok((install::nvcc()?, vec![("UNDERSTUDY_DEVICES", "2".into())])),
@@ -44,7 +45,7 @@ pub const CUDARC: Suite = Suite {
     ],
 };
 
-pub const NNCOMBINATOR: Suite = Suite {
+pub const NNCOMBINATOR: CrateSuite = CrateSuite {
     package: "nncombinator_memory",
     prepare: || {
         // Its memory needs neither cuBLAS nor cuDNN, so the runtime is linked in their place. Without `CUDA_PATH` it
@@ -57,7 +58,7 @@ pub const NNCOMBINATOR: Suite = Suite {
     timed: &[],
 };
 
-pub const SINGE_NPP: Suite = Suite {
+pub const SINGE_NPP: CrateSuite = CrateSuite {
     package: "singe_npp_memory",
     prepare: || toolkit_with_npp().map(|toolkit| (toolkit.clone(), vec![("CUDA_PATH", toolkit.into())])),
     timed: &[],
@@ -80,47 +81,48 @@ fn toolkit_with_npp() -> Result<PathBuf> {
     Ok(prefix)
 }
 
-impl Suite {
-    pub(super) fn run(&self, session: &Session) -> Result<()> {
-        ensure!(!matches!(session.plan.extent, Extent::Sample(_)), "a crate's tests are too few to sample");
+impl CrateSuite {
+    pub(super) fn run(&self, run: &ClientRun) -> Result<()> {
+        ensure!(!matches!(run.options.extent, Extent::Sample(_)), "a crate's tests are too few to sample");
         let (toolkit, variables) = (self.prepare)()?;
         let mut log = String::new();
         let mut cargo_test = |arguments: &[&str], limit| -> Result<Outcome> {
-            let mut cargo = session.command(env::var_os("CARGO").unwrap_or("cargo".into()))?;
-            let search_path = iter::once(toolkit.join("lib")).chain(session.plan.library.parent().map(PathBuf::from));
+            let mut cargo = run.command(env::var_os("CARGO").unwrap_or("cargo".into()))?;
+            let search_path = iter::once(toolkit.join("lib")).chain(run.options.library.parent().map(PathBuf::from));
             cargo.env_remove("CUDA_PATH").envs(variables.clone()).env("LD_LIBRARY_PATH", env::join_paths(search_path)?);
             cargo.args(["test", "--locked", "--lib", "--package", self.package]);
-            cargo.arg("--manifest-path").arg(session.sources.join("Cargo.toml"));
+            cargo.arg("--manifest-path").arg(run.sources.join("Cargo.toml"));
             cargo.arg("--target-dir").arg(tools_dir().join("crates").join(self.package));
             let outcome = cargo.arg("--").args(arguments).run_with(&[], limit);
             log += &outcome.to_string();
-            fs::write(session.log(), &log)?;
+            fs::write(run.log(), &log)?;
             Ok(outcome)
         };
 
         let list = cargo_test(&["--list"], BUILD_LIMIT)?;
         ensure!(list.status.success(), "{list}");
-        let settled = fs::read_to_string(session.settled())?;
+        let settled = fs::read_to_string(run.settled())?;
         let settled: BTreeSet<_> = settled.lines().collect();
-        let mut outcomes = File::options().create(true).append(true).open(session.outcomes())?;
+        let mut outcomes = File::options().create(true).append(true).open(run.outcomes())?;
         for test in list.stdout.lines().filter_map(|line| line.strip_suffix(": test")) {
             let is_timed = self.timed.iter().any(|name| test.ends_with(name));
-            if settled.contains(test) || (is_timed && session.plan.extent == Extent::Slice) {
+            if settled.contains(test) || (is_timed && run.options.extent == Extent::Slice) {
                 continue;
             }
-            let (word, detail) = judge(&cargo_test(&["--include-ignored", "--exact", test], TIME_LIMIT)?);
+            let (word, detail) = classify(&cargo_test(&["--include-ignored", "--exact", test], TIME_LIMIT)?);
             writeln!(outcomes, "{}\t{test}\t{detail}", if is_timed && word == "failed" { "skipped" } else { word })?;
         }
         Ok(())
     }
 }
 
-/// A test whose process did not live to give its result has crashed.
-fn judge(outcome: &Outcome) -> (&'static str, String) {
+/// The word for the file of outcomes, and the detail. A test whose process did not live to give its result has crashed.
+fn classify(outcome: &Outcome) -> (&'static str, String) {
     if outcome.status.success() && outcome.stdout.contains("test result: ok. 1 passed") {
         return ("passed", String::new());
     }
     let panic = outcome.stdout.lines().skip_while(|line| !line.contains("panicked at")).nth(1);
     let detail = panic.or(outcome.stdout.lines().find(|line| line.starts_with("Error: "))).unwrap_or_default();
-    (if outcome.stdout.contains("test result: FAILED") { "failed" } else { "crashed" }, detail.replace('\t', " "))
+    let word = if outcome.stdout.contains("test result: FAILED") { "failed" } else { "crashed" };
+    (word, detail.replace('\t', " "))
 }

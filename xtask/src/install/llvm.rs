@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use understudy_testkit::{Tool, lock, repository, tools_dir};
+use understudy_testkit::{Tool, lock, tools_dir};
 
 use super::managers::{apt, conda, once};
 use crate::shell;
@@ -23,7 +23,7 @@ pub const LLVM_PREFIX: &str = "LLVM_SYS_221_PREFIX";
 impl Llvm {
     /// Finds LLVM 22, or installs Debian's, or else conda-forge's.
     pub fn ensure() -> Result<Self> {
-        let _alone = lock(&tools_dir().join("apt"))?;
+        let _lock = lock(&tools_dir().join("apt"))?;
         if env::var_os(LLVM_PREFIX).is_some() || system_has_llvm() {
             return Ok(Self::System);
         }
@@ -42,8 +42,7 @@ impl Llvm {
 
     /// A cargo command, in the repository, that builds against this LLVM.
     pub fn cargo(&self) -> Command {
-        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-        cargo.current_dir(repository());
+        let mut cargo = shell::cargo();
         if let Self::Private(prefix) = self {
             let flags = env::var("RUSTFLAGS").unwrap_or_default();
             let run_path = format!("-Clink-arg=-Wl,-rpath,{}", prefix.join("lib").display());

@@ -20,7 +20,7 @@ pub(super) fn once(tool: Tool, what: &str, fill: impl FnOnce(&Path) -> Result<()
 
 /// Runs `fill` on the emptied folder `dir`, unless it was filled for the same `pins`.
 pub fn once_in(dir: &Path, pins: &str, what: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    let _alone = lock(dir).with_context(|| format!("cannot write to {}", tools_dir().display()))?;
+    let _lock = lock(dir).with_context(|| format!("cannot write to {}", tools_dir().display()))?;
     let stamp = dir.join(Tool::STAMP);
     if !fs::read_to_string(&stamp).is_ok_and(|present| present == pins) {
         eprintln!("Installing {what} into {}", dir.display());
@@ -33,8 +33,7 @@ pub fn once_in(dir: &Path, pins: &str, what: &str, fill: impl FnOnce(&Path) -> R
     Ok(())
 }
 
-pub(super) const PIP_INSTALL: [&str; 6] =
-    ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--only-binary=:all:"];
+pub(super) const PIP_OPTIONS: [&str; 3] = ["--quiet", "--disable-pip-version-check", "--only-binary=:all:"];
 
 pub fn python() -> Result<PathBuf> {
     shell::find(&["python3", "python"]).context("Python 3 is not on the search path")
@@ -52,7 +51,7 @@ pub fn pip(dir: &Path, requirements: &[&str]) -> Result<()> {
     let has_pip = shell::output(Command::new(&python).args(["-m", "pip", "--version"])).is_some();
     ensure!(has_pip, "Python has no pip: install it (`python3-pip` on Debian and Ubuntu)");
     let mut pip = Command::new(python);
-    pip.args(PIP_INSTALL).arg("--target");
+    pip.args(["-m", "pip", "install"]).args(PIP_OPTIONS).arg("--target");
     shell::run(pip.arg(dir).args(requirements).env("PIP_ROOT_USER_ACTION", "ignore"))
 }
 
@@ -89,6 +88,6 @@ pub(super) fn apt(packages: &[&str]) -> Result<()> {
 
 /// Installs Debian's `packages` unless all of `names` are on the search path.
 pub(super) fn programs(names: &[&str], packages: &[&str]) -> Result<()> {
-    let _alone = lock(&tools_dir().join("apt"))?;
+    let _lock = lock(&tools_dir().join("apt"))?;
     if names.iter().all(|name| shell::find(&[name]).is_some()) { Ok(()) } else { apt(packages) }
 }

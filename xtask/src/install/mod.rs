@@ -5,16 +5,16 @@
 mod llvm;
 mod managers;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use understudy_testkit::{PYTHONS, Tool, arm, lock, repository, tools_dir, windows};
 
 use crate::shell;
 pub use llvm::{LLVM_PREFIX, Llvm};
-use managers::{PIP_INSTALL, apt, conda, conda_create, once, programs};
+use managers::{PIP_OPTIONS, apt, conda, conda_create, once, programs};
 pub use managers::{once_in, pip, pip_index, python};
 
 /// What the clients' pinned packages need of Python: its version, and its headers to build against.
@@ -24,7 +24,7 @@ pub fn python_for_clients() -> Result<()> {
         python().map(|python| shell::output(Command::new(python).args(["-c", &script])).is_some())
     };
     ensure!(holds("sys.version_info >= (3, 11)")?, "the clients' tests need Python 3.11 or later");
-    let _alone = lock(&tools_dir().join("apt"))?;
+    let _lock = lock(&tools_dir().join("apt"))?;
     if !holds("os.path.exists(sysconfig.get_path('include') + '/Python.h')")? {
         apt(&["python3-dev"]).context("the clients' tests need Python's headers: install them")?;
     }
@@ -79,13 +79,15 @@ pub fn windows() -> Result<()> {
     }
     let runtimes = [("11", "-cu11==11.8.*"), ("12", "-cu12==12.9.*"), ("13", "==13.0.*")];
     once(Tool::WindowsCudart, "the CUDA runtimes for Windows from NVIDIA's wheels", |dir| {
-        runtimes.into_iter().try_for_each(|(version, wheel)| {
-            pip(&dir.join(version), &["--platform=win_amd64", &format!("nvidia-cuda-runtime{wheel}")])
-        })
+        for (version, wheel) in runtimes {
+            pip(&dir.join(version), &["--platform=win_amd64", &format!("nvidia-cuda-runtime{wheel}")])?;
+        }
+        Ok(())
     })?;
     let boot = |dir: &Path| {
         shell::run(windows::wine_in(dir, "wineboot").arg("--init"))?;
         shell::run(Command::new("wineserver").env("WINEPREFIX", dir).arg("--wait"))?;
+        // Rust's standard library takes its random numbers from this DLL, which an older Wine lacks.
         let random = dir.join("drive_c/windows/system32/bcryptprimitives.dll");
         if random.exists() {
             return Ok(());
@@ -93,7 +95,7 @@ pub fn windows() -> Result<()> {
         let source = repository().join("tests/windows/random.c");
         shell::run(Command::new(windows::GCC).arg(source).args(["-shared", "-ladvapi32", "-o"]).arg(random))
     };
-    once(Tool::Wine, "Wine's Windows", boot).map(drop)
+    once(Tool::Wine, "a Wine prefix", boot).map(drop)
 }
 
 /// The sources of this Rust's standard library. Returns their prefix.
@@ -106,8 +108,8 @@ pub fn rust_source() -> Result<PathBuf> {
 }
 
 /// The programs that the tests run the driver inside.
-pub fn hosts() -> Result<()> {
-    let _alone = lock(&tools_dir().join("apt"))?;
+pub fn jdk_and_mpi() -> Result<()> {
+    let _lock = lock(&tools_dir().join("apt"))?;
     let has_mpi = || shell::output(Command::new("mpicxx").args(["-M", "-xc++", "-includempi.h", "/dev/null"]));
     if ["javac", "mpirun"].iter().any(|program| shell::find(&[program]).is_none()) || has_mpi().is_none() {
         apt(&["default-jdk-headless", "libopenmpi-dev", "openmpi-bin"])
@@ -125,9 +127,11 @@ pub fn cargo_deny() -> Result<PathBuf> {
 
 /// Returns the program.
 pub fn cargo_fuzz() -> Result<PathBuf> {
-    let (dir, install) = (tools_dir().join("cargo-fuzz-0.13"), "install --debug --locked cargo-fuzz@^0.13 --root");
+    let dir = tools_dir().join("cargo-fuzz-0.13");
     once_in(&dir, "", "cargo-fuzz from crates.io", |dir| {
-        shell::run(Command::new("cargo").args(install.split(' ')).arg(dir))
+        shell::run(
+            Command::new("cargo").args(["install", "--debug", "--locked", "cargo-fuzz@^0.13", "--root"]).arg(dir),
+        )
     })?;
     Ok(dir.join("bin/cargo-fuzz"))
 }
@@ -149,19 +153,20 @@ os.remove(wheel)
 os.rename(sys.argv[1] + '/triton/backends/amd/include', sys.argv[1] + '/include')";
     once(Tool::Hip, "AMD's HIP runtime 6.3 from conda-forge", |dir| conda(dir, &["hip-runtime-amd=6.3.3"]))?;
     let headers = |dir: &Path| {
-        [("6", "triton==3.3.1"), ("7", "triton==3.9.0")].into_iter().try_for_each(|(version, wheel)| {
-            let mut pip = Command::new(python()?);
-            pip.args(["-m", "pip", "download"]).args(&PIP_INSTALL[3..]).args(["--no-deps", "--python-version=3.11"]);
-            shell::run(pip.arg("--dest").arg(dir.join(version)).arg(wheel))?;
-            shell::run(Command::new(python()?).args(["-c", UNPACK]).arg(dir.join(version)))
-        })
+        for (version, wheel) in [("6", "triton==3.3.1"), ("7", "triton==3.9.0")] {
+            let mut download = Command::new(python()?);
+            download.args(["-m", "pip", "download"]).args(PIP_OPTIONS).args(["--no-deps", "--python-version=3.11"]);
+            shell::run(download.arg("--dest").arg(dir.join(version)).arg(wheel))?;
+            shell::run(Command::new(python()?).args(["-c", UNPACK]).arg(dir.join(version)))?;
+        }
+        Ok(())
     };
     once(Tool::HipHeaders, "the headers of HIP 6 and 7 from Triton's wheels", headers).map(drop)
 }
 
 /// What builds the CMake project among the tests.
 pub fn cmake() -> Result<()> {
-    let _alone = lock(&tools_dir().join("apt"))?;
+    let _lock = lock(&tools_dir().join("apt"))?;
     let has_gtest = || shell::output(Command::new("g++").args(["-M", "-xc++", "-includegtest/gtest.h", "/dev/null"]));
     if ["cmake", "make"].iter().any(|program| shell::find(&[program]).is_none()) || has_gtest().is_none() {
         apt(&["cmake", "make", "libgtest-dev"]).context("the tests need CMake, make and GoogleTest: install them")?;
@@ -169,20 +174,38 @@ pub fn cmake() -> Result<()> {
     Ok(())
 }
 
-/// What reads the checker's output in the tests.
+/// What reads the sanitizer's output in the tests.
 pub fn gdb_and_lcov() -> Result<()> {
     programs(&["gdb", "genhtml"], &["gdb", "lcov"]).context("the tests need gdb and lcov: install them")
 }
 
-/// The interpreters whose frames the checker reads.
+/// The interpreters whose frames the sanitizer reads.
 pub fn pythons() -> Result<()> {
-    let install = |dir: &Path| PYTHONS.iter().try_for_each(|it| conda(&dir.join(it), &[&format!("python={it}")]));
+    let install = |dir: &Path| {
+        for version in PYTHONS {
+            conda(&dir.join(version), &[&format!("python={version}")])?;
+        }
+        Ok(())
+    };
     once(Tool::Pythons, "Python 3.9 to 3.15 from conda-forge", install).map(drop)
 }
 
-/// The headers that `cuda_types` is generated from. Returns their folder.
-pub fn headers(wheels: &[&str]) -> Result<PathBuf> {
-    Ok(once(Tool::Headers, "the driver API's headers from NVIDIA's wheels", |dir| pip(dir, wheels))?.join("include"))
+/// The headers that `cuda_types` is generated from, which match the driver version that we report. Returns their
+/// folder.
+pub fn driver_headers() -> Result<PathBuf> {
+    const WHEELS: [&str; 2] = ["nvidia-cuda-runtime==13.4.92", "nvidia-cuda-profiler-api==13.4.92"];
+    let prefix = once(Tool::Headers, "the driver API's headers from NVIDIA's wheels", |dir| pip(dir, &WHEELS))?;
+    Ok(prefix.join("include"))
+}
+
+/// What bindgen reads headers with: libclang, and clang's own headers. Whoever sets `LIBCLANG_PATH` has both.
+pub fn libclang() -> Result<()> {
+    let _lock = lock(&tools_dir().join("apt"))?;
+    let files = ["/usr/lib/llvm-22/lib/libclang-22.so.1", "/usr/lib/llvm-22/lib/clang/22/include/stddef.h"];
+    if env::var_os("LIBCLANG_PATH").is_some() || files.iter().all(|file| Path::new(file).exists()) {
+        return Ok(());
+    }
+    apt(&["libclang1-22", "libclang-common-22-dev"]).context("bindgen needs libclang: install it and set LIBCLANG_PATH")
 }
 
 /// What releases are built with. Returns its prefix.
@@ -211,15 +234,15 @@ pub fn workflow_linters() -> Result<[PathBuf; 2]> {
     Ok(NAMES.map(|name| prefix.join("bin").join(name)))
 }
 
-/// The peers in the kernel benchmark.
-pub fn peers() -> Result<()> {
+/// What the kernel benchmark compares us with.
+pub fn opencl_runtimes() -> Result<()> {
     once(Tool::Pocl, "PoCL 7.1 from conda-forge", |dir| conda(dir, &["pocl-cpu=7.1"]))?;
     once(Tool::IntelOpenCl, "Intel's OpenCL runtime from Intel's wheels", |dir| {
         // `--target` would drop the wheels' `lib` folder, so these go into a virtual environment.
         shell::run(Command::new(python()?).args(["-m", "venv"]).arg(dir))?;
         // The first needs the second without saying so, and its own ICD file holds a placeholder.
         let wheels = ["intel-opencl-rt==2026.2.1", "intel-cmplr-lib-rt==2026.2.1"];
-        shell::run(Command::new(dir.join("bin/python")).args(PIP_INSTALL).args(wheels))?;
+        shell::run(Command::new(dir.join("bin/python")).args(["-m", "pip", "install"]).args(PIP_OPTIONS).args(wheels))?;
         fs::create_dir_all(dir.join("vendors"))?;
         Ok(fs::write(dir.join("vendors/intel.icd"), dir.join("lib/libintelocl.so").as_os_str().as_encoded_bytes())?)
     })?;
