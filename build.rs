@@ -15,6 +15,22 @@ const ON_LINUX: &[(&str, &str)] = &[
 ];
 const ON_WINDOWS: &[(&str, &str)] = &[("zluda_dylib", "cuda.dll"), ("understudy_hook", "understudy_hook.dll")];
 
+/// All that the libraries are built from.
+const LIBRARY_SOURCES: &[&str] = &[
+    "Cargo.lock",
+    "backends",
+    "compiler",
+    "cuda_types",
+    "ext",
+    "ffi",
+    "layers",
+    "options",
+    "sanitizer",
+    "shims",
+    "zluda_api",
+    "zluda_dylib",
+];
+
 /// What Linux gives a main thread. LLVM needs more than Windows would give.
 const STACK_BYTES: u32 = 8 << 20;
 
@@ -32,12 +48,13 @@ fn main() {
     if variable("PROFILE") != "release" || (has("JIT") && !has("EMBED")) {
         return;
     }
-    for source in "Cargo.lock backends compiler cuda_types ext layers options shims zluda_api zluda_dylib".split(' ') {
+    for source in LIBRARY_SOURCES {
         println!("cargo::rerun-if-changed={source}");
     }
 
     let libraries = if is_windows { ON_WINDOWS } else { ON_LINUX };
-    let (target, nested) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("nested"));
+    let target = variable("TARGET");
+    let nested = PathBuf::from(variable("OUT_DIR")).join("nested");
     let mut cargo = Command::new(variable("CARGO"));
     cargo.args(["build", "--release", "--locked", "--target", &target]);
     cargo.args(libraries.iter().flat_map(|(package, _)| ["--package", package]));
