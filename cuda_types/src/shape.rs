@@ -5,6 +5,7 @@ use core::ffi::c_void;
 /// The names and values of an enum's constants.
 pub type Constants = &'static [(&'static str, u32)];
 
+/// The structure of a C type.
 pub enum Shape {
     Void,
     /// An integer of so many bytes.
@@ -64,6 +65,7 @@ macro_rules! field {
     };
 }
 
+/// A type that occurs in the API.
 pub trait Shaped {
     const SHAPE: &'static Shape;
 }

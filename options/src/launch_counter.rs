@@ -9,7 +9,7 @@ pub const VARIABLE: &str = "UNDERSTUDY_INTERNAL_TALLY";
 /// What a new file holds.
 pub const EMPTY: [u8; 8] = 0u64.to_ne_bytes();
 
-/// What is appended for a refusal.
+/// What is appended when the driver refuses a module or a launch as unsupported.
 pub fn refusal(reason: &str) -> Vec<u8> {
     reason.bytes().filter(|&byte| byte != 0).chain([0]).collect()
 }

@@ -1,10 +1,7 @@
-//! The settings of forwarding, and of the layers that watch calls.
+//! The options of forwarding, and of the layers that intercept calls.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-
-use crate::Setting;
-use crate::settings::{path, switch, word};
 
 pub const NVIDIA_DRIVER: &str = "UNDERSTUDY_NVIDIA_DRIVER";
 pub const TRACE: &str = "UNDERSTUDY_TRACE";
@@ -42,61 +39,5 @@ impl Trace {
             Self::StandardError => None,
             Self::Text(file) | Self::Json(file) => Some(file),
         }
-    }
-
-    fn parse(value: &OsStr) -> Result<Option<Self>, String> {
-        Ok(match switch(value) {
-            Ok(on) => on.then_some(Self::StandardError),
-            Err(_) if word(value).ends_with(".json") => Some(Self::Json(path(value)?)),
-            Err(_) => Some(Self::Text(path(value)?)),
-        })
-    }
-}
-
-pub(crate) const SETTINGS: &[Setting] = &[
-    Setting {
-        flag: "trace",
-        variable: TRACE,
-        value_name: "FILE",
-        alone: Some("on"),
-        help: "Show each call, on standard error or in FILE; a .json file is for Perfetto [default: off]",
-        store: |options, value| Trace::parse(value).map(|trace| options.layers.trace = trace),
-    },
-    Setting {
-        flag: "summary",
-        variable: "UNDERSTUDY_SUMMARY",
-        value_name: "on|off",
-        alone: Some("on"),
-        help: "At exit, show the time by call and by kernel, copies, peak memory and leaks [default: off]",
-        store: |options, value| switch(value).map(|on| options.layers.summary = on),
-    },
-    Setting {
-        flag: "nvidia-driver",
-        variable: NVIDIA_DRIVER,
-        value_name: "FILE",
-        alone: None,
-        help: "The driver behind --backend nvidia [default: the system's libcuda.so.1]",
-        store: |options, value| path(value).map(|path| options.layers.nvidia_driver = Some(path)),
-    },
-    Setting {
-        flag: "cache-allocations",
-        variable: "UNDERSTUDY_CACHE_ALLOCATIONS",
-        value_name: "on|off",
-        alone: Some("on"),
-        help: "Reuse freed device memory instead of returning it to NVIDIA's driver [default: off]",
-        store: |options, value| switch(value).map(|on| options.layers.cache_allocations = on),
-    },
-];
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_value_chooses_the_form_of_a_trace() {
-        let parse = |text: &str| Trace::parse(text.as_ref()).unwrap();
-        assert_eq!([parse("1"), parse("Off")], [Some(Trace::StandardError), None]);
-        assert_eq!(parse("/a/Run.JSON"), Some(Trace::Json("/a/Run.JSON".into())));
-        assert_eq!(parse("/a/json"), Some(Trace::Text("/a/json".into())));
     }
 }

@@ -2,14 +2,15 @@
 //!
 //! We are a guest in the program's process: we write to standard error only, and only when something is wrong or slow.
 //! A message is one write, so that threads and processes don't interleave, and a failed write is ignored. No control
-//! character but a line break gets through; wrap a program's own text in [`Escaped`] so that it cannot add lines either.
+//! character but a line break gets through; wrap a program's own text in [`Escaped`] so that it cannot add lines
+//! either.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Write as _};
 use std::io::{IsTerminal, Write as _};
 use std::sync::{Mutex, PoisonError};
 
-/// Bounds what [`say_once`] remembers. A program with more distinct complaints has been told enough.
+/// Bounds what [`say_once`] remembers. Beyond this many distinct messages it says nothing.
 const MAX_REMEMBERED: usize = 4096;
 
 /// Writes `understudy: MESSAGE` and a line break to standard error.
@@ -45,10 +46,15 @@ fn line(message: &str) -> String {
     text
 }
 
-/// A symbol as its source has it.
+/// A C++ symbol as its source spells it. Any other is left as it is.
 pub fn demangle(symbol: &str) -> String {
-    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    parsed.and_then(|parsed| parsed.demangle().ok()).unwrap_or_else(|| symbol.to_owned())
+    if symbol.starts_with("_Z")
+        && let Ok(parsed) = cpp_demangle::Symbol::new(symbol)
+        && let Ok(name) = parsed.demangle()
+    {
+        return name;
+    }
+    symbol.to_owned()
 }
 
 /// Shows text from a user's program, with whatever could steer a terminal or forge a line written as an escape.

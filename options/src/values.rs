@@ -75,7 +75,7 @@ pub struct ComputeCapability {
 impl ComputeCapability {
     pub const DEFAULT: Self = Self::new(8, 6);
 
-    /// Those that the device can stand in for. Later ones promise clusters, which it does not have.
+    /// Those that the device can report. Later ones promise clusters, which it does not have.
     pub const KNOWN: &[Self] = &[
         Self::new(6, 0),
         Self::new(6, 1),
@@ -113,6 +113,9 @@ fn quantity(text: &str) -> Option<(f64, &str)> {
     Some((number.parse().ok()?, unit.trim_start()))
 }
 
+/// Rounded up.
+const SECONDS_IN_A_YEAR: f64 = 3.2e7;
+
 /// From a millisecond to a year.
 pub(crate) fn duration(text: &str) -> Option<Duration> {
     let (number, unit) = quantity(text)?;
@@ -123,7 +126,7 @@ pub(crate) fn duration(text: &str) -> Option<Duration> {
         "h" => number * 3600.0,
         _ => return None,
     };
-    (1e-3..3.2e7).contains(&seconds).then(|| Duration::from_secs_f64(seconds))
+    (1e-3..SECONDS_IN_A_YEAR).contains(&seconds).then(|| Duration::from_secs_f64(seconds))
 }
 
 /// A size. Every unit is a power of 1024 however it is spelt, as on a graphics card's box.

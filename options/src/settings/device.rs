@@ -1,61 +1,15 @@
-//! The table of settings: each one's flag, variable, help text and parser.
+//! The settings that choose the back end and describe the device.
 
-use std::ffi::OsStr;
-use std::num::NonZeroU32;
-use std::path::PathBuf;
-
-use crate::message::Escaped;
-use crate::values::{alternatives, duration};
-use crate::{Bytes, ComputeCapability, Options, checks, layers};
+use super::parse::{count, path, switch, word};
+use super::setting::Setting;
+use crate::values::{Bytes, ComputeCapability, alternatives, duration};
 
 const MAX_THREADS: u32 = 1024;
 const MAX_DEVICES: u32 = 16;
 /// A smaller budget is a forgotten unit.
 const MIN_MEMORY: Bytes = Bytes(1 << 20);
 
-/// One setting, as both a flag and a variable.
-#[derive(Debug)]
-pub struct Setting {
-    /// The long flag, without its dashes.
-    pub flag: &'static str,
-    pub variable: &'static str,
-    /// What stands for the value in a usage line.
-    pub value_name: &'static str,
-    /// What the flag means by itself, if it may stand so. A value is then joined to it by `=`.
-    pub alone: Option<&'static str>,
-    pub help: &'static str,
-    /// Stores the value, or says which ones are good.
-    pub(crate) store: fn(&mut Options, &OsStr) -> Result<(), String>,
-}
-
-/// A value that a setting does not take.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("`{}` is not a valid value for --{flag} ({variable}): use {expected}", Escaped(.value))]
-pub struct BadValue {
-    pub flag: &'static str,
-    pub variable: &'static str,
-    pub value: String,
-    pub expected: String,
-}
-
-impl Setting {
-    /// Parses `value` into its field of `options`.
-    pub fn apply(&self, options: &mut Options, value: &OsStr) -> Result<(), BadValue> {
-        (self.store)(options, value).map_err(|expected| BadValue {
-            flag: self.flag,
-            variable: self.variable,
-            value: value.to_string_lossy().into_owned(),
-            expected,
-        })
-    }
-}
-
-/// Every setting, in the order that help lists them.
-pub fn settings() -> impl Iterator<Item = &'static Setting> {
-    [DEVICE, layers::SETTINGS, checks::SETTINGS].into_iter().flatten()
-}
-
-const DEVICE: &[Setting] = &[
+pub const SETTINGS: &[Setting] = &[
     Setting {
         flag: "backend",
         variable: "UNDERSTUDY_BACKEND",
@@ -165,26 +119,3 @@ const DEVICE: &[Setting] = &[
         store: |options, value| path(value).map(|path| options.hip_library = Some(path)),
     },
 ];
-
-/// Case and surrounding blanks never matter in a value that is not a path.
-pub(crate) fn word(value: &OsStr) -> String {
-    value.to_string_lossy().trim().to_ascii_lowercase()
-}
-
-pub(crate) fn switch(value: &OsStr) -> Result<bool, String> {
-    match &*word(value) {
-        "on" | "1" => Ok(true),
-        "off" | "0" => Ok(false),
-        _ => Err("on or off".into()),
-    }
-}
-
-pub(crate) fn count(value: &OsStr, most: u32) -> Result<NonZeroU32, String> {
-    let count = word(value).parse().ok().filter(|count: &NonZeroU32| count.get() <= most);
-    count.ok_or_else(|| format!("a whole number from 1 to {most}"))
-}
-
-/// Made absolute now, because the program may change its working directory before the path is used.
-pub(crate) fn path(value: &OsStr) -> Result<PathBuf, String> {
-    std::path::absolute(value).map_err(|_| "a path".to_owned())
-}

@@ -1,0 +1,60 @@
+//! The values of all settings.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::values::{Backend, Bytes, ComputeCapability, CpuFeatures, Engine};
+use crate::{checks, layers, nvidia};
+
+/// What the user asked for. `None` leaves the choice to the part that knows the machine.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    pub backend: Backend,
+    pub engine: Engine,
+    /// How many threads run kernels.
+    pub threads: Option<NonZeroU32>,
+    /// How many devices the CPU appears as.
+    pub devices: NonZeroU32,
+    /// Each device's memory, as a hard budget.
+    pub memory: Option<Bytes>,
+    pub compute_capability: ComputeCapability,
+    /// Where compiled kernels are kept.
+    pub cache_dir: Option<PathBuf>,
+    /// The `understudy` executable, which the library runs to compile a kernel.
+    pub compiler: Option<PathBuf>,
+    /// The newest instructions that kernels may use.
+    pub cpu_features: Option<CpuFeatures>,
+    /// Whether compiled kernels are named in a file for `perf`.
+    pub perf_map: bool,
+    /// AMD's `libamdhip64`.
+    pub hip_library: Option<PathBuf>,
+    /// How long one launch may run.
+    pub timeout: Option<Duration>,
+    /// Only the driver reads these.
+    pub nvidia: nvidia::Variables,
+    pub layers: layers::Layers,
+    pub checks: checks::Checks,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            backend: Backend::Cpu,
+            engine: Engine::Auto,
+            threads: None,
+            devices: NonZeroU32::MIN,
+            memory: None,
+            compute_capability: ComputeCapability::DEFAULT,
+            cache_dir: None,
+            compiler: None,
+            cpu_features: None,
+            perf_map: false,
+            hip_library: None,
+            timeout: None,
+            nvidia: nvidia::Variables::default(),
+            layers: layers::Layers::default(),
+            checks: checks::Checks::default(),
+        }
+    }
+}
