@@ -48,8 +48,8 @@ install_toolkit() {
 }
 
 start_counting() {
-    [ -e "$home/tally" ] || head -c 8 /dev/zero > "$home/tally"
-    set_variable UNDERSTUDY_INTERNAL_TALLY "$home/tally"
+    [ -e "$home/launch_counter" ] || head -c 8 /dev/zero > "$home/launch_counter"
+    set_variable UNDERSTUDY_INTERNAL_TALLY "$home/launch_counter"
     cp -R "$scripts/summary" "$scripts/summary.sh" "$home"
     if [ "$GITHUB_WORKSPACE/../../_temp" -ef "$RUNNER_TEMP" ]; then
         echo "summary=true" >> "$GITHUB_OUTPUT"

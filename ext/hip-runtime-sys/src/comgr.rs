@@ -26,7 +26,11 @@ functions!(Comgr -> c_uint {
 
 /// The number of `AMD_COMGR_ACTION_LINK_RELOCATABLE_TO_EXECUTABLE`. Version 3 dropped two actions before it.
 fn link_action(major_version: usize) -> Option<c_uint> {
-    [(2, 9), (3, 7)].into_iter().find(|known| known.0 == major_version).map(|known| known.1)
+    match major_version {
+        2 => Some(9),
+        3 => Some(7),
+        _ => None,
+    }
 }
 
 /// C++ that compiles only if comgr's header, of this major version, agrees with these bindings.
@@ -40,23 +44,27 @@ pub fn assertions(major_version: usize) -> String {
     crate::source("amd_comgr/amd_comgr.h", Comgr::assertions().chain(claims))
 }
 
-/// A handle, with the function that ends it.
-struct Owned(Handle, unsafe extern "C" fn(Handle) -> c_uint);
+type Destructor = unsafe extern "C" fn(Handle) -> c_uint;
 
-impl Owned {
-    fn new(
-        create: impl FnOnce(&mut Handle) -> c_uint,
-        end: unsafe extern "C" fn(Handle) -> c_uint,
-    ) -> Result<Self, String> {
-        let mut handle = 0;
-        check(create(&mut handle)).map(|()| Self(handle, end))
+struct OwnedHandle {
+    raw: Handle,
+    destroy: Destructor,
+}
+
+impl OwnedHandle {
+    /// # Safety
+    /// If `create` succeeds, it has written a handle that `destroy` takes and that nobody else destroys.
+    unsafe fn new(create: impl FnOnce(&mut Handle) -> c_uint, destroy: Destructor) -> Result<Self, String> {
+        let mut raw = 0;
+        check(create(&mut raw))?;
+        Ok(Self { raw, destroy })
     }
 }
 
-impl Drop for Owned {
+impl Drop for OwnedHandle {
     fn drop(&mut self) {
-        // SAFETY: this is the handle's one owner.
-        unsafe { self.1(self.0) };
+        // SAFETY: this is the handle's one owner, and `destroy` is for handles of its kind.
+        unsafe { (self.destroy)(self.raw) };
     }
 }
 
@@ -70,7 +78,8 @@ impl Comgr {
         if cfg!(windows) { ["amd_comgr_3.dll", "amd_comgr_2.dll"] } else { ["libamd_comgr.so.3", "libamd_comgr.so.2"] };
 
     fn major_version(&self) -> Result<usize, String> {
-        let (mut major, mut minor) = (0, 0);
+        let mut major = 0;
+        let mut minor = 0;
         // SAFETY: this is the function's signature.
         unsafe {
             let function = self.library.get::<unsafe extern "C" fn(*mut usize, *mut usize)>(b"amd_comgr_get_version");
@@ -83,27 +92,31 @@ impl Comgr {
     pub fn link(&self, relocatable: &[u8], isa: &CStr) -> Result<Vec<u8>, String> {
         let version = self.major_version()?;
         let action = link_action(version).ok_or_else(|| format!("comgr {version} is not supported, only 2 and 3"))?;
-        // SAFETY: every handle is live, every string ends in a NUL, and each buffer has the size that goes with it.
+        // SAFETY: every handle is live and has the destructor of its kind, every string ends in a NUL, and each buffer
+        // has the size that goes with it.
         unsafe {
-            let set = || Owned::new(|set| (self.amd_comgr_create_data_set)(set), self.amd_comgr_destroy_data_set);
-            let (inputs, outputs, release) = (set()?, set()?, self.amd_comgr_release_data);
+            let set = || OwnedHandle::new(|set| (self.amd_comgr_create_data_set)(set), self.amd_comgr_destroy_data_set);
+            let inputs = set()?;
+            let outputs = set()?;
+            let release = self.amd_comgr_release_data;
             let input =
-                Owned::new(|data| (self.amd_comgr_create_data)(AMD_COMGR_DATA_KIND_RELOCATABLE, data), release)?;
+                OwnedHandle::new(|data| (self.amd_comgr_create_data)(AMD_COMGR_DATA_KIND_RELOCATABLE, data), release)?;
             let info =
-                Owned::new(|info| (self.amd_comgr_create_action_info)(info), self.amd_comgr_destroy_action_info)?;
-            check((self.amd_comgr_set_data)(input.0, relocatable.len(), relocatable.as_ptr()))?;
-            check((self.amd_comgr_set_data_name)(input.0, c"kernel.o".as_ptr()))?;
-            check((self.amd_comgr_data_set_add)(inputs.0, input.0))?;
-            check((self.amd_comgr_action_info_set_isa_name)(info.0, isa.as_ptr()))?;
-            check((self.amd_comgr_do_action)(action, info.0, inputs.0, outputs.0))?;
+                OwnedHandle::new(|info| (self.amd_comgr_create_action_info)(info), self.amd_comgr_destroy_action_info)?;
+            check((self.amd_comgr_set_data)(input.raw, relocatable.len(), relocatable.as_ptr()))?;
+            check((self.amd_comgr_set_data_name)(input.raw, c"kernel.o".as_ptr()))?;
+            check((self.amd_comgr_data_set_add)(inputs.raw, input.raw))?;
+            check((self.amd_comgr_action_info_set_isa_name)(info.raw, isa.as_ptr()))?;
+            check((self.amd_comgr_do_action)(action, info.raw, inputs.raw, outputs.raw))?;
 
             let first = |data: &mut _| {
-                (self.amd_comgr_action_data_get_data)(outputs.0, AMD_COMGR_DATA_KIND_EXECUTABLE, 0, data)
+                (self.amd_comgr_action_data_get_data)(outputs.raw, AMD_COMGR_DATA_KIND_EXECUTABLE, 0, data)
             };
-            let (output, mut size) = (Owned::new(first, release)?, 0);
-            check((self.amd_comgr_get_data)(output.0, &mut size, std::ptr::null_mut()))?;
+            let output = OwnedHandle::new(first, release)?;
+            let mut size = 0;
+            check((self.amd_comgr_get_data)(output.raw, &mut size, std::ptr::null_mut()))?;
             let mut bytes = vec![0; size];
-            check((self.amd_comgr_get_data)(output.0, &mut size, bytes.as_mut_ptr())).map(|()| bytes)
+            check((self.amd_comgr_get_data)(output.raw, &mut size, bytes.as_mut_ptr())).map(|()| bytes)
         }
     }
 }

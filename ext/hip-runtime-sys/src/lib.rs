@@ -17,14 +17,15 @@ macro_rules! functions {
             /// # Safety
             /// Functions with these names in `library` must be AMD's.
             pub unsafe fn of(library: libloading::Library) -> Result<Self, libloading::Error> {
-                // SAFETY: the caller's promise, and the structure keeps the library loaded.
+                // SAFETY: AMD's functions have these signatures, and the structure keeps the library loaded.
                 unsafe { Ok(Self { $($symbol: *library.get(stringify!($symbol).as_bytes())?,)* library }) }
             }
 
             pub(crate) fn assertions() -> impl Iterator<Item = String> {
                 let sizes = [$((stringify!($symbol), &[size_of::<$result>(), $(size_of::<$ty>()),*][..])),*];
                 let assertion = |(symbol, sizes): (&str, &[usize])| {
-                    format!("decltype(sizes(&{symbol}))::are<{}>", sizes.iter().map(usize::to_string).collect::<Vec<_>>().join(", "))
+                    let sizes: Vec<String> = sizes.iter().map(usize::to_string).collect();
+                    format!("decltype(sizes(&{symbol}))::are<{}>", sizes.join(", "))
                 };
                 sizes.map(assertion).into_iter()
             }
@@ -49,7 +50,11 @@ template <class R, class... A> Sizes<sizeof(R), sizeof(A)...> sizes(R (*)(A...))
 ";
 
 fn source(header: &str, claims: impl Iterator<Item = String>) -> String {
-    claims.fold(format!("#include <{header}>\n{PREAMBLE}"), |text, claim| format!("{text}static_assert({claim});\n"))
+    let mut text = format!("#include <{header}>\n{PREAMBLE}");
+    for claim in claims {
+        text += &format!("static_assert({claim});\n");
+    }
+    text
 }
 
 /// C++ that compiles only if HIP's header agrees with every size, offset and constant here.

@@ -9,7 +9,8 @@ pub type hipHostFn_t = unsafe extern "C" fn(*mut c_void);
 /// A pointer that only HIP may follow, or an address in a device's memory.
 pub type Opaque = u64;
 
-/// A field whose name starts with an underscore stands for several that we don't use.
+/// Declares constants and structures, and the claims about them for the C++ compiler to check. A field whose name
+/// starts with an underscore stands for several that we don't use, and `as "name"` gives the C name where that differs.
 macro_rules! declare {
     (
         $(const $constant:ident: $constant_type:ty = $value:expr;)*

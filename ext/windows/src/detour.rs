@@ -21,10 +21,11 @@ impl Detour {
     /// # Safety
     /// `ours` has the function's signature, no thread is just entering the function, and this is done once.
     pub unsafe fn attach(&'static self, library: &str, function: &CStr, ours: *const ()) -> io::Result<()> {
-        let target = Module::own().and(Module::named(library)).and_then(|library| library.symbol(function));
+        Module::own().ok_or(io::ErrorKind::NotFound)?;
+        let target = Module::named(library).and_then(|library| library.symbol(function));
         self.0.store(target.ok_or(io::ErrorKind::NotFound)?, Ordering::Release);
-        // SAFETY: the caller's promise, and `Module::own` has seen to it that `ours` stays. Committing gives the
-        // error of any step before it.
+        // SAFETY: `ours` has the target's signature, no thread is in the code that is patched, and `Module::own` has
+        // pinned `ours` in memory. Committing gives the error of any step before it.
         let error = unsafe {
             DetourTransactionBegin();
             DetourAttach(self.0.as_ptr(), ours as *mut c_void);
@@ -38,7 +39,7 @@ impl Detour {
     /// # Safety
     /// It has been replaced, and `F` is a pointer to a function of its signature.
     pub unsafe fn original<F: Copy>(&self) -> F {
-        // SAFETY: the caller's promise.
+        // SAFETY: `attach` has stored the address of the original's trampoline, and `F` is its pointer type.
         unsafe { std::mem::transmute_copy(&self.0.load(Ordering::Acquire)) }
     }
 }

@@ -1,7 +1,7 @@
 //! Handlers that run when the process exits.
 //!
 //! A DLL hears of an exit only once every other thread has been killed, perhaps with a lock held, and is not told the
-//! status. So we stand in front of the function that does the killing. The program's own handlers and destructors have
+//! status. So we detour the function that does the killing. The program's own handlers and destructors have
 //! run by then, and those of its DLLs have not.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,7 +11,6 @@ use understudy_options::message::say;
 
 use crate::Detour;
 
-/// Takes the exit status, and gives the one that the process is to have.
 type Handler = Box<dyn FnOnce(u32) -> u32 + Send>;
 
 static EXIT: Detour = Detour::new();
@@ -29,7 +28,7 @@ pub fn at_exit(handler: extern "C" fn()) {
     });
 }
 
-/// The same for a handler that may change the status.
+/// Like [`at_exit`], for a handler that takes the exit status and returns the one that the process is to have.
 pub fn judge_exit(handler: impl FnOnce(u32) -> u32 + Send + 'static) {
     static ATTACHED: Once = Once::new();
     handlers().push(Box::new(handler));

@@ -12,7 +12,7 @@ pub use detour::Detour;
 pub use exit::{at_exit, judge_exit};
 pub use memory::{Section, is_mapped, region_at};
 pub use module::Module;
-pub use text::{import_name, wide};
+pub use text::{from_wide, import_name, wide};
 
 /// The driver's file. It lies beside the hook's.
 pub const DRIVER: &str = "nvcuda.dll";

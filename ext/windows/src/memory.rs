@@ -12,18 +12,19 @@ use windows_sys::Win32::System::Memory::{
     VirtualQuery,
 };
 
-/// The pages from that of `address` on which are all alike, and what they are. `None` beyond the last address.
+/// The run of pages with equal attributes that starts at the page of `address`, and those attributes.
+/// `None` beyond the last address.
 pub fn region_at(address: u64) -> Option<(Range<u64>, MEMORY_BASIC_INFORMATION)> {
-    let mut facts = MEMORY_BASIC_INFORMATION::default();
+    let mut info = MEMORY_BASIC_INFORMATION::default();
     // SAFETY: the address is not followed, and the result has that size.
-    let is_known = unsafe { VirtualQuery(address as _, &mut facts, size_of_val(&facts)) } != 0;
-    is_known.then_some((facts.BaseAddress as u64..facts.BaseAddress as u64 + facts.RegionSize as u64, facts))
+    let is_known = unsafe { VirtualQuery(address as _, &mut info, size_of_val(&info)) } != 0;
+    is_known.then_some((info.BaseAddress as u64..info.BaseAddress as u64 + info.RegionSize as u64, info))
 }
 
 /// Whether there is memory behind all of the range.
 pub fn is_mapped(mut range: Range<u64>) -> bool {
     while !range.is_empty() {
-        let Some((pages, _)) = region_at(range.start).filter(|(_, facts)| facts.State == MEM_COMMIT) else {
+        let Some((pages, _)) = region_at(range.start).filter(|(_, info)| info.State == MEM_COMMIT) else {
             return false;
         };
         range.start = pages.end;
@@ -51,10 +52,14 @@ impl Section {
 
     /// Maps a part for reading and writing: at `address`, which must be free, or else anywhere.
     pub fn map(&self, part: Range<u64>, address: Option<u64>) -> io::Result<u64> {
-        let (high, low, bytes) = ((part.start >> 32) as u32, part.start as u32, (part.end - part.start) as usize);
-        let (section, address) = (self.0.as_raw_handle(), address.unwrap_or(0));
+        let offset_high = (part.start >> 32) as u32;
+        let offset_low = part.start as u32;
+        let bytes = (part.end - part.start) as usize;
+        let section = self.0.as_raw_handle();
+        let address = address.unwrap_or(0);
         // SAFETY: the call replaces no mapping.
-        let start = unsafe { MapViewOfFileEx(section, FILE_MAP_WRITE, high, low, bytes, address as _) }.Value;
+        let start =
+            unsafe { MapViewOfFileEx(section, FILE_MAP_WRITE, offset_high, offset_low, bytes, address as _) }.Value;
         if start.is_null() { Err(io::Error::last_os_error()) } else { Ok(start as u64) }
     }
 }

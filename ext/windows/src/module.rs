@@ -24,38 +24,47 @@ impl Module {
     /// Loads the DLL at an absolute path. What that needs may lie beside it.
     ///
     /// # Safety
-    /// Loading runs the DLL's code.
+    /// The DLL's initialisation, which loading runs, is sound.
     pub unsafe fn load(file: &Path) -> io::Result<Self> {
-        // SAFETY: the name is closed, and the caller answers for the rest.
+        // SAFETY: the name ends with a NUL, and the DLL's initialisation is sound.
         let handle = unsafe { LoadLibraryExW(wide(file).as_ptr(), null_mut(), LOAD_WITH_ALTERED_SEARCH_PATH) };
         if handle.is_null() { Err(io::Error::last_os_error()) } else { Ok(Self(handle)) }
     }
 
     /// The first module of this name, if there is one.
     pub fn named(name: &str) -> Option<Self> {
-        Self::find(0, wide(name).as_ptr())
+        // SAFETY: the name ends with a NUL.
+        unsafe { Self::find(0, wide(name).as_ptr()) }
     }
 
     /// The module that holds `address`.
     pub fn at(address: *const c_void) -> Option<Self> {
-        Self::find(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, address.cast())
+        // SAFETY: the flag says that the key is an address.
+        unsafe { Self::find(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, address.cast()) }
     }
 
     /// The module that this code is in, which from now on is never unloaded.
     pub fn own() -> Option<Self> {
-        Self::find(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN, Self::own as *const u16)
+        let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
+        // SAFETY: the flags say that the key is an address.
+        unsafe { Self::find(flags, Self::own as *const u16) }
     }
 
-    fn find(flags: u32, key: *const u16) -> Option<Self> {
+    /// # Safety
+    /// `key` is a name that ends with a NUL, unless `flags` say that it is an address.
+    unsafe fn find(flags: u32, key: *const u16) -> Option<Self> {
         let mut handle = null_mut();
-        // SAFETY: the key is a closed name, or else an address that is not followed.
+        // SAFETY: the key is a name that ends with a NUL, or else an address that is not followed.
         (unsafe { GetModuleHandleExW(flags, key, &mut handle) } != 0).then(|| Self(handle))
     }
 
     pub fn all() -> Vec<Self> {
-        let (mut handles, mut bytes) = (Vec::<HMODULE>::new(), 1);
+        const GROWTH: usize = 256;
+        let mut handles = Vec::<HMODULE>::new();
+        // The size that the list needs, which is unknown before the first call.
+        let mut bytes = 1;
         while bytes as usize > size_of_val(&*handles) {
-            handles.resize(handles.len() + 256, null_mut());
+            handles.resize(handles.len() + GROWTH, null_mut());
             let room = size_of_val(&*handles) as u32;
             // SAFETY: the list has that much room.
             unsafe { K32EnumProcessModules(GetCurrentProcess(), handles.as_mut_ptr(), room, &mut bytes) };
@@ -71,10 +80,10 @@ impl Module {
     }
 
     pub fn addresses(&self) -> Range<u64> {
-        let mut facts = MODULEINFO::default();
+        let mut info = MODULEINFO::default();
         // SAFETY: the result has that size.
-        unsafe { K32GetModuleInformation(GetCurrentProcess(), self.0, &mut facts, size_of_val(&facts) as u32) };
-        self.0 as u64..self.0 as u64 + u64::from(facts.SizeOfImage)
+        unsafe { K32GetModuleInformation(GetCurrentProcess(), self.0, &mut info, size_of_val(&info) as u32) };
+        self.0 as u64..self.0 as u64 + u64::from(info.SizeOfImage)
     }
 
     pub fn symbol(&self, name: &CStr) -> Option<*mut c_void> {

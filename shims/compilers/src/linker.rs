@@ -6,31 +6,36 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::{fs, slice};
 
 use understudy_ptx::{Module, image};
 
 use crate::option_list::OptionList;
-use crate::route::original;
-use crate::sys;
+use crate::originals::original;
+use crate::sys::loader;
 
 type Link = *mut c_void;
 type Create = unsafe extern "C" fn(*mut Link, u32, *const *const c_char) -> c_int;
-type AddData = unsafe extern "C" fn(Link, Input, *const u8, usize, *const c_char) -> c_int;
-type AddFile = unsafe extern "C" fn(Link, Input, *const c_char) -> c_int;
+type AddData = unsafe extern "C" fn(Link, InputType, *const u8, usize, *const c_char) -> c_int;
+type AddFile = unsafe extern "C" fn(Link, InputType, *const c_char) -> c_int;
 
 const SUCCESS: c_int = 0;
 
 /// `nvJitLinkInputType`
 #[repr(transparent)]
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Input(c_int);
+pub struct InputType(c_int);
 
-impl Input {
+impl InputType {
     const PTX: Self = Self(2);
-    /// A fatbin, an object, a library, and "whichever it is".
-    const CONTAINERS: [Self; 4] = [Self(4), Self(5), Self(6), Self(10)];
+    const FATBIN: Self = Self(4);
+    const OBJECT: Self = Self(5);
+    const LIBRARY: Self = Self(6);
+    const ANY: Self = Self(10);
+    /// Those that may hold fatbins.
+    const CONTAINERS: [Self; 4] = [Self::FATBIN, Self::OBJECT, Self::LIBRARY, Self::ANY];
 }
 
 /// The architecture of each link that makes a cubin. A later link at the same address replaces the entry.
@@ -59,7 +64,7 @@ pub unsafe extern "C" fn create<const SLOT: usize>(
 
 pub unsafe extern "C" fn add_data<const SLOT: usize>(
     link: Link,
-    kind: Input,
+    kind: InputType,
     data: *const u8,
     size: usize,
     name: *const c_char,
@@ -67,38 +72,50 @@ pub unsafe extern "C" fn add_data<const SLOT: usize>(
     // SAFETY: the slot holds `nvJitLinkAddData`, whose contract the program keeps.
     unsafe {
         let add: AddData = original(SLOT).function();
-        let architecture = unpacking_for(link, kind).filter(|_| !data.is_null());
-        match architecture.and_then(|architecture| ptx_in(slice::from_raw_parts(data, size), architecture)) {
-            Some(texts) => add_ptx(add, link, &texts, name),
-            None => add(link, kind, data, size, name),
+        if let Some(architecture) = unpacking_for(link, kind)
+            && !data.is_null()
+            && let Some(texts) = ptx_in(slice::from_raw_parts(data, size), architecture)
+        {
+            return add_ptx(add, link, &texts, name);
         }
+        add(link, kind, data, size, name)
     }
 }
 
-pub unsafe extern "C" fn add_file<const SLOT: usize>(link: Link, kind: Input, name: *const c_char) -> c_int {
-    let unpacked = || {
-        let architecture = unpacking_for(link, kind).filter(|_| !name.is_null())?;
-        // SAFETY: the program passes a C string.
-        let path = Some(sys::path(unsafe { CStr::from_ptr(name) })).filter(|path| path.is_file())?;
-        Some((ptx_in(&fs::read(path).ok()?, architecture)?, original(SLOT).sibling("AddFile", "AddData")?))
-    };
-    // SAFETY: the slot holds `nvJitLinkAddFile`, whose contract the program keeps.
+pub unsafe extern "C" fn add_file<const SLOT: usize>(link: Link, kind: InputType, name: *const c_char) -> c_int {
+    let original = original(SLOT);
+    // SAFETY: the slot holds `nvJitLinkAddFile`, whose contract the program keeps: `name` is null or a C string. Its
+    // sibling is `nvJitLinkAddData`, which takes the same link.
     unsafe {
-        match unpacked() {
-            Some((texts, add)) => add_ptx(add.function(), link, &texts, name),
-            None => original(SLOT).function::<AddFile>()(link, kind, name),
+        if let Some(architecture) = unpacking_for(link, kind)
+            && !name.is_null()
+            && let Some(texts) = ptx_in_file(loader::path(CStr::from_ptr(name)), architecture)
+            && let Some(add_data) = original.sibling("AddFile", "AddData")
+        {
+            return add_ptx(add_data.function(), link, &texts, name);
         }
+        original.function::<AddFile>()(link, kind, name)
     }
+}
+
+/// What is read from a pipe would be lost to nvJitLink, so only a regular file is read.
+fn ptx_in_file(path: &Path, architecture: u32) -> Option<Vec<CString>> {
+    if !path.is_file() {
+        return None;
+    }
+    ptx_in(&fs::read(path).ok()?, architecture)
 }
 
 /// The link's architecture, if an input of this kind should give way to its PTX.
-fn unpacking_for(link: Link, kind: Input) -> Option<u32> {
-    let architectures = ARCHITECTURES.lock().unwrap_or_else(PoisonError::into_inner);
-    architectures.get(&link.addr()).copied().flatten().filter(|_| Input::CONTAINERS.contains(&kind))
+fn unpacking_for(link: Link, kind: InputType) -> Option<u32> {
+    if !InputType::CONTAINERS.contains(&kind) {
+        return None;
+    }
+    *ARCHITECTURES.lock().unwrap_or_else(PoisonError::into_inner).get(&link.addr())?
 }
 
 /// The PTX of every fatbin in `file`, if all have some that nvJitLink can compile. Anything else is left to nvJitLink,
-/// which also has the words for a damaged file.
+/// which also reports a damaged file.
 fn ptx_in(file: &[u8], architecture: u32) -> Option<Vec<CString>> {
     let images = image::in_file(file).ok()?.concat();
 
@@ -107,7 +124,7 @@ fn ptx_in(file: &[u8], architecture: u32) -> Option<Vec<CString>> {
     }
     let usable = |source: image::Source| {
         let target = Module::parse(source.text.clone()).ok()?.target.architecture;
-        CString::new(source.text).ok().filter(|_| target <= architecture)
+        if target <= architecture { CString::new(source.text).ok() } else { None }
     };
     let texts: Vec<_> =
         image::extract_objects(&images, architecture).ok()?.into_iter().map(usable).collect::<Option<_>>()?;
@@ -115,9 +132,10 @@ fn ptx_in(file: &[u8], architecture: u32) -> Option<Vec<CString>> {
 }
 
 /// # Safety
-/// `link` and `name` are fit for `add`.
+/// `link` is a live link of the library that `add` is from, and `name` is null or a C string.
 unsafe fn add_ptx(add: AddData, link: Link, texts: &[CString], name: *const c_char) -> c_int {
-    // SAFETY: the caller's promise, and nvJitLink keeps no pointer to its input.
-    let add = |text: &CString| unsafe { add(link, Input::PTX, text.as_ptr().cast(), text.count_bytes() + 1, name) };
+    // SAFETY: the link and the name are valid, the size is the text's with its NUL, and nvJitLink keeps
+    // no pointer to its input.
+    let add = |text: &CString| unsafe { add(link, InputType::PTX, text.as_ptr().cast(), text.count_bytes() + 1, name) };
     texts.iter().map(add).find(|&result| result != SUCCESS).unwrap_or(SUCCESS)
 }

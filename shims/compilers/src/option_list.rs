@@ -13,7 +13,7 @@ impl OptionList<'_> {
         if options.is_null() {
             return None;
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: each index is below `count`, and an element that is not null is a C string that outlives the list.
         let read = |index| unsafe { (*options.add(index)).as_ref().map(|start| CStr::from_ptr(start)) };
         (0..count).map(read).collect::<Option<_>>().map(Self)
     }

@@ -1,19 +1,21 @@
 //! Gives a Windows program our driver however it asks for NVIDIA's, and does the same for each process that it starts.
 //!
 //! A new process gets the driver and this DLL put first among its imports, before any of its code has run. Windows then
-//! answers every request for `nvcuda.dll` by name with the one that is loaded, and only a request by path needs our help.
-//! `understudy run` just loads this DLL into itself, and starts the program as any parent would.
+//! answers every request for `nvcuda.dll` by name with the one that is loaded, and only a request by path needs our
+//! help. `understudy run` just loads this DLL into itself, and starts the program as any parent would.
 
 #![cfg(windows)]
 
 mod children;
+mod files;
 mod libraries;
 
 use std::ffi::c_void;
-use std::sync::OnceLock;
 
 use understudy_options::message::say;
 use understudy_windows::{DRIVER, Module};
+
+use files::{FILES, Files};
 
 const PROCESS_ATTACH: u32 = 1;
 
@@ -23,16 +25,14 @@ extern "system" fn understudy_hook() {}
 
 #[unsafe(no_mangle)]
 extern "system" fn DllMain(_: *mut c_void, reason: u32, _: *mut c_void) -> i32 {
-    (reason != PROCESS_ATTACH || start().inspect_err(|why| say(why)).is_ok()).into()
+    if reason == PROCESS_ATTACH
+        && let Err(why) = start()
+    {
+        say(why);
+        return false.into();
+    }
+    true.into()
 }
-
-/// The paths of the driver and of this DLL.
-struct Files {
-    driver: Vec<u16>,
-    imports: [std::ffi::CString; 2],
-}
-
-static FILES: OnceLock<Files> = OnceLock::new();
 
 fn start() -> Result<(), String> {
     let own = Module::own().ok_or("the hook cannot find its own file")?.file();
@@ -46,12 +46,4 @@ fn start() -> Result<(), String> {
         libraries::attach().and_then(|()| children::attach())
     }
     .map_err(|error| format!("the system's loader cannot be hooked: {error}"))
-}
-
-/// # Safety
-/// `start` is null, or the start of UTF-16 with a closing NUL.
-unsafe fn text(start: *const u16) -> String {
-    // SAFETY: the caller's promise.
-    let units = (0..).map_while(|index| unsafe { start.wrapping_add(index).as_ref() }.filter(|&&unit| unit != 0));
-    String::from_utf16_lossy(&units.copied().collect::<Vec<_>>())
 }

@@ -7,7 +7,7 @@
 //! The PTX that is asked for is always that of an architecture which the build compiles anyway. So no source sees a new
 //! `__CUDA_ARCH__`, and the build takes no longer. A call that is not understood is left alone.
 
-mod call;
+mod invocation;
 mod sys;
 
 use std::env;
@@ -16,57 +16,61 @@ use std::ffi::OsString;
 use understudy_options::Options;
 use understudy_options::message::say;
 
-use call::{Architecture, Call, Product};
+use invocation::{Architecture, Invocation, Product};
 
 /// Starts nvcc again with better arguments, if this process is nvcc and needs them.
 fn adjust() {
     let Some(nvcc) = env::current_exe().ok().filter(|path| path.file_stem().is_some_and(|name| name == "nvcc")) else {
         return;
     };
-    // The driver reports a bad setting. A build is not the place.
+    // A bad setting is for the driver to report, and must not fail a build.
     let device = Options::from_env().unwrap_or_default().compute_capability.sm();
     let mut arguments = env::args_os();
-    let (Some(name), arguments) = (arguments.next(), arguments.collect::<Vec<_>>()) else { return };
-    let [before, after] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].map(|name| env::var(name).unwrap_or_default());
-    if let Some(arguments) = adjusted(&Call::read(&before, &arguments, &after), &arguments, device) {
+    let Some(name) = arguments.next() else { return };
+    let arguments: Vec<_> = arguments.collect();
+    let before = env::var("NVCC_PREPEND_FLAGS").unwrap_or_default();
+    let after = env::var("NVCC_APPEND_FLAGS").unwrap_or_default();
+    if let Some(arguments) = adjusted(&Invocation::read(&before, &arguments, &after), &arguments, device) {
         let error = sys::restart(&nvcc, &name, &arguments);
         say(format_args!("cannot ask nvcc to keep PTX: {error}"));
     }
 }
 
-/// The arguments with which `call` keeps PTX for a device of architecture `device`, unless it already does.
-fn adjusted(call: &Call, arguments: &[OsString], device: u32) -> Option<Vec<OsString>> {
-    let option = match call.product {
-        _ if !call.has_source => return None,
+/// The arguments with which `invocation` keeps PTX for a device of architecture `device`, unless it already does.
+fn adjusted(invocation: &Invocation, arguments: &[OsString], device: u32) -> Option<Vec<OsString>> {
+    if !invocation.has_source {
+        return None;
+    }
+    let option = match invocation.product {
         Product::Other => return None,
-        Product::Cubin if call.keeps_text => return None,
+        Product::Cubin if invocation.keeps_text => return None,
         // A cubin has no place for PTX but its debugging sections.
         Product::Cubin => "-lineinfo".to_owned(),
-        Product::Fatbin if call.optimises_at_link => return naming_the_device(call, arguments, device),
+        Product::Fatbin if invocation.optimises_at_link => return with_native_spelt_out(invocation, arguments, device),
         Product::Fatbin => {
-            let Architecture { number, suffix } = call.missing_ptx(device)?;
+            let Architecture { number, suffix } = invocation.missing_ptx(device)?;
             format!("-gencode=arch=compute_{number}{suffix},code=compute_{number}{suffix}")
         }
     };
-    // However the rest is read, nvcc is started again only once.
+    // Even if the arguments are misread, this keeps nvcc from being restarted for ever.
     let is_there = arguments.first().is_some_and(|first| *first == *option);
     (!is_there).then(|| [&[option.into()], arguments].concat())
 }
 
 /// `-dlto` refuses `-gencode`. It keeps PTX by itself, except for `native`, which is therefore spelt out.
-fn naming_the_device(call: &Call, arguments: &[OsString], device: u32) -> Option<Vec<OsString>> {
+fn with_native_spelt_out(invocation: &Invocation, arguments: &[OsString], device: u32) -> Option<Vec<OsString>> {
     let spelt = |(index, argument): (usize, &OsString)| {
         let previous = index.checked_sub(1).and_then(|index| arguments[index].to_str());
         match argument.to_str() {
-            Some("native") if previous.is_some_and(call::names_architecture) => format!("sm_{device}").into(),
-            Some(text) if text.strip_suffix("=native").is_some_and(call::names_architecture) => {
+            Some("native") if previous.is_some_and(invocation::names_architecture) => format!("sm_{device}").into(),
+            Some(text) if text.strip_suffix("=native").is_some_and(invocation::names_architecture) => {
                 format!("-arch=sm_{device}").into()
             }
             _ => argument.clone(),
         }
     };
     let changed: Vec<_> = arguments.iter().enumerate().map(spelt).collect();
-    (call.is_native() && changed != arguments).then_some(changed)
+    (invocation.is_native() && changed != arguments).then_some(changed)
 }
 
 #[cfg(test)]
@@ -74,7 +78,7 @@ mod tests {
     use super::*;
 
     fn adjust_line(line: &str, appended: &str) -> Option<String> {
-        let adjust = |arguments: &[OsString]| adjusted(&Call::read("", arguments, appended), arguments, 86);
+        let adjust = |arguments: &[OsString]| adjusted(&Invocation::read("", arguments, appended), arguments, 86);
         let arguments = adjust(&line.split(' ').map(OsString::from).collect::<Vec<_>>())?;
         assert_eq!(adjust(&arguments), None, "{line} would be started for ever");
         Some(arguments.join(" ".as_ref()).into_string().unwrap())

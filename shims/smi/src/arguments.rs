@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use understudy_options::message::Escaped;
 
-use crate::Failure;
 use crate::csv::{Query, Subject};
+use crate::failure::Failure;
 use crate::report::Report;
 
 const SEE_HELP: &str = "Please run 'nvidia-smi -h' for help.\n";
@@ -95,14 +95,14 @@ impl Flag {
 }
 
 /// An option on the command line.
-struct Given {
+struct GivenOption {
     flag: Flag,
     /// As it was written, for messages.
     word: String,
     value: Option<OsString>,
 }
 
-impl Given {
+impl GivenOption {
     fn text(&self) -> String {
         self.value.as_deref().unwrap_or_default().to_string_lossy().into_owned()
     }
@@ -112,13 +112,14 @@ fn unrecognised(word: &str) -> Failure {
     Failure::other(format!("ERROR: Option {} is not recognized. Please run 'nvidia-smi -h'.\n", Escaped(word)))
 }
 
-fn split(arguments: impl Iterator<Item = OsString>) -> Result<Vec<Given>, Failure> {
-    let (mut arguments, mut all) = (arguments.peekable(), Vec::new());
+fn split(arguments: impl Iterator<Item = OsString>) -> Result<Vec<GivenOption>, Failure> {
+    let mut arguments = arguments.peekable();
+    let mut all = Vec::new();
     while let Some(word) = arguments.next() {
         let word = word.to_string_lossy().into_owned();
         let (name, joined) = word.split_once('=').map_or((&*word, None), |(name, value)| (name, Some(value.into())));
         if NOT_SUPPORTED.split(' ').any(|known| known == name) {
-            return Err(Failure(3, format!("{name} is not supported by Understudy's devices.")));
+            return Err(Failure::not_supported(format!("{name} is not supported by Understudy's devices.")));
         }
         let flag = Flag::named(name).ok_or_else(|| unrecognised(&word))?;
         let takes_value = flag.needs_value() || flag == Flag::Loop;
@@ -129,23 +130,23 @@ fn split(arguments: impl Iterator<Item = OsString>) -> Result<Vec<Given>, Failur
             None if flag.needs_value() => {
                 return Err(Failure::other(format!("ERROR: Option {name} is missing its value. {SEE_HELP}")));
             }
-            _ => all.push(Given { flag, word, value }),
+            _ => all.push(GivenOption { flag, word, value }),
         }
     }
     Ok(all)
 }
 
-struct Line(Vec<Given>);
+struct CommandLine(Vec<GivenOption>);
 
-impl Line {
-    fn find(&self, flag: Flag) -> Option<&Given> {
+impl CommandLine {
+    fn find(&self, flag: Flag) -> Option<&GivenOption> {
         self.0.iter().rfind(|given| given.flag == flag)
     }
 
     /// Refuses the first option that `is_allowed` does not take.
     fn allow(&self, complaint: &str, is_allowed: impl Fn(Flag) -> bool) -> Result<(), Failure> {
-        let Some(Given { word, .. }) = self.0.iter().find(|given| !is_allowed(given.flag)) else { return Ok(()) };
-        Err(Failure::invalid(format!("ERROR: Option {} is {complaint}. {SEE_HELP}", Escaped(word))))
+        let Some(GivenOption { word, .. }) = self.0.iter().find(|given| !is_allowed(given.flag)) else { return Ok(()) };
+        Err(Failure::invalid_argument(format!("ERROR: Option {} is {complaint}. {SEE_HELP}", Escaped(word))))
     }
 
     fn task(&self) -> Result<Task, Failure> {
@@ -161,7 +162,7 @@ impl Line {
                     self.allow("not recognized", |flag| {
                         flag == given.flag || flag == Flag::Format || flag.is_common()
                     })?;
-                    let format = self.find(Flag::Format).map(Given::text).unwrap_or_default();
+                    let format = self.find(Flag::Format).map(GivenOption::text).unwrap_or_default();
                     return Query::new(subject, &given.text(), &format).map(Task::Csv);
                 }
                 _ => {}
@@ -170,36 +171,44 @@ impl Line {
         if let Some(format) = self.find(Flag::Format) {
             return Err(unrecognised(&format.word));
         }
-        let [is_report, is_xml, of_units] = [Flag::Report, Flag::Xml, Flag::Unit].map(|flag| self.find(flag).is_some());
-        let parts = self.find(Flag::Display).map(Given::text);
-        let needs_report = match parts {
-            _ if is_report => return Report::new(is_xml, of_units, parts.as_deref()).map(Task::Report),
-            _ if is_xml => "-x/--xml-format to run an XML",
-            _ if of_units => "-u/--unit to run a unit",
-            Some(_) => "-d/--display to run a filtered",
-            None => return Ok(Task::Table),
+        let is_xml = self.find(Flag::Xml).is_some();
+        let of_units = self.find(Flag::Unit).is_some();
+        let parts = self.find(Flag::Display).map(GivenOption::text);
+        if self.find(Flag::Report).is_some() {
+            return Report::new(is_xml, of_units, parts.as_deref()).map(Task::Report);
+        }
+        let needs_report = if is_xml {
+            "-x/--xml-format to run an XML"
+        } else if of_units {
+            "-u/--unit to run a unit"
+        } else if parts.is_some() {
+            "-d/--display to run a filtered"
+        } else {
+            return Ok(Task::Table);
         };
         let advice = format!("Specify -q/--query and {needs_report} query.  {SEE_HELP}");
-        Err(Failure::invalid(format!("Invalid combination of input arguments. {advice}")))
+        Err(Failure::invalid_argument(format!("Invalid combination of input arguments. {advice}")))
     }
 
     fn interval(&self) -> Result<Option<Duration>, Failure> {
         let Some(given) = self.find(Flag::Loop).or(self.find(Flag::LoopMilliseconds)) else { return Ok(None) };
         let unit = if given.flag == Flag::Loop { Duration::from_secs } else { Duration::from_millis };
+        if given.value.is_none() {
+            return Ok(Some(DEFAULT_INTERVAL));
+        }
         match given.text().parse() {
-            _ if given.value.is_none() => Ok(Some(DEFAULT_INTERVAL)),
             Ok(count @ 1..) => Ok(Some(unit(count))),
-            _ => Err(Failure::invalid("The interval of a loop must be a whole number above zero.")),
+            _ => Err(Failure::invalid_argument("The interval of a loop must be a whole number above zero.")),
         }
     }
 }
 
 impl Request {
     pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Self, Failure> {
-        let line = Line(split(arguments)?);
+        let line = CommandLine(split(arguments)?);
         Ok(Self {
             task: line.task()?,
-            ids: line.find(Flag::Id).map(Given::text),
+            ids: line.find(Flag::Id).map(GivenOption::text),
             file: line.find(Flag::File).and_then(|given| given.value.clone()).map(PathBuf::from),
             interval: line.interval()?,
         })

@@ -5,7 +5,7 @@
 use understudy_nvml::Device;
 use understudy_options::message::Escaped;
 
-use crate::Failure;
+use crate::failure::Failure;
 use crate::value::Value;
 
 const DEVICE_FIELDS: [(&str, Value); 18] = [
@@ -32,7 +32,15 @@ const DEVICE_FIELDS: [(&str, Value); 18] = [
 /// The other fields that NVIDIA's program knows, one on each line.
 const UNAVAILABLE_FIELDS: &str = include_str!("unavailable.txt");
 
-const PROCESS_FIELDS: &str = "timestamp\ngpu_name\ngpu_bus_id\ngpu_serial\ngpu_uuid\npid\nprocess_name, name\nused_gpu_memory [MiB], used_memory";
+const PROCESS_FIELDS: &str = "\
+timestamp
+gpu_name
+gpu_bus_id
+gpu_serial
+gpu_uuid
+pid
+process_name, name
+used_gpu_memory [MiB], used_memory";
 
 /// What a row stands for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +93,7 @@ impl Query {
         let field = |name: &str| {
             let found = subject.fields().find(|field| field.names().any(|known| known == name));
             found.ok_or_else(|| {
-                Failure::invalid(format!("Field \"{}\" is not a valid field to query.\n", Escaped(name)))
+                Failure::invalid_argument(format!("Field \"{}\" is not a valid field to query.\n", Escaped(name)))
             })
         };
         let fields = names.split(',').filter(|name| !name.is_empty()).map(field).collect::<Result<_, _>>()?;
@@ -95,7 +103,7 @@ impl Query {
                 "csv" | "" => {}
                 "noheader" => query.has_header = false,
                 "nounits" => query.has_units = false,
-                _ => return Err(Failure::invalid("Format modifier is not recognized.")),
+                _ => return Err(Failure::invalid_argument("Format modifier is not recognized.")),
             }
         }
         Ok(query)

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod csv;
+mod failure;
 mod report;
 mod summary;
 mod sys;
@@ -19,6 +20,7 @@ use understudy_nvml::{DRIVER_RELEASE, Device, cuda_release};
 use understudy_options::message::Escaped;
 
 use arguments::{Request, Task};
+use failure::Failure;
 
 const HELP: &str = "\
 NVIDIA-SMI, as Understudy stands in for it: describes the devices that CUDA programs see.
@@ -40,28 +42,9 @@ nvidia-smi [-i ID,...] [-f FILE] [-l SECONDS | -lms MILLISECONDS] [one of the fo
 An ID is an index, a UUID or a PCI bus id.
 ";
 
-/// Why the program ends early: its status, and all that it prints.
-struct Failure(u8, String);
-
-impl Failure {
-    fn invalid(text: impl Into<String>) -> Self {
-        Self(2, text.into())
-    }
-
-    fn other(text: impl Into<String>) -> Self {
-        Self(255, text.into())
-    }
-}
-
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Self {
-        Self::other(format!("Failed to write the output: {error}"))
-    }
-}
-
 /// Runs the program on the arguments that follow its name.
 pub fn main(arguments: impl Iterator<Item = OsString>) -> ExitCode {
-    let Err(Failure(status, text)) = Request::parse(arguments).and_then(|request| serve(&request)) else {
+    let Err(Failure { status, text }) = Request::parse(arguments).and_then(|request| serve(&request)) else {
         return ExitCode::SUCCESS;
     };
     // If the output itself is what failed, the status still says so.
@@ -96,7 +79,7 @@ fn choose<'a>(all: &'a [Device], ids: Option<&str>) -> Result<Vec<&'a Device>, F
         ids.is_none_or(|ids| ids.split(',').map(str::trim).any(is_named))
     };
     let chosen: Vec<_> = all.iter().filter(is_chosen).collect();
-    if chosen.is_empty() { Err(Failure(6, "No devices were found".into())) } else { Ok(chosen) }
+    if chosen.is_empty() { Err(Failure::not_found("No devices were found")) } else { Ok(chosen) }
 }
 
 /// `count` is the number of all devices, chosen or not.

@@ -1,13 +1,14 @@
 //! `-q`: all that is known of each device, as indented text or as XML.
 //!
-//! Both forms come from one tree. Beside what our devices have, it holds the entries that monitoring tools look for.
+//! Both forms come from one tree. Beside what our devices have, it holds the nodes that monitoring tools look for.
 
 use std::fmt::Write;
 
 use understudy_nvml::{DRIVER_RELEASE, Device, cuda_release};
 
+use crate::failure::Failure;
+use crate::sys;
 use crate::value::Value;
-use crate::{Failure, sys};
 
 /// The column of the colon in the text form.
 const LABEL_WIDTH: usize = 55;
@@ -18,20 +19,20 @@ const PARTS: &str = "MEMORY UTILIZATION ECC TEMPERATURE POWER CLOCK COMPUTE PIDS
     GSP_FIRMWARE_VERSION POWER_SMOOTHING POWER_PROFILES";
 
 /// Each has its label in the text and its tag in XML.
-enum Entry {
+enum ReportNode {
     Leaf(&'static str, &'static str, Value),
-    Group(&'static str, &'static str, &'static [Entry]),
+    Group(&'static str, &'static str, &'static [ReportNode]),
 }
 
-use Entry::{Group, Leaf};
+use ReportNode::{Group, Leaf};
 
-const fn none(label: &'static str, tag: &'static str) -> Entry {
+const fn none(label: &'static str, tag: &'static str) -> ReportNode {
     Leaf(label, tag, Value::Unavailable)
 }
 
-/// The entries in order, in runs that belong to one of [`PARTS`] or to none.
+/// The nodes in order, in runs that belong to one of [`PARTS`] or to none.
 #[rustfmt::skip]
-const TREE: &[(Option<&str>, &[Entry])] = &[
+const TREE: &[(Option<&str>, &[ReportNode])] = &[
     (None, &[
         Leaf("Product Name", "product_name", Value::Name),
         Leaf("Product Brand", "product_brand", Value::Fixed("Unknown")),
@@ -104,7 +105,7 @@ const TREE: &[(Option<&str>, &[Entry])] = &[
     (Some("PIDS"), &[Group("Processes", "processes", &[])]),
 ];
 
-const CLOCKS: &[Entry] = &[
+const CLOCKS: &[ReportNode] = &[
     none("Graphics", "graphics_clock"),
     none("SM", "sm_clock"),
     none("Memory", "mem_clock"),
@@ -123,9 +124,9 @@ impl Report {
         let parts: Option<Vec<_>> = parts.map(|parts| parts.split(',').map(str::to_ascii_uppercase).collect());
         match &parts {
             Some(parts) if !parts.iter().all(|part| PARTS.split(' ').any(|known| known == part)) => {
-                Err(Failure::invalid("Failed to parse --display/-d flags"))
+                Err(Failure::invalid_argument("Failed to parse --display/-d flags"))
             }
-            Some(_) if is_xml => Err(Failure::invalid(
+            Some(_) if is_xml => Err(Failure::invalid_argument(
                 "Invalid combination of input arguments: --display/-d flags can not be combined with -x/--xml-format flags.",
             )),
             _ => Ok(Self { is_xml, of_units, parts }),
@@ -133,53 +134,63 @@ impl Report {
     }
 
     pub fn print(&self, devices: &[&Device], count: usize) -> String {
-        let mut page = Page { text: String::new(), is_xml: self.is_xml, depth: 0 };
+        let mut writer = ReportWriter { text: String::new(), is_xml: self.is_xml, depth: 0 };
         if self.is_xml {
             let kind = if self.of_units { "unit" } else { "device" };
-            page.line(&format!("<?xml version=\"1.0\" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM \"nvsmi_{kind}_v13.dtd\">"));
-            page.line("<nvidia_smi_log>");
-            page.depth = 1;
+            writer
+                .line(&format!("<?xml version=\"1.0\" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM \"nvsmi_{kind}_v13.dtd\">"));
+            writer.line("<nvidia_smi_log>");
+            writer.depth = 1;
         } else {
-            page.line("\n==============NVSMI LOG==============\n");
+            writer.line("\n==============NVSMI LOG==============\n");
         }
-        page.leaf("Timestamp", "timestamp", &sys::time());
-        page.leaf("Driver Version", "driver_version", DRIVER_RELEASE);
-        page.leaf("CUDA Version", "cuda_version", &cuda_release());
+        writer.leaf("Timestamp", "timestamp", &sys::time());
+        writer.leaf("Driver Version", "driver_version", DRIVER_RELEASE);
+        writer.leaf("CUDA Version", "cuda_version", &cuda_release());
         if !self.is_xml {
-            page.line("");
+            writer.line("");
         }
         if self.of_units {
-            page.empty_group("HIC Info", "hic_info", "N/A");
-            page.leaf("Attached Units", "attached_units", "0");
-            page.text += if self.is_xml { "" } else { "\n" };
+            writer.empty_group("HIC Info", "hic_info", "N/A");
+            writer.leaf("Attached Units", "attached_units", "0");
+            if !self.is_xml {
+                writer.line("");
+            }
         } else {
-            page.leaf("Attached GPUs", "attached_gpus", &count.to_string());
-            devices.iter().for_each(|device| self.print_device(&mut page, device, count));
+            writer.leaf("Attached GPUs", "attached_gpus", &count.to_string());
+            for device in devices {
+                self.print_device(&mut writer, device, count);
+            }
         }
-        page.text + if self.is_xml { "</nvidia_smi_log>\n" } else { "" }
+        if self.is_xml {
+            writer.text += "</nvidia_smi_log>\n";
+        }
+        writer.text
     }
 
-    fn print_device(&self, page: &mut Page, device: &Device, count: usize) {
+    fn print_device(&self, writer: &mut ReportWriter, device: &Device, count: usize) {
         let is_shown = |part: Option<&str>| {
             self.parts.as_ref().is_none_or(|parts| parts.iter().any(|chosen| Some(&**chosen) == part))
         };
-        let entries = TREE.iter().filter(|(part, _)| is_shown(*part)).flat_map(|(_, entries)| *entries);
+        let nodes = TREE.iter().filter(|(part, _)| is_shown(*part)).flat_map(|(_, nodes)| *nodes);
         let id = device.bus_id();
-        page.group(&format!("GPU {id}"), "gpu", &format!(" id=\"{id}\""), |page| {
-            entries.for_each(|entry| page.entry(entry, device, count));
+        writer.group(&format!("GPU {id}"), "gpu", &format!(" id=\"{id}\""), |writer| {
+            for node in nodes {
+                writer.node(node, device, count);
+            }
         });
-        page.text.push('\n');
+        writer.text.push('\n');
     }
 }
 
 /// No text here comes from the user, so none needs escaping.
-struct Page {
+struct ReportWriter {
     text: String,
     is_xml: bool,
     depth: usize,
 }
 
-impl Page {
+impl ReportWriter {
     fn line(&mut self, text: &str) {
         let _ = writeln!(self.text, "{}{text}", if self.is_xml { "\t" } else { "    " }.repeat(self.depth));
     }
@@ -202,19 +213,23 @@ impl Page {
         }
     }
 
-    /// The text form has a `word` for it.
+    /// In the text form, `word` stands for the missing content.
     fn empty_group(&mut self, label: &str, tag: &str, word: &str) {
         if self.is_xml { self.group(label, tag, "", |_| {}) } else { self.leaf(label, tag, word) }
     }
 
-    fn entry(&mut self, entry: &Entry, device: &Device, count: usize) {
-        match *entry {
+    fn node(&mut self, node: &ReportNode, device: &Device, count: usize) {
+        match *node {
             Leaf(label, tag, value) => {
                 self.leaf(label, tag, &value.of(device, count).map_or("N/A".into(), |text| text + value.unit()));
             }
             Group(label, tag, []) => self.empty_group(label, tag, "None"),
-            Group(label, tag, entries) => {
-                self.group(label, tag, "", |page| entries.iter().for_each(|entry| page.entry(entry, device, count)));
+            Group(label, tag, nodes) => {
+                self.group(label, tag, "", |writer| {
+                    for node in nodes {
+                        writer.node(node, device, count);
+                    }
+                });
             }
         }
     }

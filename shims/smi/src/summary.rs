@@ -28,7 +28,8 @@ pub fn list(devices: &[&Device]) -> String {
 }
 
 pub fn table(devices: &[&Device]) -> String {
-    let (time, cuda) = (sys::time(), cuda_release());
+    let time = sys::time();
+    let cuda = cuda_release();
     let rows: String = devices.iter().map(|device| row(device)).collect();
     format!(
         "{time:31}\n{OUTER_RULE}\n\
@@ -38,7 +39,10 @@ pub fn table(devices: &[&Device]) -> String {
 }
 
 fn row(device: &Device) -> String {
-    let (index, name, bus_id, memory) = (device.slot.0, &device.name, device.bus_id(), mebibytes(device));
+    let index = device.slot.0;
+    let name = &device.name;
+    let bus_id = device.bus_id();
+    let memory = mebibytes(device);
     format!(
         "| {index:3}  {name:30.30} N/A |   {bus_id} Off |                  N/A |\n\
          | N/A   N/A   N/A             N/A /   N/A |       0MiB / {memory:6}MiB |     N/A      Default |\n\

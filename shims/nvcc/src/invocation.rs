@@ -4,7 +4,23 @@ use std::ffi::OsString;
 use std::fs;
 
 /// Files of options may name each other, or themselves.
-const MOST_FILES: u32 = 64;
+const MAX_OPTION_FILES: u32 = 64;
+
+/// The options with which nvcc stops before it makes machine code.
+const NO_MACHINE_CODE: &[&str] = &[
+    "-ptx",
+    "--ptx",
+    "-optix-ir",
+    "--optix-ir",
+    "-ltoir",
+    "--ltoir",
+    "-E",
+    "--preprocess",
+    "-M",
+    "--generate-dependencies",
+    "-MM",
+    "--generate-nonsystem-dependencies",
+];
 
 #[derive(Clone, Copy, Default)]
 pub enum Product {
@@ -36,7 +52,7 @@ impl Architecture {
 }
 
 #[derive(Default)]
-pub struct Call {
+pub struct Invocation {
     pub product: Product,
     /// Whether it compiles device code, and does not only link.
     pub has_source: bool,
@@ -63,13 +79,13 @@ fn forwards(option: &str) -> bool {
     option.starts_with("-X") || option.ends_with("-options") || option.ends_with("-run-args")
 }
 
-impl Call {
+impl Invocation {
     /// `before` and `after` are what nvcc's variables put round its arguments.
     pub fn read(before: &str, arguments: &[OsString], after: &str) -> Self {
-        let mut call = Self::default();
+        let mut this = Self::default();
         let arguments = arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
-        call.read_words([words(before), arguments, words(after)].concat());
-        call
+        this.read_words([words(before), arguments, words(after)].concat());
+        this
     }
 
     fn read_words(&mut self, words: Vec<String>) {
@@ -79,24 +95,15 @@ impl Call {
             let mut value = || joined.map(str::to_owned).or_else(|| words.next()).unwrap_or_default();
             match option {
                 "-cubin" | "--cubin" => self.product = Product::Cubin,
-                "-ptx"
-                | "--ptx"
-                | "-optix-ir"
-                | "--optix-ir"
-                | "-ltoir"
-                | "--ltoir"
-                | "-E"
-                | "--preprocess"
-                | "-M"
-                | "--generate-dependencies"
-                | "-MM"
-                | "--generate-nonsystem-dependencies" => {
-                    self.product = Product::Other;
-                }
+                _ if NO_MACHINE_CODE.contains(&option) => self.product = Product::Other,
                 "-G" | "--device-debug" | "-lineinfo" | "--generate-line-info" => self.keeps_text = true,
                 "-dlto" | "--dlink-time-opt" | "-lto" | "--lto" => self.optimises_at_link = true,
                 "-x" | "--x" => self.has_source |= value() == "cu",
-                "-optf" | "--options-file" => value().split(',').for_each(|file| self.read_file(file)),
+                "-optf" | "--options-file" => {
+                    for file in value().split(',') {
+                        self.read_file(file);
+                    }
+                }
                 "-gencode" | "--generate-code" => self.read_codes(&value()),
                 "-code" | "--gpu-code" => {
                     self.has_code = true;
@@ -115,7 +122,7 @@ impl Call {
     fn read_file(&mut self, name: &str) {
         self.files_read += 1;
         // What is read from a pipe would be lost to nvcc.
-        if self.files_read <= MOST_FILES && fs::metadata(name).is_ok_and(|found| found.is_file()) {
+        if self.files_read <= MAX_OPTION_FILES && fs::metadata(name).is_ok_and(|found| found.is_file()) {
             self.read_words(words(&String::from_utf8_lossy(&fs::read(name).unwrap_or_default())));
         }
     }
@@ -135,6 +142,7 @@ impl Call {
     /// The compiled architecture that the driver would choose for `device`, if its PTX is not kept.
     pub fn missing_ptx(&self, device: u32) -> Option<Architecture> {
         let named = |prefix| Architecture::parse(&self.architecture, prefix);
+        // The architecture that `-arch` compiles, and whether it keeps that one's PTX.
         let (implied, is_kept) = match &*self.architecture {
             "native" => (Some(Architecture::plain(device)), false),
             // Every nvcc that knows these words knows these architectures.
@@ -145,6 +153,7 @@ impl Call {
                 None => (named("lto_"), false),
             },
         };
+        // The newest that the device can run comes first, and otherwise the oldest.
         let distance = |found: &Architecture| (found.number > device, found.number.abs_diff(device), found.suffix);
         let chosen = self.compiled.iter().copied().chain(implied).min_by_key(distance)?;
         let has_ptx = self.kept.contains(&chosen) || (is_kept && implied == Some(chosen));
