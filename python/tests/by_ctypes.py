@@ -28,7 +28,8 @@ def devices(library: str = "libcuda.so.1") -> int:
 def cubin(source: bytes) -> bytes:
     # NVRTC opens this by name.
     ctypes.CDLL(NVRTC.replace("nvrtc.so.13", "nvrtc-builtins.so.13.0"))
-    program, size = c_void_p(), c_size_t()
+    program = c_void_p()
+    size = c_size_t()
     call("nvrtcCreateProgram", byref(program), source, None, 0, None, None, library=NVRTC)
     call("nvrtcCompileProgram", program, 1, (c_char_p * 1)(b"-arch=sm_86"), library=NVRTC)
     call("nvrtcGetCUBINSize", program, byref(size), library=NVRTC)
@@ -39,7 +40,10 @@ def cubin(source: bytes) -> bytes:
 
 def answer_of(image: bytes) -> int:
     """What the image's kernel `answer` stores through its one parameter."""
-    module, kernel, address, result = c_void_p(), c_void_p(), c_void_p(), c_int()
+    module = c_void_p()
+    kernel = c_void_p()
+    address = c_void_p()
+    result = c_int()
     start()
     call("cuModuleLoadData", byref(module), image)
     call("cuModuleGetFunction", byref(kernel), module, b"answer")

@@ -54,7 +54,8 @@ def activate(**settings: object) -> None:
 
 def _running_command() -> Path | None:
     """The command whose driver the process has already. It may be another installation's, as in a CI job."""
-    driver, command = _loader.loaded(DRIVER), os.environ.get("UNDERSTUDY_COMPILER")
+    driver = _loader.loaded(DRIVER)
+    command = os.environ.get("UNDERSTUDY_COMPILER")
     if driver and command and driver.resolve() == (_command.folder(Path(command), []) / DRIVER).resolve():
         return Path(command)
     return None

@@ -23,7 +23,7 @@ def find() -> Path:
 
 
 def _candidates() -> Iterator[Path]:
-    # Every run of pytest imports this module, and few need that one.
+    # Imported late because it is slow, and every run of pytest imports this module.
     from importlib import metadata
 
     site = Path(__file__).parent.parent
@@ -50,6 +50,7 @@ def flags(settings: Mapping[str, object]) -> list[str]:
 def variables(command: Path, settings: list[str]) -> dict[str, str]:
     """What `understudy run` would set."""
     words = shlex.split(_env(command, "shell", settings))
+    # Each line is `export NAME=VALUE`.
     return {name: value for name, _, value in (word.partition("=") for word in words[1::2])}
 
 

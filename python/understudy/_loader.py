@@ -15,8 +15,29 @@ from pathlib import Path
 from typing import Any
 
 RTLD_DI_LINKMAP = 2
-PT_LOAD, PT_DYNAMIC, PT_GNU_STACK = 1, 2, 0x6474E551
-DT_NULL, DT_NEEDED, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_SYMENT, DT_RPATH = 0, 1, 5, 6, 10, 11, 15
+
+# From ELF's specification.
+ET_DYN = 3
+EM_X86_64 = 62
+EV_CURRENT = 1
+PF_W = 2
+PF_R = 4
+PT_LOAD = 1
+PT_DYNAMIC = 2
+PT_GNU_STACK = 0x6474E551
+DT_NULL = 0
+DT_NEEDED = 1
+DT_STRTAB = 5
+DT_SYMTAB = 6
+DT_STRSZ = 10
+DT_SYMENT = 11
+DT_RPATH = 15
+# 64 bits, little-endian, version 1.
+ELF_IDENTITY = b"\x7fELF\2\1\1"
+ELF_HEADER = struct.Struct("16s2HI3QI6H")
+PROGRAM_HEADER = struct.Struct("2I6Q")
+DYNAMIC_ENTRY = struct.Struct("2Q")
+NULL_SYMBOL = bytes(24)
 
 
 class _LinkMap(ctypes.Structure):
@@ -43,16 +64,17 @@ def preload(file: Path) -> None:
     """Puts the library's functions before those of every library that is loaded later."""
     library = ctypes.CDLL(str(file), mode=os.RTLD_GLOBAL)
     if hasattr(library, "dlsym") and _address(library.dlsym) != _address(ctypes.CDLL(None).dlsym):
-        _have_ctypes_ask(library.dlsym)
+        _route_ctypes_through(library.dlsym)
 
 
 def _address(function: Any) -> int | None:  # noqa: ANN401
     return ctypes.cast(function, ctypes.c_void_p).value
 
 
-def _have_ctypes_ask(dlsym: Any) -> None:  # noqa: ANN401
+def _route_ctypes_through(dlsym: Any) -> None:  # noqa: ANN401
     """A library's own `dlsym` cannot come before the C library's any more, so ctypes is made to ask it as well."""
-    dlsym.argtypes, dlsym.restype = [ctypes.c_void_p, ctypes.c_char_p], ctypes.c_void_p
+    dlsym.argtypes = [ctypes.c_void_p, ctypes.c_char_p]
+    dlsym.restype = ctypes.c_void_p
     look_up = ctypes.CDLL.__getitem__
 
     @functools.wraps(look_up)
@@ -80,27 +102,55 @@ def make_known(folder: Path, names: list[str]) -> None:
 
 def _library_that_needs(folder: Path, names: list[str]) -> bytes:
     """An ELF file without code, which therefore loads from a folder that allows no execution too."""
-    header, segment, entry, symbol = (struct.Struct(form) for form in ("16s2HI3QI6H", "2I6Q", "2Q", "24x"))
-    strings, dynamic = b"\0", []
+    strings = b"\0"
+    dynamic = []
     for tag, text in [(DT_RPATH, str(folder)), *((DT_NEEDED, name) for name in names)]:
         dynamic.append((tag, len(strings)))
         strings += os.fsencode(text) + b"\0"
 
-    symbols_at = header.size + 3 * segment.size
-    dynamic_at = symbols_at + symbol.size
-    strings_at = dynamic_at + (len(dynamic) + 5) * entry.size
-    dynamic += [(DT_SYMTAB, symbols_at), (DT_SYMENT, symbol.size), (DT_STRTAB, strings_at), (DT_STRSZ, len(strings))]
-    dynamic += [(DT_NULL, 0)]
-    read_and_write, shared_object, x86_64 = 6, 3, 62
-    segments = [
-        segment.pack(kind, read_and_write, start, start, start, end - start, end - start, alignment)
-        for kind, start, end, alignment in [
-            (PT_LOAD, 0, strings_at + len(strings), 4096),
-            (PT_DYNAMIC, dynamic_at, strings_at, 8),
-            (PT_GNU_STACK, 0, 0, 16),
-        ]
+    # The file is the header, the segments, the table of symbols, the dynamic section and the strings, in that order.
+    segment_count = 3
+    further_entries = 5
+    symbols_at = ELF_HEADER.size + segment_count * PROGRAM_HEADER.size
+    dynamic_at = symbols_at + len(NULL_SYMBOL)
+    strings_at = dynamic_at + (len(dynamic) + further_entries) * DYNAMIC_ENTRY.size
+    dynamic += [
+        (DT_SYMTAB, symbols_at),
+        (DT_SYMENT, len(NULL_SYMBOL)),
+        (DT_STRTAB, strings_at),
+        (DT_STRSZ, len(strings)),
+        (DT_NULL, 0),
     ]
-    start = header.pack(
-        b"\x7fELF\2\1\1", shared_object, x86_64, 1, 0, header.size, 0, 0, header.size, segment.size, 3, 0, 0, 0
-    )
-    return b"".join([start, *segments, symbol.pack(), *(entry.pack(*pair) for pair in dynamic), strings])
+    segments = [
+        _segment(PT_LOAD, 0, strings_at + len(strings), alignment=4096),
+        _segment(PT_DYNAMIC, dynamic_at, strings_at, alignment=8),
+        _segment(PT_GNU_STACK, 0, 0, alignment=16),
+    ]
+    entries = (DYNAMIC_ENTRY.pack(tag, value) for tag, value in dynamic)
+    return b"".join([_elf_header(segment_count), *segments, NULL_SYMBOL, *entries, strings])
+
+
+def _elf_header(segment_count: int) -> bytes:
+    """The program headers follow it at once, and there are no sections."""
+    fields = {
+        "e_ident": ELF_IDENTITY,
+        "e_type": ET_DYN,
+        "e_machine": EM_X86_64,
+        "e_version": EV_CURRENT,
+        "e_entry": 0,
+        "e_phoff": ELF_HEADER.size,
+        "e_shoff": 0,
+        "e_flags": 0,
+        "e_ehsize": ELF_HEADER.size,
+        "e_phentsize": PROGRAM_HEADER.size,
+        "e_phnum": segment_count,
+        "e_shentsize": 0,
+        "e_shnum": 0,
+        "e_shstrndx": 0,
+    }
+    return ELF_HEADER.pack(*fields.values())
+
+
+def _segment(kind: int, start: int, end: int, alignment: int) -> bytes:
+    """It has the same offsets and size in memory as in the file."""
+    return PROGRAM_HEADER.pack(kind, PF_R | PF_W, start, start, start, end - start, end - start, alignment)

@@ -1,6 +1,7 @@
 """Learns from the driver's log what it could not do.
 
-The driver tells the user of each lack only once, but logs every failed call, and so do the drivers of child processes.
+The driver tells the user of each unsupported feature only once, but logs every failed call, and so do the
+drivers of child processes.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ def _log() -> IO[bytes]:
     return tempfile.NamedTemporaryFile(prefix="understudy-log-")  # noqa: SIM115
 
 
-def watch() -> None:
+def start_logging() -> None:
     os.environ["CUDA_LOG_FILE"] = _log().name
 
 

@@ -33,15 +33,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """The last moment before a `conftest.py` can import something that uses CUDA."""
-    _obey(early_config, early_config.known_args_namespace)
+    _apply_options(early_config, early_config.known_args_namespace)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     """For where plugins are not loaded by themselves, and a `conftest.py` has named this one."""
-    _obey(config, config.option)
+    _apply_options(config, config.option)
 
 
-def _obey(config: pytest.Config, options: Namespace) -> None:
+def _apply_options(config: pytest.Config, options: Namespace) -> None:
     if config.pluginmanager.has_plugin(ACTIVE) or not (options.understudy or options.understudy_skip_unsupported):
         return
     try:
@@ -53,29 +53,30 @@ def _obey(config: pytest.Config, options: Namespace) -> None:
 
 class SkipUnsupported:
     def __init__(self) -> None:
-        _refusals.watch()
+        _refusals.start_logging()
         # The first refusal in the test or file at hand.
         self.reason: str | None = None
         # A fixture that failed once raises the same exception in every test that wants it, without another call.
-        self.excused: dict[int, tuple[BaseException, str]] = {}
+        self.failed_fixtures: dict[int, tuple[BaseException, str]] = {}
 
     def begin(self) -> None:
         _refusals.take()
         self.reason = None
 
-    def excuse(self, report: pytest.TestReport | pytest.CollectReport, file: str, line: int) -> None:
+    def skip_if_refused(self, report: pytest.TestReport | pytest.CollectReport, file: str, line: int) -> None:
         if not report.failed:
             return
         self.reason = self.reason or next(iter(_refusals.take()), None)
         if self.reason:
-            report.outcome, report.longrepr = "skipped", (file, line, SKIPPED + self.reason)
+            report.outcome = "skipped"
+            report.longrepr = (file, line, SKIPPED + self.reason)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> Generator[None, Result[pytest.CollectReport], None]:
         self.begin()
-        self.excuse((yield).get_result(), str(collector.path), 1)
+        self.skip_if_refused((yield).get_result(), str(collector.path), 1)
 
     def pytest_runtest_logstart(self) -> None:
         self.begin()
@@ -89,11 +90,11 @@ class SkipUnsupported:
         if call.excinfo is None:
             return
         error = call.excinfo.value
-        if id(error) in self.excused:
-            self.reason = self.excused[id(error)][1]
-        self.excuse(report, str(item.path), (item.location[1] or 0) + 1)
+        if id(error) in self.failed_fixtures:
+            _, self.reason = self.failed_fixtures[id(error)]
+        self.skip_if_refused(report, str(item.path), (item.location[1] or 0) + 1)
         if self.reason and call.when == "setup":
-            self.excused[id(error)] = error, self.reason
+            self.failed_fixtures[id(error)] = error, self.reason
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         skips = (report.longrepr for report in terminalreporter.stats.get("skipped", []))

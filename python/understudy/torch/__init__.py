@@ -27,27 +27,27 @@ def enable() -> None:
     """
     if "torch" in sys.modules:
         _take_over(sys.modules["torch"])
-    elif not any(isinstance(finder, _Watcher) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _Watcher())
+    elif not any(isinstance(finder, _ImportHook) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _ImportHook())
 
 
-class _Watcher:
-    """Finds nothing itself. It has the loader that the other finders choose for PyTorch tell us when it is done."""
+class _ImportHook:
+    """A meta path finder that leaves the search for PyTorch to the others, and wraps the loader that they choose."""
 
     def __init__(self) -> None:
-        # Another tool's finder may ask all the others too.
-        self.is_asking = False
+        # Stops a recursion with another tool's finder that also asks all the others.
+        self.is_searching = False
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != "torch" or self.is_asking:
+        if name != "torch" or self.is_searching:
             return None
         from importlib.util import find_spec
 
-        self.is_asking = True
+        self.is_searching = True
         try:
             spec = None if name in sys.modules else find_spec(name)
         finally:
-            self.is_asking = False
+            self.is_searching = False
         if spec and spec.loader and hasattr(spec.loader, "exec_module"):
             execute = spec.loader.exec_module
 
@@ -93,7 +93,7 @@ def _is_on_cpu_back_end() -> bool:
 def _is_ours(library: bytes) -> bool:
     import mmap
 
-    # It has been replaced while it is loaded.
+    # The kernel adds this if the file has been replaced since it was loaded.
     library = library.removesuffix(b" (deleted)")
     try:
         with open(library, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:

@@ -1,4 +1,4 @@
-"""Twins of the fused attention operators, among which `scaled_dot_product_attention` chooses as it does on a GPU."""
+"""Decompositions of the fused attention operators, among which `scaled_dot_product_attention` chooses as on a GPU."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ def _attend(
 ) -> tuple[Tensor, Tensor]:
     """The output, and the logarithm of each row's sum of exponentials."""
     if key.size(-3) != query.size(-3):
-        key, value = (it.repeat_interleave(query.size(-3) // it.size(-3), -3) for it in (key, value))
+        # Grouped-query attention: several heads of the query share one of the key and the value.
+        key = key.repeat_interleave(query.size(-3) // key.size(-3), -3)
+        value = value.repeat_interleave(query.size(-3) // value.size(-3), -3)
     if not dropout and value.size(-1) == query.size(-1) and not (bias is not None and bias.requires_grad):
         fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
         return tuple(fused(query, key, value, 0.0, causal, attn_mask=bias, scale=scale))
@@ -37,6 +39,7 @@ def _unused(query: Tensor) -> Tensor:
 
 
 def _with_lengths(query: Tensor, key: Tensor, results: tuple[Tensor, Tensor]) -> tuple[Any, ...]:
+    """The results as the flash and cuDNN operators return them."""
     return *results, None, None, query.size(-2), key.size(-2), _unused(query), _unused(query), query.new_empty(0)
 
 
@@ -50,10 +53,12 @@ def _flash(
     *,
     scale: float | None = None,
 ) -> tuple[Any, ...]:
-    bias, surplus = None, key.size(-2) - query.size(-2)
-    # This one alone puts the diagonal through the last query and the last key.
+    bias = None
+    surplus = key.size(-2) - query.size(-2)
+    # Only flash attention aligns its causal mask with the last query and the last key, rather than the first.
     if is_causal and surplus:
-        bias, is_causal = _causal_bias(query, key, surplus), False
+        bias = _causal_bias(query, key, surplus)
+        is_causal = False
     return _with_lengths(query, key, _attend(query, key, value, bias, dropout_p, is_causal, scale))
 
 
@@ -86,7 +91,7 @@ def _cudnn(
     return _with_lengths(query, key, _attend(query, key, value, attn_bias, dropout_p, is_causal, scale))
 
 
-COMPOSITE: dict[str, Callable[..., Any]] = {
+DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "_scaled_dot_product_flash_attention": _flash,
     "_scaled_dot_product_efficient_attention": _efficient,
     "_scaled_dot_product_cudnn_attention": _cudnn,

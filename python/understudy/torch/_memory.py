@@ -1,8 +1,8 @@
-"""Shows CUDA tensors to CPU code, for the length of one operator, and brings its results to the device.
+"""Gives CPU code a host view of each CUDA tensor for the length of one operator, and brings its results to the device.
 
-Device memory is host memory, so a CPU tensor can simply lie on a CUDA tensor's bytes. Under `--check` it cannot: the
-host is then barred from device addresses, and the checker must see every write to know what is set. So there the bytes
-travel through the driver's copies.
+Device memory is host memory, so a CPU tensor can simply alias a CUDA tensor's bytes. Under `--check` it cannot: the
+host is then barred from device addresses, and the sanitizer must see every write to know what is initialised. So there
+the bytes travel through the driver's copies.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _streams: dict[tuple[int, int], torch.cuda.Stream] = {}
 _bounce_lock = threading.Lock()
 
 
-def is_checked() -> bool:
+def is_sanitizer_on() -> bool:
     """Whether the driver runs with `--check`, which `--report` implies."""
     kinds = os.environ.get("UNDERSTUDY_CHECK", "").strip().lower()
     return kinds not in ("off", "0") if kinds else bool(os.environ.get("UNDERSTUDY_REPORT"))
@@ -39,7 +39,7 @@ def wait_for_stream(device: int) -> None:
     _streams[key].synchronize()
 
 
-def _reach(tensor: Tensor) -> int:
+def _extent_bytes(tensor: Tensor) -> int:
     """How many bytes lie from its first element to the end of its last."""
     if tensor.is_contiguous() or tensor.numel() == 0:
         return int(tensor.nbytes)
@@ -47,18 +47,23 @@ def _reach(tensor: Tensor) -> int:
     return int((last + 1) * tensor.element_size())
 
 
-class InPlace:
-    """Tensors that share a storage on the device share one on the host, so that PyTorch sees their overlaps."""
+class AliasedMemory:
+    """Host views that alias the device's memory.
+
+    Tensors that share a storage on the device share one on the host, so that PyTorch sees their overlaps.
+    """
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.storages: dict[int, torch.UntypedStorage] = {}
-        # By the identity of the CUDA tensor: it, and what stands for it.
-        self.shown: dict[int, tuple[Tensor, Tensor]] = {}
+        # By the `id` of the CUDA tensor.
+        self.host_views: dict[int, Tensor] = {}
+        # Keeps those tensors alive, so that no `id` is reused.
+        self.viewed: list[Tensor] = []
 
-    def show(self, tensor: Tensor) -> Tensor:
-        if pair := self.shown.get(id(tensor)):
-            return pair[1]
+    def to_host(self, tensor: Tensor) -> Tensor:
+        if (view := self.host_views.get(id(tensor))) is not None:
+            return view
         if tensor.layout is not torch.strided:
             host = tensor.cpu()
         elif tensor.numel() == 0:
@@ -71,7 +76,8 @@ class InPlace:
             torch._C._set_conj(host, True)
         if tensor.is_neg():
             torch._C._set_neg(host, True)
-        self.shown[id(tensor)] = tensor, host
+        self.host_views[id(tensor)] = host
+        self.viewed.append(tensor)
         return host
 
     def storage_for(self, tensor: Tensor) -> torch.UntypedStorage:
@@ -81,27 +87,27 @@ class InPlace:
             self.storages[address] = _storage_at(address, CPU, storage.nbytes())
         return self.storages[address]
 
-    def finish(self, written: list[Tensor]) -> None:
-        """Gives each written tensor the shape and the values that the operator has left in its stand-in."""
+    def write_back(self, written: list[Tensor]) -> None:
+        """Gives each written tensor the shape and the values that the operator has left in its host view."""
         for tensor in written:
-            host = self.shown[id(tensor)][1]
+            host = self.host_views[id(tensor)]
             if host.layout is not torch.strided:
-                values = self.adopt(host)
+                values = self.to_device(host)
                 tensor.zero_().resize_as_sparse_(values).copy_(values)
                 continue
             if host.shape != tensor.shape or host.stride() != tensor.stride():
-                tensor.resize_(_reach(host) // host.element_size()).as_strided_(host.shape, host.stride())
+                tensor.resize_(_extent_bytes(host) // host.element_size()).as_strided_(host.shape, host.stride())
             if host.data_ptr() != tensor.data_ptr():
-                self.upload(tensor.data_ptr(), host.data_ptr(), _reach(host))
+                self.upload(tensor.data_ptr(), host.data_ptr(), _extent_bytes(host))
 
-    def adopt(self, host: Tensor) -> Tensor:
+    def to_device(self, host: Tensor) -> Tensor:
         """A new CUDA tensor with the layout and the values of a result."""
         if host.layout is not torch.strided:
             return host.to(self.device)
         if host.is_conj() or host.is_neg():
             host = host.resolve_conj().resolve_neg()
         tensor = torch.empty_strided(host.shape, host.stride(), dtype=host.dtype, device=self.device)
-        self.upload(tensor.data_ptr(), host.data_ptr(), _reach(host))
+        self.upload(tensor.data_ptr(), host.data_ptr(), _extent_bytes(host))
         return tensor
 
     def upload(self, to: int, source: int, count: int) -> None:
@@ -111,16 +117,19 @@ class InPlace:
             _storage_at(to, CPU, count).copy_(_storage_at(source, CPU, count))
 
 
-class Copied(InPlace):
-    """Only the bytes within each tensor's reach are copied: another stream may be using the rest of its storage."""
+class CopiedMemory(AliasedMemory):
+    """Host views that are copies.
+
+    Only the bytes that each tensor spans are copied, since another stream may be using the rest of its storage.
+    """
 
     def storage_for(self, tensor: Tensor) -> torch.UntypedStorage:
         storage = tensor.untyped_storage()
         address = storage.data_ptr()
         if address not in self.storages:
             self.storages[address] = torch.UntypedStorage(storage.nbytes(), device=CPU)
-        start, count = tensor.data_ptr(), _reach(tensor)
-        self.download(self.storages[address].data_ptr() + start - address, start, count)
+        start = tensor.data_ptr()
+        self.download(self.storages[address].data_ptr() + start - address, start, _extent_bytes(tensor))
         return self.storages[address]
 
     def upload(self, to: int, source: int, count: int) -> None:
@@ -129,13 +138,13 @@ class Copied(InPlace):
                 self.copy(to, source, count)
 
     def download(self, to: int, source: int, count: int) -> None:
-        """By way of managed memory. A copy to the host of unset bytes is a finding, and outputs start out unset."""
+        """Goes through managed memory, since the sanitizer reports a copy of uninitialised outputs to the host."""
         with _bounce_lock, torch.cuda.device(self.device):
             wait_for_stream(self.device.index)
             for done in range(0, count, BOUNCE_BYTES):
                 part = min(BOUNCE_BYTES, count - done)
-                self.copy(_bounce(), source + done, part)
-                ctypes.memmove(to + done, _bounce(), part)
+                self.copy(_bounce_buffer(), source + done, part)
+                ctypes.memmove(to + done, _bounce_buffer(), part)
 
     def copy(self, to: int, source: int, count: int) -> None:
         stream = torch._C._cuda_getCurrentRawStream(self.device.index)
@@ -144,7 +153,7 @@ class Copied(InPlace):
 
 
 @functools.cache
-def _bounce() -> int:
+def _bounce_buffer() -> int:
     address = ctypes.c_size_t()
     _call("cuMemAllocManaged", ctypes.byref(address), ctypes.c_size_t(BOUNCE_BYTES), CU_MEM_ATTACH_GLOBAL)
     return address.value

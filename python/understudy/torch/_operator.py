@@ -16,8 +16,16 @@ from . import _memory, _precision, _random
 from ._precision import map_tensors
 
 # These take CPU tensors beside CUDA ones on a GPU too. Elsewhere only a scalar may be on the CPU.
-MIXING = ("copy_", "index", "_index_put_impl_", "_ctc_loss", "_ctc_loss_backward", "bernoulli_", "_assert_async")
-MIXING_FAMILIES = ("_fused_adam", "_fused_sgd", "_fused_adagrad")
+MIXED_DEVICE_OPERATORS = (
+    "copy_",
+    "index",
+    "_index_put_impl_",
+    "_ctc_loss",
+    "_ctc_loss_backward",
+    "bernoulli_",
+    "_assert_async",
+)
+MIXED_DEVICE_PREFIXES = ("_fused_adam", "_fused_sgd", "_fused_adagrad")
 # Their schemas do not say that they write these.
 UNDECLARED_WRITES = dict.fromkeys(("native_batch_norm", "batch_norm_update_stats"), ("running_mean", "running_var"))
 
@@ -36,42 +44,51 @@ def unsupported(name: str, reason: str) -> NotImplementedError:
 
 
 class Operator:
-    """`twin` is called with CPU tensors in place of the operator itself."""
+    """One overload, with what its schema says. A `fallback` is called in place of the operator's own CPU kernel."""
 
-    def __init__(self, name: str, twin: Callable[..., Any] | None, memory: type[_memory.InPlace]) -> None:
-        self.name, self.base, self.memory = name, name.partition(".")[0], memory
+    def __init__(self, name: str, fallback: Callable[..., Any] | None, memory: type[_memory.AliasedMemory]) -> None:
+        self.name = name
+        self.base = name.partition(".")[0]
+        self.memory = memory
         self.operator = find(name)
-        self.function = twin or self.operator._op
-        self.may_mix = self.base in MIXING or self.base.startswith(MIXING_FAMILIES)
-        self.widens = self.base in _precision.PRODUCTS | _precision.ACCUMULATIONS and not twin
+        self.function = fallback or self.operator._op
+        self.allows_mixed_devices = self.base in MIXED_DEVICE_OPERATORS or self.base.startswith(MIXED_DEVICE_PREFIXES)
+        self.widens = self.base in _precision.PRODUCTS | _precision.ACCUMULATIONS and not fallback
 
         schema = self.operator._schema
         self.names = [argument.name for argument in schema.arguments]
-        declared = [it for it in schema.arguments if it.alias_info and it.alias_info.is_write]
+        declared = [argument for argument in schema.arguments if argument.alias_info and argument.alias_info.is_write]
         self.written = [*(argument.name for argument in declared), *UNDECLARED_WRITES.get(self.base, ())]
-        self.generator = next((it.name for it in schema.arguments if "Generator" in str(it.type)), None)
-        # For each result, the argument that it is, if any.
+        generators = (argument.name for argument in schema.arguments if "Generator" in str(argument.type))
+        self.generator = next(generators, None)
+        # For each result, the name of the argument that it aliases, if any.
         by_alias = {frozenset(argument.alias_info.before_set): argument.name for argument in declared}
-        self.returned = [it.alias_info and by_alias[frozenset(it.alias_info.before_set)] for it in schema.returns]
-        takes_numbers = torch._C._should_allow_numbers_as_tensors(self.base)
-        self.tensors_only = [] if takes_numbers else [it.name for it in schema.arguments if str(it.type) == "Tensor"]
+        aliases = (result.alias_info for result in schema.returns)
+        self.returned = [by_alias[frozenset(alias.before_set)] if alias else None for alias in aliases]
+        # The arguments for which the CPU's code takes no Python number.
+        self.tensors_only = []
+        if not torch._C._should_allow_numbers_as_tensors(self.base):
+            self.tensors_only = [argument.name for argument in schema.arguments if str(argument.type) == "Tensor"]
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with torch._C.DisableTorchFunction(), torch._C._ExcludeDispatchKeyGuard(_AUTOCAST):
             given = dict(zip(self.names, args), **kwargs)
             tensors = _tensors_in(given.values())
-            device = next((it.device for it in tensors if it.is_cuda), None) or _device_of_factory(given)
-            if not self.may_mix and (stray := _stray(tensors, device)):
+            device = next((tensor.device for tensor in tensors if tensor.is_cuda), None) or _device_of_factory(given)
+            if not self.allows_mixed_devices and (other := _other_device(tensors, device)):
                 if self.base.startswith("_foreach_"):
                     return self.operator._op_dk(DispatchKey.CompositeExplicitAutograd, *args, **kwargs)
                 raise RuntimeError(
                     "Expected all tensors to be on the same device, but found at least two devices, "
-                    f"{device} and {stray}! (in aten::{self.name})"
+                    f"{device} and {other}! (in aten::{self.name})"
                 )
             if torch._C._cuda_isCurrentStreamCapturing():
                 raise unsupported(self.name, "in a CUDA graph: it runs on the CPU, and cannot be captured")
-            for index in {it.get_device() for it in tensors if it.is_cuda} if self.may_mix else [device.index]:
-                _memory.wait_for_stream(index)
+            if self.allows_mixed_devices:
+                for index in {tensor.get_device() for tensor in tensors if tensor.is_cuda}:
+                    _memory.wait_for_stream(index)
+            else:
+                _memory.wait_for_stream(device.index)
             self.adapt(given, tensors, device)
             try:
                 return self.run(given, len(args), self.memory(device))
@@ -79,7 +96,7 @@ class Operator:
                 # An `out=` tensor is too small, and only a copy of it can grow.
                 if "not resizable" not in str(error):
                     raise
-            return self.run(given, len(args), _memory.Copied(device))
+            return self.run(given, len(args), _memory.CopiedMemory(device))
 
     def adapt(self, given: dict[str, Any], tensors: list[Tensor], device: torch.device) -> None:
         """Replaces the arguments, other than tensors, that the CPU's code would refuse."""
@@ -92,35 +109,37 @@ class Operator:
             if isinstance(number := given.get(name), (int, float, complex)):
                 given[name] = _wrap(number, tensors[0])
 
-    def run(self, given: dict[str, Any], positional: int, memory: _memory.InPlace) -> Any:
-        def show(tensor: Tensor) -> Tensor:
-            return memory.show(tensor) if tensor.is_cuda else tensor
+    def run(self, given: dict[str, Any], positional: int, memory: _memory.AliasedMemory) -> Any:
+        def to_host(tensor: Tensor) -> Tensor:
+            return memory.to_host(tensor) if tensor.is_cuda else tensor
 
-        shown = [map_tensors(show, value) for value in given.values()]
-        args, kwargs = shown[:positional], dict(zip(list(given)[positional:], shown[positional:]))
+        host_views = [map_tensors(to_host, value) for value in given.values()]
+        args = host_views[:positional]
+        kwargs = dict(zip(list(given)[positional:], host_views[positional:]))
         written = _tensors_in([given.get(name) for name in self.written])
-        if self.widens and args[0].dtype in _precision.WIDER and not given.get("dtype") and _have_one_type(shown):
-            result = _precision.call_widened(self.function, args, kwargs, map_tensors(show, written))
+        if self.widens and args[0].dtype in _precision.WIDER and not given.get("dtype") and _have_one_type(host_views):
+            result = _precision.call_widened(self.function, args, kwargs, map_tensors(to_host, written))
         else:
             try:
                 result = self.function(*args, **kwargs)
             except RuntimeError as error:
-                if not _precision.LACK.search(str(error)):
+                if not _precision.MISSING_CPU_KERNEL.search(str(error)):
                     raise
-                result = _precision.call_widened(self.function, args, kwargs, map_tensors(show, written))
-        memory.finish([tensor for tensor in written if tensor.is_cuda])
+                result = _precision.call_widened(self.function, args, kwargs, map_tensors(to_host, written))
+        memory.write_back([tensor for tensor in written if tensor.is_cuda])
 
-        results = [result] if len(self.returned) == 1 else result or []
-        results = [given[name] if name else map_tensors(memory.adopt, it) for name, it in zip(self.returned, results)]
-        return results[0] if len(results) == 1 else tuple(results) or None
+        def returned(alias: str | None, value: Any) -> Any:
+            return given[alias] if alias else map_tensors(memory.to_device, value)
+
+        if len(self.returned) == 1:
+            return returned(self.returned[0], result)
+        return tuple(map(returned, self.returned, result or [])) or None
 
 
 def _wrap(number: complex, other: Tensor) -> Tensor:
     """A tensor that holds the number exactly, unless that would promote `other` further than the number does."""
-    exact, common = (
-        torch.tensor(number, dtype=_WIDEST[type(number)], device=_memory.CPU),
-        torch.result_type(other, number),
-    )
+    exact = torch.tensor(number, dtype=_WIDEST[type(number)], device=_memory.CPU)
+    common = torch.result_type(other, number)
     return exact if torch.result_type(other, exact) == common else exact.to(common)
 
 
@@ -139,8 +158,12 @@ def _have_one_type(values: list[Any]) -> bool:
     return len({tensor.dtype for tensor in _tensors_in(values)} - {torch.int32, torch.int64}) == 1
 
 
-def _stray(tensors: list[Tensor], device: torch.device) -> torch.device | None:
-    return next((it.device for it in tensors if it.device != device and (it.is_cuda or it.dim() > 0)), None)
+def _other_device(tensors: list[Tensor], device: torch.device) -> torch.device | None:
+    """The device of a tensor that may not be beside those on `device`. A scalar on the CPU may."""
+    for tensor in tensors:
+        if tensor.device != device and (tensor.is_cuda or tensor.dim() > 0):
+            return tensor.device
+    return None
 
 
 def _device_of_factory(given: dict[str, Any]) -> torch.device:

@@ -17,7 +17,9 @@ WIDER = {
     torch.complex32: torch.complex64,
 }
 # How PyTorch says that a type has no code on the CPU.
-LACK = re.compile(r"(not implemented for '|Unsupported dtype |tensors of type: )(Half|BFloat16|ComplexHalf|Float8)")
+MISSING_CPU_KERNEL = re.compile(
+    r"(not implemented for '|Unsupported dtype |tensors of type: )(Half|BFloat16|ComplexHalf|Float8)"
+)
 # Without the newest instructions, these take tens of times as long in a narrow type.
 PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "convolution", "convolution_backward"}
 # The CPU rounds each partial result of these to the narrow type.
@@ -41,6 +43,7 @@ def map_tensors(change: Callable[[Tensor], object], value: Any) -> Any:
 
 
 def call_widened(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any], written: list[Tensor]) -> Any:
+    """Calls `function` on wider copies of the tensors, and narrows its results and what it has `written`."""
     wide: dict[int, Tensor] = {}
     narrower: dict[torch.dtype, torch.dtype] = {}
 
@@ -52,11 +55,15 @@ def call_widened(function: Callable[..., Any], args: list[Any], kwargs: dict[str
             wide[id(tensor)] = tensor.to(WIDER[tensor.dtype])
         return wide[id(tensor)]
 
-    result = function(*map_tensors(widen, args), **{name: map_tensors(widen, it) for name, it in kwargs.items()})
+    wide_args = map_tensors(widen, args)
+    wide_kwargs = {name: map_tensors(widen, value) for name, value in kwargs.items()}
+    result = function(*wide_args, **wide_kwargs)
     for tensor in written:
         if (values := wide.get(id(tensor))) is not None:
-            (tensor if tensor.shape == values.shape else tensor.resize_(values.shape)).copy_(values)
+            if tensor.shape != values.shape:
+                tensor.resize_(values.shape)
+            tensor.copy_(values)
     if torch.float32 in narrower or torch.complex64 in narrower:
-        # A transform goes from real to complex, or back.
+        # A Fourier transform goes from real to complex, or back.
         narrower = {torch.float32: torch.float16, torch.complex64: torch.complex32} | narrower
     return map_tensors(lambda tensor: tensor.to(narrower.get(tensor.dtype, tensor.dtype)), result)

@@ -12,14 +12,16 @@ import torch
 
 # PyTorch's offsets are multiples of this.
 STEP = 4
+# An odd multiplier, as in Fibonacci hashing, gives different offsets different seeds.
+GOLDEN_RATIO_PRIME = 0x9E3779B1
 
 _lock = threading.Lock()
 
 
 def host_seed(seed: int, offset: int) -> int:
-    """The CPU's generator uses 32 bits. One seed's draws never share them, and are unrelated to the CPU's own."""
+    """The 32 bits that seed the CPU's generator: different for each offset, and unrelated to `seed` on the CPU."""
     first = int.from_bytes(hashlib.sha256(seed.to_bytes(8, "little")).digest()[:4], "little")
-    return (first + offset // STEP * 0x9E3779B1) % 2**32
+    return (first + offset // STEP * GOLDEN_RATIO_PRIME) % 2**32
 
 
 def draw(generator: torch.Generator | None, device: torch.device) -> torch.Generator:

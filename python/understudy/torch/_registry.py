@@ -21,7 +21,7 @@ from . import _memory, _twins
 from ._operator import Operator, find, unsupported
 
 # PyTorch's CUDA code for these launches nothing. Neither does that for views, which are known by their schemas.
-KEPT = {
+LEFT_TO_PYTORCH = {
     "empty",
     "empty_strided",
     "resize_",
@@ -34,7 +34,7 @@ KEPT = {
     "_local_scalar_dense",
 }
 # These have no CUDA kernel in the dispatcher. They reach one by another way, or belong to the CPU.
-ADDED = {
+ALSO_OVERRIDDEN = {
     "convolution",
     "_convolution",
     "convolution_backward",
@@ -52,20 +52,26 @@ SPARSE = re.compile(
 
 
 def register() -> object:
-    """The kernels stay for as long as the result does."""
-    memory = _memory.InPlace
-    if _memory.is_checked():
-        memory = _memory.Copied
-        # Each tensor becomes an allocation of its exact size, whose bounds and life the checker knows.
+    """Returns the library that holds the kernels, which stay registered for as long as it lives."""
+    memory = _memory.AliasedMemory
+    if _memory.is_sanitizer_on():
+        memory = _memory.CopiedMemory
+        # Each tensor becomes an allocation of its exact size, whose bounds and life the sanitizer knows.
         os.environ.setdefault("PYTORCH_NO_CUDA_MEMORY_CACHING", "1")
 
-    dense = {name: _on_host(name, memory) for name in _registered("CUDA") | ADDED if _computes(name)}
-    dense["copy_"] = functools.partial(_copy, _on_host("copy_", memory))
-    composite = {name: it for name, it in _twins.COMPOSITE.items() if torch._C._dispatch_has_kernel(f"aten::{name}")}
-    tables = {"CUDA": dense | composite, "AutogradCUDA": composite}
+    dense = {
+        name: _cpu_kernel(name, memory) for name in _registered("CUDA") | ALSO_OVERRIDDEN if _launches_kernels(name)
+    }
+    dense["copy_"] = functools.partial(_copy, _cpu_kernel("copy_", memory))
+    decompositions = {
+        name: function
+        for name, function in _twins.DECOMPOSITIONS.items()
+        if torch._C._dispatch_has_kernel(f"aten::{name}")
+    }
+    tables = {"CUDA": dense | decompositions, "AutogradCUDA": decompositions}
     for key in ("SparseCUDA", "SparseCsrCUDA"):
         names = (name for name in _registered(key) if SPARSE.fullmatch(name.partition(".")[0]))
-        tables[key] = {name: _on_host(name, memory, key.replace("CUDA", "CPU")) for name in names}
+        tables[key] = {name: _cpu_kernel(name, memory, key.replace("CUDA", "CPU")) for name in names}
 
     library = torch._C._dispatch_library("IMPL", "aten", "", __file__, 0)
     with warnings.catch_warnings():
@@ -81,35 +87,41 @@ def _registered(key: str) -> set[str]:
     return {name.removeprefix("aten::") for name in names if name.startswith("aten::")}
 
 
-def _computes(name: str) -> bool:
+def _launches_kernels(name: str) -> bool:
     base, _, overload = name.partition(".")
     results = torch._C._get_schema(f"aten::{base}", overload).returns
-    return base not in KEPT and not any(result.alias_info and not result.alias_info.is_write for result in results)
+    is_view = any(result.alias_info and not result.alias_info.is_write for result in results)
+    return base not in LEFT_TO_PYTORCH and not is_view
 
 
-def _on_host(name: str, memory: type[_memory.InPlace], key: str = "CPU") -> Callable[..., Any]:
-    """A program uses few of the operators, so each is studied at its first call."""
+def _cpu_kernel(name: str, memory: type[_memory.AliasedMemory], key: str = "CPU") -> Callable[..., Any]:
+    """A program uses few of the operators, so each schema is read only at its first call."""
     operator = None
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         nonlocal operator
         if operator is None:
-            twin = _twins.ON_HOST.get(name)
-            if not twin and not torch._C._dispatch_has_computed_kernel_for_dispatch_key(f"aten::{name}", key):
+            fallback = _twins.CPU_FALLBACKS.get(name)
+            if not fallback and not torch._C._dispatch_has_computed_kernel_for_dispatch_key(f"aten::{name}", key):
                 raise unsupported(name, "on CUDA tensors: it has no code for the CPU")
-            operator = Operator(name, twin, memory)
+            operator = Operator(name, fallback, memory)
         return operator(args, kwargs)
 
     return kernel
 
 
-def _copy(on_host: Callable[..., Tensor], self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
+def _copy(cpu_kernel: Callable[..., Tensor], self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     """PyTorch gives plain copies to the driver, where they are asynchronous, checked, and can be captured."""
     with torch._C.DisableTorchFunction():
-        if isinstance(src, Tensor) and _form(self) == _form(src) and self.is_contiguous() and src.is_contiguous():
+        if (
+            isinstance(src, Tensor)
+            and _copy_signature(self) == _copy_signature(src)
+            and self.is_contiguous()
+            and src.is_contiguous()
+        ):
             return find("copy_")._op_dk(DispatchKey.CompositeExplicitAutograd, self, src, non_blocking)
-    return on_host(self, src)
+    return cpu_kernel(self, src)
 
 
-def _form(tensor: Tensor) -> tuple[object, ...]:
+def _copy_signature(tensor: Tensor) -> tuple[object, ...]:
     return tensor.dtype, tensor.shape, tensor.is_conj(), tensor.is_neg()

@@ -1,6 +1,7 @@
 """What Python runs as it starts under `understudy run`, which puts this file on `PYTHONPATH` as `sitecustomize.py`.
 
-It watches for the import of PyTorch, and then steps aside. It must parse in every Python, however old.
+It hooks the import of PyTorch, and then runs any other `sitecustomize`.
+It must parse in every Python, however old.
 """
 
 import os

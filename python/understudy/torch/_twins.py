@@ -1,7 +1,8 @@
-"""What only a GPU has, in terms of what the CPU has too. Parameters have the names and defaults of PyTorch's schemas.
+"""The operators that only a GPU has, or has in another form, written in terms of those that the CPU has too.
 
-`ON_HOST` functions get CPU tensors, below autograd. `COMPOSITE` functions get the CUDA tensors above autograd, and call
-ordinary operators, so they need no backward twins.
+`CPU_FALLBACKS` run below autograd, and get CPU tensors. `DECOMPOSITIONS` run above autograd: they get the CUDA tensors
+and call ordinary operators, so they need no backward functions. Parameters have the names and defaults of PyTorch's
+schemas.
 """
 
 from __future__ import annotations
@@ -29,10 +30,15 @@ def _softmax_backward(name: str, grad_output: Tensor, output: Tensor, dim: int, 
 
 
 def _product_as(name: str, *args: Any, out: Tensor | None = None, **kwargs: Any) -> Tensor:
+    """A matrix product whose result has another type than its inputs."""
     *tensors, out_dtype = args
     wide = torch.promote_types(out_dtype, torch.float32)
     result = find(name)(*(tensor.to(wide) for tensor in tensors), **kwargs).to(out_dtype)
-    return result if out is None else (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
+    if out is None:
+        return result
+    if out.shape != result.shape:
+        out.resize_(result.shape)
+    return out.copy_(result)
 
 
 def _histc(self: Tensor, *args: float) -> Tensor:
@@ -40,7 +46,7 @@ def _histc(self: Tensor, *args: float) -> Tensor:
 
 
 def _widened(*tensors: Tensor | None) -> list[Any]:
-    return [it if it is None else it.to(WIDER.get(it.dtype, it.dtype)) for it in tensors]
+    return [None if tensor is None else tensor.to(WIDER.get(tensor.dtype, tensor.dtype)) for tensor in tensors]
 
 
 def _layer_norm(input: Tensor, shape: list[int], weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
@@ -55,10 +61,10 @@ def _layer_norm_backward(grad_out: Tensor, input: Tensor, shape: list[int], *res
     grads = aten.native_layer_norm_backward(
         *_widened(grad_out, input), shape, *_widened(mean, rstd, weight, bias), mask
     )
-    return tuple(grad if grad is None else grad.to(of.dtype) for grad, of in zip(grads, (input, weight, bias)))
+    return tuple(grad if grad is None else grad.to(like.dtype) for grad, like in zip(grads, (input, weight, bias)))
 
 
-ON_HOST: dict[str, Callable[..., Any]] = {
+CPU_FALLBACKS: dict[str, Callable[..., Any]] = {
     "native_layer_norm": _layer_norm,
     "native_layer_norm_backward": _layer_norm_backward,
     "histc": _histc,
@@ -102,9 +108,9 @@ def _lstm_cell(
     hidden_bias: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     gates = _biased(input_gates, input_bias) + _biased(hidden_gates, hidden_bias)
-    admit, forget, cell, emit = gates.chunk(4, 1)
-    cy = forget.sigmoid() * cx + admit.sigmoid() * cell.tanh()
-    return emit.sigmoid() * cy.tanh(), cy, cx.new_empty(0)
+    input_gate, forget_gate, cell_gate, output_gate = gates.chunk(4, 1)
+    cy = forget_gate.sigmoid() * cx + input_gate.sigmoid() * cell_gate.tanh()
+    return output_gate.sigmoid() * cy.tanh(), cy, cx.new_empty(0)
 
 
 def _gru_cell(
@@ -114,9 +120,11 @@ def _gru_cell(
     input_bias: Tensor | None = None,
     hidden_bias: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    inputs, hidden = _biased(input_gates, input_bias).chunk(3, 1), _biased(hidden_gates, hidden_bias).chunk(3, 1)
-    reset, update = (inputs[0] + hidden[0]).sigmoid(), (inputs[1] + hidden[1]).sigmoid()
-    new = (inputs[2] + reset * hidden[2]).tanh()
+    input_reset, input_update, input_new = _biased(input_gates, input_bias).chunk(3, 1)
+    hidden_reset, hidden_update, hidden_new = _biased(hidden_gates, hidden_bias).chunk(3, 1)
+    reset = (input_reset + hidden_reset).sigmoid()
+    update = (input_update + hidden_update).sigmoid()
+    new = (input_new + reset * hidden_new).tanh()
     return new + update * (hx - new), hx.new_empty(0)
 
 
@@ -156,8 +164,8 @@ def _convolution_add_relu(self: Tensor, weight: Tensor, z: Tensor, alpha: float 
     return _convolution_relu(self, weight, *args, plus=z if alpha is None else z * alpha)
 
 
-COMPOSITE: dict[str, Callable[..., Any]] = {
-    **_attention.COMPOSITE,
+DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
+    **_attention.DECOMPOSITIONS,
     "native_dropout": _native_dropout,
     "_fused_dropout": _fused_dropout,
     "_masked_scale": lambda self, mask, scale: self * mask * scale,
@@ -171,7 +179,11 @@ COMPOSITE: dict[str, Callable[..., Any]] = {
     "cudnn_convolution_add_relu": _convolution_add_relu,
     "cudnn_grid_sampler": lambda self, grid: aten.grid_sampler_2d(self, grid, 0, 0, True),
     "cudnn_affine_grid_generator": lambda theta, *size: aten.affine_grid_generator(theta, size, True),
-    **{f"_use_{it}_ctc_loss{form}": lambda *_: False for it in ("cudnn", "miopen") for form in ("", ".Tensor")},
+    **{
+        f"_use_{library}_ctc_loss{form}": lambda *_: False
+        for library in ("cudnn", "miopen")
+        for form in ("", ".Tensor")
+    },
     # Only cuDNN needs a network's weights in one buffer, and the caller drops the result.
     "_cudnn_rnn_flatten_weight": lambda weight_arr, *_: weight_arr[0].new_empty(0),
     **{
