@@ -8,20 +8,25 @@ use understudy_ir::amd::{BARRIER_STATE_BYTES, Gpu, TICK_FRACTION_BITS};
 use understudy_options::Options;
 use understudy_options::message::Escaped;
 
-use crate::runtime::{Runtime, ask, call, no_device};
+use crate::runtime::{Runtime, call, call_out, no_device};
 use crate::sys;
 
-/// What a kernel that was compiled for the largest block is sure of, however many registers it uses.
+// The occupancy that a kernel which was compiled for the largest block is sure of, however many registers it uses.
 const RESIDENT_THREADS: u32 = 1024;
 const RESIDENT_BLOCKS: u32 = 8;
-/// The rate of the constant clock on most GPUs, in kHz, for a runtime that does not say.
-const USUAL_CLOCK_RATE: u32 = 100_000;
+/// Each resident block has its barriers' state, and its own shared memory is rounded up by as much again.
+const RESERVED_SHARED_BYTES: u32 = RESIDENT_BLOCKS * 2 * BARRIER_STATE_BYTES;
+/// The rate of the constant clock on most GPUs, for a runtime that does not say.
+const USUAL_CLOCK_KHZ: u32 = 100_000;
+const NANOSECONDS_PER_MILLISECOND: u64 = 1_000_000;
 
+/// One of HIP's devices.
 pub struct Device {
     pub capabilities: Capabilities,
     pub gpu: Gpu,
     /// The runtime's version and file.
     pub runtime: String,
+    /// See [`ImplicitArg::TickLength`](understudy_ir::amd::ImplicitArg::TickLength).
     pub(crate) tick_length: u64,
     pub(crate) has_host_atomics: bool,
     pub(crate) has_virtual_memory: bool,
@@ -31,30 +36,35 @@ pub struct Device {
 pub fn describe(options: &Options) -> Result<Vec<Device>> {
     let runtime = Runtime::open(options)?;
     let mut count = 0;
-    // SAFETY: the second writes one integer.
-    let code = unsafe {
-        let code = (runtime.hip.hipInit)(0);
-        if code == hipSuccess { (runtime.hip.hipGetDeviceCount)(&mut count) } else { code }
-    };
+    // SAFETY: it takes only a number.
+    let mut code = unsafe { (runtime.hip.hipInit)(0) };
+    if code == hipSuccess {
+        // SAFETY: it writes one integer.
+        code = unsafe { (runtime.hip.hipGetDeviceCount)(&mut count) };
+    }
     if count <= 0 {
-        let said = || format!("it answered {}", runtime.hip.error_name(code));
-        return Err(no_device(format_args!("HIP finds no AMD GPU; {}", sys::driver_trouble().unwrap_or_else(said))));
+        let why = sys::driver_problem().unwrap_or_else(|| format!("it answered {}", runtime.hip.error_name(code)));
+        return Err(no_device(format_args!("HIP finds no AMD GPU; {why}")));
     }
     let mut peer_access = true;
     for (device, peer) in pairs(count) {
         // SAFETY: it writes one integer.
-        peer_access &= unsafe { ask!(runtime, hipDeviceCanAccessPeer(device, peer)) }? != 0;
+        peer_access &= unsafe { call_out!(runtime, hipDeviceCanAccessPeer(device, peer)) }? != 0;
     }
     (0..count).map(|index| Device::new(runtime, index, options, peer_access)).collect()
 }
 
+/// Each device with each other one.
 fn pairs(count: i32) -> impl Iterator<Item = (i32, i32)> {
     (0..count).flat_map(move |a| (0..count).map(move |b| (a, b))).filter(|(a, b)| a != b)
 }
 
 /// The driver keeps CUDA's rules about which context may reach which, so to HIP all may.
 pub(crate) fn connect_peers(runtime: &Runtime, devices: &[Device]) -> Result<()> {
-    for (device, peer) in pairs(devices.len() as i32).filter(|_| devices[0].capabilities.features.peer_access) {
+    if !devices[0].capabilities.features.peer_access {
+        return Ok(());
+    }
+    for (device, peer) in pairs(devices.len() as i32) {
         runtime.select(DeviceId(device as u32))?;
         // SAFETY: it takes only numbers.
         let code = unsafe { (runtime.hip.hipDeviceEnablePeerAccess)(peer, 0) };
@@ -65,6 +75,7 @@ pub(crate) fn connect_peers(runtime: &Runtime, devices: &[Device]) -> Result<()>
     Ok(())
 }
 
+/// The C string at the start of the array.
 fn text(characters: &[c_char]) -> String {
     let bytes: Vec<u8> = characters.iter().map(|&c| c as u8).take_while(|&byte| byte != 0).collect();
     String::from_utf8_lossy(&bytes).into_owned()
@@ -73,9 +84,10 @@ fn text(characters: &[c_char]) -> String {
 impl Device {
     fn new(runtime: &Runtime, index: i32, options: &Options, peer_access: bool) -> Result<Self> {
         // SAFETY: the structure has HIP's size.
-        let properties = unsafe { ask!(runtime, hipGetDevicePropertiesR0600(index)) }?;
+        let properties = unsafe { call_out!(runtime, hipGetDevicePropertiesR0600(index)) }?;
         // SAFETY: it writes one integer.
-        let attribute = |which| unsafe { ask!(runtime, hipDeviceGetAttribute(which, index)) }.map(|n| n.max(0) as u32);
+        let attribute =
+            |which| unsafe { call_out!(runtime, hipDeviceGetAttribute(which, index)) }.map(|n| n.max(0) as u32);
         // Not every release knows every attribute.
         let has = |which| attribute(which).is_ok_and(|value| value != 0);
         let architecture = text(&properties.gcnArchName);
@@ -83,14 +95,16 @@ impl Device {
             let advice = "HIP_VISIBLE_DEVICES can hide it";
             no_device(format_args!("device {index} is a {}, and {targets}; {advice}", Escaped(&architecture)))
         })?;
-        let (mut least, mut greatest) = (0, 0);
+        let mut least_priority = 0;
+        let mut greatest_priority = 0;
         // SAFETY: it writes two integers.
-        unsafe { call!(runtime, hipDeviceGetStreamPriorityRange(&mut least, &mut greatest)) }?;
-        let shared_bytes = attribute(hipDeviceAttributeMaxSharedMemoryPerBlock)?;
-        let rate =
-            attribute(hipDeviceAttributeWallClockRate).ok().filter(|&rate| rate != 0).unwrap_or(USUAL_CLOCK_RATE);
+        unsafe { call!(runtime, hipDeviceGetStreamPriorityRange(&mut least_priority, &mut greatest_priority)) }?;
+        let shared_bytes = attribute(hipDeviceAttributeMaxSharedMemoryPerBlock)? - RESERVED_SHARED_BYTES;
+        let clock_khz = match attribute(hipDeviceAttributeWallClockRate) {
+            Ok(0) | Err(_) => USUAL_CLOCK_KHZ,
+            Ok(rate) => rate,
+        };
         let memory_bytes = properties.totalGlobalMem as u64;
-        let (major, minor) = runtime.version;
         Ok(Self {
             capabilities: Capabilities {
                 name: format!("{} (Understudy)", text(&properties.name)),
@@ -100,12 +114,11 @@ impl Device {
                 multiprocessor: Multiprocessor {
                     blocks: RESIDENT_BLOCKS,
                     threads: RESIDENT_THREADS,
-                    // Each resident block has its barriers' state, and is rounded up by as much again.
-                    shared_bytes: shared_bytes - RESIDENT_BLOCKS * 2 * BARRIER_STATE_BYTES,
-                    shared_bytes_per_block: shared_bytes - RESIDENT_BLOCKS * 2 * BARRIER_STATE_BYTES,
+                    shared_bytes,
+                    shared_bytes_per_block: shared_bytes,
                 },
                 // HIP also has a priority below the default, which CUDA lacks.
-                priorities: greatest.min(0)..=0,
+                priorities: greatest_priority.min(0)..=0,
                 features: Features {
                     cooperative_launch: has(hipDeviceAttributeCooperativeLaunch),
                     host_registration: true,
@@ -117,8 +130,8 @@ impl Device {
                 },
             },
             gpu,
-            runtime: format!("HIP {major}.{minor} in {}", runtime.file.display()),
-            tick_length: (1_000_000 << TICK_FRACTION_BITS) / u64::from(rate),
+            runtime: format!("HIP {}.{} in {}", runtime.major_version, runtime.minor_version, runtime.file.display()),
+            tick_length: (NANOSECONDS_PER_MILLISECOND << TICK_FRACTION_BITS) / u64::from(clock_khz),
             has_host_atomics: has(hipDeviceAttributeHostNativeAtomicSupported),
             has_virtual_memory: has(hipDeviceAttributeVirtualMemoryManagementSupported),
         })

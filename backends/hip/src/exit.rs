@@ -1,66 +1,87 @@
-//! Lets HIP come to rest before it is torn down.
+//! Waits at exit until HIP is idle, before it is torn down.
 //!
-//! A thread of HIP's does the bookkeeping for finished work, which may be well after a wait for that work has returned. If
-//! HIP is torn down meanwhile, that thread crashes.
+//! HIP's completion thread does the bookkeeping for finished work, which may be well after a wait for that work has
+//! returned. If HIP is torn down meanwhile, that thread crashes.
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
-use crate::queue::Line;
 use crate::runtime::call;
-use crate::{Machine, sys};
+use crate::stream::Stream;
+use crate::stream_pool::StreamPool;
+use crate::sys;
 
-/// A kernel that runs for longer may never end, and so does no harm.
-const PATIENCE: Duration = Duration::from_secs(5);
-const PAUSE: Duration = Duration::from_millis(1);
+/// A kernel that runs for longer may never end, and then does no harm.
+const TIMEOUT: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
-static MACHINE: OnceLock<(&Machine, u32)> = OnceLock::new();
+struct Registration {
+    streams: &'static StreamPool,
+    process_id: u32,
+}
 
-/// This must follow HIP's start, so that it runs before HIP's own handlers.
-pub fn wait_for(machine: &'static Machine) {
-    extern "C" fn exiting() {
-        // The child of a `fork` has no work.
-        if let Some(&(machine, _)) = MACHINE.get().filter(|(_, id)| *id == process::id()) {
-            // Some builds of HIP crash if the thread that exits has called them but did not load them.
-            let _ = thread::Builder::new().spawn(|| drain(machine)).map(thread::JoinHandle::join);
-        }
-    }
-    MACHINE.get_or_init(|| {
-        sys::at_exit(exiting);
-        (machine, process::id())
+static REGISTRATION: OnceLock<Registration> = OnceLock::new();
+
+/// This must be called after HIP has started, so that its handler runs before HIP's own.
+pub fn drain_at_exit(streams: &'static StreamPool) {
+    REGISTRATION.get_or_init(|| {
+        sys::at_exit(on_exit);
+        Registration { streams, process_id: process::id() }
     });
 }
 
-/// Gives up at the first thing that does not come about in time.
-fn drain(machine: &Machine) -> Option<()> {
-    let (lines, deadline) = (machine.lines.lock().clone(), Instant::now() + PATIENCE);
-    until(deadline, || lines.iter().all(|line| line.is_idle() != Ok(false)))?;
-    let bookkeeper = find_bookkeeper(lines.first()?, deadline)?;
-    // It is seen asleep twice, as it may just be about to be woken.
-    let mut was_asleep = false;
-    until(deadline, || {
-        let is_asleep = !bookkeeper.is_awake();
-        std::mem::replace(&mut was_asleep, is_asleep) && is_asleep
-    })
+extern "C" fn on_exit() {
+    let Some(registration) = REGISTRATION.get() else { return };
+    // The child of a `fork` has no work.
+    if registration.process_id != process::id() {
+        return;
+    }
+    // Some builds of HIP crash if the thread that exits has called them but did not load them.
+    if let Ok(drainer) = thread::Builder::new().spawn(|| drain(registration.streams)) {
+        _ = drainer.join();
+    }
 }
 
-/// Host functions run on that thread too.
-fn find_bookkeeper(line: &Line, deadline: Instant) -> Option<&'static sys::Thread> {
+/// Gives up at the first step that fails or times out.
+fn drain(pool: &StreamPool) {
+    let streams = pool.all();
+    let deadline = Instant::now() + TIMEOUT;
+    if !poll_until(deadline, || streams.iter().all(|stream| stream.is_idle() != Ok(false))) {
+        return;
+    }
+    let Some(stream) = streams.first() else { return };
+    let Some(completion_thread) = find_completion_thread(stream, deadline) else { return };
+    // It must be seen asleep twice in a row, as it may just be about to be woken.
+    let mut was_asleep = false;
+    poll_until(deadline, || {
+        let is_asleep = !completion_thread.is_awake();
+        let stayed_asleep = was_asleep && is_asleep;
+        was_asleep = is_asleep;
+        stayed_asleep
+    });
+}
+
+/// Host functions run on that thread too, so one can tell which it is.
+fn find_completion_thread(stream: &Stream, deadline: Instant) -> Option<&'static sys::Thread> {
     static FOUND: OnceLock<sys::Thread> = OnceLock::new();
-    unsafe extern "C" fn note(_: *mut c_void) {
+    unsafe extern "C" fn record_thread(_: *mut c_void) {
         FOUND.get_or_init(sys::Thread::current);
     }
-    // SAFETY: the stream is live, and `note` ignores its argument.
-    unsafe { call!(line.machine.runtime, hipLaunchHostFunc(line.stream, note, std::ptr::null_mut())) }.ok()?;
-    until(deadline, || line.is_ready() != Ok(false))?;
-    FOUND.get()
+    let runtime = stream.shared.runtime;
+    // SAFETY: a stream is never destroyed, and `record_thread` ignores its argument.
+    unsafe { call!(runtime, hipLaunchHostFunc(stream.handle(), record_thread, std::ptr::null_mut())) }.ok()?;
+    if poll_until(deadline, || stream.query_hip() != Ok(false)) { FOUND.get() } else { None }
 }
 
-fn until(deadline: Instant, mut is_so: impl FnMut() -> bool) -> Option<()> {
-    while !is_so() {
-        (Instant::now() < deadline).then(|| thread::sleep(PAUSE))?;
+/// Gives whether the condition came to hold in time.
+fn poll_until(deadline: Instant, mut condition: impl FnMut() -> bool) -> bool {
+    while !condition() {
+        if Instant::now() >= deadline {
+            return false;
+        }
+        thread::sleep(POLL_INTERVAL);
     }
-    Some(())
+    true
 }

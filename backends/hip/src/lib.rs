@@ -2,75 +2,60 @@
 //!
 //! HIP is used as a thin layer: memory, non-blocking streams, events and launches. All of CUDA's rules stay in the driver.
 
-mod builtin;
 mod device;
 mod event;
 mod exit;
+mod internal_kernels;
 mod kernel;
 mod mailbox;
+mod memcpy;
 mod memory;
+mod memset;
 mod queue;
+mod raw_event;
 mod runtime;
+mod shared;
+mod staging;
+mod stream;
+mod stream_pool;
 mod sys;
-mod transfer;
 mod virtual_memory;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
-use parking_lot::Mutex;
 use understudy_backend::{Backend, Capabilities, DeviceId, Kernel, Memory, Queue, Result, VirtualMemory};
-use understudy_client::Compiler;
 use understudy_options::Options;
 
 pub use device::{Device, describe};
+use internal_kernels::InternalKernels;
 use kernel::HipKernel;
-use memory::HipMemory;
-use queue::{HipQueue, Line};
+use queue::HipQueue;
 use runtime::Runtime;
+use shared::SharedState;
+use stream_pool::StreamPool;
 use virtual_memory::HipVirtualMemory;
 
+/// Like the driver, it lasts as long as the process, so the parts that its objects refer to are leaked.
 pub struct HipBackend {
     capabilities: Vec<Capabilities>,
-    machine: &'static Machine,
+    shared: &'static SharedState,
+    streams: &'static StreamPool,
+    internal_kernels: &'static InternalKernels,
     virtual_memory: Option<HipVirtualMemory>,
-}
-
-/// What queues, events and kernels share. Like the driver, it lasts as long as the process.
-struct Machine {
-    runtime: &'static Runtime,
-    devices: Vec<Device>,
-    memory: HipMemory,
-    compiler: Compiler,
-    builtins: builtin::Builtins,
-    staging: transfer::Staging,
-    lines: Mutex<Vec<Arc<Line>>>,
-    /// The streams of queues that were dropped. Destroying one would wait for its work, so they are used again.
-    spare: Mutex<Vec<Arc<Line>>>,
-    launches: AtomicU64,
-    reports: mailbox::Reports,
 }
 
 impl HipBackend {
     pub fn new(options: &Options) -> Result<Self> {
-        let (runtime, devices) = (Runtime::open(options)?, describe(options)?);
+        let runtime = Runtime::open(options)?;
+        let devices = describe(options)?;
         device::connect_peers(runtime, &devices)?;
         let virtual_memory = HipVirtualMemory::new(runtime, &devices)?;
         let capabilities = devices.iter().map(|device| device.capabilities.clone()).collect();
-        let machine = &*Box::leak(Box::new(Machine {
-            runtime,
-            memory: HipMemory::new(runtime),
-            compiler: Compiler::new(options),
-            builtins: builtin::Builtins::new(devices.len()),
-            devices,
-            staging: Default::default(),
-            lines: Mutex::default(),
-            spare: Mutex::default(),
-            launches: AtomicU64::new(0),
-            reports: Default::default(),
-        }));
-        exit::wait_for(machine);
-        Ok(Self { capabilities, machine, virtual_memory })
+        let shared = &*Box::leak(Box::new(SharedState::new(runtime, devices, options)));
+        let streams = &*Box::leak(Box::new(StreamPool::new(shared)));
+        let internal_kernels = Box::leak(Box::new(InternalKernels::new(shared)));
+        exit::drain_at_exit(streams);
+        Ok(Self { capabilities, shared, streams, internal_kernels, virtual_memory })
     }
 }
 
@@ -80,7 +65,7 @@ impl Backend for HipBackend {
     }
 
     fn memory(&self) -> &dyn Memory {
-        &self.machine.memory
+        &self.shared.memory
     }
 
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
@@ -88,14 +73,14 @@ impl Backend for HipBackend {
     }
 
     fn create_queue(&self, device: DeviceId, priority: i32) -> Result<Arc<dyn Queue>> {
-        Ok(Arc::new(HipQueue::new(self.machine, device, priority)))
+        Ok(Arc::new(HipQueue::new(self.streams, self.internal_kernels, device, priority)))
     }
 
     fn load_kernel(&self, device: DeviceId, kernel: understudy_ir::Kernel) -> Result<Arc<dyn Kernel>> {
-        Ok(HipKernel::new(self.machine, device, kernel)?)
+        Ok(HipKernel::new(self.shared, device, kernel)?)
     }
 
     fn is_idle(&self) -> bool {
-        !self.machine.memory.is_busy() && self.machine.reports.check().is_ok()
+        !self.shared.memory.any_stream_is_busy() && self.shared.reports.check().is_ok()
     }
 }

@@ -1,6 +1,7 @@
 //! Finds and loads HIP and comgr, and turns HIP's errors into the driver's.
 
 use std::env;
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -10,19 +11,23 @@ use hip_runtime_sys::*;
 use libloading::Library;
 use understudy_backend::{DeviceId, Error, Fault, FaultKind, Result};
 use understudy_options::Options;
-use understudy_options::message::Escaped;
+use understudy_options::message::{Escaped, say_once};
 
 use crate::sys;
 
-const VERSIONS: RangeInclusive<i32> = 6..=7;
-/// `hipRuntimeGetVersion` gives the major version times this, plus the rest.
-const MAJOR: i32 = 10_000_000;
+const SUPPORTED_MAJOR_VERSIONS: RangeInclusive<i32> = 6..=7;
+// `hipRuntimeGetVersion` gives `major * MAJOR_FACTOR + minor * MINOR_FACTOR + patch`.
+const MAJOR_FACTOR: i32 = 10_000_000;
+const MINOR_FACTOR: i32 = 100_000;
 
+/// The loaded libraries.
 pub struct Runtime {
     pub hip: Hip,
     pub comgr: Comgr,
+    /// The file that HIP was loaded from.
     pub file: PathBuf,
-    pub version: (i32, i32),
+    pub major_version: i32,
+    pub minor_version: i32,
 }
 
 /// Calls a function of HIP, and gives a [`Result`].
@@ -32,45 +37,57 @@ macro_rules! call {
     };
 }
 
-/// The same for a function whose first parameter is where its result goes.
-macro_rules! ask {
+/// The same for a function whose first parameter is an out-parameter, whose value it gives.
+macro_rules! call_out {
     ($runtime:expr, $function:ident($($argument:expr),* $(,)?)) => {{
-        let mut answer = Default::default();
-        $crate::runtime::call!($runtime, $function(&mut answer, $($argument),*)).map(|()| answer)
+        let mut out = Default::default();
+        $crate::runtime::call!($runtime, $function(&mut out, $($argument),*)).map(|()| out)
     }};
 }
 
-pub(crate) use {ask, call};
+pub(crate) use {call, call_out};
 
-pub fn no_device(why: impl std::fmt::Display) -> Error {
+/// For a call that cannot fail in CUDA, and whose failure leaves nothing worse than a leak.
+pub fn warn_on_error(result: Result<()>) {
+    if let Err(error) = result {
+        say_once(error);
+    }
+}
+
+pub fn no_device(why: impl Display) -> Error {
     Error::NoDevice(format!("the HIP back end cannot start: {why}"))
 }
 
-/// The first of `files` that loads. Failing that, why one that exists did not.
-fn load_first(files: impl Iterator<Item = PathBuf>) -> std::result::Result<Library, Option<String>> {
-    let mut trouble = None;
+/// The first of `files` that loads. Failing that, why one that exists did not, or else `if_missing`.
+fn load_first(files: impl IntoIterator<Item = PathBuf>, if_missing: impl Display) -> Result<Library> {
+    let mut first_error = None;
     for file in files {
         // SAFETY: the user has named it, or it has the name of AMD's library. It is never unloaded once it is used.
         match unsafe { Library::new(&file) } {
             Ok(library) => return Ok(library),
-            Err(error) => trouble = trouble.or(sys::load_trouble(&file, &error).map(|text| Escaped(text).to_string())),
+            Err(error) => first_error = first_error.or(sys::load_error(&file, &error)),
         }
     }
-    Err(trouble)
+    Err(match first_error {
+        Some(error) => no_device(Escaped(error)),
+        None => no_device(if_missing),
+    })
+}
+
+/// Where HIP may be, best first. The empty folder stands for the loader's own search.
+fn candidate_files() -> impl Iterator<Item = PathBuf> {
+    let roots = ["ROCM_PATH", "HIP_PATH"].into_iter().filter_map(env::var_os);
+    let named = roots.map(|root| Path::new(&root).join(sys::LIBRARIES));
+    let folders = named.chain([PathBuf::new()]).chain(sys::USUAL_FOLDERS.iter().map(PathBuf::from));
+    folders.flat_map(|folder| Hip::FILES.map(|file| folder.join(file)))
 }
 
 fn load_hip(chosen: Option<&Path>) -> Result<Hip> {
-    let library = if let Some(file) = chosen {
-        let missing = || format!("there is no {}", Escaped(file.display()));
-        load_first([file.into()].into_iter()).map_err(|trouble| no_device(trouble.unwrap_or_else(missing)))?
-    } else {
-        let lib = |root: PathBuf| root.join(sys::LIBRARIES);
-        let named = ["ROCM_PATH", "HIP_PATH"].into_iter().filter_map(env::var_os).map(PathBuf::from).map(lib);
-        let folders = named.chain([PathBuf::new()]).chain(sys::USUAL_FOLDERS.iter().map(PathBuf::from));
-        load_first(folders.flat_map(|folder| Hip::FILES.map(|file| folder.join(file))))
-            .map_err(|trouble| no_device(trouble.unwrap_or_else(|| sys::NO_HIP.into())))?
+    let library = match chosen {
+        Some(file) => load_first([file.into()], format_args!("there is no {}", Escaped(file.display())))?,
+        None => load_first(candidate_files(), sys::NO_HIP)?,
     };
-    // SAFETY: as in `load_first`.
+    // SAFETY: the library was chosen as HIP, whose functions have the signatures that `Hip` declares.
     unsafe { Hip::of(library) }.map_err(|error| no_device(format_args!("this is not HIP 6 or 7 ({})", Escaped(error))))
 }
 
@@ -87,16 +104,17 @@ impl Runtime {
         let mut version = 0;
         // SAFETY: it writes one integer, and needs no `hipInit`.
         unsafe { (hip.hipRuntimeGetVersion)(&mut version) };
-        let version = (version / MAJOR, version % MAJOR / 100_000);
-        if !VERSIONS.contains(&version.0) {
-            return Err(no_device(format_args!("{} is HIP {}, not 6 or 7", Escaped(file.display()), version.0)));
+        let major_version = version / MAJOR_FACTOR;
+        let minor_version = version % MAJOR_FACTOR / MINOR_FACTOR;
+        if !SUPPORTED_MAJOR_VERSIONS.contains(&major_version) {
+            return Err(no_device(format_args!("{} is HIP {major_version}, not 6 or 7", Escaped(file.display()))));
         }
-        let names = sys::comgr_files(version);
-        let comgr = load_first(names.iter().map(|name| file.with_file_name(name)).chain(names.clone()))
-            .map_err(|trouble| no_device(trouble.unwrap_or(sys::NO_COMGR.into())))?;
-        // SAFETY: as in `load_first`.
+        let names = sys::comgr_files(major_version, minor_version);
+        let beside_hip = names.iter().map(|name| file.with_file_name(name));
+        let comgr = load_first(beside_hip.chain(names.clone()), sys::NO_COMGR)?;
+        // SAFETY: the library has comgr's name, and so the functions that `Comgr` declares.
         let comgr = unsafe { Comgr::of(comgr) }.map_err(|error| no_device(Escaped(error)))?;
-        Ok(Self { hip, comgr, file, version })
+        Ok(Self { hip, comgr, file, major_version, minor_version })
     }
 
     #[inline]
@@ -128,7 +146,7 @@ impl Runtime {
         }
     }
 
-    /// What HIP makes belongs to the calling thread's current device.
+    /// Makes the device current for the calling thread. What HIP then makes belongs to it.
     #[inline]
     pub fn select(&self, device: DeviceId) -> Result<()> {
         // SAFETY: it takes only a number.

@@ -1,4 +1,4 @@
-//! Addresses and device memory, managed apart.
+//! Virtual memory management: reserving addresses, creating device memory, and mapping the one to the other.
 //!
 //! HIP cannot make such memory on the host. Nor is it shared between processes here: an imported handle has no size, and
 //! releases disagree on how a descriptor is passed.
@@ -12,18 +12,22 @@ use parking_lot::Mutex;
 use understudy_backend::{Access, Address, DeviceId, Error, Physical, Result, SharedHandle, Sharing, VirtualMemory};
 
 use crate::device::Device;
-use crate::memory::report;
-use crate::runtime::{Runtime, ask, call};
+use crate::runtime::{Runtime, call, call_out, warn_on_error};
 
 /// NVIDIA's, which programs tend to assume.
 const GRANULARITY: u64 = 2 << 20;
-const SHARING: Error = Error::Unsupported("sharing memory from cuMemCreate");
+const NO_SHARING: Error = Error::Unsupported("sharing memory from cuMemCreate");
 
 pub struct HipVirtualMemory {
     runtime: &'static Runtime,
     granularity: u64,
     /// What was really reserved for each range. HIP 6 ignores the alignment, so it may be more.
-    reservations: Mutex<BTreeMap<Address, (Address, u64)>>,
+    reservations: Mutex<BTreeMap<Address, Reservation>>,
+}
+
+struct Reservation {
+    start: Address,
+    bytes: u64,
 }
 
 fn location(device: usize) -> hipMemLocation {
@@ -43,7 +47,7 @@ impl HipVirtualMemory {
         for properties in (0..devices.len()).map(properties) {
             // SAFETY: it reads the properties, and writes one size.
             let own = unsafe {
-                ask!(runtime, hipMemGetAllocationGranularity(&properties, hipMemAllocationGranularityMinimum))
+                call_out!(runtime, hipMemGetAllocationGranularity(&properties, hipMemAllocationGranularityMinimum))
             };
             granularity = granularity.max(own? as u64);
         }
@@ -57,43 +61,43 @@ impl VirtualMemory for HipVirtualMemory {
     }
 
     fn reserve(&self, bytes: u64, alignment: u64, hint: Address) -> Result<Address> {
-        let (runtime, alignment) = (self.runtime, alignment.max(self.granularity));
-        // SAFETY: each writes at most one pointer, and only what was just reserved is freed.
-        let (start, taken) = unsafe {
-            let reserve =
-                |bytes: u64, hint| ask!(runtime, hipMemAddressReserve(bytes as usize, alignment as usize, hint, 0));
-            let first: Address = reserve(bytes, hint)?;
-            if first.is_multiple_of(alignment) {
-                (first, bytes)
-            } else {
-                call!(runtime, hipMemAddressFree(first, bytes as usize))?;
-                let padded = bytes.checked_add(alignment).ok_or(Error::OutOfMemory)?;
-                (reserve(padded, 0)?, padded)
-            }
+        let runtime = self.runtime;
+        let alignment = alignment.max(self.granularity);
+        let reserve = |bytes: u64, hint: Address| -> Result<Reservation> {
+            // SAFETY: it does not follow the hint, and writes one pointer.
+            let start =
+                unsafe { call_out!(runtime, hipMemAddressReserve(bytes as usize, alignment as usize, hint, 0)) }?;
+            Ok(Reservation { start, bytes })
         };
-        let address = start.next_multiple_of(alignment);
-        self.reservations.lock().insert(address, (start, taken));
+        let mut reservation = reserve(bytes, hint)?;
+        if !reservation.start.is_multiple_of(alignment) {
+            // SAFETY: it was reserved just now, and nothing is mapped in it.
+            unsafe { call!(runtime, hipMemAddressFree(reservation.start, bytes as usize)) }?;
+            reservation = reserve(bytes.checked_add(alignment).ok_or(Error::OutOfMemory)?, 0)?;
+        }
+        let address = reservation.start.next_multiple_of(alignment);
+        self.reservations.lock().insert(address, reservation);
         Ok(address)
     }
 
     unsafe fn release(&self, address: Address, bytes: u64) {
-        let (start, bytes) = self.reservations.lock().remove(&address).unwrap_or((address, bytes));
-        // SAFETY: the caller's promise.
-        report(unsafe { call!(self.runtime, hipMemAddressFree(start, bytes as usize)) });
+        let reservation = self.reservations.lock().remove(&address).unwrap_or(Reservation { start: address, bytes });
+        // SAFETY: `VirtualMemory::release` requires a reservation in which nothing is mapped.
+        warn_on_error(unsafe { call!(self.runtime, hipMemAddressFree(reservation.start, reservation.bytes as usize)) });
     }
 
     fn create(&self, device: Option<DeviceId>, bytes: u64, sharing: Sharing) -> Result<Arc<dyn Physical>> {
         let device = device.ok_or(Error::Unsupported("host memory from cuMemCreate"))?;
         if sharing == Sharing::Exportable {
-            return Err(SHARING);
+            return Err(NO_SHARING);
         }
         // SAFETY: it reads the properties, and writes one handle.
-        let handle = unsafe { ask!(self.runtime, hipMemCreate(bytes as usize, &properties(device.index()), 0)) }?;
+        let handle = unsafe { call_out!(self.runtime, hipMemCreate(bytes as usize, &properties(device.index()), 0)) }?;
         Ok(Arc::new(HipPhysical { runtime: self.runtime, handle, bytes }))
     }
 
     fn import(&self, _: SharedHandle) -> Result<Arc<dyn Physical>> {
-        Err(SHARING)
+        Err(NO_SHARING)
     }
 
     unsafe fn map(&self, address: Address, bytes: u64, memory: &dyn Physical, offset: u64) -> Result<()> {
@@ -101,12 +105,12 @@ impl VirtualMemory for HipVirtualMemory {
         if offset != 0 {
             return Err(Error::Unsupported("mapping memory from an offset"));
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: `VirtualMemory::map` requires a reserved, unmapped range. The handle is live while it is borrowed.
         unsafe { call!(self.runtime, hipMemMap(address, bytes as usize, 0, memory.handle, 0)) }
     }
 
     unsafe fn unmap(&self, address: Address, bytes: u64) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `VirtualMemory::unmap` requires a mapping that no unfinished command uses.
         unsafe { call!(self.runtime, hipMemUnmap(address, bytes as usize)) }
     }
 
@@ -117,8 +121,9 @@ impl VirtualMemory for HipVirtualMemory {
             Access::ReadWrite => hipMemAccessFlagsProtReadWrite,
         };
         let describe = |(device, access)| hipMemAccessDesc { location: location(device), flags: flags(access) };
+        // The last entry is for the host, and is not passed on.
         let list: Vec<_> = access[..access.len() - 1].iter().enumerate().map(describe).collect();
-        // SAFETY: the caller's promise, and the list has that length.
+        // SAFETY: `VirtualMemory::set_access` requires a mapped range, and the list has that length.
         unsafe { call!(self.runtime, hipMemSetAccess(address, bytes as usize, list.as_ptr(), list.len())) }
     }
 }
@@ -135,13 +140,13 @@ impl Physical for HipPhysical {
     }
 
     fn export(&self) -> Result<SharedHandle> {
-        Err(SHARING)
+        Err(NO_SHARING)
     }
 }
 
 impl Drop for HipPhysical {
     fn drop(&mut self) {
         // SAFETY: this is the handle's one owner, and the driver keeps it while it is mapped.
-        report(unsafe { call!(self.runtime, hipMemRelease(self.handle)) });
+        warn_on_error(unsafe { call!(self.runtime, hipMemRelease(self.handle)) });
     }
 }

@@ -14,13 +14,14 @@ use understudy_options::message::Escaped;
 
 pub use format::{MAX_TEXT, Source, format};
 
-/// Where NVIDIA's driver would drop the oldest text, it is written early.
+/// With more than this held back, NVIDIA's driver would drop the oldest text. We write it early instead.
 const MAX_HELD: usize = 1 << 20;
 
 static HELD: Mutex<Vec<u8>> = Mutex::new(Vec::new());
-/// Spares every synchronisation the lock.
+/// Lets a synchronisation skip the lock when nothing was printed.
 static ANY_HELD: AtomicBool = AtomicBool::new(false);
 
+/// Adds to the text that the next [`flush_output`] writes.
 pub fn hold_output(text: &[u8]) {
     let mut held = HELD.lock();
     held.extend(text);

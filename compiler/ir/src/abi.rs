@@ -1,30 +1,35 @@
 //! The contract between compiled CPU code and the runtime that calls it. Addresses are plain numbers here.
 //!
-//! A *row* holds one value for each lane of a warp, packed by its type; a row of predicates is one `u32` of bits.
+//! A *lane vector* holds one value for each lane of a warp, packed by its type; that of a predicate is one `u32` of
+//! bits. A *call site* is an instruction that compiled code may ask the runtime to execute, by its number.
 
 use crate::{Barrier, Function, Inst, LANES, Op, Trap, Type};
 
-/// The entry of the fast form in step: `fn(&mut Context, count: u32)` runs `count` blocks along x from `block_index`.
+/// The entry of the vectorised form as warp loops: `fn(&mut Context, count: u32)` runs `count` blocks along x, from
+/// `block_index` on.
 pub const WARP_LOOPS_ENTRY: &str = "understudy_run_blocks";
-/// The entry of the fast form by turns: `fn(&mut Context, region: u32, mask: u32)` takes the lanes of `mask` through a
-/// region, and lists those that did not exit in their warp's [`SuspendRecord`].
+/// The entry of the vectorised form as coroutines: `fn(&mut Context, region: u32, mask: u32)` takes the lanes of `mask`
+/// through a region, and lists those that did not exit in their warp's [`SuspendRecord`].
 pub const COROUTINE_ENTRY: &str = "understudy_run_region";
-/// A `u64` beside either of those: the bytes of frame that each warp of a block needs.
+/// A `u64` beside either of those: the size of the frame that each warp of a block needs for its spill slots.
 pub const FRAME_BYTES_SYMBOL: &str = "understudy_frame_bytes";
-/// The entry of the general form: `fn(&mut Context, pc: u32, mask: u32, limit: u32)` runs the lanes of `mask` from
-/// block `pc` until they diverge, poll, or reach a block that is the scheduler's or not below `limit`.
+/// The entry of the SIMT fallback: `fn(&mut Context, pc: u32, mask: u32, limit: u32)` runs the lanes of `mask` from
+/// basic block `pc` until they diverge, poll, or reach a basic block that is the scheduler's or is not below `limit`.
 pub const FALLBACK_ENTRY: &str = "understudy_run_lanes";
 
 /// The program counter of lanes that have exited.
 pub const EXITED: u32 = u32::MAX;
-/// The size of the widest row, and the distance between those at [`Context::rows`].
+/// The size of the widest lane vector, and the distance between those of a call site.
 pub const LANE_VECTOR_BYTES: u32 = 8 * LANES as u32;
+/// The size of a warp's frame is a multiple of this: a cache line, and the widest vector register.
+pub const FRAME_ALIGNMENT: u32 = 64;
 
-/// Compiled code may read, and write back unchanged, this far outside shared and local memory on behalf of idle lanes.
+/// On behalf of inactive lanes, compiled code may read this far outside shared and local memory, and write back what
+/// it read.
 pub const WINDOW_SLACK: u32 = 64 * 1024;
 
-/// The offset from [`Context::rows`] of the *stage*, which stands in for the memory of an access that compiled code
-/// cannot do in place.
+/// The offset from [`Context::rows`] of the bounce buffer, which stands in for the memory of an access that compiled
+/// code cannot do in place.
 pub const BOUNCE_BUFFER: u32 = 16 * LANE_VECTOR_BYTES;
 pub const BOUNCE_BUFFER_BYTES: u32 = 64 * LANE_VECTOR_BYTES;
 
@@ -32,28 +37,33 @@ pub const fn lane_vector_bytes(ty: Type) -> u32 {
     ty.bits() * LANES as u32 / 8
 }
 
-/// What running code knows. For [`WARP_LOOPS_ENTRY`], `warp`, `first_lane` and `block_index` are current only during a call of `execute`.
+/// What running code is told of its launch, its block and its warp.
+///
+/// Under [`WARP_LOOPS_ENTRY`], `warp`, `first_lane` and `block_index` are current only during a call of `execute`.
 #[derive(Clone, Debug, Default)]
 #[repr(C)]
 pub struct Context {
+    /// The kernel's packed parameters.
     pub parameters: u64,
     /// The module's table of global addresses.
     pub globals: u64,
-    /// A `u32` that turns non-zero when the launch must end. Code reads it on backward edges, and returns.
+    /// A `u32` that becomes non-zero when the launch must end. Code reads it on back edges, and returns.
     pub cancel: u64,
-    /// `fn(&mut Context, site: u32, mask: u32, places: *const u32)`: executes that site for those lanes, with
-    /// its arguments and then its results at `rows`. Unless `places` is null, it also puts each lane's results side by side at
-    /// that lane's offset in the [`BOUNCE_BUFFER`]. It does not return from a fault. A site of [`trap_site`] is always one.
+    /// `fn(&mut Context, site: u32, mask: u32, bounce_offsets: *const u32)` executes that call site for those lanes.
+    /// Unless `bounce_offsets` is null, it also puts each lane's results side by side at that lane's offset in the
+    /// [`BOUNCE_BUFFER`]. It does not return from a fault, and so never from a [`trap_site`].
     pub execute: u64,
+    /// The lane vectors of a call site: its arguments, and then its results.
     pub rows: u64,
-    /// For each warp, three `B32` rows: its threads' x, y and z.
+    /// For each warp, three `B32` lane vectors: its threads' x, y and z.
     pub thread_indices: u64,
+    /// The block's shared memory.
     pub shared: u64,
     /// The block's local memory: `local_bytes` for each lane of each warp.
     pub local: u64,
-    /// Where values wait between blocks: the running warp's, but all warps' for [`WARP_LOOPS_ENTRY`].
+    /// The spill slots of the running warp or, under [`WARP_LOOPS_ENTRY`], those of all warps.
     pub frame: u64,
-    /// For a kernel with probes, a [`BoundsCache`](crate::instrument::BoundsCache) for each.
+    /// For an instrumented kernel, a [`BoundsCache`](crate::instrument::BoundsCache) for each instrumentation point.
     pub bounds_caches: u64,
     pub grid_size: [u32; 3],
     pub block_size: [u32; 3],
@@ -65,43 +75,47 @@ pub struct Context {
     pub shared_bytes: u32,
     pub dynamic_shared_bytes: u32,
     pub local_bytes: u32,
-    /// Where the general form leaves its lanes.
+    /// Written by [`FALLBACK_ENTRY`] before it returns.
     pub stop: Stop,
 }
 
-/// Up to two groups of lanes, and the block that each is to run next.
+/// Where the SIMT fallback has left its lanes: up to two groups, each with the basic block that it is to run next.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct Stop {
     pub pcs: [u32; 2],
     pub masks: [u32; 2],
-    /// The block that they came from.
+    /// The basic block that they came from.
     pub from: u32,
 }
 
-/// The start of a warp's frame under [`COROUTINE_ENTRY`]. A lane waits for one thing at a time, so all waits share the rows.
+/// The start of a warp's frame under [`COROUTINE_ENTRY`], through which a region and the scheduler talk.
+///
+/// A lane is at one suspend point at a time, so all suspend points share these lane vectors.
 #[repr(C)]
 pub struct SuspendRecord {
-    /// The arguments of the instruction at which each lane waits, by their types. The words of a barrier are there only
-    /// in the first lane of each group.
-    words: [[u32; LANES]; 3],
-    wide: [u64; LANES],
-    /// That instruction's result.
+    /// The `B32` arguments of the instruction at which each lane suspended. Those of a barrier are only in the first
+    /// lane of each group.
+    word_operands: [[u32; LANES]; 3],
+    /// Its `B64` argument.
+    wide_operand: [u64; LANES],
+    /// Its result, which the scheduler writes.
     pub answer: [u32; LANES],
-    /// The [`ResumePoint`] and the mask of each group of lanes that the last call left.
+    /// The [`ResumePoint`] and the mask of each group of lanes that suspended in the last call.
     pub groups: [[u32; 2]; LANES],
     pub group_count: u32,
-    predicates: u32,
+    /// Its `B1` argument.
+    predicate_operand: u32,
 }
 
 impl SuspendRecord {
-    /// The offset of the row of a wait's argument.
+    /// The offset of the lane vector that holds the argument with this index and type.
     #[inline]
     pub const fn operand(index: usize, ty: Type) -> usize {
         match ty {
-            Type::B1 => std::mem::offset_of!(SuspendRecord, predicates),
-            Type::B64 => std::mem::offset_of!(SuspendRecord, wide),
-            _ => std::mem::offset_of!(SuspendRecord, words) + index * size_of::<[u32; LANES]>(),
+            Type::B1 => std::mem::offset_of!(SuspendRecord, predicate_operand),
+            Type::B64 => std::mem::offset_of!(SuspendRecord, wide_operand),
+            _ => std::mem::offset_of!(SuspendRecord, word_operands) + index * size_of::<[u32; LANES]>(),
         }
     }
 }
@@ -116,67 +130,69 @@ pub enum SuspendPoint {
     Collective(u32),
 }
 
-/// A program counter under [`COROUTINE_ENTRY`]: a region, and what lanes must wait for before they run it.
+/// A program counter under [`COROUTINE_ENTRY`]. Its high bits are a region's number, and its low bits encode the
+/// suspend point before that region.
 #[derive(Clone, Copy)]
 pub struct ResumePoint(pub u32);
 
 impl ResumePoint {
-    const WAIT_BITS: u32 = 20;
+    const SUSPEND_POINT_BITS: u32 = 20;
+
+    const KERNEL_START: u32 = 0;
     const POLL: u32 = 1;
     const FIRST_BARRIER: u32 = 2;
-    const FIRST_SITE: u32 = ResumePoint::FIRST_BARRIER + Barrier::ALL.len() as u32;
+    const FIRST_SITE: u32 = Self::FIRST_BARRIER + Barrier::ALL.len() as u32;
 
-    fn code(wait: Option<SuspendPoint>) -> u32 {
-        match wait {
-            None => 0,
-            Some(SuspendPoint::Poll) => ResumePoint::POLL,
-            Some(SuspendPoint::Barrier(barrier)) => ResumePoint::FIRST_BARRIER + barrier as u32,
-            Some(SuspendPoint::Collective(site)) => ResumePoint::FIRST_SITE + site,
+    fn encode(suspend_point: Option<SuspendPoint>) -> u32 {
+        match suspend_point {
+            None => Self::KERNEL_START,
+            Some(SuspendPoint::Poll) => Self::POLL,
+            Some(SuspendPoint::Barrier(barrier)) => Self::FIRST_BARRIER + barrier as u32,
+            Some(SuspendPoint::Collective(site)) => Self::FIRST_SITE + site,
         }
     }
 
-    pub fn fits(region: usize, wait: Option<SuspendPoint>) -> bool {
-        region < (EXITED >> ResumePoint::WAIT_BITS) as usize && ResumePoint::code(wait) < 1 << ResumePoint::WAIT_BITS
+    /// Whether the two can be packed into a word other than [`EXITED`].
+    pub fn fits(region: usize, suspend_point: Option<SuspendPoint>) -> bool {
+        region < (EXITED >> Self::SUSPEND_POINT_BITS) as usize
+            && Self::encode(suspend_point) < 1 << Self::SUSPEND_POINT_BITS
     }
 
-    /// They must fit.
+    /// The two must [fit](ResumePoint::fits).
     #[inline]
-    pub fn new(region: u32, wait: Option<SuspendPoint>) -> ResumePoint {
-        ResumePoint(region << ResumePoint::WAIT_BITS | ResumePoint::code(wait))
+    pub fn new(region: u32, suspend_point: Option<SuspendPoint>) -> ResumePoint {
+        ResumePoint(region << Self::SUSPEND_POINT_BITS | Self::encode(suspend_point))
     }
 
     #[inline]
     pub fn region(self) -> u32 {
-        self.0 >> ResumePoint::WAIT_BITS
+        self.0 >> Self::SUSPEND_POINT_BITS
     }
 
+    /// The suspend point before the region, unless that is the first.
     #[inline]
     pub fn wait(self) -> Option<SuspendPoint> {
-        match self.0 % (1 << ResumePoint::WAIT_BITS) {
-            0 => None,
-            ResumePoint::POLL => Some(SuspendPoint::Poll),
-            code @ ResumePoint::FIRST_SITE.. => Some(SuspendPoint::Collective(code - ResumePoint::FIRST_SITE)),
-            code => Some(SuspendPoint::Barrier(Barrier::ALL[(code - ResumePoint::FIRST_BARRIER) as usize])),
+        match self.0 % (1 << Self::SUSPEND_POINT_BITS) {
+            Self::KERNEL_START => None,
+            Self::POLL => Some(SuspendPoint::Poll),
+            code @ Self::FIRST_SITE.. => Some(SuspendPoint::Collective(code - Self::FIRST_SITE)),
+            code => Some(SuspendPoint::Barrier(Barrier::ALL[(code - Self::FIRST_BARRIER) as usize])),
         }
     }
 }
 
+/// The call site that raises this trap. These count down from the top, clear of those of instructions.
 pub const fn trap_site(trap: Trap) -> u32 {
     u32::MAX - trap as u32
 }
 
 /// Whether compiled code may leave this operation to the runtime.
 pub fn is_site(op: Op) -> bool {
-    op.access().is_some() || matches!(op, Op::Intrinsic(_) | Op::Warp(_))
+    op.effects().access().is_some() || matches!(op, Op::Intrinsic(_) | Op::Warp(_))
 }
 
-/// The instructions of a prepared function that the runtime may be asked to execute, by their `site`.
+/// The call sites of a prepared function, in the order of their numbers.
 pub fn sites(function: &Function) -> Vec<Inst> {
-    function
-        .blocks
-        .values()
-        .flat_map(|block| &block.insts)
-        .copied()
-        .filter(|&inst| is_site(function[inst].op))
-        .collect()
+    let insts = function.blocks.values().flat_map(|block| &block.insts);
+    insts.copied().filter(|&inst| is_site(function[inst].op)).collect()
 }

@@ -1,14 +1,13 @@
-//! Compiled code's side of the kernel ABI: reading the context, and calling the runtime.
+//! Compiled code's side of the [ABI](abi): reading the context, moving lane vectors, and calling the runtime.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use inkwell::IntPredicate;
 use inkwell::module::Linkage;
 use inkwell::values::{BasicMetadataValueEnum, FunctionValue, InstructionOpcode};
 use understudy_ir::{Target, Trap, Type, abi};
 
-use crate::code::{Code, Label, Ty, Val, built};
+use crate::builder::{Label, LlvmBuilder, Ty, Val, WORD_BYTES, built};
 
 /// The offset of a field of [`abi::Context`].
 macro_rules! field {
@@ -19,178 +18,220 @@ macro_rules! field {
 pub(crate) use field;
 
 /// The parameters of [`abi::Context::execute`].
-const EXECUTE: [Type; 4] = [Type::B64, Type::B32, Type::B32, Type::B64];
+const EXECUTE_PARAMS: [Type; 4] = [Type::B64, Type::B32, Type::B32, Type::B64];
 
-/// How often a call is expected.
+/// How often a call of the runtime is expected.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Heat {
+pub enum CallFrequency {
     Hot,
-    /// The call goes through a function that saves all registers, so the code around it need not.
+    /// The call goes through a function that preserves all registers, so the code around it need not spill them.
     Cold,
 }
 
-/// The arguments of [`Runtime::read`].
-type Read = (Option<u32>, u32, Type);
-
-/// An entry function that is being emitted.
-pub struct Runtime<'a, 'c> {
-    pub code: &'a Code<'c>,
-    pub function: FunctionValue<'c>,
-    /// A block that returns.
-    pub leave: Label<'c>,
-    /// Whether what never changes is read once, on entry. That does not pay in code that is entered often.
-    hoists: bool,
-    hoisted: RefCell<HashMap<Read, Val<'c>>>,
+/// Where a function loads what never changes during a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum InvariantLoads {
+    /// Once each, in the prologue.
+    Hoisted,
+    /// Where it is used, which is better for a function that is entered often and soon left.
+    AtEachUse,
 }
 
+#[derive(PartialEq, Eq, Hash)]
+struct InvariantLoad {
+    /// The field of the context that has the base address, or `None` for the context itself.
+    pointer_field: Option<u32>,
+    offset: u32,
+    ty: Type,
+}
+
+/// The runtime, as seen from one LLVM function that is being emitted. Its first argument is the context's address.
+pub struct Runtime<'a, 'c> {
+    pub llvm: &'a LlvmBuilder<'c>,
+    pub function: FunctionValue<'c>,
+    /// A basic block that only returns.
+    pub return_label: Label<'c>,
+    invariant_loads: InvariantLoads,
+    hoisted: RefCell<HashMap<InvariantLoad, Val<'c>>>,
+}
+
+/// The function and its context.
 impl<'a, 'c> Runtime<'a, 'c> {
-    /// Starts an entry that takes the context's address and `words` more 32-bit arguments.
-    pub fn begin(code: &'a Code<'c>, name: &str, linkage: Linkage, words: usize, hoists: bool) -> Runtime<'a, 'c> {
-        let params = [vec![code.int_type(Type::B64)], vec![code.int_type(Type::B32); words]].concat();
-        Runtime::inside(code, code.begin(name, &params, linkage, &[]), hoists)
+    /// Starts a function that takes the context's address and `N` words, and gives those words too.
+    pub fn begin_function<const N: usize>(
+        llvm: &'a LlvmBuilder<'c>,
+        name: &str,
+        linkage: Linkage,
+        invariant_loads: InvariantLoads,
+    ) -> (Runtime<'a, 'c>, [Val<'c>; N]) {
+        let mut params = vec![llvm.int_type(Type::B64)];
+        params.extend([llvm.int_type(Type::B32); N]);
+        let function = llvm.begin_function(name, &params, linkage, &[]);
+        let words = function.get_params()[1..].try_into().expect("it was declared with that many");
+        (Runtime::in_current_function(llvm, invariant_loads), words)
     }
 
-    /// For a function that has just been started, and that takes the context's address first.
-    fn inside(code: &'a Code<'c>, function: FunctionValue<'c>, hoists: bool) -> Runtime<'a, 'c> {
-        let (body, leave) = (code.here(), code.label());
-        code.at(leave);
-        code.leave();
-        code.at(body);
-        Runtime { code, function, leave, hoists, hoisted: RefCell::default() }
+    fn in_current_function(llvm: &'a LlvmBuilder<'c>, invariant_loads: InvariantLoads) -> Runtime<'a, 'c> {
+        let body = llvm.current_label();
+        let return_label = llvm.new_label();
+        llvm.position_at(return_label);
+        llvm.ret();
+        llvm.position_at(body);
+        Runtime { llvm, function: llvm.current_function(), return_label, invariant_loads, hoisted: RefCell::default() }
     }
 
-    /// Calls the [helper](Code::helper) of this name with scalars. The first call has `body` emit it.
-    pub fn call_helper(&self, name: &str, args: &[Val<'c>], body: impl FnOnce(&Runtime<'_, 'c>, &[Val<'c>])) {
-        let (code, args) = (self.code, [&[self.arg(0)], args].concat());
+    /// Calls the [outlined](LlvmBuilder::outlined) function of this name with the context and these scalars. The first
+    /// call has `body` emit it.
+    pub fn call_outlined(&self, name: &str, args: &[Val<'c>], body: impl FnOnce(&Runtime<'_, 'c>, &[Val<'c>])) {
+        let llvm = self.llvm;
+        let args = [&[self.context()], args].concat();
         let types: Vec<Ty> = args.iter().map(|arg| arg.get_type()).collect();
-        let emit = |params: &[Val<'c>]| body(&Runtime::inside(code, code.function(), true), &params[1..]);
-        code.call(code.helper(name, &types, emit), &args);
+        let function = llvm.outlined(name, &types, |params| {
+            body(&Runtime::in_current_function(llvm, InvariantLoads::Hoisted), &params[1..]);
+        });
+        llvm.call(function, &args);
     }
 
-    pub fn arg(&self, index: u32) -> Val<'c> {
-        self.function.get_nth_param(index).expect("the entry has this parameter")
+    fn context(&self) -> Val<'c> {
+        self.function.get_first_param().expect("every function takes the context")
     }
 
-    /// A field of the context that does not change while this code runs.
+    /// A field of the context that does not change while this function runs.
     pub fn field(&self, offset: u32, ty: Type) -> Val<'c> {
-        self.read(None, offset, ty)
+        self.load_invariant(InvariantLoad { pointer_field: None, offset, ty })
     }
 
-    /// What lies at `offset` from the context, or from the address in its field `through`.
-    pub fn read(&self, through: Option<u32>, offset: u32, ty: Type) -> Val<'c> {
-        let code = self.code;
-        let base = through.map_or(self.arg(0), |field| self.field(field, Type::B64));
-        let load = || code.load(code.int_type(ty), code.add_imm(base, offset.into()), 1, false);
-        if !self.hoists {
-            return load();
+    /// What lies at `offset` from the address in a field of the context, and does not change.
+    pub fn through_field(&self, pointer_field: u32, offset: u32, ty: Type) -> Val<'c> {
+        self.load_invariant(InvariantLoad { pointer_field: Some(pointer_field), offset, ty })
+    }
+
+    fn load_invariant(&self, load: InvariantLoad) -> Val<'c> {
+        let llvm = self.llvm;
+        let InvariantLoad { pointer_field, offset, ty } = load;
+        let base = pointer_field.map_or(self.context(), |field| self.field(field, Type::B64));
+        let emit = || llvm.load_scalar(ty, llvm.add_imm(base, offset.into()));
+        match self.invariant_loads {
+            InvariantLoads::Hoisted => *self.hoisted.borrow_mut().entry(load).or_insert_with(|| llvm.in_prologue(emit)),
+            InvariantLoads::AtEachUse => emit(),
         }
-        *self.hoisted.borrow_mut().entry((through, offset, ty)).or_insert_with(|| code.in_prologue(load))
     }
 
+    /// Sets a 32-bit field of the context.
     pub fn set_field(&self, offset: u32, value: Val<'c>) {
-        self.code.store(value, self.code.add_imm(self.arg(0), offset.into()), 4, false);
+        self.llvm.store_word(value, self.llvm.add_imm(self.context(), offset.into()));
     }
 
-    /// Returns if the launch has been cancelled, by way of `exit`.
-    pub fn poll_cancel(&self, exit: Label<'c>) {
-        let code = self.code;
-        let flag = code.load(code.int_type(Type::B32), self.field(field!(cancel), Type::B64), 4, true);
-        code.expect(code.is(flag, IntPredicate::EQ, 0), exit);
+    pub fn jump_if_cancelled(&self, target: Label<'c>) {
+        let llvm = self.llvm;
+        let address = self.field(field!(cancel), Type::B64);
+        let volatile = true;
+        let flag = llvm.load_qualified(llvm.int_type(Type::B32), address, WORD_BYTES, volatile);
+        llvm.continue_if_likely(llvm.is_zero(flag), target);
     }
 
-    /// Predicates come as a mask.
-    pub fn load_row(&self, ty: Type, address: Val<'c>) -> Val<'c> {
-        self.code.load(row_type(self.code, ty), address, 4, false)
+    pub fn return_if_cancelled(&self) {
+        self.jump_if_cancelled(self.return_label);
+    }
+}
+
+/// Lane vectors in memory. That of a predicate is loaded and stored as a mask.
+impl<'c> Runtime<'_, 'c> {
+    pub fn load_lane_vector(&self, ty: Type, address: Val<'c>) -> Val<'c> {
+        self.llvm.load(lane_vector_type(self.llvm, ty), address, WORD_BYTES)
     }
 
-    /// Stores the lanes of `mask`, or all of them. Predicates go as a mask.
-    pub fn store_row(&self, ty: Type, lanes: Val<'c>, address: Val<'c>, mask: Option<Val<'c>>) {
-        let code = self.code;
-        let row = match (ty, mask) {
-            (Type::B1, Some(mask)) => {
-                let old = code.load(mask.get_type(), address, 4, false);
-                code.or(code.and(lanes, mask), code.and(old, code.not(mask)))
-            }
-            (_, None) => lanes,
-            (_, Some(mask)) => code.blend(code.unpack(mask, ty, 0..code.lanes), lanes, address, 4),
+    pub fn store_lane_vector(&self, ty: Type, lanes: Val<'c>, address: Val<'c>) {
+        debug_assert_eq!(lanes.get_type(), lane_vector_type(self.llvm, ty));
+        self.llvm.store(lanes, address, WORD_BYTES);
+    }
+
+    /// Changes only the lanes of `mask`.
+    pub fn store_lane_vector_masked(&self, ty: Type, lanes: Val<'c>, address: Val<'c>, mask: Val<'c>) {
+        let llvm = self.llvm;
+        let blended = if ty == Type::B1 {
+            let old = llvm.load_word(address);
+            llvm.or(llvm.and(lanes, mask), llvm.and(old, llvm.not(mask)))
+        } else {
+            llvm.blend_with_memory(llvm.mask_to_predicates(mask, ty, 0..llvm.lanes), lanes, address, WORD_BYTES)
         };
-        code.store(row, address, 4, false);
+        self.store_lane_vector(ty, blended, address);
     }
 
-    pub fn load_lane(&self, ty: Type, row: Val<'c>, lane: Val<'c>) -> Val<'c> {
-        let code = self.code;
-        match ty {
-            Type::B1 => code.truncate(code.shr(self.load_row(ty, row), lane), ty),
-            _ => code.load(code.int_type(ty), self.element(ty, row, lane), ty.bytes(), false),
+    pub fn load_lane(&self, ty: Type, lane_vector: Val<'c>, lane: Val<'c>) -> Val<'c> {
+        let llvm = self.llvm;
+        if ty == Type::B1 {
+            return llvm.truncate(llvm.shr(self.load_lane_vector(ty, lane_vector), lane), ty);
+        }
+        llvm.load(llvm.int_type(ty), llvm.element_address(lane_vector, lane, ty.bytes()), ty.bytes())
+    }
+
+    pub fn store_lane(&self, ty: Type, scalar: Val<'c>, lane_vector: Val<'c>, lane: Val<'c>) {
+        let llvm = self.llvm;
+        if ty == Type::B1 {
+            let in_all_lanes = llvm.sign_extend(scalar, Type::B32);
+            self.store_lane_vector_masked(ty, in_all_lanes, lane_vector, llvm.shl(llvm.u32(1), lane));
+        } else {
+            llvm.store(scalar, llvm.element_address(lane_vector, lane, ty.bytes()), ty.bytes());
         }
     }
+}
 
-    pub fn store_lane(&self, ty: Type, scalar: Val<'c>, row: Val<'c>, lane: Val<'c>) {
-        let code = self.code;
-        match ty {
-            Type::B1 => self.store_row(ty, code.sign_extend(scalar, Type::B32), row, Some(code.shl(code.u32(1), lane))),
-            _ => code.store(scalar, self.element(ty, row, lane), ty.bytes(), false),
-        }
-    }
-
-    fn element(&self, ty: Type, row: Val<'c>, lane: Val<'c>) -> Val<'c> {
-        let code = self.code;
-        code.add(row, code.mul(code.zero_extend(lane, Type::B64), code.i64(ty.bytes().into())))
-    }
-
-    /// The address of one of the rows through which the runtime takes arguments and gives results.
-    pub fn row(&self, index: usize) -> Val<'c> {
-        self.code.add_imm(self.field(field!(rows), Type::B64), index as i64 * i64::from(abi::LANE_VECTOR_BYTES))
-    }
-
-    pub fn execute(&self, site: u32, mask: Val<'c>, heat: Heat) {
-        self.execute_site(self.code.u32(site), mask, heat);
-    }
-
-    /// The same for a site that is known only at run time.
-    pub fn execute_site(&self, site: Val<'c>, mask: Val<'c>, heat: Heat) {
-        let args = [self.arg(0), site, mask, self.code.i64(0)];
-        match heat {
-            Heat::Hot => call_execute(self.code, &args),
-            Heat::Cold => _ = self.code.call(cold_call(self.code), &args),
-        }
+/// Call sites.
+impl<'c> Runtime<'_, 'c> {
+    /// The address of a lane vector through which a call site's arguments, and after those its results, are passed.
+    pub fn site_operand(&self, index: usize) -> Val<'c> {
+        self.llvm.add_imm(self.field(field!(rows), Type::B64), index as i64 * i64::from(abi::LANE_VECTOR_BYTES))
     }
 
     /// The address of the [`abi::BOUNCE_BUFFER`].
-    pub fn stage(&self) -> Val<'c> {
-        self.code.add_imm(self.field(field!(rows), Type::B64), abi::BOUNCE_BUFFER.into())
+    pub fn bounce_buffer(&self) -> Val<'c> {
+        self.llvm.add_imm(self.field(field!(rows), Type::B64), abi::BOUNCE_BUFFER.into())
     }
 
-    /// Has the runtime do a load, and put each lane's values at its offset in the stage.
-    pub fn load_to_stage(&self, site: u32, mask: Val<'c>, places: impl IntoIterator<Item = u32>) {
-        self.code.call(cold_call(self.code), &[self.arg(0), self.code.u32(site), mask, self.code.table(places)]);
-    }
-
-    /// Ends the current block, and the launch.
-    pub fn trap(&self, trap: Trap, mask: Val<'c>) {
-        self.execute(abi::trap_site(trap), mask, Heat::Cold);
-        self.code.unreachable();
-    }
-}
-
-pub fn row_type<'c>(code: &Code<'c>, ty: Type) -> Ty<'c> {
-    if ty == Type::B1 { code.int_type(Type::B32) } else { code.vector_type(ty, code.lanes) }
-}
-
-fn cold_call<'c>(code: &Code<'c>) -> FunctionValue<'c> {
-    code.helper("execute", &EXECUTE.map(|ty| code.int_type(ty)), |args| {
-        if code.target != Target::Neon {
-            code.intrinsic("llvm.x86.avx.vzeroupper", &[], &[]);
+    /// Has the runtime execute the call site with this number for the lanes of `mask`.
+    pub fn execute(&self, site: Val<'c>, mask: Val<'c>, frequency: CallFrequency) {
+        let no_bounce_offsets = self.llvm.i64(0);
+        let args = [self.context(), site, mask, no_bounce_offsets];
+        match frequency {
+            CallFrequency::Hot => call_execute(self.llvm, &args),
+            CallFrequency::Cold => _ = self.llvm.call(cold_execute(self.llvm), &args),
         }
-        call_execute(code, args);
+    }
+
+    /// Has the runtime do a load, and put each lane's values at its offset in the bounce buffer.
+    pub fn load_into_bounce_buffer(&self, site: u32, mask: Val<'c>, offsets: impl IntoIterator<Item = u32>) {
+        let llvm = self.llvm;
+        llvm.call(cold_execute(llvm), &[self.context(), llvm.u32(site), mask, llvm.constant_table(offsets)]);
+    }
+
+    /// Ends the current basic block, and the launch.
+    pub fn trap(&self, trap: Trap, mask: Val<'c>) {
+        self.execute(self.llvm.u32(abi::trap_site(trap)), mask, CallFrequency::Cold);
+        self.llvm.unreachable();
+    }
+}
+
+pub fn lane_vector_type<'c>(llvm: &LlvmBuilder<'c>, ty: Type) -> Ty<'c> {
+    if ty == Type::B1 { llvm.int_type(Type::B32) } else { llvm.vector_type(ty, llvm.lanes) }
+}
+
+/// A wrapper of [`abi::Context::execute`] that preserves all registers.
+fn cold_execute<'c>(llvm: &LlvmBuilder<'c>) -> FunctionValue<'c> {
+    llvm.outlined("execute", &EXECUTE_PARAMS.map(|ty| llvm.int_type(ty)), |args| {
+        if llvm.target != Target::Neon {
+            llvm.call_intrinsic("llvm.x86.avx.vzeroupper", &[], &[]);
+        }
+        call_execute(llvm, args);
     })
 }
 
-/// Calls [`abi::Context::execute`].
-fn call_execute<'c>(code: &Code<'c>, args: &[Val<'c>]) {
-    let address = code.load(code.int_type(Type::B64), code.add_imm(args[0], field!(execute).into()), 8, false);
-    let callee = code.cast(InstructionOpcode::IntToPtr, address, code.pointer_type()).into_pointer_value();
-    let ty = code.module.get_context().void_type().fn_type(&EXECUTE.map(|ty| code.int_type(ty).into()), false);
+fn call_execute<'c>(llvm: &LlvmBuilder<'c>, args: &[Val<'c>]) {
+    let field = llvm.add_imm(args[0], field!(execute).into());
+    let address = llvm.load(llvm.int_type(Type::B64), field, Type::B64.bytes());
+    let callee = llvm.cast(InstructionOpcode::IntToPtr, address, llvm.pointer_type()).into_pointer_value();
+    let params = EXECUTE_PARAMS.map(|ty| llvm.int_type(ty).into());
+    let signature = llvm.module.get_context().void_type().fn_type(&params, false);
     let args: Vec<BasicMetadataValueEnum> = args.iter().map(|&arg| arg.into()).collect();
-    built(code.builder.build_indirect_call(ty, callee, &args, ""));
+    built(llvm.builder.build_indirect_call(signature, callee, &args, ""));
 }

@@ -15,13 +15,15 @@ pub const LIBRARIES: &str = "lib";
 pub const USUAL_FOLDERS: &[&str] = &["/opt/rocm/lib"];
 
 /// The names of the comgr that goes with a version of HIP.
-pub fn comgr_files(_: (i32, i32)) -> Vec<PathBuf> {
+pub fn comgr_files(_major: i32, _minor: i32) -> Vec<PathBuf> {
     Comgr::FILES.map(PathBuf::from).into()
 }
 
 /// Why `file` did not load, unless it just is not there.
-pub fn load_trouble(file: &Path, error: &libloading::Error) -> Option<String> {
-    Some(error.to_string()).filter(|text| !text.starts_with(&format!("{}: cannot open", file.display())))
+pub fn load_error(file: &Path, error: &libloading::Error) -> Option<String> {
+    let text = error.to_string();
+    let is_missing = text.starts_with(&format!("{}: cannot open", file.display()));
+    (!is_missing).then_some(text)
 }
 
 /// The library that holds `address`.
@@ -50,13 +52,13 @@ impl Thread {
 
     /// Whether it runs, waits for a core or waits for the disk.
     pub fn is_awake(&self) -> bool {
-        let facts = std::fs::read_to_string(format!("/proc/self/task/{}/stat", self.0)).unwrap_or_default();
-        facts.rsplit_once(") ").is_some_and(|(_, state)| state.starts_with(['R', 'D']))
+        let stat = std::fs::read_to_string(format!("/proc/self/task/{}/stat", self.0)).unwrap_or_default();
+        stat.rsplit_once(") ").is_some_and(|(_, state)| state.starts_with(['R', 'D']))
     }
 }
 
-/// Why HIP may see no GPU, if the kernel's driver is to blame.
-pub fn driver_trouble() -> Option<String> {
+/// Why HIP may see no GPU, if Linux's driver is to blame.
+pub fn driver_problem() -> Option<String> {
     const DEVICE: &str = "/dev/kfd";
     let error = std::fs::File::options().read(true).write(true).open(DEVICE).err()?;
     Some(match error.kind() {

@@ -19,12 +19,12 @@ pub const LIBRARIES: &str = "bin";
 pub const USUAL_FOLDERS: &[&str] = &[];
 
 /// The names of the comgr that goes with a version of HIP. The SDK's has that version in its name.
-pub fn comgr_files((major, minor): (i32, i32)) -> Vec<PathBuf> {
+pub fn comgr_files(major: i32, minor: i32) -> Vec<PathBuf> {
     Comgr::FILES.map(PathBuf::from).into_iter().chain([format!("amd_comgr{major:02}{minor:02}.dll").into()]).collect()
 }
 
 /// Why `file` did not load, unless it just is not there.
-pub fn load_trouble(file: &Path, error: &libloading::Error) -> Option<String> {
+pub fn load_error(file: &Path, error: &libloading::Error) -> Option<String> {
     const MODULE_NOT_FOUND: i32 = 126;
     let cause = error.source().unwrap_or(error);
     let code = cause.downcast_ref().and_then(io::Error::raw_os_error);
@@ -36,8 +36,8 @@ pub fn file_at(address: *const c_void) -> Option<PathBuf> {
     Module::at(address).map(|module| module.file())
 }
 
-/// HIP comes with the kernel's driver, so its own words are all that is known.
-pub fn driver_trouble() -> Option<String> {
+/// HIP comes with the display driver, so its own error is all that is known.
+pub fn driver_problem() -> Option<String> {
     None
 }
 

@@ -25,8 +25,10 @@ pub enum Argument<'a> {
 /// `conversion` must take exactly this argument, and write through none.
 pub unsafe fn format(out: &mut Vec<u8>, conversion: &CStr, argument: Argument) {
     let print = |buffer: &mut [u8]| {
-        let (start, size, conversion) = (buffer.as_mut_ptr().cast::<c_char>(), buffer.len(), conversion.as_ptr());
-        // SAFETY: the buffer has this size, and the caller vouches for the conversion.
+        let start = buffer.as_mut_ptr().cast::<c_char>();
+        let size = buffer.len();
+        let conversion = conversion.as_ptr();
+        // SAFETY: the buffer has this size, and this function requires a conversion that takes just this argument.
         let length = unsafe {
             match argument {
                 Argument::Int(value) => snprintf(start, size, conversion, value),
@@ -37,7 +39,9 @@ pub unsafe fn format(out: &mut Vec<u8>, conversion: &CStr, argument: Argument) {
         };
         length.max(0) as usize
     };
-    let (start, length) = (out.len(), print(&mut []));
+    let start = out.len();
+    let length = print(&mut []);
+    // `snprintf` also writes a NUL, which is taken off again.
     out.resize(start + length + 1, 0);
     print(&mut out[start..]);
     out.pop();

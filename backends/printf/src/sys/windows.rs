@@ -25,5 +25,6 @@ pub fn write_out(text: &[u8]) {
     }
     // SAFETY: the handle is only borrowed. Rust's own stream would refuse a console any text that is not UTF-8.
     let mut out = ManuallyDrop::new(unsafe { File::from_raw_handle(io::stdout().as_raw_handle()) });
-    let _ = out.write_all(&text.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]));
+    let lines: Vec<&[u8]> = text.split(|&byte| byte == b'\n').collect();
+    let _ = out.write_all(&lines.join(&b"\r\n"[..]));
 }

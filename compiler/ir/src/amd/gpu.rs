@@ -11,6 +11,7 @@ const NAMES: [&str; 15] = [
     "gfx1103", "gfx1150", "gfx1151", "gfx1200", "gfx1201",
 ];
 
+/// One of those GPUs, by its index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gpu(u8);
 

@@ -16,5 +16,5 @@ pub enum Wave {
     /// Orders the memory accesses of the active lanes.
     Sync,
     /// Marks a point that all paths lead through, where every lane that has not exited is active again.
-    Gather,
+    Reconverge,
 }

@@ -16,5 +16,3 @@ pub(crate) mod peephole;
 pub(crate) mod renumber;
 pub(crate) mod simplify;
 pub(crate) mod variables;
-
-pub use crate::pipeline::{PipelineOptions, prepare};

@@ -1,356 +1,266 @@
-//! Decides how a load or store is done, and checks its addresses.
+//! Chooses how a load or a store is done, from the uniformity of its address.
 //!
-//! Whatever is not provably fine for vector accesses is done lane by lane: here if that may be common, and else
-//! by the runtime, which also reports all faults.
-//! Accesses of a block that differ only by constants are checked together, so the rest is straight-line code.
+//! | Address | Access |
+//! |---|---|
+//! | Uniform | A scalar load or store |
+//! | Affine | [Coalesced](super::coalesce) into a few vector accesses, or [combined](super::combine) with its neighbours |
+//! | Varying | Coalesced if a test at run time finds it consecutive, and otherwise a [gather or scatter](super::gather_scatter) |
+//!
+//! Each vector access has a slow path for when a check fails: a gather or scatter if that may be common, and otherwise a
+//! call of the runtime, which also reports all faults.
 
 use inkwell::{AtomicOrdering, IntPredicate};
 use understudy_ir::simt::vectorised::Affine;
-use understudy_ir::{Access, BasicBlock, Binary, Instruction, LANES, Op, Order, Space, Target, Trap, Type, Value, abi};
+use understudy_ir::{Access, Instruction, LANES, Order, Space, Target, Type, abi};
 
-use super::runs::{Idle, Runs};
-use super::{Linear, Warp};
-use crate::code::{Val, constant_bits};
-use crate::runtime::{Heat, field};
+use super::access::{LoadOrStore, Window, fit_window_slack};
+use super::address::ConsecutiveTest;
+use super::coalesce::{InactiveLanes, Segments};
+use super::emitter::WarpEmitter;
+use super::repr::AffineValue;
+use crate::builder::{Val, WORD_BYTES, constant_bits};
+use crate::runtime::CallFrequency;
 
-/// The most runs for which a load chooses between addresses, rather than between the values that it has read.
-const FEW_RUNS: usize = 4;
+/// The most segments for which a load's slow path chooses other addresses, rather than other values.
+const MAX_REDIRECTED_SEGMENTS: usize = 4;
+/// A wider volatile, acquiring or releasing access is left to the runtime.
+const MAX_ORDERED_BYTES: u32 = 8;
 
-/// The space, the address without its constant, the size of an access, and the constant's remainder by that.
-pub type GroupKey = (Space, Value, u32, i64);
-
-/// The accesses with the least and the greatest constant. If those are good, so are all between.
-pub struct Group<'a> {
-    ends: [(i64, &'a Instruction); 2],
-}
-
-/// A load or store, with its address as a value and a constant.
-#[derive(Clone, Copy)]
-pub struct Transfer<'a> {
-    pub inst: &'a Instruction,
-    pub access: Access,
-    pub root: Value,
-    pub offset: i64,
-    pub ty: Type,
-    pub values: u32,
-}
-
-impl Transfer<'_> {
-    pub fn bytes(&self) -> u32 {
-        self.ty.bytes() * self.values
-    }
-
-    pub fn is_store(&self) -> bool {
-        self.inst.results.is_empty()
-    }
-
-    /// Only this thread sees the block's own memory, so its order needs no care.
-    pub fn is_volatile(&self) -> bool {
-        self.is_global() && self.access.order != Order::Weak
-    }
-
-    /// Whether its addresses are the host's, rather than offsets in a window.
-    pub fn is_global(&self) -> bool {
-        self.access.space.address_type() == Type::B64
-    }
-
-    fn key(&self) -> GroupKey {
-        (self.access.space, self.root, self.bytes(), self.offset.rem_euclid(self.bytes().into()))
-    }
-}
-
-/// Shared or warp-local memory: its address, and its size as 64 bits.
-#[derive(Clone, Copy)]
-pub struct Window<'c> {
-    pub start: Val<'c>,
-    pub bytes: Val<'c>,
-}
-
-/// Whether idle lanes at these offsets from an active one are within the slack of a window.
-pub fn is_near(offsets: &[i64; LANES]) -> bool {
-    offsets.iter().all(|offset| offset.unsigned_abs() < u64::from(abi::WINDOW_SLACK / 4))
-}
-
-impl<'a, 'c> Warp<'a, 'c> {
-    pub(super) fn transfer(&self, inst: &'a Instruction) -> Option<Transfer<'a>> {
-        let function = self.function;
-        let (access, values) = match inst.op {
-            Op::Load(access) => (access, &inst.results[..]),
-            Op::Store(access) => (access, &inst.args[1..]),
-            _ => return None,
+impl<'a, 'c> WarpEmitter<'a, 'c> {
+    /// Gives a load's results, each as a vector or a scalar.
+    pub(super) fn emit_load_or_store(&mut self, inst: &'a Instruction) -> Vec<Val<'c>> {
+        let access = self.load_or_store(inst).expect("it is a load or a store");
+        let Access { space, order } = access.access;
+        if order != Order::Weak && access.bytes() > MAX_ORDERED_BYTES {
+            return self.call_runtime(inst, CallFrequency::Hot);
+        }
+        if order > Order::Relaxed && access.is_store() {
+            self.llvm.fence(AtomicOrdering::Release);
+        }
+        let results = match self.uniformity[access.root].affine() {
+            _ if space == Space::Local => self.access_each_lane(inst),
+            Some(known) if has_useful_strides(&known, access.bytes()) => self.affine_access(access, known),
+            _ => self.varying_access(access),
         };
-        let address = inst.args[0];
-        let sum = self.producer(address).filter(|sum| sum.op == Op::Binary(Binary::Add));
-        let split =
-            sum.and_then(|sum| Some((sum.args[0], function.ty(address).signed(function.as_constant(sum.args[1])?))));
-        let (root, offset) = split.filter(|(_, offset)| offset.unsigned_abs() < 1 << 30).unwrap_or((address, 0));
-        Some(Transfer { inst, access, root, offset, ty: function.ty(values[0]), values: values.len() as u32 })
-    }
-
-    pub(super) fn group_accesses(&mut self, block: BasicBlock) {
-        self.groups.clear();
-        for inst in self.function.instructions(block) {
-            let Some(transfer) = self.transfer(inst) else { continue };
-            let end = (transfer.offset, inst);
-            let [least, most] = &mut self.groups.entry(transfer.key()).or_insert(Group { ends: [end; 2] }).ends;
-            *least = std::cmp::min_by_key(*least, end, |end| end.0);
-            *most = std::cmp::max_by_key(*most, end, |end| end.0);
-        }
-    }
-
-    pub(super) fn access(&mut self, inst: &'a Instruction) -> Vec<Val<'c>> {
-        let transfer = self.transfer(inst).expect("it is a load or a store");
-        let Access { space, order } = transfer.access;
-        if order != Order::Weak && transfer.bytes() > 8 {
-            return self.by_runtime(inst, Heat::Hot);
-        }
-        if order > Order::Relaxed && transfer.is_store() {
-            self.code.fence(AtomicOrdering::Release, false);
-        }
-        let is_aligned = |stride: &Option<i64>| stride.is_none_or(|stride| stride % i64::from(transfer.bytes()) == 0);
-        let results = match self.classes[transfer.root].affine().filter(|class| class.strides.iter().all(is_aligned)) {
-            _ if space == Space::Local => self.by_lanes(inst),
-            Some(class) if class.strides.iter().any(Option::is_some) => self.affine_access(transfer, class),
-            _ => self.varying_access(transfer),
-        };
-        if order > Order::Relaxed && !transfer.is_store() {
-            self.code.fence(AtomicOrdering::Acquire, false);
+        if order > Order::Relaxed && !access.is_store() {
+            self.llvm.fence(AtomicOrdering::Acquire);
         }
         results
     }
 
-    pub(super) fn window(&self, space: Space) -> Option<Window<'c>> {
-        let (code, runtime) = (self.code, self.runtime);
-        match space {
-            Space::Shared => Some(Window {
-                start: runtime.field(field!(shared), Type::B64),
-                bytes: code.zero_extend(runtime.field(field!(shared_bytes), Type::B32), Type::B64),
-            }),
-            Space::WarpLocal => {
-                let start = self.local_base_of(code.and(self.first_thread(), code.u32(!(LANES as u32 - 1))));
-                Some(Window { start, bytes: code.mul(self.local_bytes(), code.i64(LANES as i64)) })
-            }
-            _ => None,
-        }
-    }
-
-    /// Whether all lanes of `root` plus anything within `offsets` are aligned, and within the window if there is one.
-    fn is_good(&self, transfer: Transfer, root: &Linear<'c>, [least, most]: [i64; 2]) -> Val<'c> {
-        let code = self.code;
-        let unknown = root.strides.into_iter().filter(|&stride| constant_bits(stride).is_none());
-        let bits =
-            unknown.fold(code.add_imm(root.base, least % i64::from(transfer.bytes())), |bits, s| code.or(bits, s));
-        let aligned = code.is(code.and(bits, code.like(bits, i64::from(transfer.bytes()) - 1)), IntPredicate::EQ, 0);
-        let Some(window) = self.window(transfer.access.space) else { return aligned };
-        let [low, high] = root.extent(code);
-        let first = code.add_imm(code.add(code.sign_extend(root.base, Type::B64), low), least);
-        let room =
-            code.sub(window.bytes, code.add_imm(code.sub(high, low), most - least + i64::from(transfer.bytes())));
-        // One unsigned comparison covers both ends. The rest does not change within a loop.
-        let starts = code.integer(Binary::MaxS, Type::B64, code.add_imm(room, 1), code.i64(0));
-        code.all([aligned, code.compare(IntPredicate::ULT, first, starts)])
-    }
-
-    fn affine_access(&mut self, transfer: Transfer<'a>, class: Affine) -> Vec<Val<'c>> {
-        let root = self.linear(transfer.root);
-        let is_good = if class.offsets().is_some_and(|offsets| transfer.is_global() || is_near(&offsets)) {
-            if let Some(group) = self.groups.remove(&transfer.key()) {
-                self.check_group(transfer, &root, &group);
-            }
-            None
+    fn affine_access(&mut self, access: LoadOrStore<'a>, known: Affine) -> Vec<Val<'c>> {
+        let llvm = self.llvm;
+        let root = self.affine(access.root);
+        let mut conditions = Vec::new();
+        if known.offsets().is_some_and(|offsets| access.is_global() || fit_window_slack(&offsets)) {
+            self.check_access_group(access, &root);
         } else {
-            Some(self.is_good(transfer, &root, [transfer.offset; 2]))
-        };
-        let (code, condition) = (self.code, self.code.all(is_good.into_iter().chain(root.exact)));
-        let base = code.add_imm(self.in_space(transfer, code.sign_extend(root.base, Type::B64)), transfer.offset);
-        if self.classes[transfer.root].is_uniform() {
-            return self.uniform_access(transfer, base);
+            // An inactive lane may be anywhere, so a failed check need not be a fault.
+            conditions.push(self.is_valid(access, &root));
         }
-        if let Some(results) = self.strip(transfer, base) {
+        conditions.extend(root.is_exact);
+        let can_coalesce = llvm.all(conditions);
+
+        let base = self.host_address(access, root.base);
+        if self.is_uniform(access.root) {
+            return self.uniform_access(access, base);
+        }
+        if let Some(results) = self.combined_access(access, base) {
             return results;
         }
-        let runs = Runs::new(code, transfer, base, root.strides.map(|s| code.sign_extend(s, Type::B64)), class);
-        let is_likely = class.strides[0].is_some();
-        if transfer.is_store() {
-            self.store(transfer, &runs, condition, is_likely)
+        let strides = root.strides.map(|stride| llvm.sign_extend(stride, Type::B64));
+        let segments = Segments::new(llvm, access, base, strides, known);
+        if access.is_store() {
+            let slow_path = if known.strides[0].is_some() { CallFrequency::Cold } else { CallFrequency::Hot };
+            self.store_if(can_coalesce, access, &segments, slow_path)
         } else {
-            self.load(transfer, runs, condition)
+            self.load_if(can_coalesce, access, segments)
         }
     }
 
-    /// Ends the launch unless the group is good in the active lanes. Idle ones are then within the window's slack.
-    fn check_group(&self, transfer: Transfer, root: &Linear<'c>, group: &Group) {
-        let (code, runtime) = (self.code, self.runtime);
-        let ends = group.ends.map(|(offset, _)| offset);
-        let (doubtful, fault) = (code.label(), code.label());
-        code.expect(self.is_good(transfer, root, ends), doubtful);
-        let good = code.here();
-
-        code.at(doubtful);
-        let has_idle_addresses = !self.is_always_full() && !self.classes[transfer.root].is_uniform();
-        match self.window(transfer.access.space).filter(|_| has_idle_addresses) {
-            None => code.jump(fault),
-            Some(window) => {
-                let size = i64::from(transfer.bytes());
-                let last = code.splat(code.truncate(code.add_imm(window.bytes, -size), Type::B32), code.lanes);
-                let bad = ends.map(|offset| {
-                    let lanes = code.add_imm(self.vector(transfer.root), offset);
-                    let outside =
-                        code.or(code.is(lanes, IntPredicate::SLT, 0), code.compare(IntPredicate::SGT, lanes, last));
-                    code.or(outside, code.is(code.and(lanes, code.like(lanes, size - 1)), IntPredicate::NE, 0))
-                });
-                let bad = code.and(code.pack(code.or(bad[0], bad[1])), self.mask);
-                code.branch(code.is(bad, IntPredicate::EQ, 0), good, fault);
-            }
+    /// The host's address for the access, in a lane where its root has this value.
+    fn host_address(&self, access: LoadOrStore, root: Val<'c>) -> Val<'c> {
+        let llvm = self.llvm;
+        let mut address = llvm.sign_extend(root, Type::B64);
+        if let Some(window) = self.window(access.access.space) {
+            address = llvm.add(window.start, address);
         }
-
-        // The runtime words the fault, by trying the two accesses of which one must have it.
-        code.at(fault);
-        let ty = self.function.ty(transfer.root);
-        for (offset, inst) in group.ends.into_iter().skip(usize::from(ty == Type::B64 || ends[0] == ends[1])) {
-            self.pass_addresses(transfer.root, offset);
-            runtime.execute(inst.site, self.mask, Heat::Cold);
-        }
-        runtime.trap(Trap::Instruction, self.mask);
-        code.at(good);
+        llvm.add_imm(address, access.offset)
     }
 
-    /// The host's address for a 64-bit one in the access's space.
-    fn in_space(&self, transfer: Transfer, address: Val<'c>) -> Val<'c> {
-        self.window(transfer.access.space).map_or(address, |window| self.code.add(window.start, address))
-    }
+    /// Speculates that the lanes are consecutive.
+    fn varying_access(&mut self, access: LoadOrStore) -> Vec<Val<'c>> {
+        let llvm = self.llvm;
+        let inst = access.inst;
+        let Some(test) = self.test_consecutive(access) else { return self.access_each_lane(inst) };
+        let root_ty = self.function.ty(access.root);
+        let strides = |ty: Type| std::array::from_fn(|bit| llvm.int(ty, u64::from(access.bytes()) << bit));
+        let root = AffineValue::new(llvm.truncate(test.first_address, root_ty), strides(root_ty));
+        let can_coalesce = llvm.all([test.holds, self.is_valid(access, &root)]);
+        let base = self.host_address(access, root.base);
+        let mut segments = Segments::new(llvm, access, base, strides(Type::B64), Affine::LANE);
+        if access.is_store() {
+            return self.store_if(can_coalesce, access, &segments, CallFrequency::Hot);
+        }
 
-    /// Bets that the lanes turn out to be consecutive.
-    fn varying_access(&mut self, transfer: Transfer) -> Vec<Val<'c>> {
-        let (code, inst) = (self.code, transfer.inst);
-        let is_known = self.classes[transfer.root].affine().is_some_and(|class| class.offsets().is_some());
-        let may_hold = !(code.is_compact || is_known);
-        let bet = may_hold.then(|| self.indexed(transfer.root)).and_then(|(index, parts)| {
-            parts.are_consecutive(code, self.vector(index), self.function.ty(index), transfer.bytes())
-        });
-        let Some([holds, first]) = bet else { return self.by_lanes(inst) };
-        let ty = self.function.ty(transfer.root);
-        let strides = |ty: Type| std::array::from_fn(|bit| code.int(ty, u64::from(transfer.bytes()) << bit));
-        let guess = Linear { strides: strides(ty), ..Linear::uniform(code, code.truncate(first, ty)) };
-        let holds = code.all([holds, self.is_good(transfer, &guess, [transfer.offset; 2])]);
-        let base = code.add_imm(self.in_space(transfer, code.sign_extend(guess.base, Type::B64)), transfer.offset);
-        let mut runs = Runs::new(code, transfer, base, strides(Type::B64), Affine::LANE);
-        if transfer.is_store() {
-            return self.store(transfer, &runs, holds, false);
+        let is_readable = llvm.or(self.may_read_inactive_lanes(access), segments.each_within_a_page(llvm));
+        let can_coalesce = llvm.all([can_coalesce, is_readable]);
+        if access.values > 1 {
+            return llvm.if_else(can_coalesce, || self.read_segments(&segments), || self.access_each_lane(inst));
         }
-        let is_readable = code.or(self.may_read_idle(transfer), self.stays_in_pages(&runs).0);
-        let holds = code.all([holds, is_readable]);
-        if transfer.values > 1 {
-            return code.either(holds, || self.read_runs(&runs).0, || self.by_lanes(inst));
-        }
+        // A gather of one value leaves it laid out like the one segment, so only the address needs a phi.
         let gather = || {
-            self.gather_to_row(transfer);
-            vec![self.runtime.row(1)]
+            self.gather_in_memory(access);
+            vec![self.runtime.site_operand(1)]
         };
-        runs.addresses = code.either(holds, || runs.addresses.clone(), gather);
-        self.load_runs(&runs, inst)
+        segments.addresses = llvm.if_else(can_coalesce, || segments.addresses.clone(), gather);
+        self.load_segments(&segments, inst)
     }
 
-    /// Does a load of one value into row 1. Lanes often swap words within one row of shared memory, as in a butterfly, and
-    /// AVX-512 picks among so many words in one instruction.
-    fn gather_to_row(&self, transfer: Transfer) {
-        const LANE_VECTOR_BYTES: i64 = 4 * LANES as i64;
-        let (code, inst) = (self.code, transfer.inst);
-        let may_pick = code.target == Target::Avx512 && transfer.ty == Type::B32 && code.lanes == LANES as u32;
-        let Some(window) = self.window(transfer.access.space).filter(|_| may_pick) else {
-            return self.by_lanes_to_rows(inst);
-        };
-        let offsets = self.vector(inst.args[0]);
-        let start = code.and(code.extract(offsets, code.u32(0)), code.like(code.u32(0), -LANE_VECTOR_BYTES));
-        let within = code.xor(offsets, code.splat(start, code.lanes));
-        let strays =
-            code.pack(code.is(code.and(within, code.like(within, !(LANE_VECTOR_BYTES - 4))), IntPredicate::NE, 0));
-        let start = code.zero_extend(start, Type::B64);
-        let fits = code.compare(IntPredicate::ULE, code.add_imm(start, LANE_VECTOR_BYTES), window.bytes);
-        let pick = || {
-            let row = code.load(code.vector_type(Type::B32, code.lanes), code.add(window.start, start), 4, false);
-            let picked = self.permute(row, code.shr(within, code.like(within, 2)));
-            self.runtime.store_row(Type::B32, picked, self.runtime.row(1), None);
-            Vec::new()
-        };
-        code.either(code.all([fits, code.is(code.and(strays, self.mask), IntPredicate::EQ, 0)]), pick, || {
-            self.by_lanes_to_rows(inst);
-            Vec::new()
-        });
-    }
-
-    /// Whether the addresses of idle lanes are known to be readable, or there are none.
-    fn may_read_idle(&self, transfer: Transfer) -> Val<'c> {
-        if transfer.is_global() { self.is_full() } else { self.code.int(Type::B1, 1) }
-    }
-
-    /// Reads the runs if `condition` holds, and otherwise what the lanes' true addresses hold.
-    ///
-    /// Where it can, it only chooses where to read: either in place, or from a copy that the runtime has made. Choosing
-    /// between vectors costs registers, and hides from LLVM which lanes are the same.
-    fn load(&mut self, transfer: Transfer, mut runs: Runs<'c>, condition: Val<'c>) -> Vec<Val<'c>> {
-        let (code, inst) = (self.code, transfer.inst);
-        let is_plain = code.all([condition, self.may_read_idle(transfer)]);
-        if runs.addresses.len() > FEW_RUNS {
-            return code.either(is_plain, || self.read_runs(&runs).0, || self.by_lanes(inst));
+    /// Gives `None` if the lanes cannot be consecutive, or if the test is left to an outlined gather or scatter.
+    fn test_consecutive(&self, access: LoadOrStore) -> Option<ConsecutiveTest<'c>> {
+        let has_known_offsets = self.uniformity[access.root].affine().is_some_and(|known| known.offsets().is_some());
+        if self.llvm.optimise_for_size || has_known_offsets {
+            return None;
         }
-        let staged = || {
-            self.pass_addresses(transfer.root, transfer.offset);
-            self.runtime.load_to_stage(inst.site, self.mask, runs.places());
-            runs.staged(code, self.runtime.stage())
-        };
-        let otherwise = || match constant_bits(self.may_read_idle(transfer)) {
-            Some(_) => staged(),
-            None => {
-                let (is_safe, addresses) = self.stays_in_pages(&runs);
-                code.usually(code.all([condition, is_safe]), || addresses, staged)
-            }
-        };
-        runs.addresses = code.usually(is_plain, || runs.addresses.clone(), otherwise);
-        self.load_runs(&runs, inst)
+        let (index, mode) = self.match_address_mode(access.root);
+        mode.test_consecutive(self.llvm, self.vector(index), self.function.ty(index), access.bytes())
     }
 
-    /// Writes the runs if `condition` holds, and otherwise goes lane by lane.
-    fn store(&self, transfer: Transfer, runs: &Runs<'c>, condition: Val<'c>, is_likely: bool) -> Vec<Val<'c>> {
-        let (code, inst) = (self.code, transfer.inst);
-        let is_full = self.is_full();
-        let idle = match self.window(transfer.access.space) {
-            _ if self.is_always_full() => Some(Idle::MayTouch),
-            Some(_) => runs.is_wide().then_some(Idle::MayTouch),
-            None => (runs.is_wide() && !transfer.is_volatile()).then_some(Idle::MustAvoid),
+    /// Gathers one value for each lane into the lane vector of the call site's result.
+    fn gather_in_memory(&self, load: LoadOrStore) {
+        let llvm = self.llvm;
+        let can_permute = llvm.target == Target::Avx512 && load.ty == Type::B32 && llvm.lanes == LANES as u32;
+        match self.window(load.access.space) {
+            Some(window) if can_permute => self.permute_or_gather(load, window),
+            _ => self.access_each_lane_in_memory(load.inst),
+        }
+    }
+
+    /// Lanes often exchange words within 32 aligned words of shared memory, as in a butterfly. AVX-512 can load those
+    /// and permute them.
+    fn permute_or_gather(&self, load: LoadOrStore, window: Window<'c>) {
+        const TILE_BYTES: i64 = abi::lane_vector_bytes(Type::B32) as i64;
+        let llvm = self.llvm;
+        let offsets = self.vector(load.inst.args[0]);
+        let tile = llvm.and_imm(llvm.extract(offsets, llvm.u32(0)), -TILE_BYTES);
+        let within_tile = llvm.xor(offsets, llvm.broadcast(tile));
+        let word_index_bits = TILE_BYTES - i64::from(WORD_BYTES);
+        let elsewhere = llvm.predicates_to_mask(llvm.is_nonzero(llvm.and_imm(within_tile, !word_index_bits)));
+        let tile = llvm.zero_extend(tile, Type::B64);
+        let tile_fits = llvm.compare(IntPredicate::ULE, llvm.add_imm(tile, TILE_BYTES), window.bytes);
+        let permute = || {
+            let words = self.runtime.load_lane_vector(Type::B32, llvm.add(window.start, tile));
+            let sources = llvm.shr(within_tile, llvm.int_like(within_tile, WORD_BYTES.ilog2().into()));
+            self.runtime.store_lane_vector(Type::B32, self.permute(words, sources), self.runtime.site_operand(1));
         };
-        let vectors = || {
-            let data = self.data_of_runs(runs, &inst.args[1..]);
-            let store = |idle: Option<Idle>| {
-                self.store_runs(runs, &data, idle);
+        let can_permute = llvm.all([tile_fits, llvm.is_zero(llvm.and(elsewhere, self.mask))]);
+        llvm.if_else(can_permute, permute, || self.access_each_lane_in_memory(load.inst));
+    }
+
+    /// Whether there are no inactive lanes, or their addresses are readable because a window has slack.
+    fn may_read_inactive_lanes(&self, load: LoadOrStore) -> Val<'c> {
+        if load.is_global() { self.is_full() } else { self.llvm.bool(true) }
+    }
+
+    /// Reads the segments if `can_coalesce` holds, and otherwise what the lanes' true addresses hold.
+    ///
+    /// Where it can, it only chooses where to read: either in place, or from the bounce buffer once the runtime has
+    /// filled that. A phi of vectors would cost registers, and hide from LLVM which lanes are the same.
+    fn load_if(&mut self, can_coalesce: Val<'c>, load: LoadOrStore, mut segments: Segments<'c>) -> Vec<Val<'c>> {
+        let llvm = self.llvm;
+        let can_read_in_place = llvm.all([can_coalesce, self.may_read_inactive_lanes(load)]);
+        if segments.addresses.len() > MAX_REDIRECTED_SEGMENTS {
+            let gather = || self.access_each_lane(load.inst);
+            return llvm.if_else(can_read_in_place, || self.read_segments(&segments), gather);
+        }
+        let bounce = || {
+            self.pass_addresses(load.root, load.offset);
+            self.runtime.load_into_bounce_buffer(load.inst.site, self.mask, segments.packed_lane_offsets());
+            segments.packed_addresses(llvm, self.runtime.bounce_buffer())
+        };
+        let slow_path = || {
+            if constant_bits(self.may_read_inactive_lanes(load)).is_some() {
+                return bounce();
+            }
+            // A masked load without a mask: a segment within one page faults only if its active lanes would.
+            let cannot_fault = segments.each_within_a_page(llvm);
+            let addresses = self.addresses_of_active_segments(&segments);
+            llvm.if_likely(llvm.all([can_coalesce, cannot_fault]), || addresses, bounce)
+        };
+        segments.addresses = llvm.if_likely(can_read_in_place, || segments.addresses.clone(), slow_path);
+        self.load_segments(&segments, load.inst)
+    }
+
+    /// Writes the segments if `can_coalesce` holds. Otherwise it scatters or, if that `slow_path` is cold, may leave
+    /// the store to the runtime. Gives the store's results, of which there are none.
+    fn store_if(
+        &self,
+        can_coalesce: Val<'c>,
+        store: LoadOrStore,
+        segments: &Segments<'c>,
+        slow_path: CallFrequency,
+    ) -> Vec<Val<'c>> {
+        let llvm = self.llvm;
+        let is_full = self.is_full();
+        let scatter = || self.access_each_lane(store.inst);
+        let data = || self.segment_data(segments, &store.inst.args[1..]);
+
+        let Some(inactive_lanes) = self.masking_for(store, segments) else {
+            let unmasked = || {
+                self.store_segments(segments, &data());
                 Vec::new()
             };
-            // Masked stores are slow on some CPUs, and most warps are full.
-            if idle.is_some() { code.usually(is_full, || store(None), || store(idle)) } else { store(None) }
+            return llvm.if_else(llvm.all([can_coalesce, is_full]), unmasked, scatter);
         };
-        match idle {
-            Some(_) if is_likely => code.usually(condition, vectors, || self.by_runtime(inst, Heat::Cold)),
-            Some(_) => code.either(condition, vectors, || self.by_lanes(inst)),
-            None => code.either(code.all([condition, is_full]), vectors, || self.by_lanes(inst)),
+        let coalesced = || {
+            let data = data();
+            // Masked stores are slow on some CPUs, and most warps are full.
+            let masked = || self.store_segments_masked(segments, &data, inactive_lanes);
+            llvm.if_likely(is_full, || self.store_segments(segments, &data), masked);
+            Vec::new()
+        };
+        match slow_path {
+            CallFrequency::Cold => llvm.if_likely(can_coalesce, coalesced, || self.call_runtime(store.inst, slow_path)),
+            CallFrequency::Hot => llvm.if_else(can_coalesce, coalesced, scatter),
+        }
+    }
+
+    /// How a coalesced store deals with inactive lanes. `None` means that a warp which has any must scatter.
+    fn masking_for(&self, store: LoadOrStore, segments: &Segments) -> Option<InactiveLanes> {
+        let has_window = self.window(store.access.space).is_some();
+        if self.is_always_full() || (has_window && segments.are_worth_masking()) {
+            Some(InactiveLanes::WriteBack)
+        } else if segments.are_worth_masking() && !store.is_volatile() {
+            Some(InactiveLanes::LeaveUntouched)
+        } else {
+            None
         }
     }
 
     /// All lanes use one address, which has been checked. Of the values that they store, the last lane's stays.
-    fn uniform_access(&self, transfer: Transfer, address: Val<'c>) -> Vec<Val<'c>> {
-        let (code, size, volatile) = (self.code, transfer.ty.bytes(), transfer.is_volatile());
-        let at = |index: u32| code.add_imm(address, (index * size).into());
-        if !transfer.is_store() {
-            return (0..transfer.values)
-                .map(|index| code.load(code.int_type(transfer.ty), at(index), size, volatile))
-                .collect();
+    fn uniform_access(&self, access: LoadOrStore, address: Val<'c>) -> Vec<Val<'c>> {
+        let llvm = self.llvm;
+        let size = access.ty.bytes();
+        let volatile = access.is_volatile();
+        let element = |index: u32| llvm.add_imm(address, (index * size).into());
+        if !access.is_store() {
+            let load = |index| llvm.load_qualified(llvm.int_type(access.ty), element(index), size, volatile);
+            return (0..access.values).map(load).collect();
         }
-        let last_lane =
-            code.xor(code.apply("llvm.ctlz", &[self.mask, code.int(Type::B1, 1)]), code.u32(LANES as u32 - 1));
-        for (index, &value) in (0..).zip(&transfer.inst.args[1..]) {
-            let is_uniform = self.classes[value].is_uniform();
-            let scalar = if is_uniform { self.scalar(value) } else { code.extract(self.vector(value), last_lane) };
-            code.store(scalar, at(index), size, volatile);
+        let lanes_above_last = llvm.intrinsic("llvm.ctlz", &[self.mask, llvm.bool(true)]);
+        let last_lane = llvm.xor(lanes_above_last, llvm.u32(LANES as u32 - 1));
+        for (index, &value) in (0..).zip(&access.inst.args[1..]) {
+            let scalar =
+                if self.is_uniform(value) { self.scalar(value) } else { llvm.extract(self.vector(value), last_lane) };
+            llvm.store_qualified(scalar, element(index), size, volatile);
         }
         Vec::new()
     }
+}
+
+/// Whether some stride is known, and all that are known keep the lanes aligned.
+fn has_useful_strides(known: &Affine, bytes: u32) -> bool {
+    let strides = || known.strides.iter().flatten();
+    strides().next().is_some() && strides().all(|stride| stride % i64::from(bytes) == 0)
 }

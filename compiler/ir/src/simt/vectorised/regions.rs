@@ -1,69 +1,109 @@
-//! Cuts a function at its waits into regions, each a function of the values that reach it.
+//! Region formation: splits a kernel at its suspend points into regions, each a function of the values that reach it.
 //!
-//! Code that several waits lead to is copied into each of their regions. A value that is a short formula of the
-//! thread's indices and the parameters is computed again rather than carried.
+//! A region is everything that can be reached from its start without passing a suspend point, so code that several
+//! suspend points lead to is duplicated into each of their regions. A value that is live across a suspend point gets a
+//! spill slot, unless it is a short formula of the thread's indices and the parameters: that is rematerialised.
+//!
+//! ```text
+//! t = thread_index              region 0:   t = thread_index
+//! x = load in[t]                            x = load in[t]
+//! loop {                                    store shared[t], x
+//!     store shared[t], x                    suspend to region 1, spilling x
+//!     barrier
+//!     x += load shared[0]       region 1:   reload x
+//!     if x > 9 { break }                    t = thread_index                  rematerialised
+//! }                                         x += load shared[0]
+//! store out[t], x                           if x > 9 { store out[t], x; exit }
+//!                                           store shared[t], x                duplicated
+//!                                           suspend to region 1, spilling x
+//! ```
+//!
+//! To split SSA form, the live values are first demoted to variables, and each region then goes through mem2reg.
 
-use super::waits::{self, Cut};
-use super::{Bailout, Carried, Class, ExecutionMode, Region, Schedule, SuspendPoint, VectorisedPlan};
-use crate::analysis::{Cfg, live_in};
-use crate::copy::Copier;
-use crate::passes::variables::{demote, promote};
-use crate::passes::{loops, simplify};
-use crate::{Binary, Builder, Function, Instruction, Op, Order, Terminator, Type, Value, Values, Variable};
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// The most operations that a value may take and still be computed again.
-const MAX_FORMULA: u32 = 24;
+use super::bailout::Bailout;
+use super::linearise::Linearisation;
+use super::plan::{ExecutionMode, Region, SpillSlot, SpillSlotData, VectorisedPlan};
+use super::suspend_points::{self, RegionSplit};
+use super::uniformity::Uniformity;
+use crate::abi::SuspendPoint;
+use crate::analysis::{Cfg, live_in};
+use crate::copy::Copier;
+use crate::effects::MemoryAccess;
+use crate::passes::variables::{demote, promote};
+use crate::passes::{loops, simplify};
+use crate::{Binary, Builder, Function, Instruction, Op, Terminator, Type, Value, Values, Variable};
+
+/// The most operations that a value may take and still be rematerialised.
+const MAX_REMATERIALISATION_COST: u32 = 24;
 /// The regions together may have this many times the kernel's instructions, and [`SPARE_INSTRUCTIONS`] more.
 const MAX_GROWTH: usize = 4;
 const SPARE_INSTRUCTIONS: usize = 2000;
 
-/// `doubtful` is as for [`waits::isolate`].
-pub fn cut(mut function: Function, width: u32, doubtful: &FxHashSet<u32>) -> Result<VectorisedPlan, Bailout> {
-    let mut allowance = function.all_instructions().count() * MAX_GROWTH + SPARE_INSTRUCTIONS;
-    let cuts = waits::isolate(&mut function, doubtful);
-    let live = live_in(&function, &Cfg::new(&function));
-    let original = function.clone();
-    let costs = formula_costs(&original);
-    let is_carried = |value: &Value| costs[*value].is_none();
-    let variables = demote(&mut function, cuts.list.iter().flat_map(|cut| &live[cut.after]).copied());
-    let variable = |value: Value| variables[value].expect("it was demoted");
-
-    for (number, cut) in (1..).zip(&cuts.list) {
-        let mut builder = Builder::new(&mut function, cut.block);
-        let mut values = Values::from_elem(builder.constant(Type::B32, number), 1);
-        let carried = live[cut.after].iter().copied().filter(is_carried).map(variable);
-        values.extend(cut.operands.iter().copied().chain(carried).map(|variable| builder.get(variable)));
-        builder.terminate(Terminator::Return(values));
-    }
-
-    let patient = cuts.without_tries(&function);
-    let mut plan = VectorisedPlan {
-        regions: Vec::new(),
-        carried: PrimaryMap::new(),
-        mode: ExecutionMode::Coroutines,
-        width,
-        loses_lanes: true,
-    };
-    let mut numbers: FxHashMap<Value, Carried> = FxHashMap::default();
-    for cut in std::iter::once(None).chain(cuts.list.iter().map(Some)) {
-        let start = cut.map_or(Function::ENTRY, |cut| cut.after);
-        let inputs = live[start].iter().map(|&value| (value, variable(value), is_carried(&value)));
-        let has_waited = cut.is_some_and(|cut| !matches!(cut.wait, SuspendPoint::Barrier(_)));
-        let extracted = extract(patient.as_ref().filter(|_| has_waited).unwrap_or(&function), &original, cut, inputs);
-        allowance = allowance.checked_sub(extracted.all_instructions().count()).ok_or(Bailout::TooLarge)?;
-        let number = |&value: &Value| {
-            *numbers.entry(value).or_insert_with(|| plan.carried.push((original.ty(value), Class::Unknown)))
-        };
-        let carried = live[start].iter().filter(|value| is_carried(value)).map(number).collect();
-        plan.regions.push(shape(extracted, cut.map(|cut| cut.wait), carried)?);
-    }
-    Ok(plan)
+/// A value that is live at the start of a region.
+struct LiveIn {
+    /// In the function before demotion.
+    value: Value,
+    /// What it was demoted to.
+    variable: Variable,
+    /// Otherwise it is rematerialised.
+    is_spilled: bool,
 }
 
-/// The size of the formula of each value that has a short one.
-fn formula_costs(function: &Function) -> SecondaryMap<Value, Option<u32>> {
+/// Gives a plan that has its regions and spill slots, and is yet to be analysed. `divergent_collectives` has the call
+/// sites of the warp collectives that are to be suspend points.
+pub fn form(
+    mut function: Function,
+    width: u32,
+    divergent_collectives: &FxHashSet<u32>,
+) -> Result<VectorisedPlan, Bailout> {
+    let mut budget = function.all_instructions().count() * MAX_GROWTH + SPARE_INSTRUCTIONS;
+    let splits = suspend_points::isolate(&mut function, divergent_collectives);
+    let live = live_in(&function, &Cfg::new(&function));
+    let original = function.clone();
+    let costs = rematerialisation_costs(&original);
+    let variables = demote(&mut function, splits.list.iter().flat_map(|split| &live[split.resume]).copied());
+    let live_ins = |split: Option<&RegionSplit>| -> Vec<LiveIn> {
+        let describe = |&value: &Value| LiveIn {
+            value,
+            variable: variables[value].expect("it was demoted"),
+            is_spilled: costs[value].is_none(),
+        };
+        live[split.map_or(Function::ENTRY, |split| split.resume)].iter().map(describe).collect()
+    };
+
+    for (next_region, split) in (1..).zip(&splits.list) {
+        return_at(&mut function, split, next_region, &live_ins(Some(split)));
+    }
+    let always_suspending = splits.without_fast_paths(&function);
+
+    let mut regions = Vec::new();
+    let mut spill_slots = PrimaryMap::new();
+    let mut slot_of: FxHashMap<Value, SpillSlot> = FxHashMap::default();
+    for split in std::iter::once(None).chain(splits.list.iter().map(Some)) {
+        let suspend_point = split.map(|split| split.suspend_point);
+        let source = match (suspend_point, &always_suspending) {
+            (Some(SuspendPoint::Poll | SuspendPoint::Collective(_)), Some(always_suspending)) => always_suspending,
+            _ => &function,
+        };
+        let live_ins = live_ins(split);
+        let extracted = extract(source, &original, split, &live_ins);
+        budget = budget.checked_sub(extracted.all_instructions().count()).ok_or(Bailout::TooLarge)?;
+
+        let mut reloads = Vec::new();
+        for input in live_ins.iter().filter(|input| input.is_spilled) {
+            let data = SpillSlotData { ty: original.ty(input.value), uniformity: Uniformity::Unknown };
+            reloads.push(*slot_of.entry(input.value).or_insert_with(|| spill_slots.push(data)));
+        }
+        regions.push(new_region(extracted, suspend_point, reloads)?);
+    }
+    Ok(VectorisedPlan { regions, spill_slots, mode: ExecutionMode::Coroutines, width, lanes_exit_early: true })
+}
+
+/// The number of operations in the formula of each value that is worth rematerialising.
+fn rematerialisation_costs(function: &Function) -> SecondaryMap<Value, Option<u32>> {
     let mut costs: SecondaryMap<Value, Option<u32>> = SecondaryMap::new();
     for inst in function.all_instructions() {
         let is_cheap = match inst.op {
@@ -74,37 +114,49 @@ fn formula_costs(function: &Function) -> SecondaryMap<Value, Option<u32>> {
             op => op.is_pure(),
         };
         if is_cheap {
-            let cost = |&arg: &Value| function.as_constant(arg).map_or(costs[arg], |_| Some(0));
-            let total = inst.args.iter().map(cost).sum::<Option<u32>>();
-            costs[inst.results[0]] = total.map(|total| total + 1).filter(|&total| total <= MAX_FORMULA);
+            let cost = |&arg: &Value| if function.as_constant(arg).is_some() { Some(0) } else { costs[arg] };
+            let of_args: Option<u32> = inst.args.iter().map(cost).sum();
+            costs[inst.results[0]] = of_args.map(|sum| sum + 1).filter(|&total| total <= MAX_REMATERIALISATION_COST);
         }
     }
     costs
 }
 
-/// The function of the blocks that follow the cut. Each input is a value, its variable, and whether it is carried.
-fn extract(
-    demoted: &Function,
-    original: &Function,
-    cut: Option<&Cut>,
-    inputs: impl Iterator<Item = (Value, Variable, bool)>,
-) -> Function {
+/// Replaces the split's jump by the `Return` that [`RegionExit`](super::RegionExit) describes.
+fn return_at(function: &mut Function, split: &RegionSplit, next_region: u64, live_ins: &[LiveIn]) {
+    let mut builder = Builder::new(function, split.suspend);
+    let mut values = Values::new();
+    values.push(builder.constant(Type::B32, next_region));
+    for &operand in &split.operands {
+        values.push(builder.get(operand));
+    }
+    for input in live_ins.iter().filter(|input| input.is_spilled) {
+        values.push(builder.get(input.variable));
+    }
+    builder.terminate(Terminator::Return(values));
+}
+
+/// The function of the basic blocks that follow the split, or the kernel's start.
+fn extract(demoted: &Function, original: &Function, split: Option<&RegionSplit>, live_ins: &[LiveIn]) -> Function {
     let mut region = Function::new(&demoted.name, &[], &[]);
     let mut copier = Copier::new(demoted);
-    let body = copier.copy(&demoted.order_from(cut.map_or(Function::ENTRY, |cut| cut.after)), &mut region);
+    let start = split.map_or(Function::ENTRY, |split| split.resume);
+    let body = copier.copy(&demoted.order_from(start), &mut region);
+
     let mut builder = Builder::new(&mut region, Function::ENTRY);
-    let mut computed = FxHashMap::default();
-    for (value, variable, is_carried) in inputs {
-        let value = match is_carried {
-            true => builder.function.add_param(Function::ENTRY, original.ty(value)),
-            false => recompute(&mut builder, original, value, &mut computed),
+    let mut rematerialised = FxHashMap::default();
+    for input in live_ins {
+        let value = if input.is_spilled {
+            builder.function.add_param(Function::ENTRY, original.ty(input.value))
+        } else {
+            rematerialise(&mut builder, original, input.value, &mut rematerialised)
         };
-        let variable = copier.variable(variable, builder.function);
+        let variable = copier.variable(input.variable, builder.function);
         builder.set(variable, value);
     }
-    if let Some(answer) = cut.and_then(|cut| cut.answer) {
+    if let Some(result) = split.and_then(|split| split.result) {
         let param = builder.function.add_param(Function::ENTRY, Type::B32);
-        let variable = copier.variable(answer, builder.function);
+        let variable = copier.variable(result, builder.function);
         builder.set(variable, param);
     }
     builder.jump(body);
@@ -113,44 +165,54 @@ fn extract(
     region
 }
 
-fn recompute(builder: &mut Builder, original: &Function, value: Value, done: &mut FxHashMap<Value, Value>) -> Value {
+/// Copies the formula of a value of `original`. `copies` has the parts that were copied before.
+fn rematerialise(
+    builder: &mut Builder,
+    original: &Function,
+    value: Value,
+    copies: &mut FxHashMap<Value, Value>,
+) -> Value {
     let Some(inst) = original.producer(value) else {
         return builder.constant(original.ty(value), original.as_constant(value).expect("a formula has no parameters"));
     };
-    if let Some(&copy) = done.get(&value) {
+    if let Some(&copy) = copies.get(&value) {
         return copy;
     }
-    let args: Values = inst.args.iter().map(|&arg| recompute(builder, original, arg, done)).collect();
+    let args: Values = inst.args.iter().map(|&arg| rematerialise(builder, original, arg, copies)).collect();
     let copy = builder.value(inst.op, &args, original.ty(value));
-    done.insert(value, copy);
+    copies.insert(value, copy);
     copy
 }
 
-fn shape(mut function: Function, wait: Option<SuspendPoint>, carried: Vec<Carried>) -> Result<Region, Bailout> {
+fn new_region(
+    mut function: Function,
+    suspend_point: Option<SuspendPoint>,
+    reloads: Vec<SpillSlot>,
+) -> Result<Region, Bailout> {
     // A region that starts inside a loop can enter it at two places.
     if !Cfg::new(&function).reducible {
         return Err(Bailout::Irreducible);
     }
     loops::close(&mut function);
     let function = function.compacted(&Cfg::new(&function).order);
-    let uses = function.use_counts();
-    let observes = |inst: &Instruction| {
-        let is_ordered =
-            matches!(inst.op, Op::Atomic(..)) || inst.op.access().is_some_and(|access| access.order != Order::Weak);
-        is_ordered && inst.results.iter().any(|&result| uses[result] != 0)
-    };
-    let synchronises = function.all_instructions().any(observes);
     Ok(Region {
-        synchronises,
+        synchronises: uses_ordered_read(&function),
         cfg: Cfg::new(&function),
         function,
-        wait,
-        carried,
-        solo: Vec::new(),
-        is_parted: false,
-        is_partial: false,
-        classes: SecondaryMap::new(),
-        schedule: Schedule::default(),
-        block_schedule: Schedule::default(),
+        suspend_point,
+        reloads,
+        scalarised_loops: Vec::new(),
+        has_divergent_entry: false,
+        has_divergent_exit: false,
+        uniformity: SecondaryMap::new(),
+        linearisation: Linearisation::default(),
+        block_wide_linearisation: Linearisation::default(),
     })
+}
+
+/// Whether the function uses what an atomic or an ordered load has read.
+fn uses_ordered_read(function: &Function) -> bool {
+    let uses = function.use_counts();
+    let is_ordered = |inst: &&Instruction| inst.op.effects().access().is_some_and(MemoryAccess::is_ordered);
+    function.all_instructions().filter(is_ordered).flat_map(|inst| &inst.results).any(|&result| uses[result] != 0)
 }
