@@ -1,4 +1,4 @@
-//! Device code that appends a record to the [mailbox](super::mailbox).
+//! Device code that appends a record to the [mailbox].
 //!
 //! A record carries copies of its strings, so the host formats it without calling HIP. Its length is therefore known
 //! only at run time, and it is made in two passes: one measures it, and one writes it into the room that was reserved.
