@@ -78,7 +78,8 @@ impl Module {
         observer: &mut dyn PassObserver,
     ) -> Result<Lowered> {
         let kernel = self.lower(index, observer)?;
-        amd::lower(kernel, gpu, shape, 0).with_context(|| format!("kernel `{}` cannot run", Escaped(self.name(index))))
+        amd::lower_observed(kernel, gpu, shape, 0, observer)
+            .with_context(|| format!("kernel `{}` cannot run", Escaped(self.name(index))))
     }
 }
 

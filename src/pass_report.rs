@@ -3,8 +3,8 @@
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
-use understudy_ir::Kernel;
 use understudy_ir::pipeline::{PASSES, PassObserver};
+use understudy_ir::{Kernel, amd};
 use understudy_options::message::Escaped;
 
 /// The step before the passes, from PTX to the IR.
@@ -19,6 +19,7 @@ pub fn pass_names() -> Vec<&'static str> {
             names.push(pass.name);
         }
     }
+    names.extend(amd::pass_names());
     names
 }
 

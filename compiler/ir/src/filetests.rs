@@ -13,6 +13,7 @@
 //! | `// pass: NAME, ...` | Run these passes on the kernel above `// expect:` |
 //! | `// target: avx2`, `neon`, `baseline` or an AMD GPU | What they are run for. The default is `avx2` |
 //! | `// instrument: bounds, events, definedness` | Give the kernel metadata that asks for these |
+//! | `// show: entry` | Expect the entry function alone |
 //! | `// plan: X, Y, Z` | Expect the plan of regions for that block, and not the kernel |
 //!
 //! `UPDATE=1 cargo test -p understudy_ir filetests` rewrites what is expected; read the difference.
@@ -20,12 +21,13 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use crate::amd::pipeline::{AmdLowering, AmdPass};
 use crate::instrument::{Instrumentation, Metadata};
 use crate::passes::{dead_code, loops, peephole};
 use crate::pipeline::{PASSES, Pass};
-use crate::simt::vectorised::VectorisedPlan;
+use crate::simt::vectorised::{VectorisedPlan, induction, specialise};
 use crate::text::parse_kernel;
-use crate::{BlockShape, Kernel, PipelineOptions, Target, verify};
+use crate::{BlockShape, Kernel, LANES, PipelineOptions, Target, amd, verify};
 
 const EXPECT: &str = "// expect:\n";
 
@@ -34,10 +36,19 @@ const INNER_PASSES: &[Pass] = &[
     Pass::on_functions("dead-code", dead_code::run),
     Pass::on_functions("peephole", peephole::run),
     Pass::on_functions("close-loops", loops::close),
+    Pass::on_functions("induction", induction::run),
+    Pass::on_functions("specialise", |function| specialise::run(function, BLOCK, LANES as u32)),
 ];
 
-fn all_passes() -> impl Iterator<Item = &'static Pass> {
+/// What the passes that specialise on a block's shape take it for.
+const BLOCK: BlockShape = BlockShape::Exact([16, 4, 1]);
+
+fn common_passes() -> impl Iterator<Item = &'static Pass> {
     PASSES.iter().chain(INNER_PASSES)
+}
+
+fn amd_passes() -> impl Iterator<Item = &'static AmdPass> {
+    amd::pipeline::PASSES.iter().chain([&amd::pipeline::LINK_BUILTINS])
 }
 
 struct FileTest {
@@ -98,16 +109,29 @@ impl FileTest {
     }
 
     /// What its passes make of its kernel, if the one that is named is switched off.
-    fn output(&self, switched_off: Option<&str>) -> String {
+    fn run_passes(&self, switched_off: Option<&str>) -> Kernel {
         let mut kernel = self.kernel();
         let options = PipelineOptions::new(self.target());
-        for name in self.directive("pass") {
-            let pass = all_passes().find(|pass| pass.name == name);
-            let pass = pass.unwrap_or_else(|| panic!("{}: there is no pass `{name}`", self.path.display()));
-            if switched_off != Some(name) && (pass.applies)(&options) {
-                pass.run(&mut kernel, &options);
-                self.verify(&kernel);
+        let mut amd_lowering = AmdLowering::new(&kernel, BLOCK);
+        for name in self.directive("pass").into_iter().filter(|&name| switched_off != Some(name)) {
+            if let Some(pass) = common_passes().find(|pass| pass.name == name) {
+                if (pass.applies)(&options) {
+                    pass.run(&mut kernel, &options);
+                }
+            } else if let Some(pass) = amd_passes().find(|pass| pass.name == name) {
+                pass.run(&mut kernel, &mut amd_lowering, &mut ());
+            } else {
+                panic!("{}: there is no pass `{name}`", self.path.display());
             }
+            self.verify(&kernel);
+        }
+        kernel
+    }
+
+    fn output(&self, switched_off: Option<&str>) -> String {
+        let kernel = self.run_passes(switched_off);
+        if self.directive("show") == ["entry"] {
+            return format!("{}\n", kernel.entry());
         }
         let block: Vec<u32> = self.directive("plan").iter().map(|size| size.parse().unwrap()).collect();
         match block.try_into() {
@@ -141,14 +165,15 @@ fn each_pass_has_a_file_that_fails_without_it() {
         let mut users = tests.iter().filter(|test| test.directive("pass").contains(name));
         users.any(|test| test.output(Some(name)) != test.output(None))
     };
-    let untested: Vec<&str> = all_passes().map(|pass| pass.name).filter(|name| !is_tested(name)).collect();
+    let names = common_passes().map(|pass| pass.name).chain(amd_passes().map(|pass| pass.name));
+    let untested: Vec<&str> = names.filter(|name| !is_tested(name)).collect();
     assert!(untested.is_empty(), "no file test shows what these passes do: {untested:?}");
 }
 
 #[test]
 fn printed_kernels_parse_to_the_same_text() {
-    for test in FileTest::all().iter().filter(|test| test.directive("plan").is_empty()) {
-        let printed = test.output(None);
+    for test in FileTest::all() {
+        let printed = test.run_passes(None).to_string();
         let without_comments: String = printed.split_inclusive('\n').filter(|line| !line.starts_with("//")).collect();
         assert_eq!(parse_kernel(&printed).unwrap().to_string(), without_comments, "{}", test.path.display());
     }

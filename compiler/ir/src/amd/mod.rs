@@ -120,3 +120,8 @@ fn symbol(request: &Request) -> String {
     let name = request.kernel.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     format!("{name}.{}", rustc_hash::FxBuildHasher.hash_one(request.to_bytes()))
 }
+
+/// The names of the passes that only a kernel for an AMD GPU goes through.
+pub fn pass_names() -> impl Iterator<Item = &'static str> {
+    std::iter::once(&pipeline::LINK_BUILTINS).chain(pipeline::PASSES).map(|pass| pass.name)
+}

@@ -14,13 +14,13 @@
 
 mod bailout;
 mod convergence;
-mod induction;
+pub(crate) mod induction;
 mod linearise;
 mod plan;
 mod print;
 mod regions;
 mod scalarise;
-mod specialise;
+pub(crate) mod specialise;
 mod suspend_points;
 #[cfg(test)]
 mod tests;
