@@ -5,33 +5,32 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use cuda_types::*;
-use understudy_backend::{Address, Pattern};
 
-use crate::graph::{Executable, Graph, Operation};
-use crate::memory::copy::Completion;
-use crate::memory::fill::MemsetRequest;
-use crate::mock::{self, Mock};
+use crate::graph::{Executable, Graph, NodeWork};
+use crate::mock::{self, Mock, memset};
 use crate::{Context, Event, LiveCheck, Result, Stream};
 
 const THREADS: u8 = 8;
 const ROUNDS: usize = 100;
 
-/// Gives each thread its number, many times. All memory must have come back afterwards.
+/// Has each thread call `body` with its number, many times. All memory must have come back afterwards.
 fn together(context: &'static Context, mock: &Mock, body: impl Fn(u8) -> Result + Sync) {
     let start = Barrier::new(THREADS.into());
     let work = |number| {
         Context::set_current(Some(context));
         start.wait();
-        (0..ROUNDS).try_for_each(|_| body(number).map(|()| thread::yield_now())).unwrap();
+        for _ in 0..ROUNDS {
+            body(number).unwrap();
+            thread::yield_now();
+        }
     };
-    thread::scope(|scope| (0..THREADS).for_each(|number| _ = scope.spawn(move || work(number))));
+    thread::scope(|scope| {
+        for number in 0..THREADS {
+            scope.spawn(move || work(number));
+        }
+    });
     context.synchronize().unwrap();
     assert_eq!(mock.allocations(), 0);
-}
-
-fn fill(stream: &Stream, address: Address, value: u8) -> Result {
-    let memset = MemsetRequest { address, pitch: 0, pattern: Pattern::U8(value), width: 8, height: 1 };
-    stream.driver().memory.fill(stream, memset, Completion::InStream)
 }
 
 #[test]
@@ -41,11 +40,11 @@ fn threads_allocate_and_free_in_every_way() {
     together(context, &mock, |number| {
         let stream = Stream::create(context, u32::from(number % 2), 0)?;
         let addresses = [memory.allocate(context, 8)?, memory.allocate_async(&stream, None, 8)?];
-        addresses.iter().try_for_each(|&address| fill(&stream, address, number))?;
+        addresses.iter().try_for_each(|&address| memset(&stream, address, 8, number))?;
         stream.synchronize()?;
         assert_eq!(addresses.map(|address| mock.read(address, 8)), [[number; 8]; 2]);
-        // This one is still pending when the block goes back to the pool.
-        fill(&stream, addresses[1], u8::MAX)?;
+        // This one is still pending when the memory goes back to the pool.
+        memset(&stream, addresses[1], 8, u8::MAX)?;
         memory.free_async(&stream, addresses[1]).and(memory.free(context.driver(), addresses[0])).and(stream.retire())
     });
 }
@@ -57,10 +56,10 @@ fn threads_order_their_work_by_events_and_by_the_legacy_stream() {
         let (address, event) = (context.driver().memory.allocate(context, 8)?, Event::create(context, 0)?);
         let own = Stream::resolve(context.driver(), CU_STREAM_PER_THREAD, DefaultStream::Legacy)?;
         let free = Stream::create(context, 1, 0)?;
-        fill(&free, address, 100).and(event.record(&free)).and(event.hold(&own))?;
-        fill(&own, address, 101)
-            .and(fill(context.legacy_stream(), address, number))
-            .and(context.legacy_stream().synchronize())?;
+        memset(&free, address, 8, 100).and(event.record(&free)).and(event.make_wait(&own))?;
+        memset(&own, address, 8, 101)?;
+        memset(context.legacy_stream(), address, 8, number)?;
+        context.legacy_stream().synchronize()?;
         assert_eq!(mock.read(address, 8), [number; 8]);
         event.retire().and(free.retire()).and(context.driver().memory.free(context.driver(), address))
     });
@@ -72,13 +71,11 @@ fn threads_capture_graphs_and_share_one() {
     let (driver, common) = (context.driver(), Graph::create(context.driver()).unwrap());
     together(context, &mock, |number| {
         let (stream, address) = (Stream::create(context, 1, 0)?, driver.memory.allocate(context, 8)?);
-        driver
-            .captures
-            .begin(&stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, None)
-            .and(fill(&stream, address, number))?;
-        let graph = driver.captures.end(&stream)?;
-        let (node, executable) = (common.add(&[], Operation::Child(graph.duplicate()?))?, Executable::new(&graph, 0));
-        let executable = executable.map_err(|refusal| refusal.error)?;
+        stream.begin_capture(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
+        memset(&stream, address, 8, number)?;
+        let graph = stream.end_capture()?;
+        let (node, executable) = (common.add(&[], NodeWork::Child(graph.duplicate()?))?, Executable::new(&graph, 0));
+        let executable = executable.map_err(|failure| failure.error)?;
         common.duplicate()?.destroy().and(executable.launch(&stream)).and(stream.synchronize())?;
         assert_eq!(mock.read(address, 8), [number; 8]);
         node.destroy().and(executable.retire()).and(graph.destroy()).and(stream.retire())?;
@@ -101,7 +98,7 @@ fn threads_load_and_unload_modules() {
 fn threads_destroy_what_others_use() {
     let (context, mock) = mock::start();
     let (stream, event) = (AtomicUsize::new(0), AtomicUsize::new(0));
-    let is_fair = |result: Result| result.err().is_none_or(|error| error.code() == CUDA_ERROR_INVALID_HANDLE);
+    let is_ok_or_stale = |result: Result| result.err().is_none_or(|error| error.code() == CUDA_ERROR_INVALID_HANDLE);
     together(context, &mock, |number| {
         let (old_stream, old_event) = if number % 2 == 0 {
             let (new_stream, new_event) = (Stream::create(context, 0, 0)?, Event::create(context, 0)?);
@@ -112,8 +109,8 @@ fn threads_destroy_what_others_use() {
         let found =
             LiveCheck::<Stream>::find(CUstream(old_stream)).ok().zip(LiveCheck::<Event>::find(CUevent(old_event)).ok());
         if let Some((stream, event)) = found {
-            assert!(is_fair(stream.call(|| ()).and(event.record(&stream)).and(event.synchronize())));
-            assert!(number % 2 == 1 || (is_fair(stream.retire()) && is_fair(event.retire())));
+            assert!(is_ok_or_stale(stream.add_callback(|| ()).and(event.record(&stream)).and(event.synchronize())));
+            assert!(number % 2 == 1 || (is_ok_or_stale(stream.retire()) && is_ok_or_stale(event.retire())));
         }
         Ok(())
     });

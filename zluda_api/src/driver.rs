@@ -1,4 +1,4 @@
-//! What a process has once: the back end, its devices, the address space and the sticky error.
+//! What a process has once: the back end, its devices and contexts, the address space and the sticky error.
 //!
 //! A driver is never dropped. Programs call it from their exit handlers and from threads that outlive `main`, so
 //! there is no moment at which freeing it would be safe; in return, everything may refer to it as `&'static`.
@@ -7,29 +7,38 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use cuda_types::*;
-use understudy_backend::{self as backend, Backend, DeviceId};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use understudy_backend::{self as backend, Address, Backend, DeviceId};
 use understudy_options::nvidia::Variables;
 use understudy_sanitizer::Sanitizer;
 
+use crate::capture::Captures;
+use crate::context::{ApiVersion, ContextKind};
 use crate::device::Slot;
-use crate::graph::{Captures, Conditions};
+use crate::graph::Conditions;
+use crate::hooks::Hooks;
+use crate::launch_counter::LaunchCounter;
 use crate::memory::Memory;
-use crate::tally::Tally;
-use crate::texture::ImageObjects;
-use crate::{Device, Error, Result, Stream, check, context};
+use crate::{Context, Device, Error, Result, Stream, host_function};
 
 /// What `cuDriverGetVersion` reports: the release whose headers made `cuda_types`.
 pub const DRIVER_VERSION: i32 = CUDA_VERSION as i32;
 
 pub struct Driver {
     backend: Arc<dyn Backend>,
-    devices: OnceLock<Box<[Device]>>,
+    devices: Box<[Device]>,
+    /// One for each device, active or not.
+    primary_contexts: OnceLock<Box<[&'static Context]>>,
+    pub(crate) active_contexts: Mutex<Vec<&'static Context>>,
     pub memory: Memory,
-    pub captures: Captures,
-    pub tally: Tally,
     pub variables: Variables,
+    pub(crate) hooks: Hooks,
+    pub(crate) captures: Captures,
+    pub(crate) launch_counter: LaunchCounter,
     pub(crate) conditions: Conditions,
-    pub(crate) image_objects: ImageObjects,
+    /// The handle behind each texture or surface object, by the address that the program knows it as.
+    pub(crate) image_objects: Mutex<FxHashMap<Address, usize>>,
     /// On NVIDIA's driver a kernel's fault poisons every context of the process, for good.
     fault: OnceLock<Error>,
     last_id: AtomicU64,
@@ -40,7 +49,7 @@ impl Driver {
     pub fn new(
         backend: Arc<dyn Backend>,
         slot_of: impl Fn(u32) -> Slot,
-        tally: Tally,
+        launch_counter: LaunchCounter,
         variables: Variables,
         sanitizer: Option<&'static Sanitizer>,
     ) -> Result<&'static Self> {
@@ -48,24 +57,27 @@ impl Driver {
         if count == 0 {
             return Err(Error::new(CUDA_ERROR_NO_DEVICE, "the back end has no device"));
         }
+        let hooks = Hooks::new(sanitizer);
         let driver: &'static Self = Box::leak(Box::new(Self {
-            memory: Memory::new(backend.clone()),
+            devices: (0..count).map(|index| Device::new(&*backend, DeviceId(index), slot_of(index))).collect(),
+            memory: Memory::new(backend.clone(), hooks),
             backend,
-            devices: OnceLock::new(),
-            captures: Captures::default(),
-            tally,
+            primary_contexts: OnceLock::new(),
+            active_contexts: Mutex::default(),
             variables,
+            hooks,
+            captures: Captures::default(),
+            launch_counter,
             conditions: Conditions::default(),
-            image_objects: ImageObjects::default(),
+            image_objects: Mutex::default(),
             fault: OnceLock::new(),
             last_id: AtomicU64::new(0),
         }));
-        let devices =
-            (0..count).map(|index| Device::new(driver, DeviceId(index), slot_of(index))).collect::<Result<_>>()?;
-        driver.devices.get_or_init(|| devices);
-        if let Some(sanitizer) = sanitizer {
-            sanitizer.finish_at_exit(|| driver.try_synchronize());
-        }
+        let new_primary =
+            |device: &Device| Context::new_inactive(driver, device.id(), ContextKind::Primary, ApiVersion::V3020);
+        let primary_contexts = driver.devices.iter().map(new_primary).collect::<Result<_>>()?;
+        driver.primary_contexts.get_or_init(|| primary_contexts);
+        hooks.install(|| driver.try_synchronize());
         Ok(driver)
     }
 
@@ -74,27 +86,42 @@ impl Driver {
         &*self.backend
     }
 
+    #[inline]
     pub fn devices(&self) -> &[Device] {
-        self.devices.get().map_or(&[], |devices| devices)
+        &self.devices
     }
 
     pub fn device(&self, ordinal: CUdevice) -> Result<&Device> {
-        let device = usize::try_from(ordinal).ok().and_then(|index| self.devices().get(index));
-        device.ok_or_else(|| Error::new(CUDA_ERROR_INVALID_DEVICE, format!("there is no device {ordinal}")))
+        Device::at_ordinal(&self.devices, ordinal)
+    }
+
+    /// A device's primary context, active or not.
+    pub fn primary_context(&self, device: DeviceId) -> &'static Context {
+        self.primary_contexts.get().expect("`new` has made them")[device.index()]
+    }
+
+    /// A copy of the list, so that the caller can wait without holding its lock.
+    pub(crate) fn active_contexts(&self) -> Vec<&'static Context> {
+        self.active_contexts.lock().clone()
     }
 
     /// Fails once a kernel has faulted, and inside a host function. Whatever may wait for a device checks this first.
     #[inline]
     pub fn check(&self) -> Result {
-        self.check_caller().and_then(|()| self.check_fault())
+        self.check_caller()?;
+        self.check_fault()
     }
 
+    /// Fails inside a host function.
     #[inline]
     pub fn check_caller(&self) -> Result {
-        let reason = "a host function may not make this call";
-        if context::in_host_function() { Err(Error::new(CUDA_ERROR_NOT_PERMITTED, reason)) } else { Ok(()) }
+        if host_function::is_inside() {
+            return Err(Error::new(CUDA_ERROR_NOT_PERMITTED, "a host function may not make this call"));
+        }
+        Ok(())
     }
 
+    /// Fails with the sticky error, if there is one.
     #[inline]
     pub fn check_fault(&self) -> Result {
         self.fault.get().map_or(Ok(()), |fault| Err(fault.clone()))
@@ -102,12 +129,15 @@ impl Driver {
 
     /// Like [`Driver::check_fault`], but also finds a fault that no wait has met yet.
     pub fn find_fault(&self) -> Result {
-        self.devices().iter().try_for_each(|device| Stream::private(device.primary.context())?.is_idle().map(drop))
+        for device in self.devices() {
+            Stream::private(self.primary_context(device.id()))?.is_idle()?;
+        }
+        Ok(())
     }
 
-    /// Makes an error sticky that no call is there to return. The first such error stays.
+    /// Makes an error sticky, unless another is already, and gives the one that is.
     pub(crate) fn poison(&self, error: Error) -> Error {
-        self.fault.get_or_init(|| error.loud()).clone()
+        self.fault.get_or_init(|| error.user_visible()).clone()
     }
 
     /// Converts the result of a queue or an event, and makes a fault in it sticky.
@@ -119,28 +149,30 @@ impl Driver {
         })
     }
 
-    /// Whether waits can be skipped, since no work is pending. Checks must see each one, however early the work ended.
-    #[inline]
-    pub(crate) fn is_settled(&self) -> bool {
-        self.try_synchronize() && check::checking().is_none()
-    }
-
-    /// Does all that a wait for every device would do, if no work is pending. Says whether none was.
+    /// If no work is pending, does all that a wait for every device would do, which is to flush kernels' `printf`.
+    /// Gives false, having done nothing, if work is pending.
     #[inline]
     pub(crate) fn try_synchronize(&self) -> bool {
-        let is_idle = self.backend.is_idle();
-        if is_idle {
-            self.backend.flush_printf();
+        if !self.backend.is_idle() {
+            return false;
         }
-        is_idle
+        self.backend.flush_printf();
+        true
+    }
+
+    /// Tries [`Driver::try_synchronize`] in place of a wait, and says whether that wait can now be left out. Under the
+    /// sanitizer it never can, however early the work ended.
+    #[inline]
+    pub(crate) fn try_elide_wait(&self) -> bool {
+        self.try_synchronize() && !self.hooks.is_checking()
     }
 
     /// Waits for all work of every context.
     pub fn synchronize(&self) -> Result {
-        if self.is_settled() {
+        if self.try_elide_wait() {
             return Ok(());
         }
-        self.devices().iter().flat_map(Device::contexts).try_for_each(|context| context.drain())
+        self.active_contexts().into_iter().try_for_each(|context| context.drain())
     }
 
     /// Refuses a call that a graph could not replay, such as an allocation, while a capture forbids such calls.

@@ -11,8 +11,9 @@ use parking_lot::{Mutex, ReentrantMutex};
 use understudy_backend::*;
 use understudy_options::ComputeCapability;
 
-use crate::context::Api;
-use crate::{Context, Driver};
+use crate::context::ApiVersion;
+use crate::operation::{MemsetOperation, MemsetRequest};
+use crate::{Context, Driver, Operation, Stream};
 
 /// Not canonical on any 64-bit CPU.
 const FIRST_ADDRESS: Address = 0xdead << 48;
@@ -25,21 +26,28 @@ pub const MEMORY_BYTES: u64 = 64 << 20;
 pub fn start() -> (&'static Context, Arc<Mock>) {
     let mock = Arc::new(Mock::new());
     let driver = Driver::new(mock.clone(), crate::device::Slot, Default::default(), Default::default(), None).unwrap();
-    (Context::create(&driver.devices()[0], 0, Api::V3020).unwrap(), mock)
+    (Context::create(driver, &driver.devices()[0], 0, ApiVersion::V3020).unwrap(), mock)
+}
+
+/// Submits a memset of `bytes` consecutive bytes.
+pub fn memset(stream: &Stream, address: Address, bytes: u64, value: u8) -> crate::Result {
+    let request = MemsetRequest { address, pitch: 0, pattern: Pattern::U8(value), width: bytes, height: 1 };
+    let memset = MemsetOperation::new(stream.context(), request)?.expect("it is not empty");
+    stream.submit(Operation::Memset(memset))
 }
 
 pub struct Mock {
     devices: Vec<Capabilities>,
-    state: Arc<State>,
+    state: Arc<MockState>,
     /// Kept, since a queue that is dropped must not lose its commands.
     queues: Mutex<Vec<LazyQueue>>,
 }
 
 #[derive(Default)]
-struct State {
-    blocks: Mutex<BTreeMap<Address, Vec<u8>>>,
+struct MockState {
+    buffers: Mutex<BTreeMap<Address, Vec<u8>>>,
     /// Pinned and managed memory, which the host does reach.
-    host_blocks: Mutex<BTreeMap<Address, Vec<u8>>>,
+    host_buffers: Mutex<BTreeMap<Address, Vec<u8>>>,
     used_addresses: AtomicU64,
     pending: AtomicUsize,
     /// One thread at a time runs commands, so that each queue keeps its order.
@@ -67,7 +75,6 @@ impl Mock {
                 portable_mappings: true,
                 textures: true,
                 waiting_host_functions: true,
-
                 managed_memory: true,
                 low_addresses: true,
                 value_commands: true,
@@ -85,7 +92,7 @@ impl Mock {
 
     /// How many of the back end's allocations are live.
     pub fn allocations(&self) -> usize {
-        self.state.blocks.lock().len() + self.state.host_blocks.lock().len()
+        self.state.buffers.lock().len() + self.state.host_buffers.lock().len()
     }
 
     /// Runs what nothing has waited for.
@@ -100,12 +107,12 @@ impl Mock {
     }
 }
 
-impl State {
+impl MockState {
     fn with<R>(&self, address: Address, bytes: u64, body: impl FnOnce(&mut [u8]) -> R) -> R {
-        let mut blocks = self.blocks.lock();
-        match blocks.range_mut(..=address).next_back() {
-            Some((start, block)) if address - start < block.len() as u64 => {
-                body(&mut block[(address - start) as usize..][..bytes as usize])
+        let mut buffers = self.buffers.lock();
+        match buffers.range_mut(..=address).next_back() {
+            Some((start, buffer)) if address - start < buffer.len() as u64 => {
+                body(&mut buffer[(address - start) as usize..][..bytes as usize])
             }
             _ => {
                 assert!(address < FIRST_ADDRESS && address >> 32 != 0, "{address:#x} is in no live allocation");
@@ -123,17 +130,22 @@ impl State {
         let rows = |extent: Extent| (0..extent.depth).flat_map(move |z| (0..extent.height).map(move |y| (y, z)));
         let write = |address, bytes: &[u8]| self.with(address, bytes.len() as u64, |to| to.copy_from_slice(bytes));
         match command {
-            Command::Memcpy(copy) => rows(copy.extent).for_each(|(y, z)| {
-                write(copy.to.row(y, z), &self.with(copy.from.row(y, z), copy.extent.width, |row| row.to_vec()));
-            }),
-            Command::Memset(fill) => {
-                let pattern = match fill.pattern {
+            Command::Memcpy(memcpy) => {
+                for (y, z) in rows(memcpy.extent) {
+                    let row = self.with(memcpy.from.row(y, z), memcpy.extent.width, |row| row.to_vec());
+                    write(memcpy.to.row(y, z), &row);
+                }
+            }
+            Command::Memset(memset) => {
+                let pattern = match memset.pattern {
                     Pattern::U8(value) => vec![value],
                     Pattern::U16(value) => value.to_le_bytes().into(),
                     Pattern::U32(value) => value.to_le_bytes().into(),
                 };
-                let row = pattern.repeat(fill.extent.width as usize / pattern.len());
-                rows(fill.extent).for_each(|(y, z)| write(fill.to.row(y, z), &row));
+                let row = pattern.repeat(memset.extent.width as usize / pattern.len());
+                for (y, z) in rows(memset.extent) {
+                    write(memset.to.row(y, z), &row);
+                }
             }
             Command::Wait(point) => point.synchronize()?,
             Command::Host(function) => function(),
@@ -184,19 +196,19 @@ impl Memory for Mock {
             Placement::Low(_) => FIRST_LOW_ADDRESS,
             Placement::LowPinned => return Err(Error::Unsupported("low host memory")),
             Placement::Pinned | Placement::Managed => {
-                let mut block = vec![0xcd; bytes as usize + 512];
-                let address = (block.as_mut_ptr() as Address).next_multiple_of(512);
-                self.state.host_blocks.lock().insert(address, block);
+                let mut buffer = vec![0xcd; bytes as usize + 512];
+                let address = (buffer.as_mut_ptr() as Address).next_multiple_of(512);
+                self.state.host_buffers.lock().insert(address, buffer);
                 return Ok(address);
             }
         };
         let address = first + self.state.used_addresses.fetch_add(bytes.next_multiple_of(512), Ordering::SeqCst);
-        self.state.blocks.lock().insert(address, vec![0xcd; bytes as usize]);
+        self.state.buffers.lock().insert(address, vec![0xcd; bytes as usize]);
         Ok(address)
     }
 
     unsafe fn free(&self, _: Placement, address: Address, _: u64) {
-        let freed = self.state.blocks.lock().remove(&address).or(self.state.host_blocks.lock().remove(&address));
+        let freed = self.state.buffers.lock().remove(&address).or(self.state.host_buffers.lock().remove(&address));
         assert!(freed.is_some(), "{address:#x} is not a live allocation");
     }
 
@@ -232,7 +244,7 @@ struct Commands {
 
 #[derive(Clone)]
 struct LazyQueue {
-    state: Arc<State>,
+    state: Arc<MockState>,
     commands: Arc<Mutex<Commands>>,
 }
 
@@ -244,7 +256,10 @@ impl LazyQueue {
 
     fn next_before(&self, position: usize) -> Option<Command> {
         let mut commands = self.commands.lock();
-        (commands.started < position).then(|| commands.started += 1)?;
+        if commands.started >= position {
+            return None;
+        }
+        commands.started += 1;
         commands.waiting.pop_front()
     }
 }

@@ -30,14 +30,17 @@ fn refusal(code: CUresult, library: &str) -> Error {
          libraries are not supported",
         Escaped(library)
     );
-    Error::new(code, reason).loud()
+    Error::new(code, reason).user_visible()
 }
 
 /// What to tell the user in place of `error`, if it says that we lack something that a closed library wants.
 pub fn reworded(error: &Error) -> Option<Error> {
-    let is_lack =
+    let is_unsupported =
         [CUDA_ERROR_NOT_SUPPORTED, CUDA_ERROR_NO_BINARY_FOR_GPU, CUDA_ERROR_INVALID_PTX].contains(&error.code());
-    is_lack.then(outermost).flatten().map(|library| refusal(error.code(), &library))
+    if !is_unsupported {
+        return None;
+    }
+    Some(refusal(error.code(), &outermost()?))
 }
 
 /// For what only such a library asks for. It has no file of its own if it was linked statically.

@@ -1,11 +1,11 @@
 //! Contexts, primary contexts and the thread's stack of them.
 
 use cuda_types::*;
-use zluda_api::context::Api;
+use understudy_ffi::{Out, write_optional};
+use zluda_api::context::{ApiVersion, PrimaryContext};
 use zluda_api::{Context, Device, Error, Result, require};
 
-use crate::from_cuda::write_optional;
-use crate::{Call, Out};
+use crate::ApiCall;
 
 fn refuse_affinity(count: i32) -> Result {
     require(count >= 0, "the number of affinity parameters is negative")?;
@@ -16,13 +16,13 @@ fn refuse_affinity(count: i32) -> Result {
     }
 }
 
-impl Call {
-    pub fn cuCtxCreate(self, context: Out<CUcontext>, flags: u32, device: &'static Device) -> Result {
-        context.put(Context::create(device, flags, Api::V3010)?.handle())
+impl ApiCall {
+    fn primary(self, device: &Device) -> Result<PrimaryContext> {
+        Ok(PrimaryContext::of(self.driver()?, device.id()))
     }
 
     pub fn cuCtxCreate_v2(self, context: Out<CUcontext>, flags: u32, device: &'static Device) -> Result {
-        context.put(Context::create(device, flags, Api::V3020)?.handle())
+        context.put(Context::create(self.driver()?, device, flags, ApiVersion::V3020)?.handle())
     }
 
     pub fn cuCtxCreate_v3(
@@ -76,12 +76,14 @@ impl Call {
     }
 
     pub fn cuCtxPopCurrent_v2(self, popped: Option<Out<CUcontext>>) -> Result {
-        Context::pop().map(|context| write_optional(&popped, context.handle()))
+        write_optional(&popped, Context::pop()?.handle());
+        Ok(())
     }
 
     pub fn cuCtxSetCurrent(self, handle: CUcontext) -> Result {
-        let context = (handle != CUcontext::NULL).then(|| Context::find(handle)?.existing());
-        context.transpose().map(Context::set_current)
+        let context = if handle == CUcontext::NULL { None } else { Some(Context::find(handle)?.existing()?) };
+        Context::set_current(context);
+        Ok(())
     }
 
     pub fn cuCtxGetCurrent(self, context: Out<CUcontext>) -> Result {
@@ -140,7 +142,8 @@ impl Call {
     }
 
     pub fn cuCtxGetSharedMemConfig(self, config: Out<CUsharedconfig>) -> Result {
-        self.context().and_then(|_| config.put(CU_SHARED_MEM_CONFIG_FOUR_BYTE_BANK_SIZE))
+        self.context()?;
+        config.put(CU_SHARED_MEM_CONFIG_FOUR_BYTE_BANK_SIZE)
     }
 
     pub fn cuCtxSetSharedMemConfig(self, config: CUsharedconfig) -> Result {
@@ -168,42 +171,43 @@ impl Call {
     }
 
     pub fn cuDevicePrimaryCtxRetain(self, context: Out<CUcontext>, device: &'static Device) -> Result {
-        context.put(device.primary.retain()?.handle())
+        context.put(self.primary(device)?.retain()?.handle())
     }
 
     /// The first form forgives one release too many.
     pub fn cuDevicePrimaryCtxRelease(self, device: &'static Device) -> Result {
-        device.primary.release().or(Ok(()))
+        self.primary(device)?.release().or(Ok(()))
     }
 
     /// The first form also forgets who retained the context. The runtime relies on that.
     pub fn cuDevicePrimaryCtxReset(self, device: &'static Device) -> Result {
-        device.primary.forget_retains();
+        self.primary(device)?.forget_retains();
         self.cuDevicePrimaryCtxReset_v2(device)
     }
 
     pub fn cuDevicePrimaryCtxRelease_v2(self, device: &'static Device) -> Result {
-        device.primary.release()
+        self.primary(device)?.release()
     }
 
     pub fn cuDevicePrimaryCtxReset_v2(self, device: &'static Device) -> Result {
-        device.primary.reset();
+        self.primary(device)?.reset();
         Ok(())
     }
 
     pub fn cuDevicePrimaryCtxSetFlags(self, device: &'static Device, flags: u32) -> Result {
-        if device.primary.context().is_active() {
+        if self.primary(device)?.context().is_active() {
             return Err(Error::new(CUDA_ERROR_PRIMARY_CONTEXT_ACTIVE, "the primary context has already started"));
         }
         self.cuDevicePrimaryCtxSetFlags_v2(device, flags)
     }
 
     pub fn cuDevicePrimaryCtxSetFlags_v2(self, device: &'static Device, flags: u32) -> Result {
-        device.primary.set_flags(flags)
+        self.primary(device)?.set_flags(flags)
     }
 
     pub fn cuDevicePrimaryCtxGetState(self, device: &'static Device, flags: Out<u32>, active: Out<i32>) -> Result {
-        flags.write(device.primary.context().flags());
-        active.put(device.primary.context().is_active().into())
+        let context = self.primary(device)?.context();
+        flags.write(context.flags());
+        active.put(context.is_active().into())
     }
 }

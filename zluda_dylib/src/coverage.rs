@@ -100,7 +100,8 @@ fn quoted<'a>(names: impl Iterator<Item = &'a &'a str>) -> String {
 }
 
 fn page() -> Result<String, std::fmt::Error> {
-    let (names, (working, all)) = (names(), score());
+    let names = names();
+    let (working, all) = score();
     let with = |section: &str, status| -> Vec<_> {
         names.iter().filter(|(_, it)| **it == (section, status)).map(|(name, _)| *name).collect()
     };
@@ -117,9 +118,9 @@ fn page() -> Result<String, std::fmt::Error> {
         100.0 * working as f64 / all as f64,
     );
     for (section, _) in SECTIONS {
-        let [done, idle, lacking] =
-            [Status::Implemented, Status::NoOp, Status::Unsupported].map(|it| with(section, it).len());
-        writeln!(page, "| {section} | {done} | {idle} | {lacking} |")?;
+        let [implemented, no_ops, unsupported] =
+            [Status::Implemented, Status::NoOp, Status::Unsupported].map(|status| with(section, status).len());
+        writeln!(page, "| {section} | {implemented} | {no_ops} | {unsupported} |")?;
     }
     page += "\n## No-ops by design\n\nThese check their arguments and succeed.\n\n| Names | Reason |\n|---|---|\n";
     for (patterns, reason) in NO_OPS {
@@ -143,7 +144,8 @@ fn page() -> Result<String, std::fmt::Error> {
 
 #[test]
 fn the_page_is_current() {
-    let (path, page) = (concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/coverage.md"), page().unwrap());
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/coverage.md");
+    let page = page().unwrap();
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(path, &page).unwrap();
     }

@@ -3,14 +3,18 @@
 use std::ffi::CStr;
 
 use cuda_types::*;
+use understudy_ffi::Out;
 use zluda_api::device::limits;
-use zluda_api::handle::{Kind, Table};
+use zluda_api::handle::{HandleKind, HandleTable};
 use zluda_api::{Context, Device, Error, Result, require};
 
+use crate::ApiCall;
 use crate::from_cuda::{slice, write_array, write_text};
-use crate::{Call, Out};
 
 /// Writes a name to a buffer whose length C gives as an `int`.
+///
+/// # Safety
+/// `buffer` is null or has `capacity` bytes.
 unsafe fn write_name(buffer: *mut c_char, capacity: i32, name: &str) -> Result {
     require(!buffer.is_null() && capacity > 0, "there is no room for the name")?;
     // SAFETY: the caller promises `capacity` bytes.
@@ -18,6 +22,9 @@ unsafe fn write_name(buffer: *mut c_char, capacity: i32, name: &str) -> Result {
 }
 
 /// Answers that no atomic operation is native over a link, as the matching attributes say.
+///
+/// # Safety
+/// Each array is null or has `count` elements.
 unsafe fn no_native_atomics(capabilities: *mut u32, operations: *const CUatomicOperation, count: u32) -> Result {
     // SAFETY: the caller promises that both arrays have `count` elements.
     unsafe {
@@ -27,7 +34,7 @@ unsafe fn no_native_atomics(capabilities: *mut u32, operations: *const CUatomicO
     }
 }
 
-fn distinct(from: &Device, to: &Device) -> Result {
+fn check_distinct(from: &Device, to: &Device) -> Result {
     if from.id() == to.id() {
         Err(Error::new(CUDA_ERROR_INVALID_DEVICE, "a device is not its own peer"))
     } else {
@@ -39,11 +46,17 @@ fn peer_context(handle: CUcontext) -> Result<&'static Context> {
     Context::find(handle).map_err(|error| error.with_code(CUDA_ERROR_INVALID_CONTEXT))?.active()
 }
 
-/// The device of each registered notification. None is ever sent: the only kind says that the memory budget has been
-/// exceeded, and ours is a hard one.
-static NOTIFICATIONS: Table<(usize, CUdevice)> = Table::new(Kind::Notification as u8);
+#[derive(Clone, Copy)]
+struct Notification {
+    handle: usize,
+    device: CUdevice,
+}
 
-impl Call {
+/// The registered notifications. None is ever sent: the only kind says that the memory budget has been
+/// exceeded, and ours is a hard one.
+static NOTIFICATIONS: HandleTable<Notification> = HandleTable::new(HandleKind::Notification as u8);
+
+impl ApiCall {
     pub fn cuDeviceRegisterAsyncNotification(
         self,
         device: &'static Device,
@@ -52,11 +65,12 @@ impl Call {
         handle: Out<CUasyncCallbackHandle>,
     ) -> Result {
         require(callback.is_some(), "the callback is null")?;
-        handle.put(NOTIFICATIONS.register(|handle| (handle, device.ordinal()))?.0.into())
+        let registered = NOTIFICATIONS.register::<Error>(|handle| Notification { handle, device: device.ordinal() })?;
+        handle.put(registered.handle.into())
     }
 
     pub fn cuDeviceUnregisterAsyncNotification(self, device: &'static Device, handle: CUasyncCallbackHandle) -> Result {
-        let is_known = NOTIFICATIONS.get(handle.0) == Some((handle.0, device.ordinal()));
+        let is_known = NOTIFICATIONS.get(handle.0).is_some_and(|found| found.device == device.ordinal());
         require(is_known && NOTIFICATIONS.remove(handle.0).is_some(), "the device has no such notification")
     }
 
@@ -78,7 +92,7 @@ impl Call {
     }
 
     pub unsafe fn cuDeviceGetName(self, buffer: *mut c_char, capacity: i32, device: &'static Device) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives a buffer of `capacity` bytes.
         unsafe { write_name(buffer, capacity, &device.capabilities().name) }
     }
 
@@ -91,12 +105,9 @@ impl Call {
     #[cfg(windows)]
     pub unsafe fn cuDeviceGetLuid(self, luid: *mut c_char, nodes: Out<u32>, _: &'static Device) -> Result {
         // SAFETY: the program passes room for an identifier.
-        unsafe { Out::new(luid.cast::<[c_char; 8]>()) }.ok_or_else(crate::from_cuda::null_argument)?.write([0; 8]);
+        let luid = unsafe { Out::new(luid.cast::<[c_char; 8]>()) };
+        understudy_ffi::write_required::<_, Error>(&luid, [0; 8])?;
         nodes.put(0)
-    }
-
-    pub fn cuDeviceTotalMem(self, bytes: Out<u32>, device: &'static Device) -> Result {
-        bytes.put(device.capabilities().memory_bytes.try_into().unwrap_or(u32::MAX))
     }
 
     pub fn cuDeviceTotalMem_v2(self, bytes: Out<usize>, device: &'static Device) -> Result {
@@ -135,13 +146,13 @@ impl Call {
 
     pub unsafe fn cuDeviceGetPCIBusId(self, buffer: *mut c_char, capacity: i32, device: &'static Device) -> Result {
         let id = device.pci_address().to_string();
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives a buffer of `capacity` bytes.
         unsafe { write_name(buffer, capacity, &id) }?;
         require(id.len() < capacity as usize, "the bus id was cut short")
     }
 
     pub fn cuDeviceGetByPCIBusId(self, device: Out<CUdevice>, id: &CStr) -> Result {
-        device.put(Device::at_pci_address(self.driver()?, &id.to_string_lossy())?.ordinal())
+        device.put(Device::at_pci_address(self.driver()?.devices(), &id.to_string_lossy())?.ordinal())
     }
 
     pub fn cuDeviceGetExecAffinitySupport(
@@ -161,7 +172,7 @@ impl Call {
         count: u32,
         _: &'static Device,
     ) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives two arrays of `count` elements.
         unsafe { no_native_atomics(capabilities, operations, count) }
     }
 
@@ -173,8 +184,8 @@ impl Call {
         from: &'static Device,
         to: &'static Device,
     ) -> Result {
-        distinct(from, to)?;
-        // SAFETY: the API's contract.
+        check_distinct(from, to)?;
+        // SAFETY: the program gives two arrays of `count` elements.
         unsafe { no_native_atomics(capabilities, operations, count) }
     }
 
@@ -189,7 +200,7 @@ impl Call {
         from: &'static Device,
         to: &'static Device,
     ) -> Result {
-        distinct(from, to)?;
+        check_distinct(from, to)?;
         require(attribute.name().is_some(), "unknown peer attribute")?;
         let access = [CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED, CU_DEVICE_P2P_ATTRIBUTE_CUDA_ARRAY_ACCESS_SUPPORTED];
         value.put((access.contains(&attribute) && from.can_access(to)).into())

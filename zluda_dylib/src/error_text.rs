@@ -4,9 +4,10 @@ use std::ffi::CString;
 use std::sync::LazyLock;
 
 use cuda_types::*;
+use understudy_ffi::Out;
 use zluda_api::{Error, Result};
 
-use crate::{Call, Out};
+use crate::ApiCall;
 
 /// A name in plain words serves as its description, except where programs are known to look for another phrase.
 fn describe(name: &str, code: CUresult) -> String {
@@ -22,8 +23,8 @@ fn describe(name: &str, code: CUresult) -> String {
     }
 }
 
-/// The place of `code` in [`CUresult::ALL`]. An unknown code also clears the result.
-fn place(code: CUresult, text: &Out<*const c_char>) -> Result<usize> {
+/// The index of `code` in [`CUresult::ALL`]. An unknown code also clears the result.
+fn index_of(code: CUresult, text: &Out<*const c_char>) -> Result<usize> {
     text.write(std::ptr::null());
     CUresult::ALL
         .iter()
@@ -31,15 +32,17 @@ fn place(code: CUresult, text: &Out<*const c_char>) -> Result<usize> {
         .ok_or_else(|| Error::invalid_value("unknown result code"))
 }
 
-impl Call {
+impl ApiCall {
     pub fn cuGetErrorName(self, code: CUresult, text: Out<*const c_char>) -> Result {
-        place(code, &text).map(|place| text.write(CUresult::ALL[place].0.as_ptr().cast()))
+        let (name, _) = CUresult::ALL[index_of(code, &text)?];
+        text.put(name.as_ptr().cast())
     }
 
     pub fn cuGetErrorString(self, code: CUresult, text: Out<*const c_char>) -> Result {
         static TEXTS: LazyLock<Vec<CString>> = LazyLock::new(|| {
             CUresult::ALL.iter().map(|&(name, code)| CString::new(describe(name, code)).unwrap_or_default()).collect()
         });
-        place(code, &text).map(|place| text.write(TEXTS[place].as_ptr()))
+        let index = index_of(code, &text)?;
+        text.put(TEXTS[index].as_ptr())
     }
 }

@@ -2,16 +2,16 @@
 
 use cuda_types::*;
 use understudy_backend::IpcHandle;
-use zluda_api::graph::Operation;
-use zluda_api::{Context, Error, Event, Live, Result, StreamRef};
+use understudy_ffi::{ApiError, Out};
+use zluda_api::{Context, Error, Event, Live, Operation, Result, StreamRef};
 
-use crate::from_cuda::{from_handle, null_argument};
+use crate::ApiCall;
+use crate::from_cuda::from_handle;
 use crate::stream::ready;
-use crate::{Call, Out};
 
 from_handle!(CUevent => Event);
 
-impl Call {
+impl ApiCall {
     pub fn cuEventCreate(self, event: Out<CUevent>, flags: u32) -> Result {
         event.put(Event::create(self.context()?, flags)?.handle())
     }
@@ -27,15 +27,15 @@ impl Call {
     pub fn cuEventRecordWithFlags(self, event: Live<Event>, stream: StreamRef, flags: u32) -> Result {
         match CUevent_record_flags(flags) {
             CU_EVENT_RECORD_DEFAULT => event.record(&stream),
-            CU_EVENT_RECORD_EXTERNAL => stream.capture(Operation::Record(event)),
+            CU_EVENT_RECORD_EXTERNAL => stream.submit_as_node(Operation::Record(event)),
             _ => Err(Error::invalid_value("unknown flags")),
         }
     }
 
     pub fn cuStreamWaitEvent(self, stream: StreamRef, event: Live<Event>, flags: u32) -> Result {
         match CUevent_wait_flags(flags) {
-            CU_EVENT_WAIT_DEFAULT => event.hold(&stream),
-            CU_EVENT_WAIT_EXTERNAL => stream.capture(Operation::Wait(event)),
+            CU_EVENT_WAIT_DEFAULT => event.make_wait(&stream),
+            CU_EVENT_WAIT_EXTERNAL => stream.submit_as_node(Operation::Wait(event)),
             _ => Err(Error::invalid_value("unknown flags")),
         }
     }
@@ -45,7 +45,7 @@ impl Call {
     }
 
     pub fn cuCtxWaitEvent(self, context: CUcontext, event: Live<Event>) -> Result {
-        event.hold_context(Context::find_or_top(context)?.active()?)
+        event.make_context_wait(Context::find_or_top(context)?.active()?)
     }
 
     pub fn cuIpcGetEventHandle(self, handle: Out<CUipcEventHandle>, event: Live<Event>) -> Result {
@@ -67,8 +67,7 @@ impl Call {
     }
 
     pub fn cuEventElapsedTime_v2(self, milliseconds: Option<Out<f32>>, start: Live<Event>, end: Live<Event>) -> Result {
-        milliseconds
-            .ok_or_else(|| null_argument().with_code(CUDA_ERROR_INVALID_HANDLE))?
-            .put(end.milliseconds_since(&start)?)
+        let milliseconds = milliseconds.ok_or_else(|| Error::null_pointer().with_code(CUDA_ERROR_INVALID_HANDLE))?;
+        milliseconds.put(end.milliseconds_since(&start)?)
     }
 }

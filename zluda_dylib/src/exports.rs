@@ -5,24 +5,24 @@ use understudy_layers::Api;
 use zluda_api::{Error, Result};
 
 use crate::call::guard;
-use crate::{Call, FromCuda, route};
+use crate::{ApiCall, FromCuda, route};
 
 /// What an entry point's fallback returns.
 pub struct Missing;
 
 /// What the method behind an entry point returns.
-pub trait Outcome {
+pub trait MethodResult {
     fn into_result(self, base: &'static str) -> Result;
 }
 
-impl Outcome for Result {
+impl MethodResult for Result {
     #[inline]
     fn into_result(self, _: &'static str) -> Result {
         self
     }
 }
 
-impl Outcome for Missing {
+impl MethodResult for Missing {
     fn into_result(self, base: &'static str) -> Result {
         Err(Error::unsupported(base))
     }
@@ -41,7 +41,7 @@ macro_rules! needs_driver {
 }
 
 /// Whether a host function may never make this call. Other calls are refused only if they need a context or would wait.
-const fn is_closed_to_host_functions(base: &str) -> bool {
+const fn is_forbidden_in_host_functions(base: &str) -> bool {
     const FAMILIES: &[&str] = &[
         "cuCtx",
         "cuDevice",
@@ -94,7 +94,7 @@ macro_rules! dispatch {
 macro_rules! exports {
     ($($symbol:ident [$base:ident, $since:literal, $stream:ident, $plain:ident, $area:ident]
        ($($parameter:ident: $ty:ty),*);)*) => {
-        /// Rust prefers a type's own method to a trait's, so these are reached only where `Call` has none.
+        /// Rust prefers a type's own method to a trait's, so these are reached only where `ApiCall` has none.
         #[allow(dead_code, reason = "a fallback is unused once its entry point is implemented")]
         pub trait Fallback: Sized {
             $(fn $symbol(self, $(_: $ty),*) -> Missing {
@@ -107,7 +107,7 @@ macro_rules! exports {
 
             $(#[unsafe(no_mangle)]
             pub unsafe extern "system" fn $symbol($($parameter: $ty),*) -> CUresult {
-                // SAFETY: the program's promise is passed on with its arguments.
+                // SAFETY: the route leads to a function with this signature and contract, given the same arguments.
                 unsafe { (route::api().$symbol)($($parameter),*) }
             })*
         }
@@ -121,11 +121,11 @@ macro_rules! exports {
         $(#[allow(unused_unsafe, reason = "a safe method without parameters needs none")]
         unsafe extern "system" fn $symbol($($parameter: $ty),*) -> CUresult {
             guard(stringify!($base), || {
-                let call = Call::new(DefaultStream::$stream);
+                let call = ApiCall::new(DefaultStream::$stream);
                 if needs_driver!($base) {
                     call.driver()?;
                 }
-                if const { is_closed_to_host_functions(stringify!($base)) } {
+                if const { is_forbidden_in_host_functions(stringify!($base)) } {
                     call.driver()?.check_caller()?;
                 }
                 // SAFETY: the program promises that its arguments are as the CUDA API demands.
@@ -136,9 +136,9 @@ macro_rules! exports {
 
         /// For each row of [`ENTRY_POINTS`], whether its fallback is what a call reaches.
         #[cfg(test)]
-        #[allow(unused_unsafe, reason = "as above")]
+        #[allow(unused_unsafe, reason = "a safe method without parameters needs none")]
         pub fn missing() -> Vec<bool> {
-            fn gives_missing<Arguments, R: 'static>(_: fn(Call, Arguments) -> Result<R>) -> bool {
+            fn gives_missing<Arguments, R: 'static>(_: fn(ApiCall, Arguments) -> Result<R>) -> bool {
                 std::any::TypeId::of::<R>() == std::any::TypeId::of::<Missing>()
             }
             // SAFETY: these are never called.
@@ -151,4 +151,4 @@ macro_rules! exports {
 
 entry_points!(exports);
 
-impl Fallback for Call {}
+impl Fallback for ApiCall {}

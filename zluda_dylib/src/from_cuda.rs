@@ -16,64 +16,27 @@
 //! the raw type or an `Option`.
 
 use std::ffi::CStr;
-use std::ptr::NonNull;
 
 use cuda_types::*;
+use understudy_ffi::{ApiError, Out};
 use zluda_api::{Context, Device, Error, Result, StreamRef, require};
 
-use crate::Call;
+use crate::ApiCall;
 
 pub trait FromCuda<Raw>: Sized {
     /// # Safety
     /// A pointer that is not null must be valid for what `Self` allows, for as long as the call lasts.
-    unsafe fn from_cuda(raw: Raw, call: Call) -> Result<Self>;
+    unsafe fn from_cuda(raw: Raw, call: ApiCall) -> Result<Self>;
 }
 
 impl<T> FromCuda<T> for T {
     #[inline]
-    unsafe fn from_cuda(raw: T, _: Call) -> Result<T> {
+    unsafe fn from_cuda(raw: T, _: ApiCall) -> Result<T> {
         Ok(raw)
     }
 }
 
-/// Where a result goes. It is never read, so it may be uninitialised, and it need not be aligned.
-pub struct Out<T>(NonNull<T>);
-
-impl<T> Out<T> {
-    /// # Safety
-    /// `pointer` is null, or writable for as long as the result is kept.
-    #[inline]
-    pub unsafe fn new(pointer: *mut T) -> Option<Self> {
-        NonNull::new(pointer).map(Self)
-    }
-
-    #[inline]
-    pub fn write(&self, value: T) {
-        // SAFETY: promised to `new`.
-        unsafe { self.0.write_unaligned(value) }
-    }
-
-    /// Writes a call's result and reports success.
-    #[inline]
-    pub fn put(self, value: T) -> Result {
-        self.write(value);
-        Ok(())
-    }
-}
-
-/// Writes a result that the program may decline with a null pointer.
-pub fn write_optional<T>(out: &Option<Out<T>>, value: T) {
-    if let Some(out) = out {
-        out.write(value);
-    }
-}
-
-#[cold]
-pub fn null_argument() -> Error {
-    Error::invalid_value("a required pointer is null")
-}
-
-fn aligned<T>(pointer: *const T) -> Result {
+fn check_aligned<T>(pointer: *const T) -> Result {
     require(pointer.is_aligned(), "a pointer is misaligned")
 }
 
@@ -82,7 +45,7 @@ macro_rules! pointer {
     ([$($generic:tt)*] $raw:ty => $checked:ty, |$pointer:ident| $optional:expr) => {
         impl<$($generic)*> FromCuda<$raw> for Option<$checked> {
             #[inline]
-            unsafe fn from_cuda($pointer: $raw, _: Call) -> Result<Self> {
+            unsafe fn from_cuda($pointer: $raw, _: ApiCall) -> Result<Self> {
                 // SAFETY: the caller promises that a pointer that is not null is valid.
                 unsafe { $optional }
             }
@@ -90,18 +53,18 @@ macro_rules! pointer {
 
         impl<$($generic)*> FromCuda<$raw> for $checked {
             #[inline]
-            unsafe fn from_cuda(raw: $raw, call: Call) -> Result<Self> {
-                // SAFETY: the caller's promise is the same.
-                unsafe { Option::<Self>::from_cuda(raw, call) }?.ok_or_else(null_argument)
+            unsafe fn from_cuda(raw: $raw, call: ApiCall) -> Result<Self> {
+                // SAFETY: a pointer that is not null is valid for `Self`, which is all that the optional form asks.
+                unsafe { Option::<Self>::from_cuda(raw, call) }?.ok_or_else(Error::null_pointer)
             }
         }
     };
 }
 
 pointer!([T] *mut T => Out<T>, |raw| Ok(Out::new(raw)));
-pointer!(['a, T] *const T => &'a T, |raw| aligned(raw).map(|()| raw.as_ref()));
-pointer!(['a, T] *mut T => &'a T, |raw| aligned(raw).map(|()| raw.as_ref()));
-pointer!(['a, T] *mut T => &'a mut T, |raw| aligned(raw).map(|()| raw.as_mut()));
+pointer!(['a, T] *const T => &'a T, |raw| check_aligned(raw).map(|()| raw.as_ref()));
+pointer!(['a, T] *mut T => &'a T, |raw| check_aligned(raw).map(|()| raw.as_ref()));
+pointer!(['a, T] *mut T => &'a mut T, |raw| check_aligned(raw).map(|()| raw.as_mut()));
 pointer!(['a] *const c_char => &'a CStr, |raw| Ok((!raw.is_null()).then(|| CStr::from_ptr(raw))));
 
 /// An array that the program gives as a pointer and a count. An empty one may be null.
@@ -113,7 +76,7 @@ pub unsafe fn slice<'a, T>(pointer: *const T, count: usize) -> Result<&'a [T]> {
         return Ok(&[]);
     }
     check_array(pointer, count)?;
-    // SAFETY: checked above, and otherwise the caller's promise.
+    // SAFETY: the pointer is aligned and not null, so it leads to `count` values that last for `'a`.
     Ok(unsafe { std::slice::from_raw_parts(pointer, count) })
 }
 
@@ -124,7 +87,7 @@ pub unsafe fn slice<'a, T>(pointer: *const T, count: usize) -> Result<&'a [T]> {
 pub unsafe fn write_array<T: Copy>(pointer: *mut T, values: &[T]) -> Result {
     if !values.is_empty() {
         check_array(pointer, values.len())?;
-        // SAFETY: checked above, and otherwise the caller's promise.
+        // SAFETY: the pointer is aligned and not null, so it leads to room for all the values.
         unsafe { pointer.copy_from(values.as_ptr(), values.len()) };
     }
     Ok(())
@@ -133,7 +96,7 @@ pub unsafe fn write_array<T: Copy>(pointer: *mut T, values: &[T]) -> Result {
 fn check_array<T>(pointer: *const T, count: usize) -> Result {
     require(!pointer.is_null(), "an array is null")?;
     require(std::alloc::Layout::array::<T>(count).is_ok(), "an array's length is absurd")?;
-    aligned(pointer)
+    check_aligned(pointer)
 }
 
 /// Writes as much of `text` as fits in `capacity` bytes with a NUL after it, and gives the length written.
@@ -149,20 +112,20 @@ pub unsafe fn write_text(buffer: *mut c_char, capacity: usize, text: &str) -> Re
 }
 
 impl FromCuda<CUdevice> for &'static Device {
-    unsafe fn from_cuda(ordinal: CUdevice, call: Call) -> Result<Self> {
+    unsafe fn from_cuda(ordinal: CUdevice, call: ApiCall) -> Result<Self> {
         call.driver()?.device(ordinal)
     }
 }
 
 impl FromCuda<CUcontext> for &'static Context {
-    unsafe fn from_cuda(handle: CUcontext, _: Call) -> Result<Self> {
+    unsafe fn from_cuda(handle: CUcontext, _: ApiCall) -> Result<Self> {
         Context::find(handle)?.active()
     }
 }
 
 impl FromCuda<CUstream> for StreamRef {
     #[inline]
-    unsafe fn from_cuda(handle: CUstream, call: Call) -> Result<Self> {
+    unsafe fn from_cuda(handle: CUstream, call: ApiCall) -> Result<Self> {
         call.stream(handle)
     }
 }
@@ -174,7 +137,7 @@ macro_rules! from_handle {
     (@checking $checks:literal, $handle:ty => $object:ty) => {
         impl $crate::FromCuda<$handle> for zluda_api::Live<$object> {
             #[inline]
-            unsafe fn from_cuda(handle: $handle, call: $crate::Call) -> zluda_api::Result<Self> {
+            unsafe fn from_cuda(handle: $handle, call: $crate::ApiCall) -> zluda_api::Result<Self> {
                 if $checks {
                     call.driver()?.check_fault()?;
                 }

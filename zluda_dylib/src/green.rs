@@ -1,13 +1,14 @@
 //! Green contexts and the resources that they are made from.
 
 use cuda_types::*;
-use zluda_api::context::{GreenContext, Share};
+use understudy_ffi::{Out, write_optional};
+use zluda_api::context::{GreenContext, SmResource};
 use zluda_api::{Context, Device, Error, Event, Live, LiveCheck, Result, Stream, StreamRef, require};
 
-use crate::from_cuda::{from_handle, slice, write_array, write_optional};
-use crate::{Call, Out};
+use crate::ApiCall;
+use crate::from_cuda::{from_handle, slice, write_array};
 
-from_handle!(CUgreenCtx => GreenContext, CUdevResourceDesc => Share);
+from_handle!(CUgreenCtx => GreenContext, CUdevResourceDesc => SmResource);
 
 fn check_type(kind: CUdevResourceType) -> Result {
     let reason = "multiprocessors are the device's only resource";
@@ -15,13 +16,13 @@ fn check_type(kind: CUdevResourceType) -> Result {
 }
 
 /// The record's private part holds the device.
-fn describe(share: Share) -> CUdevResource {
+fn describe(sms: SmResource) -> CUdevResource {
     let mut record = CUdevResource::default();
-    if share.multiprocessors > 0 {
+    if sms.multiprocessors > 0 {
         record.type_ = CU_DEV_RESOURCE_TYPE_SM;
-        record._internal_padding[0] = share.device as u8;
+        record._internal_padding[0] = sms.device as u8;
         record.inner.sm = CUdevSmResource {
-            smCount: share.multiprocessors,
+            smCount: sms.multiprocessors,
             minSmPartitionSize: 1,
             smCoscheduledAlignment: 1,
             ..Default::default()
@@ -30,24 +31,25 @@ fn describe(share: Share) -> CUdevResource {
     record
 }
 
-fn read(record: &CUdevResource) -> Result<Share> {
+fn read(record: &CUdevResource) -> Result<SmResource> {
     check_type(record.type_)?;
     // SAFETY: the type says that this is the member in use.
-    Ok(Share { device: record._internal_padding[0].into(), multiprocessors: unsafe { record.inner.sm.smCount } })
+    Ok(SmResource { device: record._internal_padding[0].into(), multiprocessors: unsafe { record.inner.sm.smCount } })
 }
 
-fn give(share: Share, resource: Out<CUdevResource>, kind: CUdevResourceType) -> Result {
-    check_type(kind).and_then(|()| resource.put(describe(share)))
+fn write_resource(sms: SmResource, resource: Out<CUdevResource>, kind: CUdevResourceType) -> Result {
+    check_type(kind)?;
+    resource.put(describe(sms))
 }
 
-impl Call {
+impl ApiCall {
     pub fn cuDeviceGetDevResource(
         self,
         device: &'static Device,
         resource: Out<CUdevResource>,
         kind: CUdevResourceType,
     ) -> Result {
-        give(Share::whole(device), resource, kind)
+        write_resource(SmResource::whole(device), resource, kind)
     }
 
     pub fn cuCtxGetDevResource(
@@ -56,7 +58,7 @@ impl Call {
         resource: Out<CUdevResource>,
         kind: CUdevResourceType,
     ) -> Result {
-        give(context.share(), resource, kind)
+        write_resource(context.sm_resource(), resource, kind)
     }
 
     pub fn cuGreenCtxGetDevResource(
@@ -65,7 +67,7 @@ impl Call {
         resource: Out<CUdevResource>,
         kind: CUdevResourceType,
     ) -> Result {
-        give(green.context().share(), resource, kind)
+        write_resource(green.context().sm_resource(), resource, kind)
     }
 
     pub fn cuStreamGetDevResource(
@@ -74,7 +76,7 @@ impl Call {
         resource: Out<CUdevResource>,
         kind: CUdevResourceType,
     ) -> Result {
-        give(stream.context().share(), resource, kind)
+        write_resource(stream.context().sm_resource(), resource, kind)
     }
 
     pub unsafe fn cuDevSmResourceSplitByCount(
@@ -87,13 +89,15 @@ impl Call {
         size: u32,
     ) -> Result {
         require(flags == 0 || CUdevSmResourceSplitByCount_flags(flags).name().is_some(), "unknown flags")?;
-        let (mut rest, size) = (read(input)?, size.max(1));
+        let mut rest = read(input)?;
+        let size = size.max(1);
+        // Refuses a size of which not even one group can be made.
         rest.clone().split_off(size)?;
         let possible = rest.multiprocessors / size;
         *count = if groups.is_null() { possible } else { possible.min(*count) };
         if !groups.is_null() {
             let parts: Vec<_> = (0..*count).map(|_| rest.split_off(size).map(describe)).collect::<Result<_>>()?;
-            // SAFETY: the API's contract.
+            // SAFETY: the program gave the array's length in `count`, which has not grown.
             unsafe { write_array(groups, &parts) }?;
             write_optional(&remainder, describe(rest));
         }
@@ -107,25 +111,28 @@ impl Call {
         input: &CUdevResource,
         remainder: Option<Out<CUdevResource>>,
         flags: u32,
-        wishes: *mut CU_DEV_SM_RESOURCE_GROUP_PARAMS,
+        requests: *mut CU_DEV_SM_RESOURCE_GROUP_PARAMS,
     ) -> Result {
         require(flags == 0 && count > 0, "the flags must be zero, and the count must not")?;
-        // SAFETY: the API's contract.
-        let (mut rest, mut granted) = (read(input)?, unsafe { slice(wishes, count as usize) }?.to_vec());
-        let grant = |wish: &mut CU_DEV_SM_RESOURCE_GROUP_PARAMS| {
-            wish.coscheduledSmCount = wish.coscheduledSmCount.max(1);
-            if wish.smCount == 0 {
-                wish.smCount = rest.multiprocessors - rest.multiprocessors % wish.coscheduledSmCount;
+        let mut rest = read(input)?;
+        // SAFETY: the program gives `count` sets of parameters.
+        let mut granted = unsafe { slice(requests, count as usize) }?.to_vec();
+        let grant = |request: &mut CU_DEV_SM_RESOURCE_GROUP_PARAMS| {
+            request.coscheduledSmCount = request.coscheduledSmCount.max(1);
+            if request.smCount == 0 {
+                request.smCount = rest.multiprocessors - rest.multiprocessors % request.coscheduledSmCount;
             }
-            rest.split_off(wish.smCount).map(describe)
+            rest.split_off(request.smCount).map(describe)
         };
         let parts: Vec<_> = granted.iter_mut().map(grant).collect::<Result<_>>()?;
         write_optional(&remainder, describe(rest));
-        // SAFETY: the API's contract.
-        unsafe {
-            write_array(wishes, &granted)
-                .and_then(|()| write_array(groups, if groups.is_null() { &[] } else { &parts }))
+        // SAFETY: this is the array of `count` elements that they were read from.
+        unsafe { write_array(requests, &granted) }?;
+        if !groups.is_null() {
+            // SAFETY: the program gives room for `count` groups.
+            unsafe { write_array(groups, &parts) }?;
         }
+        Ok(())
     }
 
     pub unsafe fn cuDevResourceGenerateDesc(
@@ -134,22 +141,21 @@ impl Call {
         resources: *mut CUdevResource,
         count: u32,
     ) -> Result {
-        // SAFETY: the API's contract.
-        let (first, rest) = unsafe { slice(resources, count as usize) }?
-            .split_first()
-            .ok_or_else(|| Error::invalid_value("there are no resources"))?;
-        let share = rest.iter().try_fold(read(first)?, |share, next| share.join(read(next)?))?;
-        descriptor.put(LiveCheck::register(share)?.handle())
+        // SAFETY: the program gives `count` resources.
+        let resources = unsafe { slice(resources, count as usize) }?;
+        let (first, rest) = resources.split_first().ok_or_else(|| Error::invalid_value("there are no resources"))?;
+        let sms = rest.iter().try_fold(read(first)?, |sms, next| sms.join(read(next)?))?;
+        descriptor.put(LiveCheck::register(sms)?.handle())
     }
 
     pub fn cuGreenCtxCreate(
         self,
         green: Out<CUgreenCtx>,
-        share: Live<Share>,
+        sms: Live<SmResource>,
         device: &'static Device,
         flags: u32,
     ) -> Result {
-        green.put(GreenContext::create(device, **share, flags)?.handle())
+        green.put(GreenContext::create(self.driver()?, device, **sms, flags)?.handle())
     }
 
     pub fn cuGreenCtxDestroy(self, green: Live<GreenContext>) -> Result {
@@ -185,6 +191,6 @@ impl Call {
     }
 
     pub fn cuGreenCtxWaitEvent(self, green: Live<GreenContext>, event: Live<Event>) -> Result {
-        event.hold_context(green.context())
+        event.make_context_wait(green.context())
     }
 }

@@ -3,24 +3,24 @@
 use std::sync::Arc;
 
 use cuda_types::*;
-use zluda_api::launch::{Attributes, Holder, KernelLaunch, Shape, Staged, packed_parameters};
+use zluda_api::launch::{AttributeHolder, Attributes, KernelLaunch, LaunchGeometry, packed_parameters};
 use zluda_api::module::Function;
 use zluda_api::{Error, Live, Result, StreamRef, require};
 
-use crate::Call;
+use crate::ApiCall;
 use crate::from_cuda::{slice, write_array};
 
-/// The [`Shape`] in any of the C records that spell one out.
-macro_rules! shape_of {
+/// The [`LaunchGeometry`] in any of the C records that spell one out.
+macro_rules! geometry_of {
     ($record:expr) => {
-        zluda_api::launch::Shape {
+        zluda_api::launch::LaunchGeometry {
             grid: [$record.gridDimX, $record.gridDimY, $record.gridDimZ],
             block: [$record.blockDimX, $record.blockDimY, $record.blockDimZ],
             dynamic_shared: $record.sharedMemBytes,
         }
     };
 }
-pub(crate) use shape_of;
+pub(crate) use geometry_of;
 
 /// Packs a kernel's arguments, which come either as one pointer each or as a buffer described by `extra`.
 ///
@@ -31,7 +31,7 @@ pub unsafe fn read_arguments(
     pointers: *mut *mut c_void,
     extra: *mut *mut c_void,
 ) -> Result<Arc<[u8]>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `extra` is null or a terminated list, and `pointers` has one pointer to a value for each parameter.
     unsafe {
         if let Some(buffer) = packed_buffer(extra)? {
             require(pointers.is_null(), "the arguments are given in both ways")?;
@@ -48,8 +48,13 @@ pub unsafe fn read_arguments(
     }
 }
 
+/// The buffer of arguments that a launch's `extra` names, if any.
+///
+/// # Safety
+/// `extra` is null, or pairs of a key and a valid value up to an end mark.
 unsafe fn packed_buffer<'a>(mut extra: *mut *mut c_void) -> Result<Option<&'a [u8]>> {
-    let (mut buffer, mut size) = (None, None);
+    let mut buffer = None;
+    let mut size = None;
     // SAFETY: the caller promises pairs of a key and a value up to an end mark, and that the values are valid.
     unsafe {
         while !extra.is_null() && extra.read().addr() != CU_LAUNCH_PARAM_END_AS_INT as usize {
@@ -69,11 +74,11 @@ unsafe fn packed_buffer<'a>(mut extra: *mut *mut c_void) -> Result<Option<&'a [u
 /// `value` is null, or leads to a union in which the member for `id` is initialised.
 pub unsafe fn set_attribute(
     all: &mut Attributes,
-    holder: Holder,
+    holder: AttributeHolder,
     id: CUlaunchAttributeID,
     value: *const CUlaunchAttributeValue,
 ) -> Result {
-    // SAFETY: the caller's promise.
+    // SAFETY: the member for `id` starts the union, has this size and is initialised.
     all.set(id, unsafe { slice(value.cast(), Attributes::size(holder, id)?) }?)
 }
 
@@ -81,13 +86,13 @@ pub unsafe fn set_attribute(
 /// `value` is null or writable.
 pub unsafe fn get_attribute(
     all: &Attributes,
-    holder: Holder,
+    holder: AttributeHolder,
     id: CUlaunchAttributeID,
     value: *mut CUlaunchAttributeValue,
 ) -> Result {
     let mut bytes = all.get(id).to_vec();
     bytes.resize(Attributes::size(holder, id)?, 0);
-    // SAFETY: the caller's promise.
+    // SAFETY: the bytes are those of one member of the union, which is writable.
     unsafe { write_array(value.cast(), &bytes) }
 }
 
@@ -96,21 +101,24 @@ fn side(value: i32) -> u32 {
     value.cast_unsigned()
 }
 
-impl Call {
+impl ApiCall {
+    /// # Safety
+    /// `pointers` and `extra` are as for [`read_arguments`].
     unsafe fn launch(
         self,
         function: CUfunction,
-        shape: Shape,
+        geometry: LaunchGeometry,
         stream: CUstream,
-        arguments: [*mut *mut c_void; 2],
+        pointers: *mut *mut c_void,
+        extra: *mut *mut c_void,
         attributes: Attributes,
     ) -> Result {
         let stream = self.stream(stream)?;
         let function = Function::resolve(function, || Ok(stream.context()))?;
-        // SAFETY: the caller passes the API's contract on.
-        let parameters = unsafe { read_arguments(&function, arguments[0], arguments[1]) }?;
-        let launch = KernelLaunch::new(function, shape, parameters, attributes);
-        launch.inspect_err(|_| stream.driver().captures.spoil(&stream))?.submit(&stream)
+        // SAFETY: whichever of the two is not null holds this function's arguments.
+        let parameters = unsafe { read_arguments(&function, pointers, extra) }?;
+        let launch = KernelLaunch::new(function, geometry, parameters, attributes);
+        stream.launch_kernel(launch.inspect_err(|_| stream.invalidate_capture())?)
     }
 
     #[rustfmt::skip]
@@ -118,9 +126,9 @@ impl Call {
         self, function: CUfunction, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32, dynamic_shared: u32,
         stream: CUstream, pointers: *mut *mut c_void, extra: *mut *mut c_void,
     ) -> Result {
-        let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [x, y, z], dynamic_shared };
-        // SAFETY: the API's contract.
-        unsafe { self.launch(function, shape, stream, [pointers, extra], Attributes::default()) }
+        let geometry = LaunchGeometry { grid: [grid_x, grid_y, grid_z], block: [x, y, z], dynamic_shared };
+        // SAFETY: the program gives the kernel's arguments, as one pointer each or through `extra`.
+        unsafe { self.launch(function, geometry, stream, pointers, extra, Attributes::default()) }
     }
 
     #[rustfmt::skip]
@@ -128,9 +136,9 @@ impl Call {
         self, function: CUfunction, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32, dynamic_shared: u32,
         stream: CUstream, pointers: *mut *mut c_void,
     ) -> Result {
-        let shape = Shape { grid: [grid_x, grid_y, grid_z], block: [x, y, z], dynamic_shared };
-        // SAFETY: the API's contract.
-        unsafe { self.launch(function, shape, stream, [pointers, std::ptr::null_mut()], Attributes::cooperative()) }
+        let geometry = LaunchGeometry { grid: [grid_x, grid_y, grid_z], block: [x, y, z], dynamic_shared };
+        // SAFETY: the program gives a pointer to each of the kernel's arguments.
+        unsafe { self.launch(function, geometry, stream, pointers, std::ptr::null_mut(), Attributes::cooperative()) }
     }
 
     pub unsafe fn cuLaunchKernelEx(
@@ -141,12 +149,12 @@ impl Call {
         extra: *mut *mut c_void,
     ) -> Result {
         let mut attributes = Attributes::default();
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives `numAttrs` attributes, each with its member set, and the kernel's arguments.
         unsafe {
             for attribute in slice(config.attrs, config.numAttrs as usize)? {
-                set_attribute(&mut attributes, Holder::Launch, attribute.id, &attribute.value)?;
+                set_attribute(&mut attributes, AttributeHolder::Launch, attribute.id, &attribute.value)?;
             }
-            self.launch(function, shape_of!(config), config.hStream, [pointers, extra], attributes)
+            self.launch(function, geometry_of!(config), config.hStream, pointers, extra, attributes)
         }
     }
 
@@ -172,7 +180,7 @@ impl Call {
     }
 
     pub unsafe fn cuParamSetv(self, function: Live<Function>, offset: i32, value: *mut c_void, bytes: u32) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives `bytes` bytes.
         function.staged.lock().write(offset, unsafe { slice(value.cast(), bytes as usize) }?)
     }
 
@@ -185,6 +193,6 @@ impl Call {
     }
 
     pub fn cuLaunchGridAsync(self, function: Live<Function>, width: i32, height: i32, stream: StreamRef) -> Result {
-        Staged::launch(function, [width, height, 1].map(side))?.submit(&stream)
+        stream.launch_kernel(KernelLaunch::from_staged(function, [width, height, 1].map(side))?)
     }
 }

@@ -1,12 +1,12 @@
 //! The library that stands in for NVIDIA's driver: the C boundary in front of `zluda_api`.
 //!
 //! `exports` defines every symbol of the table of entry points, and `route` says where they lead: through any layers,
-//! to NVIDIA's driver or to our own. Ours converts the arguments with [`FromCuda`] and calls the method of [`Call`]
+//! to NVIDIA's driver or to our own. Ours converts the arguments with [`FromCuda`] and calls the method of [`ApiCall`]
 //! that has the symbol's name, less any `_ptds` or `_ptsz`. So an area's file implements an entry point just by
 //! defining that method, with whichever parameter types suit it:
 //!
 //! ```text
-//! impl Call {
+//! impl ApiCall {
 //!     pub fn cuStreamGetFlags(self, stream: StreamRef, flags: Out<u32>) -> Result {
 //!         flags.put(stream.flags())
 //!     }
@@ -32,7 +32,9 @@ mod forward;
 mod from_cuda;
 mod graph;
 mod green;
+mod init;
 mod launch;
+mod legacy;
 mod log;
 mod memory;
 mod module;
@@ -43,9 +45,11 @@ mod route;
 #[cfg(feature = "runtime-tables")]
 mod runtime;
 mod stream;
-mod stream_values;
+mod stream_mem_ops;
+mod symbols;
 mod sys;
 mod texture;
+mod user_data;
 
-use call::Call;
-use from_cuda::{FromCuda, Out};
+use call::ApiCall;
+use from_cuda::FromCuda;

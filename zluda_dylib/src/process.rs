@@ -1,7 +1,7 @@
 //! The driver's life in a process: `cuInit`, `fork` and exit.
 //!
 //! Nothing happens when the library is loaded. The child of a `fork` has none of our threads and may have inherited
-//! held locks, so it is refused at the door, as NVIDIA's driver does. Once exit has begun, calls are refused too: the
+//! held locks, so all its calls are refused, as NVIDIA's driver does. Once exit has begun, calls are refused too: the
 //! runtime's own clean-up would otherwise wait for kernels that nobody wants any more.
 
 use std::num::NonZeroU32;
@@ -14,10 +14,10 @@ use understudy_backend::Backend;
 use understudy_options::message::{Escaped, say};
 use understudy_options::{Bytes, Options, launch_counter, nvidia};
 use zluda_api::device::Slot;
-use zluda_api::tally::{Sheet, Tally};
-use zluda_api::{DRIVER_VERSION, Driver, Error, Result, require};
+use zluda_api::launch_counter::{CounterFile, LaunchCounter};
+use zluda_api::{Driver, Error, Result, require};
 
-use crate::{Call, Out, sys};
+use crate::sys;
 
 /// A failure to start is final.
 static DRIVER: OnceLock<Result<&'static Driver>> = OnceLock::new();
@@ -52,6 +52,13 @@ fn check_phase() -> Result {
     }
 }
 
+/// `cuInit`.
+pub fn initialise(flags: u32) -> Result {
+    check_phase()?;
+    require(flags == 0, "cuInit takes no flags")?;
+    DRIVER.get_or_init(start).clone().map(drop)
+}
+
 fn start() -> Result<&'static Driver> {
     extern "C" fn forked() {
         FORKED.store(true, Ordering::Relaxed);
@@ -60,28 +67,26 @@ fn start() -> Result<&'static Driver> {
         EXITING.store(true, Ordering::Relaxed);
     }
 
-    let options = Options::from_env().map_err(|error| Error::invalid_value(error.to_string()).loud())?;
+    let options = Options::from_env().map_err(|error| Error::invalid_value(error.to_string()).user_visible())?;
     let nvidia = nvidia::Variables::from_env();
     let options = Options { nvidia, ..options };
-    let sanitizer = understudy_sanitizer::start(&options).map_err(|why| Error::invalid_value(why).loud())?;
+    let sanitizer = understudy_sanitizer::start(&options).map_err(|why| Error::invalid_value(why).user_visible())?;
     let (backend, slots) = open_backend(options)?;
     sys::load_compiler_shim();
-    sys::watch_process(forked, exiting);
-    Driver::new(backend, |index| slots[index as usize], open_tally(), nvidia, sanitizer)
+    sys::on_fork_and_exit(forked, exiting);
+    Driver::new(backend, |index| slots[index as usize], LaunchCounter::new(open_counter_files()), nvidia, sanitizer)
 }
 
-/// Joins the count of each enclosing `run --require-gpu-use`.
-fn open_tally() -> Tally {
-    Tally::new(open_sheets())
-}
-
-pub fn open_sheets() -> Vec<Sheet> {
+/// The file of each enclosing `run --require-gpu-use`.
+pub fn open_counter_files() -> Vec<CounterFile> {
     let open = |path: PathBuf| {
         let complain = |error: &_| say(format_args!("cannot count kernels in {}: {error}", Escaped(path.display())));
-        Some(Sheet { launches: sys::map_counter(&path).inspect_err(complain).ok()?, path })
+        Some(CounterFile { launches: sys::map_counter(&path).inspect_err(complain).ok()?, path })
     };
-    let list = std::env::var_os(launch_counter::VARIABLE).filter(|list| !list.is_empty());
-    list.iter().flat_map(std::env::split_paths).filter_map(open).collect()
+    match std::env::var_os(launch_counter::VARIABLE) {
+        Some(list) if !list.is_empty() => std::env::split_paths(&list).filter_map(open).collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// The back end, and where each of its devices sits.
@@ -104,17 +109,5 @@ fn open_backend(options: Options) -> Result<(Arc<dyn Backend>, Vec<Slot>)> {
             let slots = (0..backend.devices().len() as u32).map(Slot).collect();
             Ok((Arc::new(backend), slots))
         }
-    }
-}
-
-impl Call {
-    pub fn cuInit(self, flags: u32) -> Result {
-        check_phase()?;
-        require(flags == 0, "cuInit takes no flags")?;
-        DRIVER.get_or_init(start).clone().map(drop)
-    }
-
-    pub fn cuDriverGetVersion(self, version: Out<i32>) -> Result {
-        version.put(DRIVER_VERSION)
     }
 }

@@ -2,9 +2,9 @@
 
 use zluda_api::Result;
 
-use crate::Call;
+use crate::ApiCall;
 
-impl Call {
+impl ApiCall {
     pub fn cuProfilerStart(self) -> Result {
         self.context().map(drop)
     }

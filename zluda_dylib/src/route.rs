@@ -35,15 +35,16 @@ fn choose(api: &mut Api, options: Options) {
     let mut wanted = Wanted { trace: layers.trace, summary: layers.summary, ..Wanted::default() };
     if backend == Backend::Nvidia {
         let named = layers.nvidia_driver.as_deref();
-        if named.is_some_and(forward::stands_in_as) || understudy_sanitizer::start(&options).is_err() {
+        if named.is_some_and(forward::stands_in_as) {
             return;
         }
+        let Ok(sanitizer) = understudy_sanitizer::start(&options) else { return };
         forward::install(api, named);
         // Our own driver does these by itself.
-        wanted.sanitizer = understudy_sanitizer::get().inspect(|sanitizer| sanitizer.finish_at_exit(|| true));
+        wanted.sanitizer = sanitizer.inspect(|sanitizer| sanitizer.finish_at_exit(|| true));
         wanted.budget = memory.map(|bytes| bytes.0);
         wanted.cache = layers.cache_allocations;
-        wanted.launch_counters = process::open_sheets().iter().map(|sheet| sheet.launches).collect();
+        wanted.launch_counters = process::open_counter_files().iter().map(|file| file.launches).collect();
     }
     understudy_layers::install(api, wanted);
 }

@@ -4,29 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use cuda_types::*;
-use zluda_api::graph::{HostCall, Operation};
-use zluda_api::launch::Holder;
-use zluda_api::{Driver, Error, Live, Result, Stream, StreamRef, require};
+use understudy_ffi::{ApiError, Out, write_optional};
+use zluda_api::launch::AttributeHolder;
+use zluda_api::{Driver, Error, HostFunction, Live, Operation, Result, Stream, StreamRef, require};
 
-use crate::from_cuda::{from_handle, null_argument, write_optional};
+use crate::ApiCall;
+use crate::from_cuda::from_handle;
 use crate::launch::{get_attribute, set_attribute};
-use crate::{Call, Out};
+use crate::user_data::UserData;
 
 from_handle!(CUstream => Stream);
-
-/// A pointer that only the program follows.
-#[derive(Clone, Copy)]
-pub struct UserData(usize);
-
-impl UserData {
-    pub fn new(pointer: *mut c_void) -> Self {
-        Self(pointer.expose_provenance())
-    }
-
-    pub fn get(self) -> *mut c_void {
-        std::ptr::with_exposed_provenance_mut(self.0)
-    }
-}
 
 /// The answer to a query.
 pub fn ready(is_ready: bool) -> Result {
@@ -45,7 +32,7 @@ struct Callback {
 impl Callback {
     fn call(&self, status: CUresult) {
         if self.is_due.swap(false, Ordering::Relaxed) {
-            // SAFETY: the program asks for this call.
+            // SAFETY: the program registered this callback with this data, and it is called at most once.
             unsafe { (self.function)(self.handle, status, self.data.get()) }
         }
     }
@@ -59,7 +46,7 @@ impl Drop for Callback {
     }
 }
 
-impl Call {
+impl ApiCall {
     pub fn cuStreamCreate(self, stream: Out<CUstream>, flags: u32) -> Result {
         self.cuStreamCreateWithPriority(stream, flags, 0)
     }
@@ -81,7 +68,7 @@ impl Call {
     pub fn cuStreamSynchronize(self, stream: StreamRef) -> Result {
         stream.forbid_capture()?;
         stream.driver().forbid_during_capture()?;
-        stream.synchronize().map(|()| stream.driver().memory.synchronized())
+        stream.synchronize()
     }
 
     pub fn cuStreamGetFlags(self, stream: StreamRef, flags: Out<u32>) -> Result {
@@ -111,7 +98,7 @@ impl Call {
         green: Option<Out<CUgreenCtx>>,
     ) -> Result {
         require(context.is_some() || green.is_some(), "both results are declined")?;
-        write_optional(&context, stream.context().home().handle());
+        write_optional(&context, stream.context().resource_owner().handle());
         write_optional(&green, stream.context().green());
         Ok(())
     }
@@ -122,8 +109,8 @@ impl Call {
         id: CUstreamAttrID,
         value: *mut CUstreamAttrValue,
     ) -> Result {
-        // SAFETY: the API's contract.
-        unsafe { get_attribute(&stream.attributes(), Holder::Stream, id, value) }
+        // SAFETY: the program gives room for an attribute's value.
+        unsafe { get_attribute(&stream.attributes(), AttributeHolder::Stream, id, value) }
     }
 
     pub unsafe fn cuStreamSetAttribute(
@@ -133,8 +120,10 @@ impl Call {
         value: *const CUstreamAttrValue,
     ) -> Result {
         let mut attributes = stream.attributes();
-        // SAFETY: the API's contract.
-        unsafe { set_attribute(&mut attributes, Holder::Stream, id, value) }.map(|()| stream.set_attributes(attributes))
+        // SAFETY: the program gives a value whose member for `id` is set.
+        unsafe { set_attribute(&mut attributes, AttributeHolder::Stream, id, value) }?;
+        stream.set_attributes(attributes);
+        Ok(())
     }
 
     pub fn cuStreamCopyAttributes(self, to: StreamRef, from: StreamRef) -> Result {
@@ -144,8 +133,8 @@ impl Call {
     }
 
     pub unsafe fn cuLaunchHostFunc(self, stream: StreamRef, function: CUhostFn, data: *mut c_void) -> Result {
-        // SAFETY: the program asks for this call.
-        stream.submit(Operation::Host(unsafe { HostCall::new(function, data) }?))
+        // SAFETY: the program gives a function that may be called with `data` on any thread.
+        stream.submit(Operation::Host(unsafe { HostFunction::new(function, data) }?))
     }
 
     pub unsafe fn cuLaunchHostFunc_v2(
@@ -156,7 +145,7 @@ impl Call {
         waiting: u32,
     ) -> Result {
         require(CUhostTaskSyncMode(waiting).name().is_some(), "unknown way of waiting")?;
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives a function that may be called with `data` on any thread.
         unsafe { self.cuLaunchHostFunc(stream, function, data) }
     }
 
@@ -168,11 +157,16 @@ impl Call {
         flags: u32,
     ) -> Result {
         let stream = self.stream(handle)?;
-        let (function, data) = (callback.ok_or_else(null_argument)?, UserData::new(data));
+        let function = callback.ok_or_else(Error::null_pointer)?;
+        let data = UserData::new(data);
         require(flags == 0, "a callback takes no flags")?;
         let callback =
             Arc::new(Callback { function, data, handle, driver: stream.driver(), is_due: AtomicBool::new(true) });
         let queued = callback.clone();
-        stream.call(move || queued.call(CUDA_SUCCESS)).inspect_err(|_| callback.is_due.store(false, Ordering::Relaxed))
+        let result = stream.add_callback(move || queued.call(CUDA_SUCCESS));
+        if result.is_err() {
+            callback.is_due.store(false, Ordering::Relaxed);
+        }
+        result
     }
 }

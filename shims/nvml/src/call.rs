@@ -1,17 +1,17 @@
-//! What surrounds every call from C: the count of initialisations, handles, checked results and the panic guard.
+//! What surrounds every call from C: status codes, the count of initialisations, handles and strings.
 
 use std::ffi::{CStr, c_char};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
+use understudy_ffi::{ApiError, HandleTable, Out};
 use understudy_options::message::say_once;
 
 use crate::Device;
 
 /// `nvmlReturn_t`
-pub type Code = u32;
+pub type Status = u32;
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
 #[derive(Clone, Copy)]
@@ -38,23 +38,72 @@ const TEXTS: [&CStr; 30] = [
     c"Resource not in correct state to perform requested operation",
 ];
 
-pub fn describe(code: Code) -> &'static CStr {
+pub fn describe(code: Status) -> &'static CStr {
     TEXTS.get(code as usize).unwrap_or(&c"Unknown Error")
 }
 
-/// No panic gets past this.
-pub fn guard(body: impl FnOnce() -> Result) -> Code {
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or(Err(Error::Unknown)).map_or_else(|error| error as Code, |()| 0)
+impl ApiError for Error {
+    type Status = Status;
+    const SUCCESS: Status = 0;
+
+    fn status(&self) -> Status {
+        *self as Status
+    }
+
+    fn null_pointer() -> Self {
+        Self::InvalidArgument
+    }
+
+    fn out_of_handles() -> Self {
+        Self::Unknown
+    }
+
+    fn panicked(_: &'static str) -> Self {
+        Self::Unknown
+    }
 }
 
+/// Runs the body of an entry point. NVML keeps no log, so an error is only returned.
+pub fn guard(entry_point: &'static str, body: impl FnOnce() -> Result) -> Status {
+    understudy_ffi::guard(entry_point, body, |_| ())
+}
+
+/// `nvmlDevice_t`
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Handle(usize);
+
+/// A device with its handle.
+#[derive(Clone, Copy)]
+pub struct Registered {
+    pub handle: Handle,
+    pub device: &'static Device,
+}
+
+/// Above the tags of the driver's handles, so that neither library takes the other's for its own.
+const HANDLE_TAG: u8 = 31;
+
+static HANDLES: HandleTable<Registered> = HandleTable::new(HANDLE_TAG);
 /// Made once and kept, so that a handle means the same device after a shutdown and a new start.
-static DEVICES: OnceLock<Vec<Device>> = OnceLock::new();
+static DEVICES: OnceLock<Result<Vec<Registered>>> = OnceLock::new();
 static INITIALISATIONS: AtomicU32 = AtomicU32::new(0);
+
+impl Handle {
+    pub fn device(self) -> Result<&'static Device> {
+        devices()?;
+        HANDLES.get(self.0).map(|found| found.device).ok_or(Error::InvalidArgument)
+    }
+}
+
+fn register(devices: Vec<Device>) -> Result<Vec<Registered>> {
+    let register = |device| HANDLES.register(|handle| Registered { handle: Handle(handle), device });
+    devices.leak().iter().map(register).collect()
+}
 
 pub fn initialise() -> Result {
     if DEVICES.get().is_none() {
         let devices = Device::all().inspect_err(|error| say_once(error)).or(Err(Error::Unknown))?;
-        DEVICES.get_or_init(|| devices);
+        DEVICES.get_or_init(|| register(devices));
     }
     INITIALISATIONS.fetch_add(1, SeqCst);
     Ok(())
@@ -65,81 +114,47 @@ pub fn shut_down() -> Result {
 }
 
 /// The devices, while the library is initialised.
-pub fn devices() -> Result<&'static [Device]> {
-    DEVICES.get().filter(|_| INITIALISATIONS.load(SeqCst) > 0).map(Vec::as_slice).ok_or(Error::Uninitialized)
-}
-
-/// `nvmlDevice_t`. It is looked up, never followed.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Handle(*const Device);
-
-impl Handle {
-    pub fn of(device: &'static Device) -> Self {
-        Self(device)
-    }
-
-    pub fn device(self) -> Result<&'static Device> {
-        devices()?.iter().find(|device| std::ptr::eq(*device, self.0)).ok_or(Error::InvalidArgument)
+pub fn devices() -> Result<&'static [Registered]> {
+    match DEVICES.get() {
+        Some(devices) if INITIALISATIONS.load(SeqCst) > 0 => devices.as_deref().map_err(|error| *error),
+        _ => Err(Error::Uninitialized),
     }
 }
 
-/// A pointer from the caller to room for results. Only C can make one, and NVML's contract says how much room there is.
-#[repr(transparent)]
-pub struct Out<T>(Option<NonNull<T>>);
-
-impl<T: Copy> Out<T> {
-    fn pointer(&self) -> Result<NonNull<T>> {
-        self.0.ok_or(Error::InvalidArgument)
-    }
-
-    pub fn put(&self, value: T) -> Result {
-        // SAFETY: the caller has room for one value.
-        self.pointer().map(|pointer| unsafe { pointer.write_unaligned(value) })
-    }
-
-    /// The same place, as the start of a structure or as an older form of it.
-    ///
-    /// # Safety
-    /// The caller's room must hold a `U`.
-    pub unsafe fn cast<U>(&self) -> Out<U> {
-        Out(self.0.map(NonNull::cast))
-    }
-
-    /// What the caller left there.
-    ///
-    /// # Safety
-    /// The API must oblige the caller to have set it.
-    pub unsafe fn get(&self) -> Result<T> {
-        // SAFETY: this function's own contract.
-        self.pointer().map(|pointer| unsafe { pointer.read_unaligned() })
-    }
+/// Reads the `unsigned int` at the start of a parameter that is an input as well as an output.
+///
+/// # Safety
+/// The caller has set those four bytes, unless the pointer is null.
+pub unsafe fn read_leading_word<T>(parameter: &Option<Out<T>>) -> Result<u32> {
+    let parameter = parameter.as_ref().ok_or(Error::InvalidArgument)?;
+    // SAFETY: the pointer is not null, so its first four bytes are initialised.
+    Ok(unsafe { parameter.as_ptr().cast::<u32>().read_unaligned() })
 }
 
-impl Out<c_char> {
-    /// Writes `text` and a NUL.
-    ///
-    /// # Safety
-    /// The caller's buffer must have `room` bytes.
-    pub unsafe fn put_text(&self, text: &str, room: u32) -> Result {
-        let buffer = self.pointer()?.cast::<u8>();
-        if text.len() >= room as usize {
-            return Err(Error::InsufficientSize);
-        }
-        // SAFETY: the text and its NUL fit, as just checked.
-        unsafe {
-            buffer.as_ptr().copy_from(text.as_ptr(), text.len());
-            buffer.add(text.len()).write(0);
-        }
-        Ok(())
+/// Writes `text` and a NUL.
+///
+/// # Safety
+/// `buffer` is null or has `room` bytes.
+pub unsafe fn write_text(buffer: *mut c_char, room: u32, text: &str) -> Result {
+    if buffer.is_null() {
+        return Err(Error::InvalidArgument);
     }
+    if text.len() >= room as usize {
+        return Err(Error::InsufficientSize);
+    }
+    // SAFETY: the text and its NUL take at most `room` bytes, as just checked.
+    unsafe {
+        buffer.copy_from(text.as_ptr().cast(), text.len());
+        buffer.add(text.len()).write(0);
+    }
+    Ok(())
 }
 
 /// A C string from the caller. Only C can make one.
 #[repr(transparent)]
-pub struct Text(Option<NonNull<c_char>>);
+pub struct InputText(Option<NonNull<c_char>>);
 
-impl Text {
+impl InputText {
     pub fn read(&self) -> Result<&str> {
         let pointer = self.0.ok_or(Error::InvalidArgument)?;
         // SAFETY: NVML's contract is that the text ends with a NUL.

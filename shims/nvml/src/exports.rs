@@ -2,10 +2,11 @@
 
 use std::ffi::c_char;
 
+use understudy_ffi::{Out, write_required};
 use zluda_api::DRIVER_VERSION;
 use zluda_api::device::PciAddress;
 
-use crate::call::{self, Code, Error, Handle, Out, Result, Text, devices};
+use crate::call::{self, Error, Handle, InputText, Result, Status, devices, read_leading_word, write_text};
 use crate::usage::used_bytes;
 use crate::{DRIVER_RELEASE, Device};
 
@@ -13,8 +14,8 @@ use crate::{DRIVER_RELEASE, Device};
 macro_rules! exports {
     ($($(#[doc = $doc:literal])* fn [$($name:ident)|+] $parameters:tt $body:block)*) => {$($(
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name $parameters -> Code {
-            call::guard(|| $body)
+        unsafe extern "C" fn $name $parameters -> Status {
+            call::guard(stringify!($name), || $body)
         }
     )+)*};
 }
@@ -27,13 +28,13 @@ const NO_INSTANCE: u32 = u32::MAX;
 /// `nvmlMemory_t`
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Memory {
+struct MemoryInfo {
     total: u64,
     free: u64,
     used: u64,
 }
 
-impl Memory {
+impl MemoryInfo {
     fn of(device: &Device) -> Self {
         let used = used_bytes(device).unwrap_or(0).min(device.memory_bytes);
         Self { total: device.memory_bytes, free: device.memory_bytes - used, used }
@@ -49,6 +50,11 @@ struct DetailedMemory {
     reserved: u64,
     free: u64,
     used: u64,
+}
+
+impl DetailedMemory {
+    /// NVML versions a structure by its size, with the revision in the top byte.
+    const VERSION: u32 = size_of::<Self>() as u32 | 2 << 24;
 }
 
 /// The part of `nvmlPciInfo_t` that its first two forms have.
@@ -73,7 +79,10 @@ impl ShortPci {
 /// `nvmlPciInfo_t`
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Pci(ShortPci, [u8; 32]);
+struct Pci {
+    short: ShortPci,
+    bus_id: [u8; 32],
+}
 
 /// `nvmlProcessInfo_v1_t`, and with two instance numbers for `Tail`, `nvmlProcessInfo_t`.
 #[derive(Clone, Copy)]
@@ -88,28 +97,34 @@ fn padded<const N: usize>(text: &str) -> [u8; N] {
     std::array::from_fn(|index| text.as_bytes().get(index).copied().unwrap_or(0))
 }
 
-fn find(is_wanted: impl Fn(&Device) -> bool, handle: Out<Handle>) -> Result {
-    handle.put(Handle::of(devices()?.iter().find(|device| is_wanted(device)).ok_or(Error::NotFound)?))
+fn find(is_wanted: impl Fn(&Device) -> bool, handle: Option<Out<Handle>>) -> Result {
+    let found = devices()?.iter().find(|known| is_wanted(known.device)).ok_or(Error::NotFound)?;
+    write_required(&handle, found.handle)
 }
 
 /// Lists the one process that can be using `device`: the caller.
 ///
 /// # Safety
 /// `count` must hold the length of `list`.
-unsafe fn list_processes<T: Copy>(device: Handle, count: Out<u32>, list: Out<Process<T>>, tail: T) -> Result {
+unsafe fn list_processes<T: Copy>(
+    device: Handle,
+    count: Option<Out<u32>>,
+    list: Option<Out<Process<T>>>,
+    tail: T,
+) -> Result {
     let used = used_bytes(device.device()?);
-    // SAFETY: this function's own contract.
-    let room = unsafe { count.get() }?;
-    count.put(used.is_some().into())?;
+    // SAFETY: `count` holds the list's length, so it is initialised.
+    let room = unsafe { read_leading_word(&count) }?;
+    write_required::<_, Error>(&count, used.is_some().into())?;
     match used {
         None => Ok(()),
         Some(_) if room == 0 => Err(Error::InsufficientSize),
-        Some(used) => list.put(Process { id: std::process::id(), used, tail }),
+        Some(used) => write_required(&list, Process { id: std::process::id(), used, tail }),
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn nvmlErrorString(code: Code) -> *const c_char {
+extern "C" fn nvmlErrorString(code: Status) -> *const c_char {
     call::describe(code).as_ptr()
 }
 
@@ -127,116 +142,127 @@ exports! {
         call::shut_down()
     }
 
-    fn [nvmlSystemGetDriverVersion](text: Out<c_char>, room: u32) {
+    fn [nvmlSystemGetDriverVersion](text: *mut c_char, room: u32) {
         devices()?;
         // SAFETY: `room` is the buffer's length.
-        unsafe { text.put_text(DRIVER_RELEASE, room) }
+        unsafe { write_text(text, room, DRIVER_RELEASE) }
     }
 
-    fn [nvmlSystemGetNVMLVersion](text: Out<c_char>, room: u32) {
+    fn [nvmlSystemGetNVMLVersion](text: *mut c_char, room: u32) {
+        let version = format!("{}.{DRIVER_RELEASE}", DRIVER_VERSION / 1000);
         // SAFETY: `room` is the buffer's length.
-        unsafe { text.put_text(&format!("{}.{DRIVER_RELEASE}", DRIVER_VERSION / 1000), room) }
+        unsafe { write_text(text, room, &version) }
     }
 
-    fn [nvmlSystemGetCudaDriverVersion | nvmlSystemGetCudaDriverVersion_v2](version: Out<i32>) {
-        devices().and_then(|_| version.put(DRIVER_VERSION))
+    fn [nvmlSystemGetCudaDriverVersion | nvmlSystemGetCudaDriverVersion_v2](version: Option<Out<i32>>) {
+        devices()?;
+        write_required(&version, DRIVER_VERSION)
     }
 
-    fn [nvmlUnitGetCount | nvmlGetExcludedDeviceCount | nvmlGetBlacklistDeviceCount](count: Out<u32>) {
-        devices().and_then(|_| count.put(0))
+    fn [nvmlUnitGetCount | nvmlGetExcludedDeviceCount | nvmlGetBlacklistDeviceCount](count: Option<Out<u32>>) {
+        devices()?;
+        write_required(&count, 0)
     }
 
-    fn [nvmlDeviceGetCount | nvmlDeviceGetCount_v2](count: Out<u32>) {
-        count.put(devices()?.len() as u32)
+    fn [nvmlDeviceGetCount | nvmlDeviceGetCount_v2](count: Option<Out<u32>>) {
+        write_required(&count, devices()?.len() as u32)
     }
 
-    fn [nvmlDeviceGetHandleByIndex | nvmlDeviceGetHandleByIndex_v2](index: u32, handle: Out<Handle>) {
-        handle.put(Handle::of(devices()?.get(index as usize).ok_or(Error::InvalidArgument)?))
+    fn [nvmlDeviceGetHandleByIndex | nvmlDeviceGetHandleByIndex_v2](index: u32, handle: Option<Out<Handle>>) {
+        write_required(&handle, devices()?.get(index as usize).ok_or(Error::InvalidArgument)?.handle)
     }
 
-    fn [nvmlDeviceGetHandleByUUID](uuid: Text, handle: Out<Handle>) {
+    fn [nvmlDeviceGetHandleByUUID](uuid: InputText, handle: Option<Out<Handle>>) {
         let uuid = devices().and(uuid.read())?;
         find(|device| device.has_uuid(uuid), handle)
     }
 
-    fn [nvmlDeviceGetHandleByPciBusId | nvmlDeviceGetHandleByPciBusId_v2](id: Text, handle: Out<Handle>) {
+    fn [nvmlDeviceGetHandleByPciBusId | nvmlDeviceGetHandleByPciBusId_v2](id: InputText, handle: Option<Out<Handle>>) {
         let id = devices().and(id.read())?;
         PciAddress::parse(id).ok_or(Error::InvalidArgument)?;
         find(|device| device.has_bus_id(id), handle)
     }
 
-    fn [nvmlDeviceGetIndex](device: Handle, index: Out<u32>) {
-        index.put(device.device()?.slot.0)
+    fn [nvmlDeviceGetIndex](device: Handle, index: Option<Out<u32>>) {
+        write_required(&index, device.device()?.slot.0)
     }
 
-    fn [nvmlDeviceGetName](device: Handle, text: Out<c_char>, room: u32) {
+    fn [nvmlDeviceGetName](device: Handle, text: *mut c_char, room: u32) {
         // SAFETY: `room` is the buffer's length.
-        unsafe { text.put_text(&device.device()?.name, room) }
+        unsafe { write_text(text, room, &device.device()?.name) }
     }
 
-    fn [nvmlDeviceGetUUID](device: Handle, text: Out<c_char>, room: u32) {
+    fn [nvmlDeviceGetUUID](device: Handle, text: *mut c_char, room: u32) {
         // SAFETY: `room` is the buffer's length.
-        unsafe { text.put_text(&device.device()?.slot.uuid_text(), room) }
+        unsafe { write_text(text, room, &device.device()?.slot.uuid_text()) }
     }
 
-    fn [nvmlDeviceGetPciInfo | nvmlDeviceGetPciInfo_v2](device: Handle, pci: Out<ShortPci>) {
-        pci.put(ShortPci::of(device.device()?))
+    fn [nvmlDeviceGetPciInfo | nvmlDeviceGetPciInfo_v2](device: Handle, pci: Option<Out<ShortPci>>) {
+        write_required(&pci, ShortPci::of(device.device()?))
     }
 
-    fn [nvmlDeviceGetPciInfo_v3](device: Handle, pci: Out<Pci>) {
+    fn [nvmlDeviceGetPciInfo_v3](device: Handle, pci: Option<Out<Pci>>) {
         let device = device.device()?;
-        pci.put(Pci(ShortPci::of(device), padded(&device.bus_id())))
+        write_required(&pci, Pci { short: ShortPci::of(device), bus_id: padded(&device.bus_id()) })
     }
 
-    fn [nvmlDeviceGetCudaComputeCapability](device: Handle, major: Out<u32>, minor: Out<u32>) {
+    fn [nvmlDeviceGetCudaComputeCapability](device: Handle, major: Option<Out<u32>>, minor: Option<Out<u32>>) {
         let capability = device.device()?.compute_capability;
-        major.put(capability.major).and(minor.put(capability.minor))
+        let wrote_major: Result = write_required(&major, capability.major);
+        let wrote_minor = write_required(&minor, capability.minor);
+        wrote_major.and(wrote_minor)
     }
 
-    fn [nvmlDeviceGetArchitecture](device: Handle, architecture: Out<u32>) {
-        architecture.put(device.device()?.architecture() as u32)
+    fn [nvmlDeviceGetArchitecture](device: Handle, architecture: Option<Out<u32>>) {
+        write_required(&architecture, device.device()?.architecture() as u32)
     }
 
-    fn [nvmlDeviceGetBrand](device: Handle, brand: Out<u32>) {
-        device.device().and_then(|_| brand.put(BRAND_UNKNOWN))
+    fn [nvmlDeviceGetBrand](device: Handle, brand: Option<Out<u32>>) {
+        device.device()?;
+        write_required(&brand, BRAND_UNKNOWN)
     }
 
-    fn [nvmlDeviceGetComputeMode](device: Handle, mode: Out<u32>) {
-        device.device().and_then(|_| mode.put(COMPUTE_MODE_DEFAULT))
+    fn [nvmlDeviceGetComputeMode](device: Handle, mode: Option<Out<u32>>) {
+        device.device()?;
+        write_required(&mode, COMPUTE_MODE_DEFAULT)
     }
 
-    fn [nvmlDeviceGetDisplayActive](device: Handle, state: Out<u32>) {
-        device.device().and_then(|_| state.put(DISABLED))
+    fn [nvmlDeviceGetDisplayActive](device: Handle, state: Option<Out<u32>>) {
+        device.device()?;
+        write_required(&state, DISABLED)
     }
 
     /// A device has no partitions, is none itself, and shares no board.
     fn [nvmlDeviceGetMaxMigDeviceCount | nvmlDeviceIsMigDeviceHandle | nvmlDeviceGetMultiGpuBoard]
-        (device: Handle, answer: Out<u32>)
+        (device: Handle, answer: Option<Out<u32>>)
     {
-        device.device().and_then(|_| answer.put(0))
+        device.device()?;
+        write_required(&answer, 0)
     }
 
-    fn [nvmlDeviceGetMemoryInfo](device: Handle, memory: Out<Memory>) {
-        memory.put(Memory::of(device.device()?))
+    fn [nvmlDeviceGetMemoryInfo](device: Handle, memory: Option<Out<MemoryInfo>>) {
+        write_required(&memory, MemoryInfo::of(device.device()?))
     }
 
-    fn [nvmlDeviceGetMemoryInfo_v2](device: Handle, memory: Out<DetailedMemory>) {
-        let Memory { total, free, used } = Memory::of(device.device()?);
+    fn [nvmlDeviceGetMemoryInfo_v2](device: Handle, memory: Option<Out<DetailedMemory>>) {
+        let MemoryInfo { total, free, used } = MemoryInfo::of(device.device()?);
         // SAFETY: the structure starts with its version, which the caller must set.
-        let version = unsafe { memory.cast::<u32>().get() }?;
-        if version != size_of::<DetailedMemory>() as u32 | 2 << 24 {
+        let version = unsafe { read_leading_word(&memory) }?;
+        if version != DetailedMemory::VERSION {
             return Err(Error::FunctionNotFound);
         }
-        memory.put(DetailedMemory { version, total, reserved: 0, free, used })
+        write_required(&memory, DetailedMemory { version, total, reserved: 0, free, used })
     }
 
-    fn [nvmlDeviceGetComputeRunningProcesses](device: Handle, count: Out<u32>, list: Out<Process<()>>) {
+    fn [nvmlDeviceGetComputeRunningProcesses]
+        (device: Handle, count: Option<Out<u32>>, list: Option<Out<Process<()>>>)
+    {
         // SAFETY: the caller sets `count` to the length of `list`.
         unsafe { list_processes(device, count, list, ()) }
     }
 
     fn [nvmlDeviceGetComputeRunningProcesses_v2 | nvmlDeviceGetComputeRunningProcesses_v3]
-        (device: Handle, count: Out<u32>, list: Out<Process<[u32; 2]>>)
+        (device: Handle, count: Option<Out<u32>>, list: Option<Out<Process<[u32; 2]>>>)
     {
         // SAFETY: the caller sets `count` to the length of `list`.
         unsafe { list_processes(device, count, list, [NO_INSTANCE; 2]) }
@@ -246,8 +272,9 @@ exports! {
     fn [nvmlDeviceGetGraphicsRunningProcesses | nvmlDeviceGetGraphicsRunningProcesses_v2
         | nvmlDeviceGetGraphicsRunningProcesses_v3 | nvmlDeviceGetMPSComputeRunningProcesses
         | nvmlDeviceGetMPSComputeRunningProcesses_v2 | nvmlDeviceGetMPSComputeRunningProcesses_v3]
-        (device: Handle, count: Out<u32>, _list: *mut ())
+        (device: Handle, count: Option<Out<u32>>, _list: *mut ())
     {
-        device.device().and_then(|_| count.put(0))
+        device.device()?;
+        write_required(&count, 0)
     }
 }

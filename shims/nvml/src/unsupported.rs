@@ -3,17 +3,17 @@
 //! They are exported because a program that is linked against one does not start without it. None looks at its
 //! arguments, which the C calling convention leaves to the caller to clear away.
 
-use crate::call::{self, Code, Error};
+use crate::call::{self, Error, Status};
 
-fn refuse() -> Code {
-    call::guard(|| call::devices().and(Err(Error::NotSupported)))
+fn refuse(entry_point: &'static str) -> Status {
+    call::guard(entry_point, || call::devices().and(Err(Error::NotSupported)))
 }
 
 macro_rules! unsupported {
     ($($name:ident)*) => {$(
         #[unsafe(no_mangle)]
-        extern "C" fn $name() -> Code {
-            refuse()
+        extern "C" fn $name() -> Status {
+            refuse(stringify!($name))
         }
     )*};
 }

@@ -16,27 +16,33 @@ pub fn used_bytes(device: &Device) -> Option<u64> {
         ($symbol:ident($($argument:expr => $ty:ty),*)) => {
             // SAFETY: the signatures are the API's, and every pointer is to a live local of the right type.
             unsafe {
-                let function = driver.get::<unsafe extern "system" fn($($ty),*) -> CUresult>(stringify!($symbol).as_bytes());
+                let name = stringify!($symbol).as_bytes();
+                let function = driver.get::<unsafe extern "system" fn($($ty),*) -> CUresult>(name);
                 function.is_ok_and(|function| function($($argument),*) == CUDA_SUCCESS).then_some(())
             }
         };
     }
     let in_current_context = || {
-        let (mut free, mut total) = (0, 0);
+        let mut free = 0;
+        let mut total = 0;
         call!(cuMemGetInfo_v2(&mut free => *mut usize, &mut total => *mut usize))?;
         Some(total.saturating_sub(free) as u64)
     };
 
     let address = CString::new(device.bus_id()).ok()?;
-    let (mut ordinal, mut current, mut flags, mut is_active, mut context) = Default::default();
+    let mut ordinal = 0;
     call!(cuDeviceGetByPCIBusId(&mut ordinal => *mut CUdevice, address.as_ptr() => *const c_char))?;
+    let mut current = 0;
     if call!(cuCtxGetDevice(&mut current => *mut CUdevice)).is_some() && current == ordinal {
         return in_current_context();
     }
+    let mut flags = 0;
+    let mut is_active = 0;
     call!(cuDevicePrimaryCtxGetState(ordinal => CUdevice, &mut flags => *mut u32, &mut is_active => *mut i32))?;
     if is_active == 0 {
         return None;
     }
+    let mut context = CUcontext::NULL;
     call!(cuDevicePrimaryCtxRetain(&mut context => *mut CUcontext, ordinal => CUdevice))?;
     let used = call!(cuCtxPushCurrent_v2(context => CUcontext)).and_then(|()| {
         let used = in_current_context();

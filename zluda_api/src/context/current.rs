@@ -14,19 +14,6 @@ thread_local! {
     static TOP: Cell<Option<&'static Context>> = const { Cell::new(None) };
     /// Holds memory only while it is not empty, so that a thread which ends with one context current leaks nothing.
     static BELOW: ManuallyDrop<RefCell<Vec<&'static Context>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
-    static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) };
-}
-
-#[inline]
-pub(crate) fn in_host_function() -> bool {
-    IN_HOST_FUNCTION.get()
-}
-
-/// Runs a function of the program's that must not call CUDA, since it could be waiting for itself.
-pub(crate) fn as_host_function(body: impl FnOnce()) {
-    let outer = IN_HOST_FUNCTION.replace(true);
-    body();
-    IN_HOST_FUNCTION.set(outer);
 }
 
 #[cold]
@@ -63,6 +50,7 @@ impl Context {
     pub fn pop() -> Result<&'static Self> {
         let next = BELOW.with(|below| {
             let mut below = below.borrow_mut();
+            // Taking the last entry frees the vector.
             if below.len() > 1 { below.pop() } else { std::mem::take(&mut *below).pop() }
         });
         TOP.replace(next).ok_or_else(none_current)

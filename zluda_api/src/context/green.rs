@@ -4,69 +4,43 @@
 
 use cuda_types::*;
 
-use super::{Api, Context, Role};
-use crate::handle::{Kind, object};
-use crate::{Device, Error, Live, LiveCheck, Result, require};
-
-/// A number of one device's multiprocessors.
-#[derive(Clone, Copy)]
-pub struct Share {
-    pub device: CUdevice,
-    pub multiprocessors: u32,
-}
-
-object!(Share, CUdevResourceDesc, Kind::ResourceDescriptor, CUDA_ERROR_INVALID_VALUE);
-
-fn bad_configuration(reason: &'static str) -> Error {
-    Error::new(CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION, reason)
-}
-
-impl Share {
-    pub fn whole(device: &Device) -> Self {
-        Self { device: device.ordinal(), multiprocessors: device.capabilities().multiprocessors }
-    }
-
-    /// Takes `count` multiprocessors out of this share.
-    pub fn split_off(&mut self, count: u32) -> Result<Self> {
-        let left = self.multiprocessors.checked_sub(count).filter(|_| count > 0);
-        self.multiprocessors = left.ok_or_else(|| bad_configuration("there are not that many multiprocessors"))?;
-        Ok(Self { multiprocessors: count, ..*self })
-    }
-
-    pub fn join(self, other: Self) -> Result<Self> {
-        if self.device != other.device {
-            return Err(bad_configuration("the resources belong to different devices"));
-        }
-        Ok(Self { multiprocessors: self.multiprocessors.saturating_add(other.multiprocessors), ..self })
-    }
-}
+use super::sm_resource::bad_configuration;
+use super::{ApiVersion, Context, ContextKind, PrimaryContext, SmResource};
+use crate::handle::{HandleKind, object};
+use crate::{Device, Driver, Live, LiveCheck, Result, require};
 
 pub struct GreenContext {
     context: &'static Context,
 }
 
-object!(GreenContext, CUgreenCtx, Kind::GreenContext, CUDA_ERROR_INVALID_CONTEXT, retired = GreenContext::retired);
+object!(
+    GreenContext,
+    CUgreenCtx,
+    HandleKind::GreenContext,
+    CUDA_ERROR_INVALID_CONTEXT,
+    retired = GreenContext::retired
+);
 
 impl GreenContext {
-    pub fn create(device: &'static Device, share: Share, flags: u32) -> Result<Live<Self>> {
+    pub fn create(driver: &'static Driver, device: &Device, resource: SmResource, flags: u32) -> Result<Live<Self>> {
         require(CUgreenCtxCreate_flags(flags).name().is_some(), "unknown flags")?;
-        if share.device != device.ordinal() {
+        if resource.device != device.ordinal() {
             return Err(bad_configuration("the resources belong to another device"));
         }
-        Share::whole(device).split_off(share.multiprocessors)?;
-        let context = Context::dormant(device.driver(), device.id(), Role::Green, Api::V3020)?;
-        device.primary.retain()?;
+        SmResource::whole(device).split_off(resource.multiprocessors)?;
+        let context = Context::new_inactive(driver, device.id(), ContextKind::Green, ApiVersion::V3020)?;
+        PrimaryContext::of(driver, device.id()).retain()?;
         let green = LiveCheck::register(Self { context })?;
-        context.green.get_or_init(|| (green.handle(), share));
-        context.start();
+        context.green.get_or_init(|| (green.handle(), resource));
+        context.activate();
         Ok(green)
     }
 
     fn retired(green: &LiveCheck<Self>) {
-        green.context.prepare_to_end();
-        green.context.end();
+        green.context.prepare_to_deactivate();
+        green.context.deactivate();
         // It fails only if the program has released the primary context once too often itself.
-        let _ = green.context.device().primary.release();
+        let _ = PrimaryContext::of(green.context.driver, green.context.device).release();
     }
 
     pub fn context(&self) -> &'static Context {
@@ -80,7 +54,7 @@ impl Context {
         self.green.get().map_or(CUgreenCtx::NULL, |(handle, _)| *handle)
     }
 
-    pub fn share(&self) -> Share {
-        self.green.get().map_or_else(|| Share::whole(self.device()), |(_, share)| *share)
+    pub fn sm_resource(&self) -> SmResource {
+        self.green.get().map_or_else(|| SmResource::whole(self.device()), |(_, resource)| *resource)
     }
 }

@@ -6,8 +6,11 @@
 
 mod current;
 mod green;
+mod id;
+mod lifetime;
 mod primary;
 mod settings;
+mod sm_resource;
 mod storage;
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
@@ -16,108 +19,84 @@ use std::sync::{Arc, OnceLock};
 use cuda_types::*;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use understudy_backend::{self as backend, Capabilities, DeviceId, Timing};
+use understudy_backend::{self as backend, Capabilities, DeviceId, Placement, Timing};
 
-use crate::handle::{self, Kind, Object, Table};
-use crate::stream::Streams;
-use crate::{Device, Driver, Error, Live, LiveCheck, Result, Stream};
-pub(crate) use current::{as_host_function, in_host_function};
-pub use green::{GreenContext, Share};
-pub use primary::Primary;
+use crate::handle::{self, HandleKind, HandleTable, Object};
+use crate::memory::AllocationOwner;
+use crate::stream::StreamList;
+use crate::{Device, Driver, Error, Live, LiveCheck, Result, Stream, require};
+pub use green::GreenContext;
+pub(crate) use id::ContextKind;
+pub use id::{ApiVersion, ContextId};
+pub use primary::PrimaryContext;
 pub use settings::Settings;
-pub use storage::{Destructor, Storage};
+pub use sm_resource::SmResource;
+pub use storage::{ContextStorage, Destructor};
 
-static CONTEXTS: Table<&'static Context> = Table::new(Kind::Context as u8);
-
-/// Which generation of the memory calls a context serves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Api {
-    /// Made by the un-suffixed `cuCtxCreate`: sizes and device pointers have 32 bits.
-    V3010 = 3010,
-    V3020 = 3020,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Primary,
-    Created,
-    Green,
-}
-
-/// One life of a context. A primary context gets a new one each time that it is revived.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ContextId(pub u64);
+static CONTEXTS: HandleTable<&'static Context> = HandleTable::new(HandleKind::Context as u8);
 
 pub struct Context {
     handle: CUcontext,
     driver: &'static Driver,
     device: DeviceId,
-    role: Role,
-    api: Api,
+    kind: ContextKind,
+    api: ApiVersion,
     /// Zero while the context is destroyed or not yet started.
     id: AtomicU64,
     flags: AtomicU32,
     /// The count behind `cuCtxAttach` and `cuCtxDetach`.
     attachments: AtomicU32,
+    /// How often a primary context is retained. The lock is held while the context starts or ends, but never while
+    /// stored values are destroyed: their destructors take the runtime's locks, under which other threads retain.
+    retains: Mutex<u64>,
     settings: Mutex<Settings>,
     legacy_stream: OnceLock<Live<Stream>>,
-    pub(crate) streams: Streams,
+    pub(crate) streams: StreamList,
     /// The handles that die with the context, and how to end each.
     owned: Mutex<FxHashMap<usize, fn(usize)>>,
     peers: Mutex<Vec<ContextId>>,
-    green: OnceLock<(CUgreenCtx, Share)>,
-    pub storage: Storage,
+    green: OnceLock<(CUgreenCtx, SmResource)>,
+    pub storage: ContextStorage,
 }
 
 impl Context {
-    /// Creates a context and pushes it on this thread's stack.
-    pub fn create(device: &'static Device, flags: u32, api: Api) -> Result<&'static Self> {
-        let driver = device.driver();
-        driver.check()?;
-        settings::check_flags(flags)?;
-        let context = Self::dormant(driver, device.id(), Role::Created, api)?;
-        context.set_flags(flags)?;
-        context.start();
-        context.push();
-        Ok(context)
-    }
-
-    fn dormant(driver: &'static Driver, device: DeviceId, role: Role, api: Api) -> Result<&'static Self> {
+    pub(crate) fn new_inactive(
+        driver: &'static Driver,
+        device: DeviceId,
+        kind: ContextKind,
+        api: ApiVersion,
+    ) -> Result<&'static Self> {
         let make = |handle| -> &'static Self {
             Box::leak(Box::new(Self {
                 handle: CUcontext(handle),
                 driver,
                 device,
-                role,
+                kind,
                 api,
                 id: AtomicU64::new(0),
                 flags: AtomicU32::new(0),
                 attachments: AtomicU32::new(1),
+                retains: Mutex::new(0),
                 settings: Mutex::default(),
                 legacy_stream: OnceLock::new(),
-                streams: Streams::default(),
+                streams: StreamList::default(),
                 owned: Mutex::default(),
                 peers: Mutex::default(),
                 green: OnceLock::new(),
-                storage: Storage::default(),
+                storage: ContextStorage::default(),
             }))
         };
-        let context = CONTEXTS.register(make)?;
+        let context = CONTEXTS.register::<Error>(make)?;
         let legacy = Stream::legacy(context)?;
         context.legacy_stream.get_or_init(|| legacy);
         Ok(context)
-    }
-
-    fn start(&'static self) {
-        self.id.store(self.driver.new_id(), Ordering::Release);
-        self.device().contexts.lock().push(self);
     }
 
     /// The context that `handle` names, which may have been destroyed.
     #[inline]
     pub fn find(handle: CUcontext) -> Result<&'static Self> {
         let code = if handle == CUcontext::NULL { CUDA_ERROR_INVALID_VALUE } else { CUDA_ERROR_INVALID_CONTEXT };
-        CONTEXTS.get(handle.0).ok_or_else(|| handle::unknown(code, Kind::Context, handle.0))
+        CONTEXTS.get(handle.0).ok_or_else(|| handle::unknown(code, HandleKind::Context, handle.0))
     }
 
     #[inline]
@@ -136,19 +115,20 @@ impl Context {
 
     /// Like [`Context::active`], but a primary context counts before it is retained and after it is reset.
     pub fn existing(&self) -> Result<&Self> {
-        if self.role == Role::Primary { Ok(self) } else { self.active() }
+        if self.kind == ContextKind::Primary { Ok(self) } else { self.active() }
     }
 
     pub fn handle(&self) -> CUcontext {
         self.handle
     }
 
-    /// The id of the context's home, which is what owns memory.
+    /// The id of the context that owns this one's memory.
     #[inline]
     pub fn id(&self) -> ContextId {
-        self.home().own_id()
+        self.resource_owner().own_id()
     }
 
+    /// What `cuCtxGetId` reports.
     #[inline]
     pub fn own_id(&self) -> ContextId {
         ContextId(self.id.load(Ordering::Acquire))
@@ -170,24 +150,63 @@ impl Context {
 
     /// The context whose memory, modules and events this one uses: for a green one the primary, otherwise itself.
     #[inline]
-    pub fn home(&self) -> &Self {
-        if self.role == Role::Green { self.device().primary.context() } else { self }
+    pub fn resource_owner(&self) -> &Self {
+        if self.kind == ContextKind::Green { self.driver.primary_context(self.device) } else { self }
     }
 
     pub fn capabilities(&self) -> &'static Capabilities {
-        &self.driver.backend().devices()[self.device.index()]
+        self.device().capabilities()
     }
 
     #[inline]
-    pub fn api(&self) -> Api {
+    pub fn api(&self) -> ApiVersion {
         self.api
     }
 
     /// Refuses a memory call of the other generation.
     #[inline]
-    pub fn serving(&self, api: Api) -> Result<&Self> {
+    pub fn require_api(&self, api: ApiVersion) -> Result<&Self> {
         let reason = "32-bit and 64-bit memory calls each need a context of their own kind";
         if self.api == api { Ok(self) } else { Err(Error::new(CUDA_ERROR_INVALID_CONTEXT, reason)) }
+    }
+
+    /// Where the context's device memory goes. A context with 32-bit pointers needs addresses that fit them.
+    #[inline]
+    pub(crate) fn device_placement(&self) -> Placement {
+        match self.api {
+            ApiVersion::V3010 => Placement::Low(self.device),
+            ApiVersion::V3020 => Placement::Device(self.device),
+        }
+    }
+
+    pub(crate) fn pinned_placement(&self) -> Placement {
+        match self.api {
+            ApiVersion::V3010 => Placement::LowPinned,
+            ApiVersion::V3020 => Placement::Pinned,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn allocation_owner(&self) -> AllocationOwner {
+        AllocationOwner { device: self.device, context: Some((self.id(), self.handle)) }
+    }
+
+    pub fn settings(&self) -> Settings {
+        self.resource_owner().settings.lock().clone()
+    }
+
+    pub fn limit(&self, limit: CUlimit) -> Result<usize> {
+        self.settings().limit(limit, self.capabilities())
+    }
+
+    pub fn set_limit(&self, limit: CUlimit, value: usize) -> Result {
+        self.resource_owner().settings.lock().set_limit(limit, value, self.capabilities())
+    }
+
+    pub fn set_cache_preference(&self, cache: CUfunc_cache) -> Result {
+        require(cache.name().is_some(), "unknown cache preference")?;
+        self.resource_owner().settings.lock().cache = cache;
+        Ok(())
     }
 
     /// The flags as they were set.
@@ -197,11 +216,11 @@ impl Context {
 
     /// The flags in force. A primary context always maps host memory.
     pub fn effective_flags(&self) -> u32 {
-        self.flags() | if self.role == Role::Created { 0 } else { CU_CTX_MAP_HOST.0 }
+        self.flags() | if self.kind == ContextKind::Created { 0 } else { CU_CTX_MAP_HOST.0 }
     }
 
     pub fn set_flags(&self, flags: u32) -> Result {
-        settings::check_flags(flags)?;
+        check_flags(flags)?;
         self.flags.store(flags, Ordering::Relaxed);
         Ok(())
     }
@@ -225,90 +244,50 @@ impl Context {
         self.owned.lock().remove(&object.handle().into());
     }
 
-    /// The streams of this context and of those whose home it is.
+    /// The streams of this context and of the green contexts that use its resources.
     fn all_streams(&self) -> Vec<Live<Stream>> {
-        let family = self.device().contexts().into_iter().filter(|other| *other != self && other.home() == self);
+        let mut green = self.driver.active_contexts();
+        green.retain(|other| *other != self && other.resource_owner() == self);
         let streams_of = |context: &Self| context.streams.all().into_iter().chain([context.legacy_stream().clone()]);
-        streams_of(self).chain(family.flat_map(streams_of)).collect()
+        streams_of(self).chain(green.into_iter().flat_map(streams_of)).collect()
     }
 
     /// `cuCtxSynchronize`: waits for all of the context's work.
     pub fn synchronize(&self) -> Result {
         self.driver.check()?;
-        self.driver.captures.forbid_in(self.active()?)?;
-        self.drain().map(|()| self.driver.memory.synchronized())
+        self.active()?.forbid_capture()?;
+        self.drain()?;
+        self.driver.memory.synchronized();
+        Ok(())
+    }
+
+    /// Refuses a call that involves all of the context's streams if any is being captured, and invalidates that capture.
+    pub(crate) fn forbid_capture(&self) -> Result {
+        self.driver.captures.forbid_in(self.resource_owner().handle)
     }
 
     /// A new stream that waits for all the work that the context has now.
     pub(crate) fn after_all_work(&'static self) -> Result<Stream> {
-        self.driver.captures.forbid_in(self)?;
+        self.forbid_capture()?;
         let after = Stream::private(self)?;
-        self.all_streams().iter().try_for_each(|stream| after.wait_for(stream.record(Timing::Untimed)?))?;
+        for stream in self.all_streams() {
+            after.wait_for(stream.record(Timing::Untimed)?)?;
+        }
         Ok(after)
     }
 
     /// Makes all later work wait for `point`, that of streams yet to be made too.
-    pub(crate) fn hold_all_work(&self, point: &Arc<dyn backend::Event>) -> Result {
+    pub(crate) fn make_all_work_wait(&self, point: &Arc<dyn backend::Event>) -> Result {
         self.streams.add_gate(point.clone());
         self.all_streams().iter().try_for_each(|stream| stream.wait_for(point.clone()))
     }
 
     /// Waits for all of the context's work, without regard to captures.
     pub fn drain(&self) -> Result {
-        if self.driver.is_settled() {
+        if self.driver.try_elide_wait() {
             return Ok(());
         }
         self.all_streams().iter().try_for_each(|stream| stream.drain())
-    }
-
-    pub fn attach(&self) {
-        self.attachments.fetch_add(1, Ordering::Relaxed);
-    }
-
-    /// Undoes one attachment, or the creation. A primary context goes by its own count.
-    pub fn detach(&'static self) -> Result {
-        let last = self.active()?.attachments.fetch_sub(1, Ordering::Relaxed) == 1;
-        if last && self.role == Role::Created { self.destroy() } else { Ok(()) }
-    }
-
-    pub fn destroy(&'static self) -> Result {
-        if self.role != Role::Created {
-            return Err(Error::new(CUDA_ERROR_INVALID_CONTEXT, "only a created context can be destroyed"));
-        }
-        self.active()?.prepare_to_end();
-        self.end();
-        if Self::top() == Some(self) {
-            Self::pop()?;
-        }
-        Ok(())
-    }
-
-    /// The part of ending that runs the program's code and waits, while the context still works.
-    fn prepare_to_end(&self) {
-        self.storage.destroy_values();
-        // A fault has already dropped all pending work, and stays on record for later calls.
-        let _ = self.drain();
-    }
-
-    /// Frees all that the context owns. False if it was not active.
-    fn end(&self) -> bool {
-        let id = ContextId(self.id.swap(0, Ordering::AcqRel));
-        if id.0 == 0 {
-            return false;
-        }
-        // Other contexts may have work pending on this one's memory.
-        let _ = (self.drain(), self.driver.synchronize());
-        self.device().contexts.lock().retain(|other| *other != self);
-        let owned = std::mem::take(&mut *self.owned.lock());
-        owned.into_iter().for_each(|(handle, abandon)| abandon(handle));
-        // The program destroys a green context's streams itself, afterwards if it likes.
-        if self.role != Role::Green {
-            self.streams.clear();
-        }
-        self.driver.memory.release_context(id);
-        self.peers.lock().clear();
-        *self.settings.lock() = Settings::default();
-        true
     }
 
     /// Lets this context's kernels use `peer`'s memory.
@@ -341,4 +320,9 @@ impl PartialEq for Context {
     fn eq(&self, other: &Self) -> bool {
         self.handle == other.handle
     }
+}
+
+fn check_flags(flags: u32) -> Result {
+    require(flags & !CU_CTX_FLAGS_MASK.0 == 0, "unknown context flags")?;
+    require((flags & CU_CTX_SCHED_MASK.0).count_ones() <= 1, "more than one scheduling flag")
 }

@@ -1,71 +1,72 @@
-//! A device's primary context, which is counted and keeps one handle for ever.
+//! A device's primary context, which is reference-counted and keeps one handle for ever.
+
+use std::sync::atomic::Ordering;
 
 use cuda_types::*;
-use parking_lot::Mutex;
 use understudy_backend::DeviceId;
 
-use super::{Api, Context, Role};
-use crate::{Driver, Error, Result};
+use super::Context;
+use crate::{Driver, Error, Result, require};
 
-pub struct Primary {
+/// A primary context, active or not, with the calls that only such a context has.
+#[derive(Clone, Copy)]
+pub struct PrimaryContext {
     context: &'static Context,
-    /// Its lock is held while the context starts or ends, but never while stored values are destroyed: their
-    /// destructors take the runtime's locks, under which other threads retain.
-    retains: Mutex<u64>,
 }
 
-impl Primary {
-    pub(crate) fn new(driver: &'static Driver, device: DeviceId) -> Result<Self> {
-        Ok(Self { context: Context::dormant(driver, device, Role::Primary, Api::V3020)?, retains: Mutex::new(0) })
+impl PrimaryContext {
+    pub fn of(driver: &Driver, device: DeviceId) -> Self {
+        Self { context: driver.primary_context(device) }
     }
 
-    /// The context, active or not.
-    pub fn context(&self) -> &'static Context {
+    pub fn context(self) -> &'static Context {
         self.context
     }
 
-    pub fn set_flags(&self, flags: u32) -> Result {
-        crate::require(flags & CU_CTX_MAP_HOST.0 == 0, "a primary context maps host memory without being asked")?;
+    pub fn set_flags(self, flags: u32) -> Result {
+        require(flags & CU_CTX_MAP_HOST.0 == 0, "a primary context maps host memory without being asked")?;
         self.context.set_flags(flags)
     }
 
-    pub fn retain(&self) -> Result<&'static Context> {
-        let mut retains = self.retains.lock();
+    pub fn retain(self) -> Result<&'static Context> {
+        let mut retains = self.context.retains.lock();
         if !self.context.is_active() {
             self.context.driver.check()?;
-            self.context.start();
+            self.context.activate();
         }
         *retains += 1;
         Ok(self.context)
     }
 
-    pub fn release(&self) -> Result {
-        let left = {
-            let mut retains = self.retains.lock();
-            let unretained = || Error::new(CUDA_ERROR_INVALID_CONTEXT, "the primary context is not retained");
-            *retains = retains.checked_sub(1).ok_or_else(unretained)?;
-            *retains
-        };
-        if left == 0 {
-            self.end_if(|retains| retains == 0);
+    pub fn release(self) -> Result {
+        let mut retains = self.context.retains.lock();
+        if *retains == 0 {
+            return Err(Error::new(CUDA_ERROR_INVALID_CONTEXT, "the primary context is not retained"));
+        }
+        *retains -= 1;
+        let was_last = *retains == 0;
+        drop(retains);
+        if was_last {
+            self.deactivate_if(|retains| retains == 0);
         }
         Ok(())
     }
 
-    pub fn forget_retains(&self) {
-        *self.retains.lock() = 0;
+    pub fn forget_retains(self) {
+        *self.context.retains.lock() = 0;
     }
 
-    /// Empties the context and leaves its count alone. The next retain revives it.
-    pub fn reset(&self) {
-        self.end_if(|_| true);
+    /// Empties the context and leaves its count alone. The next retain activates it again.
+    pub fn reset(self) {
+        self.deactivate_if(|_| true);
     }
 
-    fn end_if(&self, still_due: impl FnOnce(u64) -> bool) {
-        self.context.prepare_to_end();
-        let retains = self.retains.lock();
-        if still_due(*retains) && self.context.end() {
-            self.context.flags.store(0, std::sync::atomic::Ordering::Relaxed);
+    /// `is_still_due` is asked under the count's lock, since another thread may have retained the context meanwhile.
+    fn deactivate_if(self, is_still_due: impl FnOnce(u64) -> bool) {
+        self.context.prepare_to_deactivate();
+        let retains = self.context.retains.lock();
+        if is_still_due(*retains) && self.context.deactivate() {
+            self.context.flags.store(0, Ordering::Relaxed);
         }
     }
 }

@@ -1,9 +1,8 @@
-//! A context's flags, limits and preferences.
+//! A context's limits and preferences.
 
 use cuda_types::*;
-use understudy_backend::HeapSlot;
+use understudy_backend::{Capabilities, HeapSlot};
 
-use super::Context;
 use crate::{Error, Result, require};
 
 /// CUDA's ceiling on a thread's local memory.
@@ -16,7 +15,6 @@ pub struct Settings {
     pub heap: HeapSlot,
     printf_bytes: usize,
     pending_launches: usize,
-
     fetch_granularity: usize,
     pub cache: CUfunc_cache,
 }
@@ -29,62 +27,42 @@ impl Default for Settings {
             heap: HeapSlot::default(),
             printf_bytes: 8448 << 10,
             pending_launches: 2048,
-
             fetch_granularity: 64,
             cache: CU_FUNC_CACHE_PREFER_NONE,
         }
     }
 }
 
-pub(super) fn check_flags(flags: u32) -> Result {
-    require(flags & !CU_CTX_FLAGS_MASK.0 == 0, "unknown context flags")?;
-    require((flags & CU_CTX_SCHED_MASK.0).count_ones() <= 1, "more than one scheduling flag")
-}
-
-impl Context {
-    pub fn settings(&self) -> Settings {
-        self.home().settings.lock().clone()
-    }
-
-    pub fn limit(&self, limit: CUlimit) -> Result<usize> {
-        let settings = self.settings();
+impl Settings {
+    pub(super) fn limit(&self, limit: CUlimit, device: &Capabilities) -> Result<usize> {
         Ok(match limit {
-            CU_LIMIT_STACK_SIZE => settings.stack_bytes,
-            CU_LIMIT_PRINTF_FIFO_SIZE => settings.printf_bytes,
-            CU_LIMIT_MALLOC_HEAP_SIZE => settings.heap_bytes,
-
-            CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT => settings.pending_launches,
-            CU_LIMIT_MAX_L2_FETCH_GRANULARITY => settings.fetch_granularity,
+            CU_LIMIT_STACK_SIZE => self.stack_bytes,
+            CU_LIMIT_PRINTF_FIFO_SIZE => self.printf_bytes,
+            CU_LIMIT_MALLOC_HEAP_SIZE => self.heap_bytes,
+            CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT => self.pending_launches,
+            CU_LIMIT_MAX_L2_FETCH_GRANULARITY => self.fetch_granularity,
             CU_LIMIT_PERSISTING_L2_CACHE_SIZE | CU_LIMIT_CIG_ENABLED | CU_LIMIT_CIG_SHMEM_FALLBACK_ENABLED => 0,
-            CU_LIMIT_SHMEM_SIZE => self.capabilities().multiprocessor.shared_bytes as usize,
+            CU_LIMIT_SHMEM_SIZE => device.multiprocessor.shared_bytes as usize,
             _ => return Err(unavailable(limit)),
         })
     }
 
-    pub fn set_limit(&self, limit: CUlimit, value: usize) -> Result {
-        let mut settings = self.home().settings.lock();
+    pub(super) fn set_limit(&mut self, limit: CUlimit, value: usize, device: &Capabilities) -> Result {
         match limit {
             CU_LIMIT_STACK_SIZE => {
                 require(value <= MAX_STACK_BYTES, "a thread's stack is at most 512 KiB")?;
-                settings.stack_bytes = value.next_multiple_of(16);
+                self.stack_bytes = value.next_multiple_of(16);
             }
-            CU_LIMIT_PRINTF_FIFO_SIZE => settings.printf_bytes = value,
-            CU_LIMIT_MALLOC_HEAP_SIZE => settings.heap_bytes = value.min(self.capabilities().memory_bytes as usize),
-
-            CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT => settings.pending_launches = value,
+            CU_LIMIT_PRINTF_FIFO_SIZE => self.printf_bytes = value,
+            CU_LIMIT_MALLOC_HEAP_SIZE => self.heap_bytes = value.min(device.memory_bytes as usize),
+            CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT => self.pending_launches = value,
             CU_LIMIT_MAX_L2_FETCH_GRANULARITY => {
                 require(value <= 128, "the fetch granularity is at most 128 bytes")?;
-                settings.fetch_granularity = value.next_power_of_two().max(32);
+                self.fetch_granularity = value.next_power_of_two().max(32);
             }
             CU_LIMIT_PERSISTING_L2_CACHE_SIZE => require(value == 0, "the device sets no cache aside")?,
             _ => return Err(unavailable(limit)),
         }
-        Ok(())
-    }
-
-    pub fn set_cache_preference(&self, cache: CUfunc_cache) -> Result {
-        require(cache.name().is_some(), "unknown cache preference")?;
-        self.home().settings.lock().cache = cache;
         Ok(())
     }
 }

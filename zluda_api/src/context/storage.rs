@@ -1,4 +1,4 @@
-//! Values that a client keeps with a context, by key. The runtime keeps its own state here.
+//! MemOpBatch that a client keeps with a context, by key. The runtime keeps its own state here.
 //!
 //! It fetches that state on nearly every call, so reading takes no lock and writes no memory. There is about one key
 //! for each copy of the runtime in the process: entries are a list that only grows, and are emptied in place.
@@ -12,21 +12,21 @@ use parking_lot::Mutex;
 pub type Destructor = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
-pub struct Storage {
-    first: OnceLock<Box<Entry>>,
+pub struct ContextStorage {
+    first: OnceLock<Box<StoredValue>>,
 }
 
 #[derive(Default)]
-struct Entry {
+struct StoredValue {
     key: usize,
     value: AtomicUsize,
     present: AtomicBool,
     /// Its lock also orders the entry's writers.
     destructor: Mutex<Option<Destructor>>,
-    rest: Storage,
+    rest: ContextStorage,
 }
 
-impl Entry {
+impl StoredValue {
     fn empty(&self) -> Option<Destructor> {
         let mut destructor = self.destructor.lock();
         self.present.store(false, Ordering::Release);
@@ -34,9 +34,9 @@ impl Entry {
     }
 }
 
-impl Storage {
+impl ContextStorage {
     #[inline]
-    fn entries(&self) -> impl Iterator<Item = &Entry> {
+    fn entries(&self) -> impl Iterator<Item = &StoredValue> {
         std::iter::successors(self.first.get(), |entry| entry.rest.first.get()).map(|entry| &**entry)
     }
 
@@ -47,7 +47,7 @@ impl Storage {
     }
 
     pub fn put(&self, key: usize, value: usize, destructor: Option<Destructor>) {
-        let entry = self.first.get_or_init(|| Box::new(Entry { key, ..Entry::default() }));
+        let entry = self.first.get_or_init(|| Box::new(StoredValue { key, ..StoredValue::default() }));
         if entry.key != key {
             return entry.rest.put(key, value, destructor);
         }
@@ -59,10 +59,14 @@ impl Storage {
 
     /// Forgets a value without running its destructor.
     pub fn remove(&self, key: usize) {
-        self.entries().find(|entry| entry.key == key).and_then(Entry::empty);
+        if let Some(entry) = self.entries().find(|entry| entry.key == key) {
+            entry.empty();
+        }
     }
 
     pub(super) fn destroy_values(&self) {
-        self.entries().filter_map(Entry::empty).for_each(|destructor| destructor());
+        for destructor in self.entries().filter_map(StoredValue::empty) {
+            destructor();
+        }
     }
 }

@@ -23,13 +23,12 @@ pub mod limits {
 impl Device {
     pub fn attribute(&self, attribute: CUdevice_attribute) -> Result<i32> {
         require(attribute.name().is_some() && attribute != CU_DEVICE_ATTRIBUTE_MAX, "unknown device attribute")?;
-        Ok(match attribute {
-            CU_DEVICE_ATTRIBUTE_NUMA_ID => -1,
-            _ => {
-                let image_limit = image_limit(attribute).filter(|_| self.capabilities().features.textures);
-                self.quantity(attribute).or(image_limit).unwrap_or(self.has(attribute).into()) as i32
-            }
-        })
+        if attribute == CU_DEVICE_ATTRIBUTE_NUMA_ID {
+            return Ok(-1);
+        }
+        let image_limit = image_limit(attribute).filter(|_| self.capabilities().features.textures);
+        let value = self.quantity(attribute).or(image_limit).unwrap_or(self.has(attribute).into());
+        Ok(value as i32)
     }
 
     fn quantity(&self, attribute: CUdevice_attribute) -> Option<u32> {
@@ -79,7 +78,8 @@ impl Device {
 
     fn has(&self, attribute: CUdevice_attribute) -> bool {
         let device = self.capabilities();
-        let (features, has_virtual_memory) = (device.features, self.driver.backend().virtual_memory().is_some());
+        let features = device.features;
+        let has_virtual_memory = self.has_virtual_memory;
         match attribute {
             CU_DEVICE_ATTRIBUTE_GPU_OVERLAP
             | CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS

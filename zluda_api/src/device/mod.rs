@@ -1,48 +1,37 @@
-//! A device: its identity, its primary context and the other contexts that live on it.
+//! A device's identity and capabilities. Nothing here changes once the driver has started.
 
 mod attributes;
 mod slot;
 
 use cuda_types::*;
-use parking_lot::Mutex;
-use understudy_backend::{Capabilities, DeviceId};
+use understudy_backend::{Backend, Capabilities, DeviceId};
 
-use crate::context::Primary;
-use crate::graph::GraphMemory;
-use crate::{Context, Driver, Error, Result};
+use crate::{Error, Result};
 pub use attributes::limits;
 pub use slot::{PciAddress, Slot};
 
 pub struct Device {
-    driver: &'static Driver,
     id: DeviceId,
     slot: Slot,
-    pub primary: Primary,
-    pub graph_memory: GraphMemory,
-    /// The active ones.
-    pub(crate) contexts: Mutex<Vec<&'static Context>>,
+    capabilities: Capabilities,
+    has_virtual_memory: bool,
 }
 
 impl Device {
-    pub(crate) fn new(driver: &'static Driver, id: DeviceId, slot: Slot) -> Result<Self> {
-        Ok(Self {
-            driver,
-            id,
-            slot,
-            primary: Primary::new(driver, id)?,
-            graph_memory: GraphMemory::default(),
-            contexts: Mutex::default(),
-        })
+    pub(crate) fn new(backend: &dyn Backend, id: DeviceId, slot: Slot) -> Self {
+        let capabilities = backend.devices()[id.index()].clone();
+        Self { id, slot, capabilities, has_virtual_memory: backend.virtual_memory().is_some() }
     }
 
-    pub fn at_pci_address(driver: &'static Driver, text: &str) -> Result<&'static Self> {
+    pub fn at_ordinal(devices: &[Self], ordinal: CUdevice) -> Result<&Self> {
+        let device = usize::try_from(ordinal).ok().and_then(|index| devices.get(index));
+        device.ok_or_else(|| Error::new(CUDA_ERROR_INVALID_DEVICE, format!("there is no device {ordinal}")))
+    }
+
+    pub fn at_pci_address<'a>(devices: &'a [Self], text: &str) -> Result<&'a Self> {
         let address = PciAddress::parse(text).ok_or_else(|| Error::invalid_value("not a PCI bus id"))?;
-        let device = driver.devices().iter().find(|device| device.pci_address() == address);
+        let device = devices.iter().find(|device| device.pci_address() == address);
         device.ok_or_else(|| Error::new(CUDA_ERROR_INVALID_DEVICE, format!("there is no device at {address}")))
-    }
-
-    pub fn driver(&self) -> &'static Driver {
-        self.driver
     }
 
     pub fn id(&self) -> DeviceId {
@@ -53,8 +42,8 @@ impl Device {
         self.id.0 as CUdevice
     }
 
-    pub fn capabilities(&self) -> &'static Capabilities {
-        &self.driver.backend().devices()[self.id.index()]
+    pub fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
     }
 
     /// The same in every process, so that processes can agree on a device.
@@ -69,9 +58,5 @@ impl Device {
     /// A device is not its own peer.
     pub fn can_access(&self, peer: &Self) -> bool {
         self.id != peer.id && self.capabilities().features.peer_access
-    }
-
-    pub(crate) fn contexts(&self) -> Vec<&'static Context> {
-        self.contexts.lock().clone()
     }
 }

@@ -29,12 +29,16 @@ impl Slot {
     /// Those of `count` slots that a `CUDA_VISIBLE_DEVICES` list names, in its order. It ends at its first bad entry.
     pub fn visible(list: &str, count: u32) -> Result<Vec<Self>> {
         let is_by_uuid = list.trim_start().starts_with("GPU-");
-        let names = |entry: &str, slot: Self| match is_by_uuid {
-            true => entry.len() > "GPU-".len() && slot.uuid_text()[..].starts_with(entry),
-            false => entry.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default().parse() == Ok(slot.0),
+        let is_named_by = |slot: Self, entry: &str| {
+            if is_by_uuid {
+                return entry.len() > "GPU-".len() && slot.uuid_text().starts_with(entry);
+            }
+            let leading_digits = entry.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
+            leading_digits.parse() == Ok(slot.0)
         };
         let mut slots = Vec::new();
-        for slot in list.split(',').map_while(|entry| (0..count).map(Self).find(|&slot| names(entry.trim(), slot))) {
+        for entry in list.split(',') {
+            let Some(slot) = (0..count).map(Self).find(|&slot| is_named_by(slot, entry.trim())) else { break };
             if slots.contains(&slot) {
                 return Err(Error::new(CUDA_ERROR_INVALID_DEVICE, "CUDA_VISIBLE_DEVICES names a device twice"));
             }

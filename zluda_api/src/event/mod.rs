@@ -9,13 +9,14 @@ use cuda_types::*;
 use parking_lot::Mutex;
 use understudy_backend::{self as backend, IpcHandle, Timing};
 
-use crate::graph::CapturedPoint;
-use crate::handle::{Kind, object};
-use crate::{Context, Error, Live, LiveCheck, Result, Stream, check, require};
-use shared::Shared;
+use crate::capture::CapturedPoint;
+use crate::handle::{HandleKind, object};
+use crate::{Context, Error, Live, LiveCheck, Result, Stream, require};
+use shared::IpcRing;
 
+/// What the latest record made the event stand for.
 #[derive(Clone)]
-enum Mark {
+enum LastRecord {
     /// Counts as complete.
     Never,
     Point(Arc<dyn backend::Event>),
@@ -25,12 +26,12 @@ enum Mark {
 pub struct Event {
     context: &'static Context,
     flags: u32,
-    mark: Mutex<Mark>,
-    /// Set once another process can see the event. From then on it, and not `mark`, says when the event has happened.
-    shared: OnceLock<Result<Arc<Shared>>>,
+    last_record: Mutex<LastRecord>,
+    /// Set once another process can see the event. From then on it, and not `last_record`, says when the event has happened.
+    shared: OnceLock<Result<Arc<IpcRing>>>,
 }
 
-object!(Event, CUevent, Kind::Event, CUDA_ERROR_INVALID_HANDLE, retired = Event::retired);
+object!(Event, CUevent, HandleKind::Event, CUDA_ERROR_INVALID_HANDLE, retired = Event::retired);
 
 const SHAREABLE: u32 = CU_EVENT_INTERPROCESS.0 | CU_EVENT_DISABLE_TIMING.0;
 
@@ -42,25 +43,31 @@ impl Event {
     pub fn create(context: &'static Context, flags: u32) -> Result<Live<Self>> {
         require(flags & !(SHAREABLE | CU_EVENT_BLOCKING_SYNC.0) == 0, "unknown event flags")?;
         require(flags & SHAREABLE != CU_EVENT_INTERPROCESS.0, "a shared event cannot be timed")?;
-        let context = context.home();
-        let event =
-            LiveCheck::register(Self { context, flags, mark: Mutex::new(Mark::Never), shared: OnceLock::new() })?;
+        let context = context.resource_owner();
+        let event = LiveCheck::register(Self {
+            context,
+            flags,
+            last_record: Mutex::new(LastRecord::Never),
+            shared: OnceLock::new(),
+        })?;
         context.adopt(&event);
-        check::created(&event);
+        event.report_created(&context.driver().hooks);
         Ok(event)
     }
 
     /// Opens another process's event.
     pub fn import(context: &'static Context, handle: &IpcHandle) -> Result<Live<Self>> {
-        let shared = Shared::open(context, handle)?;
-        Self::create(context, SHAREABLE).inspect(|event| _ = event.shared.set(Ok(shared)))
+        let shared = IpcRing::open(context, handle)?;
+        let event = Self::create(context, SHAREABLE)?;
+        event.shared.get_or_init(|| Ok(shared));
+        Ok(event)
     }
 
     pub fn export(&self) -> Result<IpcHandle> {
         if self.flags & SHAREABLE != SHAREABLE {
             return Err(invalid_handle("the event was not created for sharing"));
         }
-        let share = || Shared::create(self.context, self.point()?);
+        let share = || IpcRing::create(self.context, self.point()?);
         self.shared.get_or_init(share).clone().map(|shared| shared.handle())
     }
 
@@ -68,7 +75,7 @@ impl Event {
         event.context.disown(event);
     }
 
-    fn shared(&self) -> Option<&Arc<Shared>> {
+    fn shared(&self) -> Option<&Arc<IpcRing>> {
         self.shared.get()?.as_ref().ok()
     }
 
@@ -78,17 +85,17 @@ impl Event {
 
     /// The real work that the event stands for, if any.
     fn point(&self) -> Result<Option<Arc<dyn backend::Event>>> {
-        let mark = self.mark.lock().clone();
-        match (mark, self.shared()) {
-            (Mark::Captured(point), _) => Err(self.context.driver().captures.misuse(&point)),
+        let last_record = self.last_record.lock().clone();
+        match (last_record, self.shared()) {
+            (LastRecord::Captured(point), _) => Err(self.context.driver().captures.refuse_query(&point)),
             (_, Some(shared)) => shared.point(),
-            (Mark::Point(point), None) => Ok(Some(point)),
-            (Mark::Never, None) => Ok(None),
+            (LastRecord::Point(point), None) => Ok(Some(point)),
+            (LastRecord::Never, None) => Ok(None),
         }
     }
 
     fn check_context(&self, context: &Context) -> Result {
-        if context.home() == self.context {
+        if context.resource_owner() == self.context {
             Ok(())
         } else {
             Err(invalid_handle("the event belongs to another context"))
@@ -98,58 +105,68 @@ impl Event {
     pub fn record(&self, stream: &Stream) -> Result {
         self.check_context(stream.context())?;
         if !stream.is_capturing() {
-            return self.mark(stream);
+            return self.record_uncaptured(stream);
         }
-        let point = stream.driver().captures.record(stream)?;
-        *self.mark.lock() = Mark::Captured(point);
+        let point = stream.driver().captures.record(stream.identity())?;
+        *self.last_record.lock() = LastRecord::Captured(point);
         Ok(())
     }
 
     /// Makes the event stand for all that a stream outside any capture has been given.
-    pub(crate) fn mark(&self, stream: &Stream) -> Result {
-        self.shared().map_or(Ok(()), |shared| shared.signal(stream))?;
+    pub(crate) fn record_uncaptured(&self, stream: &Stream) -> Result {
+        if let Some(shared) = self.shared() {
+            shared.signal(stream)?;
+        }
         let point = stream.record(self.timing())?;
-        *self.mark.lock() = Mark::Point(point);
+        *self.last_record.lock() = LastRecord::Point(point);
         Ok(())
     }
 
     /// Makes the event stand for all that a context has been given.
     pub fn record_context(&self, context: &'static Context) -> Result {
         self.check_context(context)?;
-        self.mark(&context.after_all_work()?)
+        self.record_uncaptured(&context.after_all_work()?)
     }
 
     /// Makes `stream` wait for the event.
-    pub fn hold(&self, stream: &Stream) -> Result {
-        let (mark, captures) = (self.mark.lock().clone(), &stream.driver().captures);
-        match mark {
-            Mark::Captured(point) => captures.join(stream, &point),
-            Mark::Point(_) if stream.is_capturing() => captures.forbid_outside_wait(stream),
-            _ => self.await_mark(stream),
+    pub fn make_wait(&self, stream: &Stream) -> Result {
+        let last_record = self.last_record.lock().clone();
+        let captures = &stream.driver().captures;
+        match last_record {
+            LastRecord::Captured(point) => captures.join(stream.identity(), &point),
+            LastRecord::Point(_) if stream.is_capturing() => captures.forbid_outside_wait(stream.identity()),
+            _ => self.wait_uncaptured(stream),
         }
     }
 
-    pub(crate) fn await_mark(&self, stream: &Stream) -> Result {
+    /// Makes a stream outside any capture wait for the event.
+    pub(crate) fn wait_uncaptured(&self, stream: &Stream) -> Result {
         self.point()?.map_or(Ok(()), |point| stream.wait_for(point))
     }
 
     /// Makes all later work of a context wait for the event.
-    pub fn hold_context(&self, context: &Context) -> Result {
-        context.driver().captures.forbid_in(context)?;
-        self.point()?.map_or(Ok(()), |point| context.hold_all_work(&point))
+    pub fn make_context_wait(&self, context: &Context) -> Result {
+        context.forbid_capture()?;
+        self.point()?.map_or(Ok(()), |point| context.make_all_work_wait(&point))
     }
 
     pub fn is_complete(&self) -> Result<bool> {
-        let (point, driver) = (self.point()?, self.context.driver());
+        let point = self.point()?;
+        let driver = self.context.driver();
         driver.forbid_during_capture()?;
         point.map_or(Ok(true), |point| driver.observe(point.has_happened()))
     }
 
     pub fn synchronize(&self) -> Result {
-        let (point, driver) = (self.point()?, self.context.driver());
+        let point = self.point()?;
+        let driver = self.context.driver();
         driver.check()?;
         driver.forbid_during_capture()?;
-        point.map_or(Ok(()), |point| driver.observe(point.synchronize())).map(|()| driver.memory.synchronized())
+        if let Some(point) = point {
+            driver.observe(point.synchronize())?;
+        }
+        driver.memory.synchronized();
+        Ok(())
     }
 
     pub fn milliseconds_since(&self, start: &Self) -> Result<f32> {

@@ -9,7 +9,8 @@ use cuda_types::*;
 use parking_lot::Mutex;
 use understudy_backend::{self as backend, Address, Command, Comparison, IpcHandle, Placement, Timing, Word};
 
-use crate::{Context, Error, Result, Stream, require};
+use crate::error::require_feature;
+use crate::{Context, Error, Result, Stream};
 
 const SLOTS: u32 = 255;
 /// Large enough to have its pages to itself, since sharing may move them.
@@ -18,25 +19,26 @@ const BYTES: u64 = 64 << 10;
 /// This process's own handles, which CUDA does not let it open.
 static EXPORTED: Mutex<Vec<IpcHandle>> = Mutex::new(Vec::new());
 
-enum Origin {
+enum RingOrigin {
     Created,
     Opened,
 }
 
-pub(super) struct Shared {
+pub(super) struct IpcRing {
     context: &'static Context,
     address: Address,
     handle: IpcHandle,
-    origin: Origin,
+    origin: RingOrigin,
 }
 
-impl Shared {
+impl IpcRing {
     /// `pending` is what the event stands for so far.
     pub fn create(context: &'static Context, pending: Option<Arc<dyn backend::Event>>) -> Result<Arc<Self>> {
-        crate::memory::needs(context.capabilities().features.ipc, "events shared between processes")?;
-        let (memory, stream) = (context.driver().backend().memory(), Stream::private(context)?);
+        require_feature(context.capabilities().features.ipc, "events shared between processes")?;
+        let memory = context.driver().backend().memory();
+        let stream = Stream::private(context)?;
         let address = memory.allocate(Placement::Device(context.device_id()), BYTES)?;
-        let mut shared = Self { context, address, handle: IpcHandle([0; 64]), origin: Origin::Created };
+        let mut shared = Self { context, address, handle: IpcHandle([0; 64]), origin: RingOrigin::Created };
         // SAFETY: the allocation is new, and larger than the ring.
         unsafe {
             stream.write(address, &[0; 4 * (SLOTS as usize + 1)])?;
@@ -44,75 +46,78 @@ impl Shared {
         }
         EXPORTED.lock().push(shared.handle);
         let shared = Arc::new(shared);
-        pending.map_or(Ok(()), |point| stream.wait_for(point).and_then(|()| shared.signal(&stream)))?;
+        if let Some(point) = pending {
+            stream.wait_for(point)?;
+            shared.signal(&stream)?;
+        }
         Ok(shared)
     }
 
     pub fn open(context: &'static Context, handle: &IpcHandle) -> Result<Arc<Self>> {
-        crate::memory::needs(context.capabilities().features.ipc, "events shared between processes")?;
+        require_feature(context.capabilities().features.ipc, "events shared between processes")?;
         if EXPORTED.lock().contains(handle) {
             return Err(Error::new(CUDA_ERROR_INVALID_CONTEXT, "a process cannot open its own event"));
         }
         let memory = context.driver().backend().memory();
         let (address, bytes) = memory.import(context.device_id(), handle)?;
         if bytes != BYTES {
-            // SAFETY: it was imported just now.
+            // SAFETY: it was imported just now, so no work uses it.
             unsafe { memory.close_import(address, bytes) };
+            return Err(Error::invalid_value("the handle is not an event's"));
         }
-        require(bytes == BYTES, "the handle is not an event's")?;
-        Ok(Arc::new(Self { context, address, handle: *handle, origin: Origin::Opened }))
+        Ok(Arc::new(Self { context, address, handle: *handle, origin: RingOrigin::Opened }))
     }
 
     pub fn handle(&self) -> IpcHandle {
         self.handle
     }
 
-    fn word(&self, stream: &Stream, address: Address) -> Result<u32> {
-        let mut bytes = [0; 4];
-        // SAFETY: the word is in the ring.
-        unsafe { stream.read(address, &mut bytes) }.map(|()| u32::from_ne_bytes(bytes))
+    fn record_count(&self, stream: &Stream) -> Result<u32> {
+        // SAFETY: the count is the first word of the ring's memory, which lives as long as `self`.
+        unsafe { stream.read_u32(self.address) }
     }
 
     fn slot(&self, record: u32) -> Address {
         self.address + 4 * u64::from(1 + record % SLOTS)
     }
 
-    /// Gives `stream` a command on the ring, and keeps the ring until that has run.
-    fn enqueue(self: &Arc<Self>, stream: &Stream, command: Command) -> Result {
-        let kept = self.clone();
-        // SAFETY: the host function that follows keeps the memory.
-        unsafe { stream.enqueue(command) }.and_then(|()| stream.call(move || _ = &kept))
-    }
-
+    /// Counts a new record, which completes when `stream` gets here.
     pub fn signal(self: &Arc<Self>, stream: &Stream) -> Result {
         let own = Stream::private(self.context)?;
-        let record = self.word(&own, self.address)?.wrapping_add(1);
+        let record = self.record_count(&own)?.wrapping_add(1);
         // SAFETY: the count is the ring's first word.
         unsafe { own.write(self.address, &record.to_ne_bytes()) }?;
-        self.enqueue(stream, Command::WriteValue { address: self.slot(record), value: Word::U32(record) })
+        // SAFETY: the slot is in the ring, which the stream keeps alive until the command has run.
+        unsafe { stream.enqueue(Command::WriteValue { address: self.slot(record), value: Word::U32(record) }) }?;
+        stream.keep_alive(self.clone())
     }
 
     /// A point of this process's that follows the latest record, unless that has finished.
     pub fn point(self: &Arc<Self>) -> Result<Option<Arc<dyn backend::Event>>> {
         let own = Stream::private(self.context)?;
-        let record = self.word(&own, self.address)?;
+        let record = self.record_count(&own)?;
         let address = self.slot(record);
-        if self.word(&own, address)?.wrapping_sub(record).cast_signed() >= 0 {
+        // SAFETY: the slot is in the ring.
+        let finished = unsafe { own.read_u32(address) }?;
+        if finished.wrapping_sub(record).cast_signed() >= 0 {
             return Ok(None);
         }
-        self.enqueue(&own, Command::WaitValue { address, value: Word::U32(record), comparison: Comparison::AtLeast })?;
+        let wait = Command::WaitValue { address, value: Word::U32(record), comparison: Comparison::AtLeast };
+        // SAFETY: the slot is in the ring, which the stream keeps alive until the command has run.
+        unsafe { own.enqueue(wait) }?;
+        own.keep_alive(self.clone())?;
         own.record(Timing::Untimed).map(Some)
     }
 }
 
-impl Drop for Shared {
+impl Drop for IpcRing {
     fn drop(&mut self) {
         let memory = self.context.driver().backend().memory();
         // SAFETY: every command on the ring keeps it alive, so none is left.
         unsafe {
             match self.origin {
-                Origin::Opened => memory.close_import(self.address, BYTES),
-                Origin::Created => {
+                RingOrigin::Opened => memory.close_import(self.address, BYTES),
+                RingOrigin::Created => {
                     EXPORTED.lock().retain(|handle| *handle != self.handle);
                     memory.free(Placement::Device(self.context.device_id()), self.address, BYTES);
                 }

@@ -3,8 +3,10 @@
 use std::fmt::Write;
 
 use cuda_types::*;
+use understudy_backend::{Memcpy, Memset};
 
-use super::{Entry, Graph, Operation};
+use super::{Graph, NodeEntry, NodeWork};
+use crate::Operation;
 
 impl Graph {
     pub fn dot(&self, flags: u32) -> String {
@@ -14,7 +16,8 @@ impl Graph {
     }
 
     fn write_cluster(&self, text: &mut String, flags: u32) {
-        let (state, graph) = (self.state.lock(), self.id);
+        let state = self.state.lock();
+        let graph = self.id;
         let _ = writeln!(text, "subgraph cluster_{graph} {{\nlabel=\"graph_{graph}\" graph[style=\"dashed\"];");
         for (id, entry) in &state.entries {
             // PTX's names hold nothing that DOT would need escaped.
@@ -30,64 +33,77 @@ impl Graph {
             }
         }
         *text += "}\n";
-        state
-            .entries
-            .values()
-            .flat_map(|entry| entry.operation.graphs())
-            .for_each(|inner| inner.write_cluster(text, flags));
+        for child in state.entries.values().flat_map(|entry| entry.work.graphs()) {
+            child.write_cluster(text, flags);
+        }
     }
 }
 
+/// `text`, if `flags` ask for it by `flag`.
+fn detail(flags: u32, flag: CUgraphDebugDot_flags, text: String) -> Option<String> {
+    (flags & (flag.0 | CU_GRAPH_DEBUG_DOT_FLAGS_VERBOSE.0) != 0).then_some(text)
+}
+
 /// The lines of a node's label.
-fn label(entry: &Entry, flags: u32) -> Vec<String> {
-    let wants = |flag: CUgraphDebugDot_flags| flags & (flag.0 | CU_GRAPH_DEBUG_DOT_FLAGS_VERBOSE.0) != 0;
-    let when = |flag, details: String| wants(flag).then_some(details);
-    let (title, details) = match &entry.operation {
-        Operation::Empty => ("EMPTY", None),
-        Operation::Kernel(launch) => {
-            let (name, shape) = (launch.function().view().info().name.clone(), launch.shape());
-            let configuration = format!("\\n<<<{:?}, {:?}, {}>>>", shape.grid, shape.block, shape.dynamic_shared);
-            (
-                "KERNEL",
-                Some(name + &when(CU_GRAPH_DEBUG_DOT_FLAGS_KERNEL_NODE_PARAMS, configuration).unwrap_or_default()),
-            )
-        }
-        Operation::Memcpy(copy) => {
-            let (from, to, bytes) =
-                (copy.transfer.from.address, copy.transfer.to.address, copy.transfer.extent.bytes());
-            (
-                "MEMCPY",
-                when(CU_GRAPH_DEBUG_DOT_FLAGS_MEMCPY_NODE_PARAMS, format!("{bytes} bytes from {from:#x} to {to:#x}")),
-            )
-        }
-        Operation::Memset(fill, _) => {
-            let details = format!("{} bytes of {:?} at {:#x}", fill.extent.bytes(), fill.pattern, fill.to.address);
-            ("MEMSET", when(CU_GRAPH_DEBUG_DOT_FLAGS_MEMSET_NODE_PARAMS, details))
-        }
-        Operation::Host(call) => {
-            ("HOST", when(CU_GRAPH_DEBUG_DOT_FLAGS_HOST_NODE_PARAMS, format!("data {:p}", call.parts().1)))
-        }
-        Operation::Record(event) | Operation::Wait(event) => {
-            let title = if entry.operation.may_block() { "EVENT_WAIT" } else { "EVENT_RECORD" };
-            (title, when(CU_GRAPH_DEBUG_DOT_FLAGS_EVENT_NODE_PARAMS, format!("event {:#x}", event.handle().0)))
-        }
-        Operation::Allocate(allocation) => {
-            let details = format!("{} bytes at {:#x}", allocation.bytes, allocation.address());
-            ("MEM_ALLOC", when(CU_GRAPH_DEBUG_DOT_FLAGS_MEM_ALLOC_NODE_PARAMS, details))
-        }
-        Operation::Free(block) => {
-            ("MEM_FREE", when(CU_GRAPH_DEBUG_DOT_FLAGS_MEM_FREE_NODE_PARAMS, format!("{:#x}", block.address())))
-        }
-        Operation::Values(values) => {
-            let details = format!("{} operations", values.describe().count);
-            ("BATCH_MEM_OP", when(CU_GRAPH_DEBUG_DOT_FLAGS_BATCH_MEM_OP_NODE_PARAMS, details))
-        }
-        Operation::Child(_) => ("GRAPH", None),
-        Operation::Conditional(conditional) => {
-            ("CONDITIONAL", when(CU_GRAPH_DEBUG_DOT_FLAGS_CONDITIONAL_NODE_PARAMS, format!("{:?}", conditional.kind)))
+fn label(entry: &NodeEntry, flags: u32) -> Vec<String> {
+    let mut lines = match &entry.work {
+        NodeWork::Empty => vec!["EMPTY".into()],
+        NodeWork::Operation(operation) => operation_label(operation, flags),
+        NodeWork::Child(_) => vec!["GRAPH".into()],
+        NodeWork::Conditional(conditional) => {
+            let kind = format!("{:?}", conditional.kind);
+            let mut lines = vec!["CONDITIONAL".into()];
+            lines.extend(detail(flags, CU_GRAPH_DEBUG_DOT_FLAGS_CONDITIONAL_NODE_PARAMS, kind));
+            lines
         }
     };
-    let inner = entry.operation.graphs().iter().map(|graph| format!("graph_{}", graph.id));
-    let handle = when(CU_GRAPH_DEBUG_DOT_FLAGS_HANDLES, format!("node {:#x}", entry.node.handle().0));
-    [title.to_owned()].into_iter().chain(details).chain(inner).chain(handle).collect()
+    lines.extend(entry.work.graphs().iter().map(|graph| format!("graph_{}", graph.id)));
+    lines.extend(detail(flags, CU_GRAPH_DEBUG_DOT_FLAGS_HANDLES, format!("node {:#x}", entry.node.handle().0)));
+    lines
+}
+
+fn operation_label(operation: &Operation, flags: u32) -> Vec<String> {
+    let (title, flag, parameters) = match operation {
+        Operation::Kernel(launch) => {
+            let geometry = launch.geometry();
+            let text = format!("<<<{:?}, {:?}, {}>>>", geometry.grid, geometry.block, geometry.dynamic_shared);
+            ("KERNEL", CU_GRAPH_DEBUG_DOT_FLAGS_KERNEL_NODE_PARAMS, text)
+        }
+        Operation::Memcpy(memcpy) => {
+            let Memcpy { to, from, extent, .. } = memcpy.command();
+            let text = format!("{} bytes from {:#x} to {:#x}", extent.bytes(), from.address, to.address);
+            ("MEMCPY", CU_GRAPH_DEBUG_DOT_FLAGS_MEMCPY_NODE_PARAMS, text)
+        }
+        Operation::Memset(memset) => {
+            let Memset { to, extent, pattern } = memset.command();
+            let text = format!("{} bytes of {pattern:?} at {:#x}", extent.bytes(), to.address);
+            ("MEMSET", CU_GRAPH_DEBUG_DOT_FLAGS_MEMSET_NODE_PARAMS, text)
+        }
+        Operation::MemOps(batch) => {
+            let text = format!("{} operations", batch.describe().count);
+            ("BATCH_MEM_OP", CU_GRAPH_DEBUG_DOT_FLAGS_BATCH_MEM_OP_NODE_PARAMS, text)
+        }
+        Operation::Host(function) => {
+            ("HOST", CU_GRAPH_DEBUG_DOT_FLAGS_HOST_NODE_PARAMS, format!("data {:p}", function.data()))
+        }
+        Operation::Record(event) => {
+            ("EVENT_RECORD", CU_GRAPH_DEBUG_DOT_FLAGS_EVENT_NODE_PARAMS, format!("event {:#x}", event.handle().0))
+        }
+        Operation::Wait(event) => {
+            ("EVENT_WAIT", CU_GRAPH_DEBUG_DOT_FLAGS_EVENT_NODE_PARAMS, format!("event {:#x}", event.handle().0))
+        }
+        Operation::Allocate(allocation) => {
+            let text = format!("{} bytes at {:#x}", allocation.bytes(), allocation.address());
+            ("MEM_ALLOC", CU_GRAPH_DEBUG_DOT_FLAGS_MEM_ALLOC_NODE_PARAMS, text)
+        }
+        Operation::Free(buffer) => {
+            ("MEM_FREE", CU_GRAPH_DEBUG_DOT_FLAGS_MEM_FREE_NODE_PARAMS, format!("{:#x}", buffer.address()))
+        }
+    };
+    let mut lines = vec![title.to_owned()];
+    if let Operation::Kernel(launch) = operation {
+        lines.push(launch.function().info().name.clone());
+    }
+    lines.extend(detail(flags, flag, parameters));
+    lines
 }

@@ -1,62 +1,69 @@
 //! Graphs: work that is described once and launched many times.
 //!
-//! A [`Graph`] is the editable description. Instantiating it takes a snapshot, which an [`Executable`] plays into a
+//! A [`Graph`] is the editable description. Instantiating it takes a snapshot, which an [`Executable`] submits to a
 //! stream node by node, so a back end knows nothing of graphs. A graph's lock covers its nodes and edges; a parent's is
 //! taken before a child's.
 
 mod capture;
-mod conditional;
+mod condition;
+mod dependency;
 mod dot;
 mod edges;
+mod edit;
 mod executable;
-mod memory;
+mod launch;
+mod link;
 mod node;
-mod operation;
-mod plan;
 mod recapture;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod update;
 mod user_object;
+mod work;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use cuda_types::*;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use understudy_backend::Address;
 
-use crate::handle::{Kind, object};
-use crate::{Driver, Error, Live, LiveCheck, Result, require};
-pub(crate) use capture::CapturedPoint;
-pub use capture::{CaptureInfo, Captures, exchange_capture_mode};
-pub use conditional::Conditional;
-pub(crate) use conditional::Conditions;
-pub use edges::{Dependency, Edge};
+use crate::error::require_feature;
+use crate::handle::{HandleKind, object};
+use crate::{Context, Driver, Error, Live, LiveCheck, Result, Stream, require};
+use condition::Condition;
+pub(crate) use condition::Conditions;
+pub use dependency::{Dependency, Edge};
 pub use executable::Executable;
-pub use memory::{Allocation, GraphMemory};
+use link::{EdgeIndex, Links, NodeId};
 pub use node::Node;
-pub use operation::{CopyNode, HostCall, Operation};
-pub use plan::Refusal;
-pub use recapture::{Change, OnChange};
-pub use update::Mismatch;
+use recapture::Recapture;
+pub use recapture::{NodeChange, OnChange};
+pub use snapshot::InstantiateError;
+pub use update::UpdateFailure;
+use user_object::HeldObjects;
 pub use user_object::UserObject;
-
-/// A node's number in its graph. Numbers count up, and a clone keeps them.
-type NodeId = u32;
+pub use work::{Conditional, NodeWork};
 
 pub struct Graph {
     driver: &'static Driver,
     id: u32,
-    /// The graph that this is a clone of, and how many nodes that had had by then.
-    original: Option<(CUgraph, NodeId)>,
-    state: Mutex<State>,
+    cloned_from: Option<CloneSource>,
+    state: Mutex<GraphState>,
+}
+
+#[derive(Clone, Copy)]
+struct CloneSource {
+    graph: CUgraph,
+    /// The nodes from this number up were added after the clone was made.
+    next_id: NodeId,
 }
 
 /// Who may destroy a graph.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Owner {
+enum GraphOwner {
     #[default]
     Program,
     Capture,
@@ -64,35 +71,45 @@ enum Owner {
 }
 
 #[derive(Default)]
-struct State {
-    entries: BTreeMap<NodeId, Entry>,
+struct GraphState {
+    entries: BTreeMap<NodeId, NodeEntry>,
     next_id: NodeId,
-    edges: edges::Numbers,
-    owner: Owner,
-    references: Vec<user_object::Reference>,
-    conditions: Vec<Arc<conditional::Condition>>,
+    edges: EdgeIndex,
+    owner: GraphOwner,
+    user_objects: HeldObjects,
+    conditions: Vec<Arc<Condition>>,
     /// Whether it has allocation or free nodes, which may be neither removed nor duplicated.
     manages_memory: bool,
+    /// What its free nodes free.
     freed: FxHashSet<Address>,
-    instance: Weak<LiveCheck<Executable>>,
-    recapture: Option<recapture::Recapture>,
+    /// The latest executable graph that was made from it, or null.
+    instance: CUgraphExec,
+    recapture: Option<Recapture>,
 }
 
-struct Entry {
-    node: Live<Node>,
-    operation: Operation,
-    dependencies: edges::Links,
-    dependents: edges::Links,
-}
-
-impl Entry {
-    fn abandon(&self) {
-        self.node.abandon();
-        self.operation.graphs().iter().for_each(|graph| graph.abandon());
+impl GraphState {
+    fn entry(&mut self, id: NodeId) -> Result<&mut NodeEntry> {
+        self.entries.get_mut(&id).ok_or_else(|| Error::invalid_value("the node has been destroyed"))
     }
 }
 
-object!(Graph, CUgraph, Kind::Graph, CUDA_ERROR_INVALID_VALUE, retired = Graph::retired);
+/// What a graph keeps for one node.
+struct NodeEntry {
+    node: Live<Node>,
+    work: NodeWork,
+    dependencies: Links,
+    dependents: Links,
+}
+
+impl NodeEntry {
+    /// Ends the node's handle, and those of the graphs inside it.
+    fn abandon(&self) {
+        self.node.abandon();
+        self.work.abandon_graphs();
+    }
+}
+
+object!(Graph, CUgraph, HandleKind::Graph, CUDA_ERROR_INVALID_VALUE, retired = Graph::retired);
 
 fn not_with_memory_nodes(what: &str) -> Error {
     Error::new(CUDA_ERROR_NOT_SUPPORTED, format!("a graph with allocation or free nodes cannot {what}"))
@@ -103,14 +120,16 @@ impl Graph {
         Self::register(driver, None)
     }
 
-    fn register(driver: &'static Driver, original: Option<(CUgraph, NodeId)>) -> Result<Live<Self>> {
-        LiveCheck::register(Self { driver, id: driver.new_id() as u32, original, state: Mutex::default() })
+    fn register(driver: &'static Driver, cloned_from: Option<CloneSource>) -> Result<Live<Self>> {
+        LiveCheck::register(Self { driver, id: driver.new_id() as u32, cloned_from, state: Mutex::default() })
     }
 
     fn retired(graph: &LiveCheck<Self>) {
         // Dropped outside the lock, since user objects' destructors may run.
         let state = std::mem::take(&mut *graph.state.lock());
-        state.entries.values().for_each(Entry::abandon);
+        for entry in state.entries.values() {
+            entry.abandon();
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -128,10 +147,42 @@ impl Graph {
     }
 
     /// This clone's copy of `node`.
-    pub fn counterpart(&self, node: &Node) -> Result<CUgraphNode> {
-        let was_cloned = self.original.is_some_and(|(graph, count)| graph == node.graph && node.id < count);
-        let found = self.state.lock().entries.get(&node.id).filter(|_| was_cloned).map(|entry| entry.node.handle());
-        found.ok_or_else(|| Error::invalid_value("the graph holds no clone of the node"))
+    pub fn find_clone_of(&self, node: &Node) -> Result<CUgraphNode> {
+        let was_cloned = self.cloned_from.is_some_and(|source| source.graph == node.graph && node.id < source.next_id);
+        match self.state.lock().entries.get(&node.id) {
+            Some(entry) if was_cloned => Ok(entry.node.handle()),
+            _ => Err(Error::invalid_value("the graph holds no clone of the node")),
+        }
+    }
+
+    pub fn retain(&self, object: &Live<UserObject>, count: u32, flags: u32) -> Result {
+        self.state.lock().user_objects.retain(object, count, flags)
+    }
+
+    /// Releasing an object that the graph does not hold changes nothing.
+    pub fn release(&self, object: &Live<UserObject>, count: u32) -> Result {
+        let released = self.state.lock().user_objects.release(object, count)?;
+        // Outside the lock, since the object's destructor may run.
+        drop(released);
+        Ok(())
+    }
+
+    pub fn create_condition(
+        &self,
+        context: &'static Context,
+        default: u32,
+        flags: u32,
+    ) -> Result<CUgraphConditionalHandle> {
+        require_feature(context.capabilities().features.waiting_host_functions, "conditional graph nodes")?;
+        require(flags & !CU_GRAPH_COND_ASSIGN_DEFAULT == 0, "unknown flags")?;
+        let value =
+            self.driver.memory.allocate_driver_buffer(Some(context), Condition::BYTES, Condition::BYTES, false)?;
+        let handle = value.address();
+        // SAFETY: the buffer was allocated with the size of a `u32`.
+        unsafe { Stream::private(context)?.write(handle, &0u32.to_ne_bytes()) }?;
+        let condition = self.driver.conditions.add(context.handle(), value, (flags != 0).then_some(default));
+        self.state.lock().conditions.push(condition);
+        Ok(handle)
     }
 }
 
@@ -139,83 +190,16 @@ impl LiveCheck<Graph> {
     pub fn destroy(&self) -> Result {
         let owner = self.state.lock().owner;
         match owner {
-            Owner::Program => self.retire(),
-            Owner::Capture => Err(Error::new(CUDA_ERROR_ILLEGAL_STATE, "the graph is being captured")),
-            Owner::Parent(_) => Err(Error::invalid_value("the graph belongs to a node of another")),
+            GraphOwner::Program => self.retire(),
+            GraphOwner::Capture => Err(Error::new(CUDA_ERROR_ILLEGAL_STATE, "the graph is being captured")),
+            GraphOwner::Parent(_) => Err(Error::invalid_value("the graph belongs to a node of another")),
         }
     }
 
-    /// Adds a node, which takes over the graphs inside `operation`.
-    pub fn add(&self, dependencies: &[Dependency], operation: Operation) -> Result<Live<Node>> {
-        let inner_memory = self.check_adoption(&operation)?;
-        let mut state = self.state.lock();
-        let links = state.links(self, dependencies, operation.kind())?;
-        if state.recapture.is_some() {
-            return recapture::replace_next(self, state, &links, operation);
+    /// Becomes the parent of the graphs inside `work`.
+    fn adopt(&self, work: &NodeWork) {
+        for child in work.graphs() {
+            child.state.lock().owner = GraphOwner::Parent(self.handle());
         }
-        if let Operation::Free(block) = &operation {
-            require(state.freed.insert(block.address()), "the graph frees that allocation already")?;
-        }
-        let id = state.next_id;
-        let node = Node::register(self, id)?;
-        state.next_id += 1;
-        state.manages_memory |= operation.manages_memory() || inner_memory;
-        self.adopt(&operation);
-        state.entries.insert(
-            id,
-            Entry { node: node.clone(), operation, dependencies: BTreeMap::new(), dependents: BTreeMap::new() },
-        );
-        links.into_iter().for_each(|link| state.connect(link, id));
-        Ok(node)
-    }
-
-    /// Checks that the graphs inside `operation` are free to become children. True if they manage memory.
-    fn check_adoption(&self, operation: &Operation) -> Result<bool> {
-        let parent = |graph: &CUgraph| match <Graph as crate::handle::Object>::table().get(graph.0)?.state.lock().owner
-        {
-            Owner::Parent(parent) => Some(parent),
-            _ => None,
-        };
-        operation.graphs().iter().try_fold(false, |manages_memory, child| {
-            let mut ancestors = std::iter::successors(Some(self.handle()), parent);
-            require(!ancestors.any(|graph| graph == child.handle()), "a graph cannot contain itself")?;
-            let child = child.state.lock();
-            require(child.owner == Owner::Program, "the graph is not the program's to give away")?;
-            Ok(manages_memory || child.manages_memory)
-        })
-    }
-
-    fn adopt(&self, operation: &Operation) {
-        operation.graphs().iter().for_each(|child| child.state.lock().owner = Owner::Parent(self.handle()));
-    }
-
-    /// A deep copy, which belongs to the program.
-    pub fn duplicate(&self) -> Result<Live<Graph>> {
-        let state = self.state.lock();
-        if state.manages_memory {
-            return Err(not_with_memory_nodes("be cloned"));
-        }
-        let clone = Graph::register(self.driver, Some((self.handle(), state.next_id)))?;
-        let mut copy = clone.state.lock();
-        let copied = state.entries.iter().try_for_each(|(&id, entry)| {
-            let operation = match &entry.operation {
-                Operation::Child(child) => Operation::Child(child.duplicate()?),
-                Operation::Conditional(_) => {
-                    return Err(Error::new(
-                        CUDA_ERROR_NOT_SUPPORTED,
-                        "a graph with conditional nodes cannot be cloned",
-                    ));
-                }
-                other => other.clone(),
-            };
-            clone.adopt(&operation);
-            let (dependencies, dependents) = (entry.dependencies.clone(), entry.dependents.clone());
-            copy.entries.insert(id, Entry { node: Node::register(&clone, id)?, operation, dependencies, dependents });
-            Ok(())
-        });
-        (copy.next_id, copy.edges, copy.references) = (state.next_id, state.edges.clone(), state.references.clone());
-        drop(copy);
-        copied.inspect_err(|_| clone.abandon())?;
-        Ok(clone)
     }
 }

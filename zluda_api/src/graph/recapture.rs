@@ -5,27 +5,28 @@ use std::sync::Arc;
 use cuda_types::*;
 use parking_lot::MutexGuard;
 
-use super::edges::Link;
-use super::{Graph, Node, NodeId, Operation, State};
+use super::link::{Link, NodeId};
+use super::{Graph, GraphState, Node, NodeWork};
 use crate::{Error, Live, LiveCheck, Result};
 
 /// A node whose parameters differ from what they were.
-pub struct Change<'a> {
+pub struct NodeChange<'a> {
     pub node: &'a LiveCheck<Node>,
-    pub old: &'a Operation,
-    pub new: &'a Operation,
+    pub old: &'a NodeWork,
+    pub new: &'a NodeWork,
     pub status: CUgraphRecaptureStatus,
 }
 
-/// Hears of each change, and ends the recapture by failing.
-pub type OnChange = Arc<dyn Fn(Change) -> Result + Send + Sync>;
+/// Is told of each change, and ends the recapture by failing.
+pub type OnChange = Arc<dyn Fn(NodeChange) -> Result + Send + Sync>;
 
 pub(super) struct Recapture {
+    /// The nodes below this number have been captured again.
     next: NodeId,
     on_change: OnChange,
 }
 
-pub(super) fn failure(reason: &'static str) -> Error {
+fn failure(reason: &'static str) -> Error {
     Error::new(CUDA_ERROR_GRAPH_RECAPTURE_FAILURE, reason)
 }
 
@@ -33,68 +34,64 @@ impl Graph {
     pub(super) fn begin_recapture(&self, on_change: OnChange) {
         let mut state = self.state.lock();
         state.recapture = Some(Recapture { next: 0, on_change });
-        let references = std::mem::take(&mut state.references);
+        let user_objects = std::mem::take(&mut state.user_objects);
+        // Their destructors run outside the lock.
         drop(state);
-        drop(references);
+        drop(user_objects);
     }
 
+    /// Does nothing if the graph is not being recaptured.
     pub(super) fn end_recapture(&self) -> Result {
         let mut state = self.state.lock();
-        let left_over = state.recapture.take().is_some_and(|it| state.entries.range(it.next..).next().is_some());
-        if left_over { Err(failure("fewer nodes were captured than the graph has")) } else { Ok(()) }
+        let Some(recapture) = state.recapture.take() else { return Ok(()) };
+        if state.entries.range(recapture.next..).next().is_some() {
+            return Err(failure("fewer nodes were captured than the graph has"));
+        }
+        Ok(())
     }
 }
 
+/// Gives the graph's next node `new` as its parameters. The lock is released before the program is told of a change.
 pub(super) fn replace_next(
     graph: &LiveCheck<Graph>,
-    mut guard: MutexGuard<State>,
+    mut guard: MutexGuard<GraphState>,
     links: &[Link],
-    new: Operation,
+    new: NodeWork,
 ) -> Result<Live<Node>> {
     let state = &mut *guard;
-    let next = state.recapture.as_mut().and_then(|it| Some((state.entries.range_mut(it.next..).next()?, it)));
-    let ((&id, entry), recapture) = next.ok_or_else(|| failure("more nodes were captured than the graph has"))?;
-    let same_edges = links.len() == entry.dependencies.len() && links.iter().all(|&link| state.edges.has(link, id));
-    if !same_edges || entry.operation.kind() != new.kind() {
+    let too_many = || failure("more nodes were captured than the graph has");
+    let recapture = state.recapture.as_mut().ok_or_else(too_many)?;
+    let (&id, entry) = state.entries.range_mut(recapture.next..).next().ok_or_else(too_many)?;
+    let has_same_edges =
+        links.len() == entry.dependencies.len() && links.iter().all(|&link| state.edges.contains(link, id));
+    if !has_same_edges || entry.work.node_type() != new.node_type() {
         return Err(failure("the graph's shape has changed"));
     }
     recapture.next = id + 1;
     let node = entry.node.clone();
-    if same_parameters(&entry.operation, &new) {
+    if have_same_parameters(&entry.work, &new) {
         return Ok(node);
     }
     if new.manages_memory() {
         return Err(failure("an allocation or a free has changed"));
     }
     graph.adopt(&new);
-    let (old, on_change) = (std::mem::replace(&mut entry.operation, new.clone()), recapture.on_change.clone());
+    let old = std::mem::replace(&mut entry.work, new.clone());
+    let on_change = recapture.on_change.clone();
     drop(guard);
-    let status = old
-        .obstacle_to(&new)
-        .map_or(CU_GRAPH_RECAPTURE_ELIGIBLE_FOR_UPDATE, |_| CU_GRAPH_RECAPTURE_INELIGIBLE_FOR_UPDATE);
-    let verdict = on_change(Change { node: &node, old: &old, new: &new, status });
-    old.graphs().iter().for_each(|child| child.abandon());
+    let status = match old.check_update(&new) {
+        Ok(()) => CU_GRAPH_RECAPTURE_ELIGIBLE_FOR_UPDATE,
+        Err(_) => CU_GRAPH_RECAPTURE_INELIGIBLE_FOR_UPDATE,
+    };
+    let verdict = on_change(NodeChange { node: &node, old: &old, new: &new, status });
+    old.abandon_graphs();
     verdict.map(|()| node)
 }
 
-fn same_parameters(old: &Operation, new: &Operation) -> bool {
-    use Operation::*;
+fn have_same_parameters(old: &NodeWork, new: &NodeWork) -> bool {
     match (old, new) {
-        (Empty, Empty) => true,
-        (Kernel(old), Kernel(new)) => old == new,
-        (Memcpy(old), Memcpy(new)) => {
-            let [old, new] = [old, new].map(|copy| (copy.transfer.to, copy.transfer.from, copy.transfer.extent));
-            old == new
-        }
-        (Memset(old, _), Memset(new, _)) => (old.to, old.extent, old.pattern) == (new.to, new.extent, new.pattern),
-        (Host(old), Host(new)) => {
-            let [old, new] = [old, new].map(|call| (call.parts().0.map(|function| function as usize), call.parts().1));
-            old == new
-        }
-        (Record(old), Record(new)) | (Wait(old), Wait(new)) => old == new,
-        (Allocate(old), Allocate(new)) => old.bytes == new.bytes,
-        (Free(old), Free(new)) => old.address() == new.address(),
-        (Values(old), Values(new)) => old == new,
+        (NodeWork::Empty, NodeWork::Empty) => true,
+        (NodeWork::Operation(old), NodeWork::Operation(new)) => old.has_same_parameters(new),
         _ => false,
     }
 }

@@ -1,9 +1,9 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use understudy_backend::{Command, Extent, Memset, Pattern, Pitched};
-
 use super::*;
-use crate::{Context, Event, Stream, mock};
+use crate::operation::MemcpyOperation;
+use crate::operation::memcpy::Pointer;
+use crate::{Event, HostFunction, Operation, mock};
 
 /// A number that host nodes append their digits to.
 struct Digits(&'static AtomicU32);
@@ -13,14 +13,14 @@ impl Digits {
         Self(Box::leak(Box::default()))
     }
 
-    fn call(&self, digit: u32) -> HostCall {
+    fn call(&self, digit: u32) -> HostFunction {
         unsafe extern "system" fn append(data: *mut c_void) {
             // SAFETY: it is the pair that `call` leaked.
             let (number, digit) = unsafe { *data.cast::<(&AtomicU32, u32)>() };
             number.store(number.load(Ordering::SeqCst) * 10 + digit, Ordering::SeqCst);
         }
         // SAFETY: the pair lives for ever.
-        unsafe { HostCall::new(Some(append), Box::into_raw(Box::new((self.0, digit))).cast()) }.unwrap()
+        unsafe { HostFunction::new(Some(append), Box::into_raw(Box::new((self.0, digit))).cast()) }.unwrap()
     }
 
     fn append(&self, digit: u32) -> Operation {
@@ -33,13 +33,13 @@ impl Digits {
     }
 }
 
-fn add(graph: &LiveCheck<Graph>, after: &[&Live<Node>], operation: Operation) -> Live<Node> {
+fn add(graph: &LiveCheck<Graph>, after: &[&Live<Node>], work: impl Into<NodeWork>) -> Live<Node> {
     let after: Vec<_> = after.iter().map(|node| Dependency::plain(node.handle())).collect();
-    graph.add(&after, operation).unwrap()
+    graph.add(&after, work.into()).unwrap()
 }
 
 fn instantiate(graph: &Graph) -> Live<Executable> {
-    Executable::new(graph, 0).map_err(|refusal| refusal.error).unwrap()
+    Executable::new(graph, 0).map_err(|failure| failure.error).unwrap()
 }
 
 #[test]
@@ -83,7 +83,8 @@ fn a_user_object_outlives_the_last_launch_of_its_graph() {
     finished.launch(context.legacy_stream()).unwrap();
     assert_eq!(digits.after(context), 1);
     pending.launch(context.legacy_stream()).unwrap();
-    [pending, finished].iter().for_each(|executable| executable.retire().unwrap());
+    pending.retire().unwrap();
+    finished.retire().unwrap();
     mock.finish();
     assert_eq!(digits.after(context), 12);
 }
@@ -93,12 +94,16 @@ fn a_while_node_repeats_until_its_value_is_zero() {
     let (context, mock) = mock::start();
     let graph = Graph::create(context.driver()).unwrap();
     let handle = graph.create_condition(context, 0x0101, CU_GRAPH_COND_ASSIGN_DEFAULT).unwrap();
-    let node = add(&graph, &[], Conditional::operation(context, handle, CU_GRAPH_COND_TYPE_WHILE, 1).unwrap());
+    let node = add(
+        &graph,
+        &[],
+        NodeWork::Conditional(Conditional::new(context, handle, CU_GRAPH_COND_TYPE_WHILE, 1).unwrap()),
+    );
     // Each round shifts the value down by a byte, so only a second round leaves zero.
-    let body = node.operation().unwrap().graphs()[0].clone();
-    let (to, from, extent) = (Pitched::linear(handle), Pitched::linear(handle + 1), Extent::linear(3));
-    let shift = CopyNode::captured(understudy_backend::Memcpy { to, from, extent, staging: None }, context);
-    add(&body, &[], Operation::Memcpy(Arc::new(shift)));
+    let body = node.work().unwrap().graphs()[0].clone();
+    // SAFETY: both ends are device memory.
+    let shift = unsafe { MemcpyOperation::linear(context, Pointer::device(handle), Pointer::device(handle + 1), 3) };
+    add(&body, &[], Operation::Memcpy(shift.unwrap().unwrap()));
     instantiate(&graph).launch(context.legacy_stream()).unwrap();
     context.synchronize().unwrap();
     assert_eq!(mock.read(handle, 4), [0; 4]);
@@ -110,35 +115,30 @@ fn a_while_node_repeats_until_its_value_is_zero() {
 #[test]
 fn a_recapture_reports_changed_parameters_and_refuses_a_changed_shape() {
     let (context, mock) = mock::start();
-    let (stream, captures) = (Stream::create(context, 0, 0).unwrap(), &context.driver().captures);
+    let stream = Stream::create(context, 0, 0).unwrap();
     let address = context.driver().memory.allocate(context, 2).unwrap();
-    let fill = |offset, value| {
-        let fill =
-            Memset { to: Pitched::linear(address + offset), extent: Extent::linear(1), pattern: Pattern::U8(value) };
-        // SAFETY: the allocation is never freed.
-        unsafe { stream.enqueue(Command::Memset(fill)) }
-    };
-    captures.begin(&stream, CU_STREAM_CAPTURE_MODE_GLOBAL, None).unwrap();
-    fill(0, 1).and(fill(1, 2)).unwrap();
-    let graph = captures.end(&stream).unwrap();
+    let memset = |offset: u64, value| mock::memset(&stream, address + offset, 1, value);
+    stream.begin_capture(CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
+    memset(0, 1).and(memset(1, 2)).unwrap();
+    let graph = stream.end_capture().unwrap();
 
     let (sender, changed) = std::sync::mpsc::channel();
     let on_change: OnChange = Arc::new(move |change| sender.send(change.node.handle()).or(require(false, "unheard")));
-    let again = || captures.begin_again(&stream, CU_STREAM_CAPTURE_MODE_GLOBAL, graph.clone(), on_change.clone());
-    again().and(fill(0, 1)).and(fill(1, 9)).and(captures.end(&stream)).unwrap();
+    let again = || stream.begin_recapture(CU_STREAM_CAPTURE_MODE_GLOBAL, &graph, on_change.clone());
+    again().and(memset(0, 1)).and(memset(1, 9)).and(stream.end_capture()).unwrap();
     assert_eq!(changed.try_iter().collect::<Vec<_>>(), graph.nodes()[1..]);
     instantiate(&graph).launch(&stream).and(stream.synchronize()).unwrap();
     assert_eq!(mock.read(address, 2), [1, 9]);
 
-    again().and(fill(0, 1)).unwrap();
-    assert_eq!(captures.end(&stream).err().unwrap().code(), CUDA_ERROR_GRAPH_RECAPTURE_FAILURE);
+    again().and(memset(0, 1)).unwrap();
+    assert_eq!(stream.end_capture().err().unwrap().code(), CUDA_ERROR_GRAPH_RECAPTURE_FAILURE);
 }
 
 #[test]
-fn destroying_a_capturing_stream_lifts_its_ban() {
+fn destroying_a_capturing_stream_ends_its_capture() {
     let (context, _) = mock::start();
     let stream = Stream::create(context, 0, 0).unwrap();
-    context.driver().captures.begin(&stream, CU_STREAM_CAPTURE_MODE_GLOBAL, None).unwrap();
+    stream.begin_capture(CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
     assert_eq!(context.synchronize().unwrap_err().code(), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     stream.retire().unwrap();
     assert_eq!(context.synchronize(), Ok(()));
@@ -148,8 +148,8 @@ fn destroying_a_capturing_stream_lifts_its_ban() {
 fn a_graph_cannot_be_moved_into_its_own_child() {
     let (context, _) = mock::start();
     let [outer, inner] = [(); 2].map(|()| Graph::create(context.driver()).unwrap());
-    add(&outer, &[], Operation::Child(inner.clone()));
-    assert!(inner.add(&[], Operation::Child(outer.clone())).is_err() && inner.destroy().is_err());
+    add(&outer, &[], NodeWork::Child(inner.clone()));
+    assert!(inner.add(&[], NodeWork::Child(outer.clone())).is_err() && inner.destroy().is_err());
     outer.destroy().unwrap();
     assert!(!inner.is_live());
 }

@@ -3,25 +3,26 @@
 use cuda_types::*;
 use parking_lot::Mutex;
 
-use super::{Graph, HostCall};
-use crate::handle::{Kind, object};
-use crate::{Error, Live, LiveCheck, Result, context, require};
+use crate::handle::{HandleKind, object};
+use crate::{Error, HostFunction, Live, LiveCheck, Result, host_function, require};
 
 pub struct UserObject {
     counts: Mutex<Counts>,
-    destructor: HostCall,
+    destructor: HostFunction,
 }
 
 /// Kept apart, so that a program that releases too much cannot take a graph's references away.
 struct Counts {
     program: u64,
+    /// Each graph counts once, however many references it holds.
     graphs: u64,
 }
 
-object!(UserObject, CUuserObject, Kind::UserObject, CUDA_ERROR_INVALID_VALUE, retired = UserObject::retired);
+object!(UserObject, CUuserObject, HandleKind::UserObject, CUDA_ERROR_INVALID_VALUE, retired = UserObject::retired);
 
-fn checked(count: u32) -> Result<u64> {
-    require((1..=i32::MAX as u32).contains(&count), "the count is out of range").map(|()| count.into())
+fn checked_count(count: u32) -> Result<u64> {
+    require((1..=i32::MAX as u32).contains(&count), "the count is out of range")?;
+    Ok(count.into())
 }
 
 fn subtract(held: &mut u64, count: u64) -> Result {
@@ -30,23 +31,27 @@ fn subtract(held: &mut u64, count: u64) -> Result {
 }
 
 impl UserObject {
-    pub fn create(destructor: HostCall, count: u32, flags: u32) -> Result<Live<Self>> {
+    pub fn create(destructor: HostFunction, count: u32, flags: u32) -> Result<Live<Self>> {
         require(flags == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC.0, "a user object needs CU_USER_OBJECT_NO_DESTRUCTOR_SYNC")?;
-        LiveCheck::register(Self { counts: Mutex::new(Counts { program: checked(count)?, graphs: 0 }), destructor })
+        LiveCheck::register(Self {
+            counts: Mutex::new(Counts { program: checked_count(count)?, graphs: 0 }),
+            destructor,
+        })
     }
 
     fn retired(object: &LiveCheck<Self>) {
-        context::as_host_function(|| object.destructor.call());
+        host_function::run(|| object.destructor.call());
     }
 
     pub fn retain(&self, count: u32) -> Result {
-        checked(count).map(|count| self.counts.lock().program += count)
+        self.counts.lock().program += checked_count(count)?;
+        Ok(())
     }
 }
 
 impl LiveCheck<UserObject> {
     pub fn release(&self, count: u32) -> Result {
-        subtract(&mut self.counts.lock().program, checked(count)?)?;
+        subtract(&mut self.counts.lock().program, checked_count(count)?)?;
         self.end_if_unused();
         Ok(())
     }
@@ -59,55 +64,64 @@ impl LiveCheck<UserObject> {
 }
 
 /// The references that one graph holds to one object.
-pub(super) struct Reference {
+struct GraphReference {
     object: Live<UserObject>,
     count: u64,
 }
 
-impl Reference {
+impl GraphReference {
     fn new(object: &Live<UserObject>, count: u64) -> Self {
         object.counts.lock().graphs += 1;
         Self { object: object.clone(), count }
     }
 }
 
-impl Clone for Reference {
+impl Clone for GraphReference {
     fn clone(&self) -> Self {
         Self::new(&self.object, self.count)
     }
 }
 
-impl Drop for Reference {
+impl Drop for GraphReference {
     fn drop(&mut self) {
         self.object.counts.lock().graphs -= 1;
         self.object.end_if_unused();
     }
 }
 
-impl Graph {
-    pub fn retain(&self, object: &Live<UserObject>, count: u32, flags: u32) -> Result {
+/// The user objects that a graph or a snapshot of it holds. Dropping them may run the program's destructors.
+#[derive(Clone, Default)]
+pub(super) struct HeldObjects(Vec<GraphReference>);
+
+impl HeldObjects {
+    fn position(&self, object: &Live<UserObject>) -> Option<usize> {
+        self.0.iter().position(|held| held.object == *object)
+    }
+
+    /// `cuGraphRetainUserObject`.
+    pub fn retain(&mut self, object: &Live<UserObject>, count: u32, flags: u32) -> Result {
         require(flags & !CU_GRAPH_USER_OBJECT_MOVE.0 == 0, "unknown flags")?;
-        let mut added = Reference::new(object, checked(count)?);
+        let mut added = GraphReference::new(object, checked_count(count)?);
         if flags != 0 {
             subtract(&mut object.counts.lock().program, added.count)?;
         }
-        let mut state = self.state.lock();
-        if let Some(place) = state.references.iter().position(|held| held.object == *object) {
-            added.count += state.references.swap_remove(place).count;
+        if let Some(index) = self.position(object) {
+            added.count += self.0.swap_remove(index).count;
         }
-        state.references.push(added);
+        self.0.push(added);
         Ok(())
     }
 
-    /// Releasing an object that the graph does not hold changes nothing.
-    pub fn release(&self, object: &Live<UserObject>, count: u32) -> Result {
-        let count = checked(count)?;
-        let mut state = self.state.lock();
-        let Some(place) = state.references.iter().position(|held| held.object == *object) else { return Ok(()) };
-        subtract(&mut state.references[place].count, count)?;
-        let ended = (state.references[place].count == 0).then(|| state.references.swap_remove(place));
-        drop(state);
-        drop(ended);
-        Ok(())
+    /// `cuGraphReleaseUserObject`. Gives what is no longer held, for the caller to drop outside its lock.
+    pub fn release(&mut self, object: &Live<UserObject>, count: u32) -> Result<Self> {
+        let count = checked_count(count)?;
+        let mut released = Self::default();
+        if let Some(index) = self.position(object) {
+            subtract(&mut self.0[index].count, count)?;
+            if self.0[index].count == 0 {
+                released.0.push(self.0.swap_remove(index));
+            }
+        }
+        Ok(released)
     }
 }

@@ -11,7 +11,7 @@ use crate::{Error, Result, require};
 
 /// What the attributes are attached to.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Holder {
+pub enum AttributeHolder {
     Launch,
     Stream,
     Node,
@@ -26,10 +26,11 @@ impl Attributes {
     }
 
     /// How many bytes of the union belong to attribute `id`, if `holder` has it.
-    pub fn size(holder: Holder, id: CUlaunchAttributeID) -> Result<usize> {
-        use Holder::*;
+    pub fn size(holder: AttributeHolder, id: CUlaunchAttributeID) -> Result<usize> {
+        use AttributeHolder::*;
         Ok(match (id, holder) {
             (CU_LAUNCH_ATTRIBUTE_IGNORE, Launch) => 0,
+            // A pointer, a size and three words, without the padding after them.
             (CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW, _) => 28,
             (CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP, _) => 2,
             (CU_LAUNCH_ATTRIBUTE_PRIORITY | CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN, _)
@@ -59,9 +60,8 @@ impl Attributes {
         let words: Vec<u32> = value.as_chunks().0.iter().map(|word| u32::from_ne_bytes(*word)).collect();
         match (id, &words[..]) {
             (CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, sides) if sides.iter().any(|&side| side > 1) => {
-                return Err(
-                    Error::new(CUDA_ERROR_INVALID_CLUSTER_SIZE, "the device has no thread block clusters").loud()
-                );
+                return Err(Error::new(CUDA_ERROR_INVALID_CLUSTER_SIZE, "the device has no thread block clusters")
+                    .user_visible());
             }
             (CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE, &[wanted]) if wanted != 0 => {
                 return Err(Error::unsupported("updating a graph from a kernel"));
@@ -109,8 +109,8 @@ impl Attributes {
     }
 
     /// The events that a launch is to signal once it has begun. Signalling them when it ends is allowed.
-    pub(super) fn events(&self) -> impl Iterator<Item = CUevent> {
+    pub(crate) fn events(&self) -> impl Iterator<Item = CUevent> {
         let ids = [CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT, CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT];
-        ids.into_iter().filter_map(|id| Some(CUevent(usize::from_ne_bytes(*self.get(id).first_chunk()?))))
+        ids.into_iter().filter_map(|id| self.get(id).first_chunk()).map(|bytes| CUevent(usize::from_ne_bytes(*bytes)))
     }
 }

@@ -1,84 +1,74 @@
-//! An entry of the table, and the check that a command stays inside one.
+//! An entry of the address map: a range of addresses, and whatever owns the memory behind it.
 
 use std::sync::Weak;
 
 use cuda_types::*;
-use understudy_backend::{Access, Address, DeviceId, Placement};
-use understudy_sanitizer::region::RegionKind;
+use understudy_backend::{Address, DeviceId, IpcHandle, Placement};
 
-use super::block::Block;
-use super::host::Registration;
-use super::ipc::Import;
-use super::managed::Advice;
+use super::advice::Advice;
+use super::buffer::{Allocator, Buffer};
+use super::non_owned::GraphBuffer;
+use super::physical::Mapping;
 use super::pool::Pool;
-use super::virtual_memory::Mapping;
-use super::{GraphBlock, Memory, Table, unknown};
+use crate::Live;
 use crate::context::ContextId;
-use crate::{Context, Error, Live, Result, check, require};
+use crate::hooks::RegionKind;
 
-/// No system maps its first page, so a pointer into it is a null one with an offset.
-const NULL_PAGE: Address = 4096;
-
-pub struct Allocation {
+pub(crate) struct Allocation {
     pub address: Address,
     /// As the program asked, since copies are checked to the byte.
     pub bytes: u64,
     pub id: u64,
-    pub owner: Owner,
+    pub owner: AllocationOwner,
     pub sync_memops: bool,
-    pub kind: Kind,
+    pub kind: AllocationKind,
 }
 
 #[derive(Clone, Copy)]
-pub struct Owner {
+pub struct AllocationOwner {
     pub device: DeviceId,
     /// Memory of pools, graphs and mappings outlives contexts and has none.
     pub context: Option<(ContextId, CUcontext)>,
 }
 
-impl Owner {
-    #[inline]
-    pub fn of(context: &Context) -> Self {
-        Self { device: context.device_id(), context: Some((context.id(), context.handle())) }
-    }
-
+impl AllocationOwner {
     pub fn device(device: DeviceId) -> Self {
         Self { device, context: None }
     }
 
-    pub fn is(self, context: ContextId) -> bool {
+    pub fn is_context(self, context: ContextId) -> bool {
         self.context.is_some_and(|(id, _)| id == context)
     }
 }
 
-pub enum Kind {
-    Device(Block),
+pub(crate) enum AllocationKind {
+    Device(Buffer),
     Pinned {
-        _block: Block,
+        _buffer: Buffer,
         flags: u32,
     },
     Registered(Registration),
     /// Where kernels see the registered memory that starts at this address, if that is elsewhere.
     Alias(Address),
     Managed {
-        _block: Block,
+        _buffer: Buffer,
         advice: Advice,
     },
     Pooled {
-        block: Block,
+        buffer: Buffer,
         pool: Live<Pool>,
         advice: Advice,
     },
     Imported(Box<Import>),
     Mapped(Mapping),
-    /// A module's variable; a managed one has advice.
+    /// A module's variable or the driver's own data. A managed variable has advice.
     Global(Option<Advice>),
-    Graph(Weak<GraphBlock>),
+    Graph(Weak<GraphBuffer>),
 }
 
 /// Who can touch memory, which decides whether a copy may return before it is done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Residence {
+pub enum MemoryKind {
     /// The program's own, unknown to CUDA.
     Pageable,
     Pinned,
@@ -86,7 +76,7 @@ pub enum Residence {
     Device,
 }
 
-impl Kind {
+impl AllocationKind {
     /// Whether `cuMemFree` and `cuMemFreeAsync` take it.
     #[inline]
     pub fn is_freeable(&self) -> bool {
@@ -108,33 +98,33 @@ impl Kind {
     }
 
     /// Whether the memory belongs to something else, which also removes the entry.
-    pub fn is_lent(&self) -> bool {
+    pub fn is_non_owned(&self) -> bool {
         matches!(self, Self::Global(_) | Self::Graph(_) | Self::Alias(_))
     }
 
     #[inline]
-    pub fn residence(&self) -> Residence {
+    pub fn memory_kind(&self) -> MemoryKind {
         match self {
-            Self::Pinned { .. } | Self::Registered(_) | Self::Alias(_) => Residence::Pinned,
-            Self::Managed { .. } | Self::Global(Some(_)) => Residence::Managed,
-            Self::Pooled { block, .. } if block.placement() == Placement::Pinned => Residence::Pinned,
-            Self::Pooled { block, .. } if block.placement() == Placement::Managed => Residence::Managed,
-            Self::Mapped(mapping) if mapping.is_on_host() => Residence::Pinned,
-            _ => Residence::Device,
+            Self::Pinned { .. } | Self::Registered(_) | Self::Alias(_) => MemoryKind::Pinned,
+            Self::Managed { .. } | Self::Global(Some(_)) => MemoryKind::Managed,
+            Self::Pooled { buffer, .. } if buffer.placement() == Placement::Pinned => MemoryKind::Pinned,
+            Self::Pooled { buffer, .. } if buffer.placement() == Placement::Managed => MemoryKind::Managed,
+            Self::Mapped(mapping) if mapping.is_on_host() => MemoryKind::Pinned,
+            _ => MemoryKind::Device,
         }
     }
 
-    /// What `--check` takes it for. A module's variable says what it is later.
-    pub fn sort(&self) -> RegionKind {
-        match (self, self.residence()) {
+    /// What the sanitizer takes it for. A module's variable is reported again, with its name.
+    pub fn region_kind(&self) -> RegionKind {
+        match (self, self.memory_kind()) {
             (Self::Registered(_), _) => RegionKind::Registered,
             (Self::Imported(_), _) => RegionKind::Imported,
             (Self::Mapped(_), _) => RegionKind::Mapped,
             (Self::Global(_), _) => RegionKind::Internal,
             (Self::Graph(_), _) => RegionKind::Graph,
-            (_, Residence::Device) => RegionKind::Device,
-            (_, Residence::Managed) => RegionKind::Managed,
-            (_, Residence::Pinned | Residence::Pageable) => RegionKind::Pinned,
+            (_, MemoryKind::Device) => RegionKind::Device,
+            (_, MemoryKind::Managed) => RegionKind::Managed,
+            (_, MemoryKind::Pinned | MemoryKind::Pageable) => RegionKind::Pinned,
         }
     }
 
@@ -155,74 +145,56 @@ impl Allocation {
 
     /// Where kernels see an address that lies in it.
     pub fn on_device(&self, address: Address) -> Address {
-        if let Kind::Registered(it) = &self.kind { it.on_device + (address - self.address) } else { address }
+        match &self.kind {
+            AllocationKind::Registered(registration) => registration.on_device + (address - self.address),
+            _ => address,
+        }
     }
 
     /// Where the host sees one.
     pub fn on_host(&self, address: Address) -> Address {
-        if let Kind::Alias(start) = self.kind { start + (address - self.address) } else { address }
+        if let AllocationKind::Alias(start) = self.kind { start + (address - self.address) } else { address }
     }
 }
 
-/// What a call says of a pointer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Claim {
-    /// CUDA must know it, though it may be pinned.
-    Device,
-    /// It may also be pageable memory.
-    Any,
-}
-
-#[cold]
-fn refused(address: Address, bytes: u64, error: Error) -> Error {
-    check::checking().into_iter().for_each(|sanitizer| sanitizer.refused_range(address, bytes));
-    error
-}
-
-impl Table {
-    /// Checks that a command may use the `bytes` bytes at `address`. What starts in an allocation must end in it.
-    #[inline]
-    pub fn reach(&self, address: Address, bytes: u64, claim: Claim, access: Access) -> Result<Residence> {
-        require(address.checked_add(bytes).is_some(), "the range wraps round the address space")?;
-        let Some(allocation) = self.allocations.get(address) else {
-            let is_pageable = claim == Claim::Any && address >= NULL_PAGE && self.reservation(address).is_none();
-            // Nothing lies at a disguised address, and a copy from there would crash.
-            if is_pageable && check::reveal(address) == address {
-                return Ok(Residence::Pageable);
-            }
-            return Err(refused(address, bytes, unknown(address)));
-        };
-        if let Kind::Mapped(_) = allocation.kind {
-            self.reach_mapped(address..address + bytes, access)?;
-        } else {
-            require(address + bytes <= allocation.end(), "the range runs past the end of its allocation")
-                .map_err(|error| refused(address, bytes, error))?;
+impl From<MemoryKind> for CUmemorytype {
+    fn from(memory_kind: MemoryKind) -> Self {
+        match memory_kind {
+            MemoryKind::Pageable | MemoryKind::Pinned => CU_MEMORYTYPE_HOST,
+            MemoryKind::Managed | MemoryKind::Device => CU_MEMORYTYPE_DEVICE,
         }
-        Ok(allocation.kind.residence())
     }
 }
 
-impl Memory {
-    /// Checks that devices can use the `bytes` bytes at `address` in the given way.
-    pub fn check_reachable(&self, address: Address, bytes: u64, access: Access) -> Result {
-        self.table.read().reach(address, bytes, Claim::Device, access).map(drop)
-    }
+/// Host memory of the program's that devices can reach.
+pub(crate) struct Registration {
+    pub allocator: &'static Allocator,
+    pub address: Address,
+    pub bytes: u64,
+    pub on_device: Address,
+    pub flags: u32,
+}
 
-    pub fn is_stream_ordered(&self, address: Address) -> bool {
-        self.table.read().find(address).is_ok_and(|allocation| allocation.kind.is_stream_ordered())
-    }
-
-    /// What CUDA calls the memory at `address`. Memory that it does not know is the host's.
-    pub fn memory_type(&self, address: Address) -> CUmemorytype {
-        self.table.read().find(address).map_or(CU_MEMORYTYPE_HOST, |allocation| allocation.kind.residence().into())
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.allocator.backend.memory().unregister_host(self.address, self.bytes);
     }
 }
 
-impl From<Residence> for CUmemorytype {
-    fn from(residence: Residence) -> Self {
-        match residence {
-            Residence::Pageable | Residence::Pinned => CU_MEMORYTYPE_HOST,
-            Residence::Managed | Residence::Device => CU_MEMORYTYPE_DEVICE,
-        }
+/// Another process's allocation, mapped here.
+pub(crate) struct Import {
+    pub allocator: &'static Allocator,
+    pub address: Address,
+    pub bytes: u64,
+    pub handle: IpcHandle,
+    pub opens: u64,
+    /// What came through a pool is freed like the pool's own memory, and not closed.
+    pub pool: Option<Live<Pool>>,
+}
+
+impl Drop for Import {
+    fn drop(&mut self) {
+        // SAFETY: this is the one owner of the import, and is dropped only when no work uses it.
+        unsafe { self.allocator.backend.memory().close_import(self.address, self.bytes) }
     }
 }

@@ -3,7 +3,7 @@
 use cuda_types::*;
 use understudy_backend::{Access, DeviceId};
 
-use crate::{Driver, Error, Result, require};
+use crate::{Device, Error, Result, require};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Location {
@@ -15,14 +15,14 @@ pub enum Location {
 
 impl Location {
     /// A device that does not exist gives `CUDA_ERROR_INVALID_DEVICE`.
-    pub fn parse(driver: &Driver, location: &CUmemLocation) -> Result<Self> {
+    pub fn parse(devices: &[Device], location: &CUmemLocation) -> Result<Self> {
         // SAFETY: both members are plain numbers, and the type says which of them the program has set.
         let (id, domain) = unsafe { (location.inner.id, location.inner.localized) };
         match location.type_ {
-            CU_MEM_LOCATION_TYPE_DEVICE => Ok(Self::Device(driver.device(id)?.id())),
+            CU_MEM_LOCATION_TYPE_DEVICE => Ok(Self::Device(Device::at_ordinal(devices, id)?.id())),
             CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN => {
                 require(domain.localityDomainId == 0, "a device has one locality domain")?;
-                Ok(Self::Device(driver.device(domain.deviceId.into())?.id()))
+                Ok(Self::Device(Device::at_ordinal(devices, domain.deviceId.into())?.id()))
             }
             CU_MEM_LOCATION_TYPE_HOST => Ok(Self::Host),
             CU_MEM_LOCATION_TYPE_HOST_NUMA => require(id == 0, "the host has one NUMA node").map(|()| Self::HostNode),
@@ -70,8 +70,8 @@ impl Location {
 pub struct Permissions(Box<[Access]>);
 
 impl Permissions {
-    pub fn none(driver: &Driver) -> Self {
-        Self(vec![Access::None; driver.devices().len() + 1].into())
+    pub fn none(devices: &[Device]) -> Self {
+        Self(vec![Access::None; devices.len() + 1].into())
     }
 
     pub fn get(&self, location: Location) -> Access {
@@ -91,11 +91,17 @@ impl Permissions {
     }
 }
 
-pub fn parse_grants(driver: &Driver, grants: &[CUmemAccessDesc]) -> Result<Vec<(Location, Access)>> {
+pub fn parse_grants(devices: &[Device], grants: &[CUmemAccessDesc]) -> Result<Vec<(Location, Access)>> {
     require(!grants.is_empty(), "no access is described")?;
     let parse = |grant: &CUmemAccessDesc| {
-        let access = [Access::None, Access::Read, Access::ReadWrite].into_iter().find(|&one| flags(one) == grant.flags);
-        Ok((Location::parse(driver, &grant.location)?, access.ok_or_else(|| Error::invalid_value("unknown access"))?))
+        let location = Location::parse(devices, &grant.location)?;
+        let access = match grant.flags {
+            CU_MEM_ACCESS_FLAGS_PROT_NONE => Access::None,
+            CU_MEM_ACCESS_FLAGS_PROT_READ => Access::Read,
+            CU_MEM_ACCESS_FLAGS_PROT_READWRITE => Access::ReadWrite,
+            _ => return Err(Error::invalid_value("unknown access")),
+        };
+        Ok((location, access))
     };
     grants.iter().map(parse).collect()
 }

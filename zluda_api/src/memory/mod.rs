@@ -1,21 +1,27 @@
 //! The address space that all contexts share.
 //!
-//! One table says what lies at every address that CUDA knows of, whichever call put it there. An entry owns its memory,
+//! One map says what lies at every address that CUDA knows of, whichever call put it there. An entry owns its memory,
 //! so removing it frees it, and that happens only once no pending work can use it.
 //!
-//! Locks are taken in this order: the chosen pools, the list of pools, the table, then one pool or physical memory. None
-//! is held across a wait.
+//! This file and those that it imports hold the state, and know no context or stream. The calls that need one add their
+//! methods in a file for each family: `linear`, `host`, `managed`, `ipc`, `pointer`, `virtual_memory` and `pool`.
+//!
+//! Locks are taken in this order: the selected pools, the list of pools, the map, then one pool or physical memory.
+//! None is held across a wait.
 
+mod address_map;
+mod advice;
 mod allocation;
 pub mod array;
-mod block;
-pub mod copy;
-pub mod fill;
+mod buffer;
+mod graph_usage;
 mod host;
 mod ipc;
-mod lent;
+mod linear;
 mod location;
-pub mod managed;
+mod managed;
+mod non_owned;
+mod physical;
 pub mod pointer;
 pub mod pool;
 mod range_map;
@@ -23,199 +29,144 @@ mod range_map;
 mod tests;
 pub mod virtual_memory;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cuda_types::*;
-use parking_lot::RwLock;
-use rustc_hash::{FxHashMap, FxHashSet};
-use understudy_backend::{Address, Backend, DeviceId, IpcHandle, Placement};
+use parking_lot::{RwLock, RwLockReadGuard};
+use understudy_backend::{Access, Address, Backend, DeviceId, Placement};
 
-use crate::context::{Api, ContextId};
-use crate::{Context, Driver, Error, Result, check, require};
-use allocation::{Allocation, Kind, Owner};
-use block::{Block, Store};
-use host::Registration;
-pub use lent::{GlobalBlock, GraphBlock};
+use crate::context::ContextId;
+use crate::hooks::Hooks;
+use crate::{Error, Result};
+pub(crate) use address_map::AddressMap;
+pub use address_map::ExpectedMemory;
+use allocation::{Allocation, AllocationKind};
+pub(crate) use allocation::{AllocationOwner, MemoryKind};
+use buffer::{Allocator, Buffer};
+pub use graph_usage::GraphMemoryUsage;
 pub use location::Location;
-use range_map::RangeMap;
-
-/// What the pitch of a pitched allocation is a multiple of, as on NVIDIA's devices.
-const PITCH_ALIGNMENT: u64 = 512;
+pub use managed::Prefetch;
+pub(crate) use non_owned::DriverBuffer;
+pub use non_owned::GraphBuffer;
+pub use physical::Physical;
+use pool::PoolRegistry;
 
 pub struct Memory {
-    store: Store,
-    table: RwLock<Table>,
-    pools: pool::Pools,
-}
-
-#[derive(Default)]
-struct Table {
-    allocations: RangeMap<Box<Allocation>>,
-    /// The start and size of each range from `cuMemAddressReserve`. What is mapped in it is among the allocations.
-    reservations: BTreeMap<Address, u64>,
-    /// Where each handle from another process is open.
-    imports: FxHashMap<IpcHandle, Address>,
-    /// The handles that this process has made.
-    exports: FxHashSet<IpcHandle>,
-    last_id: u64,
-}
-
-impl Table {
-    #[inline(always)]
-    fn insert(&mut self, address: Address, bytes: u64, owner: Owner, kind: Kind) -> Address {
-        self.last_id += 1;
-        if let Some(sanitizer) = check::checking() {
-            sanitizer.allocated(address..address + bytes, kind.sort());
-        }
-        let allocation = Box::new(Allocation { address, bytes, id: self.last_id, owner, sync_memops: false, kind });
-        self.allocations.insert(address..address + bytes, allocation);
-        address
-    }
-
-    fn find(&self, address: Address) -> Result<&Allocation> {
-        self.allocations.get(address).map(Box::as_ref).ok_or_else(|| unknown(address))
-    }
-
-    fn find_mut(&mut self, address: Address) -> Result<&mut Allocation> {
-        self.allocations.get_mut(address).map(Box::as_mut).ok_or_else(|| unknown(address))
-    }
-
-    /// Removes the allocation that starts at `address`, if `may_go` agrees.
-    #[inline]
-    fn remove(&mut self, address: Address, may_go: impl Fn(Option<&Allocation>) -> Result) -> Result<Box<Allocation>> {
-        let Some(allocation) = self.allocations.remove_if(address, |allocation| may_go(Some(allocation)).is_ok())
-        else {
-            return may_go(self.find(address).ok()).and_then(|()| Err(unknown(address)));
-        };
-        match &allocation.kind {
-            Kind::Imported(import) => _ = self.imports.remove(&import.handle),
-            Kind::Registered(Registration { on_device, .. }) if *on_device != address => {
-                self.allocations.remove_if(*on_device, |_| true);
-            }
-            _ => {}
-        }
-        Ok(allocation)
-    }
-}
-
-#[cold]
-fn unknown(address: Address) -> Error {
-    Error::invalid_value(format!("{address:#x} is not in memory that CUDA knows"))
-}
-
-/// Passes on why a free failed. If the pointer was at fault, that is a finding for `--check`.
-#[cold]
-fn refused_free(address: Address, error: Error) -> Error {
-    if let Some(sanitizer) = check::checking().filter(|_| error.code() == CUDA_ERROR_INVALID_VALUE) {
-        sanitizer.refused_free(address);
-    }
-    error
-}
-
-/// A check for [`Table::remove`]: the allocation starts at `address`, and is of a kind that the call frees.
-fn starting_at(address: Address, is_freed: fn(&Kind) -> bool) -> impl Fn(Option<&Allocation>) -> Result {
-    move |allocation| {
-        let allocation = allocation.ok_or_else(|| unknown(address))?;
-        require(allocation.address == address, "the pointer is not the start of its allocation")?;
-        require(is_freed(&allocation.kind), "this kind of memory is not freed by this call")
-    }
+    allocator: Allocator,
+    map: RwLock<AddressMap>,
+    pools: PoolRegistry,
+    /// By device.
+    graph_usage: Box<[GraphMemoryUsage]>,
 }
 
 impl Memory {
-    pub(crate) fn new(backend: Arc<dyn Backend>) -> Self {
-        Self { store: Store::new(backend), table: RwLock::default(), pools: pool::Pools::default() }
-    }
-
-    /// `cuMemAlloc`.
-    #[inline]
-    pub fn allocate(&'static self, context: &Context, bytes: u64) -> Result<Address> {
-        require(bytes != 0, "an allocation cannot be empty")?;
-        check::allocation()?;
-        let block = self.block(device_placement(context), bytes)?;
-        Ok(self.table.write().insert(block.public_address(), bytes, Owner::of(context), Kind::Device(block)))
-    }
-
-    /// `cuMemAllocPitch`: the address and the pitch.
-    pub fn allocate_pitched(&'static self, context: &Context, width: u64, height: u64) -> Result<(Address, u64)> {
-        let pitch = width.checked_next_multiple_of(PITCH_ALIGNMENT).unwrap_or(u64::MAX);
-        Ok((self.allocate(context, pitch.saturating_mul(height))?, pitch))
-    }
-
-    /// `cuMemFree`, which takes any context's memory and needs no context itself.
-    #[inline]
-    pub fn free(&self, driver: &Driver, address: Address) -> Result {
-        if address == 0 {
-            return Ok(());
+    pub(crate) fn new(backend: Arc<dyn Backend>, hooks: Hooks) -> Self {
+        Self {
+            graph_usage: backend.devices().iter().map(|_| GraphMemoryUsage::default()).collect(),
+            allocator: Allocator::new(backend, hooks),
+            map: RwLock::new(AddressMap::new(hooks)),
+            pools: PoolRegistry::default(),
         }
-        match self.remove_when_unused(driver, address, starting_at(address, Kind::is_freeable)) {
-            Ok(allocation) if allocation.kind.pool().is_none() => {}
-            Ok(allocation) => self.recycle(*allocation, None),
-            Err(error) => {
-                let block = self.freeable_graph_block(address).ok_or_else(|| refused_free(address, error))?;
-                driver.synchronize()?;
-                block.set_live(false);
-            }
-        }
-        Ok(())
+    }
+
+    #[inline]
+    fn hooks(&self) -> &Hooks {
+        &self.allocator.hooks
+    }
+
+    #[inline]
+    pub(crate) fn address_map(&self) -> RwLockReadGuard<'_, AddressMap> {
+        self.map.read()
     }
 
     /// `cuMemGetInfo`: the bytes that are free, and all that there are.
     pub fn info(&self, device: DeviceId) -> (u64, u64) {
-        self.store.info(device)
+        self.allocator.info(device)
+    }
+
+    pub fn graph_usage(&self, device: DeviceId) -> &GraphMemoryUsage {
+        &self.graph_usage[device.index()]
+    }
+
+    /// Checks that devices can use the `bytes` bytes at `address` in the given way.
+    pub(crate) fn check_reachable(&self, address: Address, bytes: u64, access: Access) -> Result {
+        self.map.read().validate_range(address, bytes, ExpectedMemory::Device, access).map(drop)
+    }
+
+    pub(crate) fn is_stream_ordered(&self, address: Address) -> bool {
+        self.map.read().find(address).is_ok_and(|allocation| allocation.kind.is_stream_ordered())
+    }
+
+    /// What CUDA calls the memory at `address`. Memory that it does not know is the host's.
+    pub(crate) fn memory_type(&self, address: Address) -> CUmemorytype {
+        self.map.read().find(address).map_or(CU_MEMORYTYPE_HOST, |allocation| allocation.kind.memory_kind().into())
+    }
+
+    /// To be called when the program has synchronised with anything: pools then shrink to their thresholds.
+    #[inline]
+    pub fn synchronized(&self) {
+        self.pools.shrink_to_thresholds();
     }
 
     /// Frees all that a context allocated. No work is pending.
     pub(crate) fn release_context(&self, context: ContextId) {
-        let mut table = self.table.write();
-        let is_its = |allocation: &&Allocation| allocation.owner.is(context) && !allocation.kind.is_lent();
-        let owned = table.allocations.values().map(Box::as_ref).filter(is_its);
+        let mut map = self.map.write();
+        let is_owned =
+            |allocation: &&Allocation| allocation.owner.is_context(context) && !allocation.kind.is_non_owned();
+        let owned = map.allocations.values().map(Box::as_ref).filter(is_owned);
         let addresses: Vec<_> = owned.map(|allocation| allocation.address).collect();
-        if let Some(sanitizer) = check::checking() {
-            addresses.iter().for_each(|&address| sanitizer.abandoned(address));
+        let mut removed = Vec::new();
+        for address in addresses {
+            self.hooks().abandoned(address);
+            removed.push(map.remove(address, |_| Ok(())));
         }
-        let removed: Vec<_> = addresses.into_iter().map(|address| table.remove(address, |_| Ok(()))).collect();
-        drop(table);
+        // The memory goes back to the back end outside the lock.
+        drop(map);
         drop(removed);
         self.synchronized();
     }
 
     /// Memory from the back end. Before giving up, it takes back what pools and pending frees are holding.
     #[inline(always)]
-    fn block(&'static self, placement: Placement, bytes: u64) -> Result<Block> {
-        self.store
-            .block(placement, bytes)
-            .or_else(|error| self.relieve_and_retry(error, || self.store.block(placement, bytes)))
+    fn buffer(&'static self, placement: Placement, bytes: u64) -> Result<Buffer> {
+        let attempt = || self.allocator.buffer(placement, bytes);
+        attempt().or_else(|error| self.pools.reclaim_and_retry(error, attempt))
     }
 
-    /// Waits for pending work first, unless the call is going to be refused anyway.
-    #[inline]
-    fn remove_when_unused(
-        &self,
-        driver: &Driver,
-        address: Address,
-        may_go: impl Fn(Option<&Allocation>) -> Result,
-    ) -> Result<Box<Allocation>> {
-        if !driver.is_settled() {
-            may_go(self.table.read().find(address).ok())?;
-            driver.synchronize()?;
+    /// Passes on why a free failed. If the pointer was at fault, that is a finding for the sanitizer.
+    #[cold]
+    fn refused_free(&self, address: Address, error: Error) -> Error {
+        if error.code() == CUDA_ERROR_INVALID_VALUE {
+            self.hooks().free_refused(address);
         }
-        let allocation = self.table.write().remove(address, may_go)?;
-        check::checking().into_iter().for_each(|sanitizer| sanitizer.freed(address));
-        Ok(allocation)
+        error
     }
-}
 
-#[inline]
-fn device_placement(context: &Context) -> Placement {
-    if context.api() == Api::V3010 {
-        Placement::Low(context.device_id())
-    } else {
-        Placement::Device(context.device_id())
+    /// Memory for an allocation node. It starts out not live.
+    pub(crate) fn graph_buffer(&'static self, device: DeviceId, bytes: u64) -> Result<Arc<GraphBuffer>> {
+        let buffer = self.buffer(Placement::Device(device), bytes.max(1))?;
+        let address = buffer.address();
+        let size = buffer.bytes();
+        let graph_buffer = Arc::new(GraphBuffer::new(DriverBuffer::new(&self.map, address, buffer)));
+        self.map.write().insert(
+            address,
+            size,
+            AllocationOwner::device(device),
+            AllocationKind::Graph(Arc::downgrade(&graph_buffer)),
+        );
+        Ok(graph_buffer)
     }
-}
 
-/// `feature` is a field of the device's features.
-pub(crate) fn needs(feature: bool, name: &'static str) -> Result {
-    if feature { Ok(()) } else { Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, format!("the device has no {name}")).loud()) }
+    /// The graph's allocation that holds `address`, live or not.
+    pub(crate) fn find_graph_buffer(&self, address: Address) -> Option<Arc<GraphBuffer>> {
+        match &self.map.read().allocations.get(address)?.kind {
+            AllocationKind::Graph(buffer) => buffer.upgrade(),
+            _ => None,
+        }
+    }
+
+    /// The live allocation of a graph that starts at `address`.
+    fn freeable_graph_buffer(&self, address: Address) -> Option<Arc<GraphBuffer>> {
+        self.find_graph_buffer(address).filter(|buffer| buffer.address() == address && buffer.is_live())
+    }
 }

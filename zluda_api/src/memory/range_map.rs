@@ -4,7 +4,6 @@
 //! starts in its granule or the one before. Large ranges are in a tree.
 
 use std::collections::BTreeMap;
-
 use std::collections::btree_map::Entry;
 use std::ops::Range;
 
@@ -15,13 +14,13 @@ const GRANULE: u64 = 16 << 10;
 /// Ranges are never empty and never overlap.
 pub struct RangeMap<V> {
     /// Each list is sorted, and only that of `emptied` can be empty.
-    small: FxHashMap<u64, Vec<Item<V>>>,
-    large: BTreeMap<u64, Item<V>>,
+    small: FxHashMap<u64, Vec<RangeEntry<V>>>,
+    large: BTreeMap<u64, RangeEntry<V>>,
     /// The granule whose list was emptied last. It stays for now, since programs allocate and free in loops.
     emptied: u64,
 }
 
-struct Item<V> {
+struct RangeEntry<V> {
     range: Range<u64>,
     value: V,
 }
@@ -33,7 +32,7 @@ impl<V> Default for RangeMap<V> {
 }
 
 /// How many of the items start at or before `address`.
-fn rank<V>(items: &[Item<V>], address: u64) -> usize {
+fn rank<V>(items: &[RangeEntry<V>], address: u64) -> usize {
     items.partition_point(|item| item.range.start <= address)
 }
 
@@ -42,10 +41,10 @@ impl<V> RangeMap<V> {
     pub fn insert(&mut self, range: Range<u64>, value: V) {
         let start = range.start;
         if range.end - start > GRANULE {
-            self.large.insert(start, Item { range, value });
+            self.large.insert(start, RangeEntry { range, value });
         } else {
             let items = self.small.entry(start / GRANULE).or_default();
-            items.insert(rank(items, start), Item { range, value });
+            items.insert(rank(items, start), RangeEntry { range, value });
         }
     }
 
@@ -55,12 +54,12 @@ impl<V> RangeMap<V> {
     }
 
     #[inline]
-    pub fn remove_if(&mut self, start: u64, may_go: impl Fn(&V) -> bool) -> Option<V> {
+    pub fn remove_if(&mut self, start: u64, may_remove: impl Fn(&V) -> bool) -> Option<V> {
         let granule = start / GRANULE;
         if let Some(items) = self.small.get_mut(&granule)
             && let Ok(index) = items.binary_search_by_key(&start, |item| item.range.start)
         {
-            let value = may_go(&items[index].value).then(|| items.remove(index).value);
+            let value = may_remove(&items[index].value).then(|| items.remove(index).value);
             if items.is_empty() && self.emptied != granule {
                 let before = std::mem::replace(&mut self.emptied, granule);
                 if self.small.get(&before).is_some_and(Vec::is_empty) {
@@ -70,7 +69,7 @@ impl<V> RangeMap<V> {
             return value;
         }
         match self.large.entry(start) {
-            Entry::Occupied(item) if may_go(&item.get().value) => Some(item.remove().value),
+            Entry::Occupied(item) if may_remove(&item.get().value) => Some(item.remove().value),
             _ => None,
         }
     }
@@ -108,8 +107,8 @@ impl<V> RangeMap<V> {
     }
 
     #[inline]
-    fn item(&self, address: u64) -> Option<&Item<V>> {
-        let holds = |item: &&Item<V>| address < item.range.end;
+    fn item(&self, address: u64) -> Option<&RangeEntry<V>> {
+        let holds = |item: &&RangeEntry<V>| address < item.range.end;
         let in_granule = |granule| {
             let items = self.small.get(&granule)?;
             items[..rank(items, address)].last().filter(holds)

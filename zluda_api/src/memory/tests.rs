@@ -1,17 +1,19 @@
-//! Memory on the mock back end, whose queues run as late as they may: a block that is reused or freed too early shows
+//! Memory on the mock back end, whose queues run as late as they may: a buffer that is reused or freed too early shows
 //! as a wrong byte or a panic every time.
 
 use std::collections::BTreeMap;
 
-use understudy_backend::{Access, Pattern, Timing};
+use understudy_backend::Timing;
 
-use super::copy::{Claim, Completion};
-use super::fill::MemsetRequest;
-use super::pointer::Value;
-use super::pool::{Class, Pool};
+use super::pointer::AttributeValue;
+use super::pool::{Pool, PoolClass};
+use super::range_map::RangeMap;
 use super::*;
-use crate::mock::{self, MEMORY_BYTES};
-use crate::{Live, Stream};
+use crate::context::ApiVersion;
+use crate::mock::{self, MEMORY_BYTES, memset};
+use crate::operation::MemcpyOperation;
+use crate::operation::memcpy::Pointer;
+use crate::{Context, Live, Operation, Stream};
 
 struct Random(u64);
 
@@ -32,15 +34,10 @@ fn code<T>(result: Result<T>) -> CUresult {
     result.map_or_else(|error| error.code(), |_| CUDA_SUCCESS)
 }
 
-fn fill(stream: &Stream, address: Address, bytes: u64, value: u8) -> Result {
-    let memset = MemsetRequest { address, pitch: 0, pattern: Pattern::U8(value), width: bytes, height: 1 };
-    stream.driver().memory.fill(stream, memset, Completion::InStream)
-}
-
 fn copy(stream: &Stream, to: Address, from: Address, bytes: u64) {
-    let plan = stream.driver().memory.plan_linear((to, Claim::Any), (from, Claim::Any), bytes).unwrap().unwrap();
-    // SAFETY: the tests name only pageable memory of their own.
-    unsafe { plan.submit(stream, Completion::InStream) }.unwrap();
+    // SAFETY: the tests name only pageable memory of their own, which outlives this call.
+    let memcpy = unsafe { MemcpyOperation::linear(stream.context(), Pointer::any(to), Pointer::any(from), bytes) };
+    stream.submit(Operation::Memcpy(memcpy.unwrap().unwrap())).unwrap();
 }
 
 fn streams<const N: usize>(context: &'static Context) -> [Live<Stream>; N] {
@@ -48,7 +45,7 @@ fn streams<const N: usize>(context: &'static Context) -> [Live<Stream>; N] {
 }
 
 fn counter(pool: &Pool, attribute: CUmemPool_attribute) -> u64 {
-    let Value::U64(bytes) = pool.attribute(attribute).unwrap() else { panic!("a counter has 64 bits") };
+    let AttributeValue::U64(bytes) = pool.attribute(attribute).unwrap() else { panic!("a counter has 64 bits") };
     bytes
 }
 
@@ -80,7 +77,7 @@ fn the_range_map_agrees_with_a_list() {
 }
 
 /// What the model knows of a live allocation.
-struct Modelled {
+struct ModelAllocation {
     bytes: u64,
     pool: Option<usize>,
     /// The stream that last used it, and that wrote `mark` to its first byte.
@@ -97,7 +94,7 @@ fn random_allocations_agree_with_a_model() {
         let (context, mock) = mock::start();
         let (driver, memory, mut random) = (context.driver(), &context.driver().memory, Random(seed));
         let streams = streams::<3>(context);
-        let class = Class::device(context.device_id());
+        let class = PoolClass::device(context.device_id());
         let location = Location::Device(context.device_id()).to_cuda();
         let properties = CUmemPoolProps { allocType: CU_MEM_ALLOCATION_TYPE_PINNED, location, ..Default::default() };
         let pools = [memory.default_pool(driver, class).unwrap(), Pool::create(driver, &properties).unwrap()];
@@ -105,7 +102,7 @@ fn random_allocations_agree_with_a_model() {
         pools[1].set_attribute(CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC, seed & 1).unwrap();
         pools[1].set_attribute(CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, seed & 2).unwrap();
         let log = memory.allocate_pinned(context, STEPS, 0).unwrap();
-        let (mut live, mut expected_log, mut refusals) = (BTreeMap::<Address, Modelled>::new(), Vec::new(), 0);
+        let (mut live, mut expected_log, mut refusals) = (BTreeMap::<Address, ModelAllocation>::new(), Vec::new(), 0);
 
         for step in 0..STEPS {
             let at = random.below(3) as usize;
@@ -119,7 +116,7 @@ fn random_allocations_agree_with_a_model() {
                         None => memory.allocate(context, bytes),
                     };
                     let Ok(address) = allocated else {
-                        // A reused block may be a quarter larger than what it was asked for.
+                        // A reused buffer may be a quarter larger than what it was asked for.
                         let held: u64 = live.values().map(|one| one.bytes.next_multiple_of(512)).sum();
                         assert!(held + held / 4 + bytes > MEMORY_BYTES, "seed {seed}: refused with room to spare");
                         assert_eq!(code(allocated), CUDA_ERROR_OUT_OF_MEMORY);
@@ -129,9 +126,9 @@ fn random_allocations_agree_with_a_model() {
                     let before = live.range(..address + bytes).next_back();
                     assert!(before.is_none_or(|(start, one)| start + one.bytes <= address), "seed {seed}: overlap");
                     assert_eq!(memory.address_range(address + bytes - 1), Ok((address, bytes)));
-                    assert_eq!(code(fill(stream, address, bytes + 1, 0)), CUDA_ERROR_INVALID_VALUE);
-                    fill(stream, address, 1, step as u8).unwrap();
-                    live.insert(address, Modelled { bytes, pool, stream: at, mark: step as u8 });
+                    assert_eq!(code(memset(stream, address, bytes + 1, 0)), CUDA_ERROR_INVALID_VALUE);
+                    memset(stream, address, 1, step as u8).unwrap();
+                    live.insert(address, ModelAllocation { bytes, pool, stream: at, mark: step as u8 });
                 }
                 10..18 if !live.is_empty() => {
                     let address = *live.keys().nth(random.below(live.len() as u64) as usize).unwrap();
@@ -166,7 +163,9 @@ fn random_allocations_agree_with_a_model() {
         assert_eq!(mock.read(log, expected_log.len() as u64), expected_log, "seed {seed}");
         assert!(refusals > 0, "seed {seed} never met the budget");
         Pool::destroy(driver, &pools[1]).unwrap();
-        live.into_keys().for_each(|address| memory.free(driver, address).unwrap());
+        for address in live.into_keys() {
+            memory.free(driver, address).unwrap();
+        }
         context.destroy().unwrap();
         assert_eq!(
             (mock.allocations(), memory.info(context.device_id())),
@@ -184,7 +183,9 @@ fn the_budget_is_exact_and_each_device_has_its_own() {
     memory.allocate(context, MEMORY_BYTES).unwrap();
     assert_eq!(code(memory.allocate(context, 1)), CUDA_ERROR_OUT_OF_MEMORY);
     memory.allocate_managed(context, 1, CU_MEM_ATTACH_GLOBAL.0).unwrap();
-    memory.allocate(Context::create(&context.driver().devices()[1], 0, Api::V3020).unwrap(), 1).unwrap();
+    memory
+        .allocate(Context::create(context.driver(), &context.driver().devices()[1], 0, ApiVersion::V3020).unwrap(), 1)
+        .unwrap();
 }
 
 #[test]
@@ -192,11 +193,11 @@ fn a_full_device_makes_one_stream_wait_for_anothers_free() {
     let (context, mock) = mock::start();
     let (memory, [first, second]) = (&context.driver().memory, streams(context));
     let address = memory.allocate_async(&first, None, MEMORY_BYTES).unwrap();
-    fill(&first, address, 1, 1).unwrap();
+    memset(&first, address, 1, 1).unwrap();
     memory.free_async(&first, address).unwrap();
     assert_eq!(memory.allocate_async(&second, None, MEMORY_BYTES), Ok(address));
     assert_eq!(first.is_idle(), Ok(false));
-    fill(&second, address, 1, 2).unwrap();
+    memset(&second, address, 1, 2).unwrap();
     second.synchronize().unwrap();
     assert_eq!((first.is_idle(), mock.read(address, 1)), (Ok(true), vec![2]));
 }
@@ -207,7 +208,7 @@ fn waiting_for_a_stream_shrinks_the_pools() {
     let (memory, [stream]) = (&context.driver().memory, streams(context));
     let before = memory.info(DeviceId(0));
     let address = memory.allocate_async(&stream, None, MEMORY_BYTES / 2).unwrap();
-    fill(&stream, address, 1, 1).unwrap();
+    memset(&stream, address, 1, 1).unwrap();
     memory.free_async(&stream, address).unwrap();
     assert_ne!(memory.info(DeviceId(0)), before);
     stream.synchronize().unwrap();
@@ -221,7 +222,7 @@ fn a_pageable_source_is_finished_with_whatever_its_size() {
     for bytes in [3, 3 << 20] {
         let address = memory.allocate(context, bytes).unwrap();
         let mut source = vec![7u8; bytes as usize];
-        fill(&stream, address, bytes, 1).unwrap();
+        memset(&stream, address, bytes, 1).unwrap();
         copy(&stream, address, source.as_mut_ptr() as Address, bytes);
         source.fill(9);
         stream.synchronize().unwrap();
@@ -234,7 +235,7 @@ fn a_variable_is_aligned_and_only_its_owner_frees_it() {
     let (context, mock) = mock::start();
     let memory = &context.driver().memory;
     memory.allocate(context, 1).unwrap();
-    let variable = memory.allocate_global(Some(context), 10, 8192, false).unwrap();
+    let variable = memory.allocate_driver_buffer(Some(context), 10, 8192, false).unwrap();
     let address = variable.address();
     assert_eq!((address % 8192, memory.address_range(address + 9)), (0, Ok((address, 10))));
     assert_eq!(code(memory.free(context.driver(), address)), CUDA_ERROR_INVALID_VALUE);
@@ -250,11 +251,11 @@ fn a_variable_is_aligned_and_only_its_owner_frees_it() {
 fn a_graphs_allocation_outlives_the_graph_until_it_is_freed() {
     let (context, mock) = mock::start();
     let memory = &context.driver().memory;
-    let block = memory.graph_block(context.device_id(), 100).unwrap();
-    let address = block.address();
+    let buffer = memory.graph_buffer(context.device_id(), 100).unwrap();
+    let address = buffer.address();
     assert_eq!(code(memory.free(context.driver(), address)), CUDA_ERROR_INVALID_VALUE);
-    block.set_live(true);
-    drop(block);
+    buffer.set_live(true);
+    drop(buffer);
     memory.check_reachable(address, 100, Access::ReadWrite).unwrap();
     memory.free(context.driver(), address).unwrap();
     assert_eq!(mock.allocations(), 0);
@@ -275,9 +276,11 @@ fn advice_holds_for_a_range_only_if_it_holds_for_every_page() {
     advise(0, 4 << 12, CU_MEM_ADVISE_SET_ACCESSED_BY, 1).unwrap();
     advise(2, 1, CU_MEM_ADVISE_SET_ACCESSED_BY, 0).unwrap();
     advise(3, 1, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, CU_DEVICE_CPU).unwrap();
-    memory.prefetch(&[(start, 1, Some(Location::Device(DeviceId(1))))]).unwrap();
-    assert_eq!(memory.places(start, 4 << 12, 3 << 12), Ok(vec![Location::Host; 2]));
-    assert_eq!(memory.places(start, 5000, 4096), Ok(vec![Location::Device(DeviceId(1)), Location::Host]));
+    memory
+        .prefetch(&[Prefetch { address: start, bytes: 1, destination: Some(Location::Device(DeviceId(1))) }])
+        .unwrap();
+    assert_eq!(memory.locations(start, 4 << 12, 3 << 12), Ok(vec![Location::Host; 2]));
+    assert_eq!(memory.locations(start, 5000, 4096), Ok(vec![Location::Device(DeviceId(1)), Location::Host]));
     assert_eq!(code(advise(0, 1, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, 2)), CUDA_ERROR_INVALID_DEVICE);
     assert_eq!(code(advise(0, 7 << 12, CU_MEM_ADVISE_SET_READ_MOSTLY, 0)), CUDA_ERROR_INVALID_VALUE);
 
@@ -299,8 +302,14 @@ fn registered_memory_may_have_another_address_on_the_device() {
     let on_device = memory.device_pointer(host + 8, 0).unwrap();
     assert_ne!(on_device, host + 8);
     for address in [host + 8, on_device] {
-        assert_eq!(memory.attribute(None, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address), Ok(Value::U64(on_device)));
-        assert_eq!(memory.attribute(None, CU_POINTER_ATTRIBUTE_HOST_POINTER, address), Ok(Value::U64(host + 8)));
+        assert_eq!(
+            memory.attribute(None, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address),
+            Ok(AttributeValue::U64(on_device))
+        );
+        assert_eq!(
+            memory.attribute(None, CU_POINTER_ATTRIBUTE_HOST_POINTER, address),
+            Ok(AttributeValue::U64(host + 8))
+        );
         assert_eq!(code(memory.check_reachable(address, 92, Access::ReadWrite)), CUDA_SUCCESS);
     }
     memory.unregister(driver, host).unwrap();

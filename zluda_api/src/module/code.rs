@@ -27,7 +27,7 @@ impl Image<'_> {
     /// The PTX that suits the driver's devices best.
     pub(super) fn sources(&self, driver: &Driver) -> Result<Vec<Source>> {
         let architecture = driver.devices()[0].capabilities().compute_capability.sm();
-        driver.tally.watch(match self {
+        driver.launch_counter.count_refusal(match self {
             Self::Single(bytes) => image::extract(bytes, architecture).map_err(|error| match error {
                 ImageError::NoPtx { .. } if !image::is_fatbin(bytes) => bare_cubin(&error),
                 _ => error.into(),
@@ -38,7 +38,9 @@ impl Image<'_> {
 
     /// Text may have been written by hand, whereas a container comes from a compiler that has checked it.
     fn is_text(&self) -> bool {
-        matches!(self, Self::Single(bytes) if image::measure(&bytes[..bytes.len().min(4)]) == Ok(image::Length::UntilNul))
+        const MAGIC_BYTES: usize = 4;
+        let Self::Single(bytes) = self else { return false };
+        image::measure(&bytes[..bytes.len().min(MAGIC_BYTES)]) == Ok(image::Length::UntilNul)
     }
 }
 
@@ -46,34 +48,35 @@ impl Image<'_> {
 fn bare_cubin(error: &ImageError) -> Error {
     let advice = "A cubin that is compiled at run time keeps its PTX under `understudy run`, or with `-lineinfo`; if it \
                   came from a cache that was filled for a GPU, clear that cache";
-    Error::new(CUDA_ERROR_NO_BINARY_FOR_GPU, format!("{error}. {advice}")).loud()
+    Error::new(CUDA_ERROR_NO_BINARY_FOR_GPU, format!("{error}. {advice}")).user_visible()
 }
 
-pub(super) struct Code {
+pub(super) struct LinkedCode {
     pub driver: &'static Driver,
     pub program: Program,
-    kernels: Box<[OnceLock<Entry>]>,
+    kernels: Box<[OnceLock<KernelSlot>]>,
 }
 
-struct Entry {
+/// What is kept of a kernel from its first use on.
+struct KernelSlot {
     name: CString,
-    by_device: Box<[OnceLock<Result<Loaded>>]>,
+    by_device: Box<[OnceLock<Result<LoadedKernel>>]>,
 }
 
 /// A kernel on one device, and what lowering found out about it.
-pub(crate) struct Loaded {
+pub(crate) struct LoadedKernel {
     pub kernel: Arc<dyn backend::Kernel>,
     pub shared_bytes: u32,
     pub local_bytes: u32,
 }
 
-impl Code {
+impl LinkedCode {
     pub fn new(driver: &'static Driver, image: &Image) -> Result<Arc<Self>> {
-        let program = driver.tally.watch(Program::link(image.sources(driver)?))?;
+        let program = driver.launch_counter.count_refusal(Program::link(image.sources(driver)?))?;
         if image.is_text() {
-            driver.tally.watch(program.validate())?;
+            driver.launch_counter.count_refusal(program.validate())?;
         }
-        understudy_sanitizer::get().into_iter().for_each(|sanitizer| sanitizer.add_lines(|| program.source_lines()));
+        driver.hooks.program_loaded(&program);
         let kernels = program.kernels().iter().map(|_| OnceLock::new()).collect();
         Ok(Arc::new(Self { driver, program, kernels }))
     }
@@ -100,7 +103,7 @@ impl Code {
     }
 
     pub fn name(&self, kernel: usize) -> &CStr {
-        &self.entry(kernel).name
+        &self.slot(kernel).name
     }
 
     pub fn constant_bytes(&self) -> u64 {
@@ -108,25 +111,27 @@ impl Code {
     }
 
     pub fn is_loaded(&self, kernel: usize, device: DeviceId) -> bool {
-        matches!(self.entry(kernel).by_device[device.index()].get(), Some(Ok(_)))
+        matches!(self.slot(kernel).by_device[device.index()].get(), Some(Ok(_)))
     }
 
-    pub fn load(&self, kernel: usize, device: DeviceId) -> Result<&Loaded> {
+    pub fn load(&self, kernel: usize, device: DeviceId) -> Result<&LoadedKernel> {
         let load = || {
-            let instrumentation = understudy_sanitizer::get().and_then(|sanitizer| sanitizer.instrumentation());
+            let instrumentation = self.driver.hooks.instrumentation();
             let needs_lines = instrumentation.is_some() || self.driver.backend().debugs_kernels();
             let options = LowerOptions { debug_info: needs_lines.then_some(is_library_file), instrumentation };
-            let lowered = self.driver.tally.watch(self.program.lower_with(kernel, &options))?;
+            let lowered = self.driver.launch_counter.count_refusal(self.program.lower_with(kernel, &options))?;
             let shared_bytes = lowered.shared_bytes;
-            let local_bytes = lowered.functions.values().fold(0, |sum, f| f.frame_bytes.saturating_add(sum));
-            let kernel = self.driver.tally.watch(self.driver.backend().load_kernel(device, lowered))?;
-            Ok(Loaded { kernel, shared_bytes, local_bytes })
+            let local_bytes =
+                lowered.functions.values().fold(0, |sum, function| function.frame_bytes.saturating_add(sum));
+            let kernel =
+                self.driver.launch_counter.count_refusal(self.driver.backend().load_kernel(device, lowered))?;
+            Ok(LoadedKernel { kernel, shared_bytes, local_bytes })
         };
-        self.entry(kernel).by_device[device.index()].get_or_init(load).as_ref().map_err(Error::clone)
+        self.slot(kernel).by_device[device.index()].get_or_init(load).as_ref().map_err(Error::clone)
     }
 
-    fn entry(&self, kernel: usize) -> &Entry {
-        self.kernels[kernel].get_or_init(|| Entry {
+    fn slot(&self, kernel: usize) -> &KernelSlot {
+        self.kernels[kernel].get_or_init(|| KernelSlot {
             name: CString::new(self.info(kernel).name.as_str()).unwrap_or_default(),
             by_device: self.driver.devices().iter().map(|_| OnceLock::new()).collect(),
         })
@@ -136,9 +141,9 @@ impl Code {
 impl From<ImageError> for Error {
     fn from(error: ImageError) -> Self {
         match error {
-            ImageError::NoPtx { .. } => Self::new(CUDA_ERROR_NO_BINARY_FOR_GPU, error.to_string()).loud(),
-            ImageError::OutOfMemory(_) => Self::new(CUDA_ERROR_OUT_OF_MEMORY, error.to_string()).loud(),
-            _ => Self::new(CUDA_ERROR_INVALID_IMAGE, error.to_string()).loud(),
+            ImageError::NoPtx { .. } => Self::new(CUDA_ERROR_NO_BINARY_FOR_GPU, error.to_string()).user_visible(),
+            ImageError::OutOfMemory(_) => Self::new(CUDA_ERROR_OUT_OF_MEMORY, error.to_string()).user_visible(),
+            _ => Self::new(CUDA_ERROR_INVALID_IMAGE, error.to_string()).user_visible(),
         }
     }
 }
@@ -150,7 +155,7 @@ impl From<LoadError> for Error {
             LoadError::Parse(parse) if parse.kind == ParseErrorKind::Version => CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
             _ => CUDA_ERROR_INVALID_PTX,
         };
-        Self::new(code, error.to_string()).loud()
+        Self::new(code, error.to_string()).user_visible()
     }
 }
 
@@ -160,6 +165,6 @@ impl From<LowerError> for Error {
             Problem::Invalid(_) => CUDA_ERROR_INVALID_PTX,
             Problem::Unsupported(_) => CUDA_ERROR_NOT_SUPPORTED,
         };
-        Self::new(code, error.to_string()).loud()
+        Self::new(code, error.to_string()).user_visible()
     }
 }

@@ -4,37 +4,39 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use cuda_types::*;
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
-use understudy_backend::{Address, DeviceId};
+use understudy_backend::Address;
 
-use super::code::Code;
-use super::function::Choices;
+use super::code::LinkedCode;
+use super::function::Instance;
+use super::members::Members;
 use super::variables::Variables;
-use super::{Function, Image, KernelView, Members, Module};
-use crate::handle::{Kind, object};
+use super::view::LibrarySettings;
+use super::{Function, Image, KernelView, Module};
+use crate::handle::{HandleKind, Object, object};
 use crate::{Context, Device, Driver, Error, Live, LiveCheck, Result};
 
-/// What `cuKernelSetAttribute` has chosen, by kernel and device. A function's own choices come first.
-pub(super) type Preferences = Mutex<FxHashMap<(usize, DeviceId), Choices>>;
-
 pub struct Library {
-    code: Arc<Code>,
-    pub(super) managed: Variables,
-    pub(super) preferences: Arc<Preferences>,
+    code: Arc<LinkedCode>,
+    managed: Variables,
+    settings: Arc<LibrarySettings>,
     kernels: Members<Kernel>,
     /// By the context's id, so that a context that is reset gets a fresh one.
     modules: Members<Module>,
 }
 
-object!(Library, CUlibrary, Kind::Library, CUDA_ERROR_INVALID_HANDLE, retired = Library::retired);
+object!(Library, CUlibrary, HandleKind::Library, CUDA_ERROR_INVALID_HANDLE, retired = Library::retired);
 
 impl Library {
     pub fn load(driver: &'static Driver, image: &Image) -> Result<Live<Self>> {
-        let code = Code::new(driver, image)?;
+        let code = LinkedCode::new(driver, image)?;
         let managed = Variables::managed(&code)?;
-        let (kernels, modules) = Default::default();
-        LiveCheck::register(Self { code, managed, preferences: Arc::default(), kernels, modules })
+        LiveCheck::register(Self {
+            code,
+            managed,
+            settings: Arc::default(),
+            kernels: Members::default(),
+            modules: Members::default(),
+        })
     }
 
     fn retired(library: &LiveCheck<Self>) {
@@ -46,11 +48,15 @@ impl Library {
         self.code.kernel_count()
     }
 
+    /// The library's module in `context`, which is made at first use.
     pub fn module(&self, context: &'static Context) -> Result<Live<Module>> {
-        let (context, mut is_new) = (context.home(), false);
+        let context = context.resource_owner();
+        let mut is_new = false;
         let module = self.modules.get_or_insert(context.id().0 as usize, || {
             is_new = true;
-            Module::place(context, self.code.clone(), Some(self))
+            let variables = Arc::new(Variables::all(&self.code, context, Some(&self.managed))?);
+            let library = Some(self.settings.clone());
+            Module::register(Instance { context, code: self.code.clone(), variables, library })
         });
         if is_new {
             self.modules.prune();
@@ -73,7 +79,7 @@ pub struct Kernel {
     index: usize,
 }
 
-object!(Kernel, CUkernel, Kind::Kernel, CUDA_ERROR_INVALID_HANDLE);
+object!(Kernel, CUkernel, HandleKind::Kernel, CUDA_ERROR_INVALID_HANDLE);
 
 impl Kernel {
     pub fn named(library: &Live<Library>, name: &CStr) -> Result<Live<Self>> {
@@ -90,15 +96,15 @@ impl Kernel {
     }
 
     pub fn view(&self, device: &'static Device) -> KernelView<'_> {
-        let choices = self.library.preferences.lock().get(&(self.index, device.id())).copied().unwrap_or_default();
-        KernelView { code: &self.library.code, index: self.index, device, choices }
+        let settings = self.library.settings.lock().get(&(self.index, device.id())).copied().unwrap_or_default();
+        KernelView { code: &self.library.code, index: self.index, device, settings }
     }
 
     pub fn set_attribute(&self, device: &'static Device, attribute: CUfunction_attribute, value: i32) -> Result {
-        let choice = self.view(device).choose(attribute, value)?;
-        let mut preferences = self.library.preferences.lock();
-        let choices = preferences.entry((self.index, device.id())).or_default();
-        *choices = choice.or(*choices);
+        let change = self.view(device).parse_setting(attribute, value)?;
+        let mut all = self.library.settings.lock();
+        let settings = all.entry((self.index, device.id())).or_default();
+        *settings = change.or(*settings);
         Ok(())
     }
 }
@@ -108,5 +114,15 @@ impl LiveCheck<Kernel> {
         let function = self.library.module(context)?.function_at(self.index)?;
         function.kernel.get_or_init(|| self.handle());
         Ok(function)
+    }
+}
+
+impl Function {
+    /// Wherever CUDA wants a function it also takes a library's kernel, which then means its function in `context`.
+    pub fn resolve(handle: CUfunction, context: impl FnOnce() -> Result<&'static Context>) -> Result<Live<Self>> {
+        match Kernel::table().get(handle.0) {
+            Some(kernel) => kernel.function(context()?),
+            None => LiveCheck::find(handle),
+        }
     }
 }

@@ -4,151 +4,114 @@
 //! Handles to kernels are made when first asked for, since a module may have thousands and a program use three.
 
 mod code;
+mod cubin;
 mod function;
 mod library;
 mod link;
+mod members;
 mod occupancy;
 #[cfg(test)]
 pub(crate) mod tests;
 mod variables;
+mod view;
 
 use std::ffi::CStr;
 use std::sync::Arc;
 
 use cuda_types::*;
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 use understudy_backend::Address;
 
-use crate::handle::{Kind, Object, object};
-use crate::texture::{Reference, Usage};
-use crate::{Context, Error, Live, LiveCheck, Result};
-use code::Code;
+use crate::handle::{HandleKind, object};
+use crate::texture::{ImageKind, ImageReference};
+use crate::{Context, Error, Live, LiveCheck, Result, require};
 pub use code::Image;
-pub use function::{Function, KernelView};
+use code::LinkedCode;
+pub use function::Function;
+use function::Instance;
 pub use library::{Kernel, Library};
 pub use link::Linker;
+use members::Members;
 use variables::Variables;
+pub use view::KernelView;
 
 pub struct Module {
-    context: &'static Context,
-    code: Arc<Code>,
-    variables: Arc<Variables>,
-    /// Set if the module is a library's, and so not the program's to unload.
-    library: Option<Arc<library::Preferences>>,
+    instance: Instance,
     functions: Members<Function>,
-    references: Members<Reference>,
+    references: Members<ImageReference>,
 }
 
-object!(Module, CUmodule, Kind::Module, CUDA_ERROR_INVALID_HANDLE, retired = Module::retired);
+object!(Module, CUmodule, HandleKind::Module, CUDA_ERROR_INVALID_HANDLE, retired = Module::retired);
 
 impl Module {
     pub fn load(context: &'static Context, image: &Image) -> Result<Live<Self>> {
-        Self::place(context.home(), Code::new(context.driver(), image)?, None)
+        let code = LinkedCode::new(context.driver(), image)?;
+        let context = context.resource_owner();
+        let variables = Arc::new(Variables::all(&code, context, None)?);
+        Self::register(Instance { context, code, variables, library: None })
     }
 
-    fn place(context: &'static Context, code: Arc<Code>, library: Option<&Library>) -> Result<Live<Self>> {
-        let variables = Arc::new(Variables::all(&code, context, library.map(|library| &library.managed))?);
-        let library = library.map(|library| library.preferences.clone());
-        let module = LiveCheck::register(Self {
-            context,
-            code,
-            variables,
-            library,
-            functions: Members::default(),
-            references: Members::default(),
-        })?;
+    fn register(instance: Instance) -> Result<Live<Self>> {
+        let context = instance.context;
+        let module =
+            LiveCheck::register(Self { instance, functions: Members::default(), references: Members::default() })?;
         context.adopt(&module);
         Ok(module)
     }
 
     fn retired(module: &LiveCheck<Self>) {
         // Pending kernels use the variables. A fault has dropped them already, and stays on record.
-        if !module.variables.addresses.is_empty() {
-            let _ = module.context.driver().synchronize();
+        if !module.instance.variables.addresses.is_empty() {
+            let _ = module.instance.context.driver().synchronize();
         }
-        module.context.disown(module);
+        module.instance.context.disown(module);
         module.functions.abandon();
         module.references.abandon();
     }
 
     pub fn context(&self) -> &'static Context {
-        self.context
+        self.instance.context
     }
 
     pub fn function_count(&self) -> usize {
-        self.code.kernel_count()
+        self.instance.code.kernel_count()
     }
 
-    pub fn reference(&self, name: &CStr, usage: Usage) -> Result<Live<Reference>> {
-        let has_usage = |&index: &usize| variables::reference_usage(&self.code.program.globals()[index]) == Some(usage);
-        let absent = || Error::new(CUDA_ERROR_NOT_FOUND, format!("the module has no {usage:?} reference {name:?}"));
-        let index = self.code.find_global(name).ok().filter(has_usage).ok_or_else(absent)?;
+    pub fn reference(&self, name: &CStr, kind: ImageKind) -> Result<Live<ImageReference>> {
+        let has_kind =
+            |&index: &usize| variables::reference_kind(&self.instance.code.program.globals()[index]) == Some(kind);
+        let absent = || Error::new(CUDA_ERROR_NOT_FOUND, format!("the module has no {kind:?} reference {name:?}"));
+        let index = self.instance.code.find_global(name).ok().filter(has_kind).ok_or_else(absent)?;
+        let variable = self.instance.variables.addresses[index];
+        // SAFETY: a reference's variable has a descriptor's size, and the reference's handle ends with the module.
         self.references
-            .get_or_register(index, || Reference::new(self.context, usage, Some(self.variables.addresses[index])))
+            .get_or_register(index, || unsafe { ImageReference::in_module(self.instance.context, kind, variable) })
     }
 
     /// A variable's address and size.
     pub fn variable(&self, name: &CStr) -> Result<(Address, u64)> {
-        let index = self.code.find_global(name)?;
-        Ok((self.variables.addresses[index], self.code.program.globals()[index].size))
+        let index = self.instance.code.find_global(name)?;
+        Ok((self.instance.variables.addresses[index], self.instance.code.program.globals()[index].size))
     }
 }
 
 impl LiveCheck<Module> {
     pub fn unload(&self) -> Result {
-        match self.library {
+        match self.instance.library {
             Some(_) => Err(Error::new(CUDA_ERROR_NOT_PERMITTED, "a library's module is unloaded with the library")),
             None => self.retire(),
         }
     }
 
     pub fn function(&self, name: &CStr) -> Result<Live<Function>> {
-        crate::require(!name.is_empty(), "the name is empty")?;
-        let function = self.function_at(self.code.find_kernel(name)?)?;
-        // A kernel that we cannot run says so when it is used. The runtime would blame the whole module for an error here.
+        require(!name.is_empty(), "the name is empty")?;
+        let function = self.function_at(self.instance.code.find_kernel(name)?)?;
+        // A kernel that we cannot run fails when it is used. For an error here, the runtime would blame the module.
         drop(function.view().load());
         Ok(function)
     }
 
     /// `index` is below [`Module::function_count`].
     pub fn function_at(&self, index: usize) -> Result<Live<Function>> {
-        self.functions.get_or_register(index, || Function::new(self, index))
-    }
-}
-
-/// The handles that an object gives out on demand and that die with it.
-struct Members<T>(Mutex<Option<FxHashMap<usize, Live<T>>>>);
-
-impl<T> Default for Members<T> {
-    fn default() -> Self {
-        Self(Mutex::new(Some(FxHashMap::default())))
-    }
-}
-
-impl<T: Object> Members<T> {
-    fn get_or_register(&self, index: usize, make: impl FnOnce() -> T) -> Result<Live<T>> {
-        self.get_or_insert(index, || LiveCheck::register(make()))
-    }
-
-    fn get_or_insert(&self, key: usize, make: impl FnOnce() -> Result<Live<T>>) -> Result<Live<T>> {
-        let mut members = self.0.lock();
-        let members = members.as_mut().ok_or_else(|| Error::new(CUDA_ERROR_INVALID_HANDLE, "the code was unloaded"))?;
-        if let Some(member) = members.get(&key) {
-            return Ok(member.clone());
-        }
-        let member = make()?;
-        members.insert(key, member.clone());
-        Ok(member)
-    }
-
-    /// Lets go of those that have died by other means.
-    fn prune(&self) {
-        self.0.lock().iter_mut().for_each(|members| members.retain(|_, member| member.is_live()));
-    }
-
-    fn abandon(&self) {
-        let members = self.0.lock().take();
-        members.iter().flat_map(FxHashMap::values).for_each(|member| member.abandon());
+        self.functions.get_or_register(index, || Function::new(self.handle(), self.instance.clone(), index))
     }
 }

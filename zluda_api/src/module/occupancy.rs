@@ -13,21 +13,24 @@ impl KernelView<'_> {
         }
         let room = self.device.capabilities().multiprocessor;
         let by_shared = room.shared_bytes.checked_div(self.loaded()?.shared_bytes + dynamic_shared as u32);
-        Ok(room.blocks.min(room.threads / threads.next_multiple_of(WARP)).min(by_shared.unwrap_or(u32::MAX)))
+        let by_threads = room.threads / threads.next_multiple_of(WARP);
+        Ok(room.blocks.min(by_threads).min(by_shared.unwrap_or(u32::MAX)))
     }
 
     /// The largest block of at most `limit` threads that keeps the most threads resident, and the grid that fills the
     /// device with it: `(blocks, threads)`.
     pub fn best_block(&self, limit: u32, dynamic_shared: impl Fn(u32) -> usize) -> Result<(u32, u32)> {
         let limit = limit.min(self.max_threads());
-        let mut best = (0, 0);
+        let mut best_blocks = 0;
+        let mut best_threads = 0;
         for threads in (1..=limit.div_ceil(WARP)).rev().map(|warps| limit.min(warps * WARP)) {
             let blocks = self.resident_blocks(threads, dynamic_shared(threads))?;
-            if blocks * threads > best.0 * best.1 {
-                best = (blocks, threads);
+            if blocks * threads > best_blocks * best_threads {
+                best_blocks = blocks;
+                best_threads = threads;
             }
         }
-        Ok((best.0 * self.device.capabilities().multiprocessors, best.1))
+        Ok((best_blocks * self.device.capabilities().multiprocessors, best_threads))
     }
 
     /// The most dynamic shared memory with which `blocks` such blocks are still resident together.

@@ -1,5 +1,8 @@
+use understudy_backend::DeviceId;
+
 use super::*;
-use crate::launch::{Attributes, KernelLaunch, Shape};
+use crate::context::PrimaryContext;
+use crate::launch::{Attributes, KernelLaunch, LaunchGeometry};
 use crate::mock;
 
 const HEADER: &str = ".version 8.0\n.target sm_75\n.address_size 64\n";
@@ -26,7 +29,7 @@ fn variables_start_with_their_initialisers_and_go_with_the_module() {
 #[test]
 fn a_librarys_contexts_share_only_its_managed_variables() {
     let (first, _) = mock::start();
-    let second = first.driver().devices()[1].primary.retain().unwrap();
+    let second = PrimaryContext::of(first.driver(), DeviceId(1)).retain().unwrap();
     let text = ptx(".global .attribute(.managed) .u32 both; .global .u32 own;");
     let library = Library::load(first.driver(), &Image::Single(&text)).unwrap();
     let addresses = |name| [first, second].map(|context| library.module(context).unwrap().variable(name).unwrap());
@@ -37,7 +40,7 @@ fn a_librarys_contexts_share_only_its_managed_variables() {
 #[test]
 fn a_kernel_outlives_a_reset_but_its_function_does_not() {
     let (context, _) = mock::start();
-    let primary = &context.device().primary;
+    let primary = PrimaryContext::of(context.driver(), context.device_id());
     let library = Library::load(context.driver(), &Image::Single(&ptx(".entry k() { ret; }"))).unwrap();
     let kernel = Kernel::named(&library, c"k").unwrap();
     let before = kernel.function(primary.retain().unwrap()).unwrap();
@@ -55,7 +58,7 @@ fn an_instruction_that_we_lack_fails_only_its_own_kernel() {
     module.function(c"good").unwrap().view().load().unwrap();
     let error = module.function(c"bad").unwrap().view().load().unwrap_err();
     let text = error.to_string();
-    assert!(error.is_loud() && ["`bad`", "wgmma", "line 6"].iter().all(|part| text.contains(part)), "{text}");
+    assert!(error.is_user_visible() && ["`bad`", "wgmma", "line 6"].iter().all(|part| text.contains(part)), "{text}");
 }
 
 #[test]
@@ -79,7 +82,7 @@ fn a_cooperative_grid_may_be_exactly_what_occupancy_reports() {
     assert_eq!(function.view().resident_blocks(32, 40 << 10), Ok(2));
     assert_eq!(function.view().best_block(u32::MAX, |_| 0), Ok((8, 768)));
     let launch = |blocks| {
-        let shape = Shape { grid: [blocks, 1, 1], block: [500, 1, 1], dynamic_shared: 0 };
+        let shape = LaunchGeometry { grid: [blocks, 1, 1], block: [500, 1, 1], dynamic_shared: 0 };
         KernelLaunch::new(function.clone(), shape, [].into(), Attributes::cooperative()).err().map(|error| error.code())
     };
     assert_eq!([launch(12), launch(13)], [None, Some(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)]);

@@ -5,96 +5,109 @@
 
 use std::sync::Arc;
 
-use understudy_backend::{Address, Command, Extent, Memset, Pattern, Pitched};
+use understudy_backend::{Address, Command, DeviceId, Extent, Memset, Pattern, Pitched};
 use understudy_ir::lower::Global;
 use understudy_ir::texture::Descriptor;
 use understudy_ptx::{Space, Type};
-use understudy_sanitizer::region::RegionKind;
 
-use super::code::Code;
-use crate::memory::GlobalBlock;
-use crate::texture::Usage;
-use crate::{Context, Result, Stream, check};
+use super::code::LinkedCode;
+use crate::hooks::RegionKind;
+use crate::memory::DriverBuffer;
+use crate::texture::ImageKind;
+use crate::{Context, Result, Stream};
 
 pub(super) struct Variables {
     /// By the variable's index. Zero for one that this set does not hold.
     pub addresses: Arc<[Address]>,
-    blocks: Vec<Option<Arc<GlobalBlock>>>,
+    buffers: Vec<Option<Arc<DriverBuffer>>>,
 }
 
 impl Variables {
     /// Only the managed variables, which need no context.
-    pub fn managed(code: &Code) -> Result<Self> {
+    pub fn managed(code: &LinkedCode) -> Result<Self> {
         Self::new(code, None, None)
     }
 
     /// Every variable, with the managed ones taken from `shared` if that is given.
-    pub fn all(code: &Code, context: &'static Context, shared: Option<&Self>) -> Result<Self> {
+    pub fn all(code: &LinkedCode, context: &'static Context, shared: Option<&Self>) -> Result<Self> {
         Self::new(code, Some(context), shared)
     }
 
-    fn new(code: &Code, context: Option<&'static Context>, shared: Option<&Self>) -> Result<Self> {
-        let globals = code.program.globals();
-        let inherited = |index: usize| shared.and_then(|shared| shared.blocks[index].clone());
-        let place = |(index, global): (usize, &Global)| match inherited(index) {
-            None if global.managed || context.is_some() => {
-                let block =
-                    code.driver.memory.allocate_global(context, size(global), alignment(global), global.managed)?;
-                if let (Some(sanitizer), None) = (check::checking(), reference_usage(global)) {
-                    let (name, is_constant) = (global.name.clone(), global.space == Space::Const);
-                    let sort = RegionKind::Variable { name, is_constant, is_managed: global.managed };
-                    sanitizer.allocated(block.address()..block.address() + global.size.max(1), sort);
-                }
-                Ok(Some(Arc::new(block)))
-            }
-            block => Ok(block),
-        };
-        let blocks: Vec<_> = globals.iter().enumerate().map(place).collect::<Result<_>>()?;
-        let addresses: Arc<[_]> =
-            blocks.iter().map(|block| block.as_ref().map_or(0, |block| block.address())).collect();
-
-        if blocks.iter().any(Option::is_some) {
-            // Loading is lazy, so it may happen at any time: it must neither wait for the program's work nor be captured.
-            let stream = Stream::private(context.unwrap_or(code.driver.devices()[0].primary.context()))?;
-            for (index, global) in globals.iter().enumerate().filter(|(index, _)| blocks[*index].is_some()) {
-                let bytes = global.initial_bytes(&addresses);
-                // A shared variable keeps its value, unless it starts as a pointer that only now has a target.
-                let earlier = shared.filter(|_| global.managed).map(|shared| global.initial_bytes(&shared.addresses));
-                if earlier.as_ref() != Some(&bytes) {
-                    initialise(&stream, addresses[index], size(global), &bytes)?;
-                }
-            }
+    fn new(code: &LinkedCode, context: Option<&'static Context>, shared: Option<&Self>) -> Result<Self> {
+        let mut buffers = Vec::new();
+        for (index, global) in code.program.globals().iter().enumerate() {
+            buffers.push(match shared.and_then(|shared| shared.buffers[index].clone()) {
+                None if global.managed || context.is_some() => Some(Arc::new(allocate(code, context, global)?)),
+                inherited => inherited,
+            });
         }
-        Ok(Self { addresses, blocks })
+        let addresses = buffers.iter().map(|buffer| buffer.as_ref().map_or(0, |buffer| buffer.address())).collect();
+        let variables = Self { addresses, buffers };
+        if variables.buffers.iter().any(Option::is_some) {
+            // Loading is lazy, so it may happen at any time: it must neither wait for the program's work nor be captured.
+            let stream = Stream::private(context.unwrap_or(code.driver.primary_context(DeviceId(0))))?;
+            variables.initialise(&stream, code.program.globals(), shared)?;
+        }
+        Ok(variables)
+    }
+
+    /// `globals` are those that this set was allocated for.
+    fn initialise(&self, stream: &Stream, globals: &[Global], shared: Option<&Self>) -> Result {
+        for (global, buffer) in globals.iter().zip(&self.buffers) {
+            let Some(buffer) = buffer else { continue };
+            let bytes = global.initial_bytes(&self.addresses);
+            // A shared variable keeps its value, unless it starts as a pointer that only now has a target.
+            if global.managed && shared.is_some_and(|shared| global.initial_bytes(&shared.addresses) == bytes) {
+                continue;
+            }
+            // SAFETY: the buffer has the variable's size, which its initialiser does not exceed.
+            unsafe { write_zero_padded(stream, buffer.address(), size(global), &bytes) }?;
+        }
+        Ok(())
     }
 }
 
+fn allocate(code: &LinkedCode, context: Option<&Context>, global: &Global) -> Result<DriverBuffer> {
+    let buffer = code.driver.memory.allocate_driver_buffer(context, size(global), alignment(global), global.managed)?;
+    if reference_kind(global).is_none() {
+        code.driver.hooks.allocated(buffer.address(), global.size.max(1), || RegionKind::Variable {
+            name: global.name.clone(),
+            is_constant: global.space == Space::Const,
+            is_managed: global.managed,
+        });
+    }
+    Ok(buffer)
+}
+
 /// What kind of reference a variable is, if it is one. Such a variable holds a whole descriptor.
-pub(super) fn reference_usage(global: &Global) -> Option<Usage> {
+pub(super) fn reference_kind(global: &Global) -> Option<ImageKind> {
     match global.ty {
-        Type::TexRef => Some(Usage::Texture),
-        Type::SurfRef => Some(Usage::Surface),
+        Type::TexRef => Some(ImageKind::Texture),
+        Type::SurfRef => Some(ImageKind::Surface),
         _ => None,
     }
 }
 
 fn size(global: &Global) -> u64 {
-    reference_usage(global).map_or(global.size, |_| Descriptor::BYTES as u64)
+    reference_kind(global).map_or(global.size, |_| Descriptor::BYTES as u64)
 }
 
 fn alignment(global: &Global) -> u64 {
-    reference_usage(global).map_or(global.align.into(), |_| Descriptor::ALIGNMENT)
+    reference_kind(global).map_or(global.align.into(), |_| Descriptor::ALIGNMENT)
 }
 
-fn initialise(stream: &Stream, address: Address, size: u64, first: &[u8]) -> Result {
-    let (to, rest) = (Pitched::linear(address + first.len() as u64), size - first.len() as u64);
-    // SAFETY: both ranges lie in the variable's own allocation.
-    unsafe {
-        stream.write(address, first)?;
-        if rest > 0 {
-            stream.run(Command::Memset(Memset { to, extent: Extent::linear(rest), pattern: Pattern::U8(0) }))
-        } else {
-            Ok(())
-        }
+/// Writes `first`, and zeros from there up to `size` bytes.
+///
+/// # Safety
+/// There are `size` bytes at `address`, and `first` is no longer than that.
+unsafe fn write_zero_padded(stream: &Stream, address: Address, size: u64, first: &[u8]) -> Result {
+    // SAFETY: `first` fits in the `size` bytes at `address`.
+    unsafe { stream.write(address, first) }?;
+    let rest = size - first.len() as u64;
+    if rest == 0 {
+        return Ok(());
     }
+    let to = Pitched::linear(address + first.len() as u64);
+    // SAFETY: this is the remainder of the `size` bytes.
+    unsafe { stream.run(Command::Memset(Memset { to, extent: Extent::linear(rest), pattern: Pattern::U8(0) })) }
 }

@@ -1,31 +1,33 @@
 //! Streams: a back end's queue, with CUDA's rules in front of it.
 //!
-//! All work ends up in [`Stream::enqueue`] or [`Stream::run`], so the default-stream rules, capture and sticky
-//! errors are each applied in one place.
+//! The program's work comes in as an [`Operation`](crate::Operation), through [`Stream::submit`]. This file is the level
+//! below that: it takes the back end's commands, orders them with the legacy stream and makes their faults sticky. It
+//! captures nothing, and refuses a stream that is being captured.
+//!
+//! Work in the legacy stream waits for all earlier work in its context's blocking streams, and the other way round.
+//! Each stream counts its submissions, so that a wait is added only when there is something new to wait for.
 
-mod order;
-mod per_thread;
+mod default;
+mod list;
+mod submit;
 #[cfg(test)]
-pub(crate) mod tests;
-mod values;
+mod tests;
 
-use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use cuda_types::*;
 use parking_lot::Mutex;
 use understudy_backend::{self as backend, Address, Command, Extent, Memcpy, Pitched, Queue, Timing};
 
-use crate::graph::{CopyNode, Operation};
-use crate::handle::{Kind, object};
+use crate::capture::{CaptureInfo, StreamIdentity};
+use crate::handle::{HandleKind, object};
 use crate::launch::Attributes;
-use crate::{Context, Driver, Error, Live, LiveCheck, Result, check, context, require};
-use order::Progress;
-pub(crate) use order::Streams;
-pub use values::Values;
+use crate::{Context, Driver, Live, LiveCheck, Result, host_function, require};
+pub use default::StreamRef;
 
-/// A stream as a call sees it. The legacy stream is borrowed, so the commonest calls count no references.
-pub type StreamRef = Cow<'static, Live<Stream>>;
+/// A context's streams other than the legacy one.
+pub(crate) type StreamList = list::DrainingList<Live<Stream>>;
 
 /// How a stream relates to the legacy stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,22 +43,31 @@ pub struct Stream {
     mode: Mode,
     attributes: Mutex<Attributes>,
     queue: Arc<dyn Queue>,
-    progress: Progress,
+    submissions: AtomicU64,
+    /// How many of the legacy stream's submissions this stream has been made to wait for.
+    awaited_of_legacy: AtomicU64,
+    /// How many of this stream's submissions the legacy stream has been made to wait for.
+    awaited_by_legacy: AtomicU64,
 }
 
-object!(Stream, CUstream, Kind::Stream, CUDA_ERROR_INVALID_HANDLE, retired = Stream::retired);
+object!(Stream, CUstream, HandleKind::Stream, CUDA_ERROR_INVALID_HANDLE, retired = Stream::retired);
 
 impl Stream {
     /// A priority outside the device's range is moved into it.
     pub fn create(context: &'static Context, flags: u32, priority: i32) -> Result<Live<Self>> {
         require(flags & !CU_STREAM_NON_BLOCKING.0 == 0, "unknown stream flags")?;
         let mode = if flags == 0 { Mode::Blocking } else { Mode::NonBlocking };
-        Self::with_handle(context, mode, priority).inspect(|stream| check::created(stream))
+        let stream = Self::with_handle(context, mode, priority)?;
+        stream.report_created(&context.driver().hooks);
+        Ok(stream)
     }
 
     fn with_handle(context: &'static Context, mode: Mode, priority: i32) -> Result<Live<Self>> {
         let stream = LiveCheck::register(Self::new(context, mode, priority, false)?)?;
-        context.streams.add(&stream).map(|()| stream)
+        for gate in context.streams.add(stream.id, stream.clone()) {
+            stream.wait_for(gate)?;
+        }
+        Ok(stream)
     }
 
     pub(crate) fn legacy(context: &'static Context) -> Result<Live<Self>> {
@@ -71,35 +82,23 @@ impl Stream {
     fn new(context: &'static Context, mode: Mode, priority: i32, is_private: bool) -> Result<Self> {
         let driver = context.driver();
         let attributes = Attributes::default().with_priority(priority, &context.capabilities().priorities);
-        let mut queue = driver.backend().create_queue(context.device_id(), attributes.priority())?;
-        if let Some(sanitizer) = check::checking() {
-            queue = sanitizer.wrap_queue(queue, is_private);
-        }
-        let attributes = Mutex::new(attributes);
-        Ok(Self { context, id: driver.new_id(), mode, attributes, queue, progress: Progress::default() })
-    }
-
-    /// The stream that a call means by `handle`, if it can be used. Default streams are the current context's.
-    #[inline]
-    pub fn resolve(driver: &Driver, handle: CUstream, default: DefaultStream) -> Result<StreamRef> {
-        match (handle, default) {
-            (CU_STREAM_LEGACY, _) | (CUstream::NULL, DefaultStream::Legacy) => {
-                Ok(Cow::Borrowed(Context::current(driver)?.legacy_stream()))
-            }
-            (CU_STREAM_PER_THREAD | CUstream::NULL, _) => per_thread::stream_of(Context::current(driver)?),
-            _ => {
-                driver.check_fault()?;
-                let stream = LiveCheck::<Self>::find(handle)?;
-                let detached = || Error::new(CUDA_ERROR_STREAM_DETACHED, "the stream's green context is destroyed");
-                if stream.context.is_active() { Ok(Cow::Owned(stream)) } else { Err(detached()) }
-            }
-        }
+        let queue = driver.backend().create_queue(context.device_id(), attributes.priority())?;
+        Ok(Self {
+            context,
+            mode,
+            attributes: Mutex::new(attributes),
+            queue: driver.hooks.wrap_queue(queue, is_private),
+            id: driver.new_id(),
+            submissions: AtomicU64::new(0),
+            awaited_of_legacy: AtomicU64::new(0),
+            awaited_by_legacy: AtomicU64::new(0),
+        })
     }
 
     /// Destroying a stream does not wait: its work still runs.
     fn retired(stream: &LiveCheck<Self>) {
-        stream.driver().captures.cancel(stream);
-        stream.context.streams.remove(stream);
+        stream.driver().captures.cancel(stream.identity());
+        stream.context.streams.remove(stream.id, |other| other.queue.is_idle() == Ok(false));
     }
 
     #[inline]
@@ -134,55 +133,65 @@ impl Stream {
         *self.attributes.lock() = attributes.with_priority(priority, &self.context.capabilities().priorities);
     }
 
-    /// Whether [`Stream::enqueue`] would add to a graph.
+    pub(crate) fn identity(&self) -> StreamIdentity {
+        StreamIdentity {
+            id: self.id,
+            context: self.context.handle(),
+            resource_owner: self.context.resource_owner().handle(),
+            is_legacy: self.mode == Mode::Legacy,
+            is_blocking: self.mode == Mode::Blocking,
+        }
+    }
+
+    /// Whether [`Stream::submit`] would add to a graph.
     #[inline]
-    pub fn is_capturing(&self) -> bool {
-        self.driver().captures.holds(self)
+    pub(crate) fn is_capturing(&self) -> bool {
+        let captures = &self.driver().captures;
+        captures.any() && captures.has(self.identity())
     }
 
-    /// Refuses a call that cannot be captured, and ruins the stream's capture if it has one.
+    /// `None` if the stream is not being captured.
+    pub fn capture_info(&self) -> Result<Option<CaptureInfo>> {
+        let captures = &self.driver().captures;
+        if captures.any() { captures.info(self.identity()) } else { Ok(None) }
+    }
+
+    /// Refuses a call that cannot be captured, and invalidates the stream's capture if it has one.
+    #[inline]
     pub fn forbid_capture(&self) -> Result {
-        self.driver().captures.forbid_on(self)
+        let captures = &self.driver().captures;
+        if captures.any() { captures.forbid_on(self.identity()) } else { Ok(()) }
     }
 
-    /// Does `operation` or, during a capture, adds it to the graph.
-    pub fn submit(&self, operation: Operation) -> Result {
-        if self.is_capturing() { self.capture(operation) } else { operation.issue(self) }
+    /// Invalidates the stream's capture, if it has one, because work that was meant for it was refused.
+    pub fn invalidate_capture(&self) {
+        self.driver().captures.invalidate(self.identity());
     }
+}
 
-    /// Adds a node to the stream's capture, which it must have.
-    pub fn capture(&self, operation: Operation) -> Result {
-        self.driver().captures.add(self, operation).map(drop)
-    }
-
-    /// Adds a command to the stream or, during a capture, to the graph.
+/// Commands for the back end.
+impl Stream {
+    /// Adds a command and returns at once.
     ///
     /// # Safety
-    /// The memory that the command names must be valid for what it does there, whenever it runs.
-    pub unsafe fn enqueue(&self, command: Command) -> Result {
-        match command {
-            Command::Memcpy(transfer) if self.is_capturing() => {
-                return self.capture(Operation::Memcpy(Arc::new(CopyNode::captured(transfer, self.context))));
-            }
-            Command::Memset(fill) if self.is_capturing() => return self.capture(Operation::Memset(fill, self.context)),
-            _ => {}
-        }
-        self.order()?;
-        // SAFETY: the caller's promise is the same.
+    /// The memory that the command names must be valid for what it does there, until it has run.
+    pub(crate) unsafe fn enqueue(&self, command: Command) -> Result {
+        self.before_command()?;
+        // SAFETY: the command's memory stays valid until it has run, which is all that the queue asks.
         self.driver().observe(unsafe { self.queue.submit(command) })?;
-        self.progress.count_submission();
+        self.submissions.fetch_add(1, Ordering::Release);
         Ok(())
     }
 
-    /// Adds a command and waits for it, which a capture does not allow.
+    /// Adds a command and waits for it.
     ///
     /// # Safety
     /// The memory that the command names must be valid for what it does there, until this returns.
     #[inline]
-    pub unsafe fn run(&self, command: Command) -> Result {
+    pub(crate) unsafe fn run(&self, command: Command) -> Result {
         self.driver().check_caller()?;
-        self.order()?;
-        // SAFETY: the caller's promise is the same.
+        self.before_command()?;
+        // SAFETY: the command's memory stays valid during this call, and the command has ended when `run` returns.
         self.driver().observe(unsafe { self.queue.run(command) })
     }
 
@@ -191,69 +200,120 @@ impl Stream {
     /// # Safety
     /// There must be room for them at `address`.
     pub(crate) unsafe fn write(&self, address: Address, bytes: &[u8]) -> Result {
-        // SAFETY: the caller's promise, and `bytes` outlives the wait.
+        // SAFETY: `address` has room for the slice, which is borrowed until the copy has ended.
         unsafe { self.copy(address, bytes.as_ptr() as Address, bytes.len()) }
     }
 
-    /// Copies from the device to `bytes`, and waits.
+    /// Copies a word from the device, and waits.
     ///
     /// # Safety
-    /// There must be that many at `address`.
-    pub(crate) unsafe fn read(&self, address: Address, bytes: &mut [u8]) -> Result {
-        // SAFETY: the caller's promise, and `bytes` outlives the wait.
-        unsafe { self.copy(bytes.as_mut_ptr() as Address, address, bytes.len()) }
+    /// There must be four bytes at `address`.
+    pub(crate) unsafe fn read_u32(&self, address: Address) -> Result<u32> {
+        let mut word = 0;
+        // SAFETY: both ends have four bytes, and `word` outlives the copy.
+        unsafe { self.copy(&raw mut word as Address, address, size_of::<u32>()) }?;
+        Ok(word)
     }
 
+    /// # Safety
+    /// There must be `bytes` bytes at both addresses, until this returns.
     unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result {
-        let (to, from, extent) = (Pitched::linear(to), Pitched::linear(from), Extent::linear(bytes as u64));
-
         if bytes == 0 {
-            Ok(())
-        } else {
-            // SAFETY: the caller promises that both ranges are valid.
-            unsafe { self.run(Command::Memcpy(Memcpy { to, from, extent, staging: None })) }
+            return Ok(());
         }
+        let extent = Extent::linear(bytes as u64);
+        let memcpy = Memcpy { to: Pitched::linear(to), from: Pitched::linear(from), extent, staging: None };
+        // SAFETY: the command names just the two ranges, which are valid during this call.
+        unsafe { self.run(Command::Memcpy(memcpy)) }
     }
 
-    /// Marks the point after all that the stream has been given, which a capture does not allow.
-    pub fn record(&self, timing: Timing) -> Result<Arc<dyn backend::Event>> {
-        self.order()?;
+    /// Marks the point after all that the stream has been given.
+    pub(crate) fn record(&self, timing: Timing) -> Result<Arc<dyn backend::Event>> {
+        self.before_command()?;
         // In the legacy stream even this comes between what blocking streams are given before and after it.
-        self.progress.count_submission();
+        self.submissions.fetch_add(1, Ordering::Release);
         self.driver().observe(self.queue.record(timing))
     }
 
     /// Holds the stream until `point` has happened.
-    pub fn wait_for(&self, point: Arc<dyn backend::Event>) -> Result {
+    pub(crate) fn wait_for(&self, point: Arc<dyn backend::Event>) -> Result {
         // SAFETY: a wait names no memory.
         unsafe { self.enqueue(Command::Wait(point)) }
     }
 
-    /// Runs a function of the program's when the stream gets there.
-    pub fn call(&self, function: impl Fn() + Send + Sync + 'static) -> Result {
+    /// Runs `function` as a host function when the stream gets there. A closure cannot be captured.
+    pub fn add_callback(&self, function: impl Fn() + Send + Sync + 'static) -> Result {
         // SAFETY: a host function names no memory.
-        unsafe { self.enqueue(Command::Host(Arc::new(move || context::as_host_function(&function)))) }
+        unsafe { self.enqueue(Command::Host(Arc::new(move || host_function::run(&function)))) }
+    }
+
+    /// Keeps `value` alive until the stream has done all that it has been given so far.
+    pub(crate) fn keep_alive(&self, value: impl Send + Sync + 'static) -> Result {
+        self.add_callback(move || _ = &value)
+    }
+}
+
+/// The legacy stream's implicit order, and waiting.
+impl Stream {
+    /// Refuses a stream that is being captured, and adds the waits that the legacy stream implies.
+    #[inline]
+    fn before_command(&self) -> Result {
+        self.forbid_capture()?;
+        if self.mode == Mode::NonBlocking || self.driver().try_elide_wait() {
+            return Ok(());
+        }
+        if self.mode == Mode::Blocking {
+            return self.catch_up_with(self.context.legacy_stream(), &self.awaited_of_legacy);
+        }
+        for stream in self.context.streams.matching(|stream| stream.has_new_work_for_legacy()) {
+            self.catch_up_with(&stream, &stream.awaited_by_legacy)?;
+        }
+        Ok(())
+    }
+
+    fn has_new_work_for_legacy(&self) -> bool {
+        self.mode == Mode::Blocking
+            && self.submissions.load(Ordering::Acquire) > self.awaited_by_legacy.load(Ordering::Acquire)
+    }
+
+    /// Makes this stream wait for all of `other`'s submissions. `awaited` counts those that it waits for already.
+    fn catch_up_with(&self, other: &Stream, awaited: &AtomicU64) -> Result {
+        let submissions = other.submissions.load(Ordering::Acquire);
+        if submissions <= awaited.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        let driver = self.driver();
+        if driver.hooks.is_checking() || !driver.observe(other.queue.is_idle())? {
+            let point = driver.observe(other.queue.record(Timing::Untimed))?;
+            // SAFETY: a wait names no memory.
+            driver.observe(unsafe { self.queue.submit(Command::Wait(point)) })?;
+        }
+        // Only now, or a second thread could skip the wait and get ahead of it.
+        awaited.fetch_max(submissions, Ordering::Release);
+        Ok(())
     }
 
     /// The legacy stream counts as busy while a blocking stream is, but not the other way round.
-    fn prepare_query(&self) -> Result {
-        if self.is_legacy() { self.order() } else { self.forbid_capture() }
+    fn before_query(&self) -> Result {
+        if self.is_legacy() { self.before_command() } else { self.forbid_capture() }
     }
 
     pub fn is_idle(&self) -> Result<bool> {
-        self.prepare_query()?;
+        self.before_query()?;
         self.driver().observe(self.queue.is_idle())
     }
 
     pub fn synchronize(&self) -> Result {
         self.driver().check_caller()?;
-        self.prepare_query()?;
-        self.drain().map(|()| self.driver().memory.synchronized())
+        self.before_query()?;
+        self.drain()?;
+        self.driver().memory.synchronized();
+        Ok(())
     }
 
-    /// Follows the launch of a kernel or a graph.
+    /// Follows the launch of a kernel or a graph, and waits for it under `CUDA_LAUNCH_BLOCKING`.
     #[inline]
-    pub(crate) fn launched(&self) -> Result {
+    pub(crate) fn after_launch(&self) -> Result {
         if self.driver().variables.launch_blocking && !self.is_capturing() { self.drain() } else { Ok(()) }
     }
 

@@ -1,23 +1,24 @@
-use understudy_backend::{Extent, FaultKind, Memset, Pattern, Pitched};
+use understudy_backend::{DeviceId, Extent, FaultKind, Memset, Pattern, Pitched};
 
 use super::*;
+use crate::context::{GreenContext, PrimaryContext, SmResource};
 use crate::{Event, mock};
 
-/// Notes the order in which streams reach their host functions.
+/// Records the order in which streams reach their host functions.
 #[derive(Clone, Default)]
-pub(crate) struct Trail(Arc<parking_lot::Mutex<String>>);
+struct OrderLog(Arc<parking_lot::Mutex<String>>);
 
-impl Trail {
-    pub(crate) fn marker(&self, mark: char) -> impl Fn() + Send + Sync + 'static {
-        let trail = self.clone();
-        move || trail.0.lock().push(mark)
+impl OrderLog {
+    fn marker(&self, mark: char) -> impl Fn() + Send + Sync + 'static {
+        let log = self.clone();
+        move || log.0.lock().push(mark)
     }
 
-    pub(crate) fn mark(&self, stream: &Stream, mark: char) {
-        stream.call(self.marker(mark)).unwrap();
+    fn mark(&self, stream: &Stream, mark: char) {
+        stream.add_callback(self.marker(mark)).unwrap();
     }
 
-    pub(crate) fn take(&self) -> String {
+    fn take(&self) -> String {
         std::mem::take(&mut self.0.lock())
     }
 }
@@ -26,29 +27,29 @@ impl Trail {
 fn the_legacy_stream_is_ordered_with_blocking_streams_only() {
     let (context, _) = mock::start();
     let [blocking, other, free] = [0, 0, 1].map(|flags| Stream::create(context, flags, 0).unwrap());
-    let trail = Trail::default();
-    trail.mark(&free, 'x');
-    trail.mark(&blocking, 'a');
-    trail.mark(context.legacy_stream(), 'b');
-    trail.mark(&other, 'c');
-    trail.mark(&blocking, 'y');
+    let log = OrderLog::default();
+    log.mark(&free, 'x');
+    log.mark(&blocking, 'a');
+    log.mark(context.legacy_stream(), 'b');
+    log.mark(&other, 'c');
+    log.mark(&blocking, 'y');
     other.synchronize().unwrap();
-    assert_eq!(trail.take(), "abc");
+    assert_eq!(log.take(), "abc");
     context.legacy_stream().synchronize().unwrap();
-    assert_eq!(trail.take(), "y");
+    assert_eq!(log.take(), "y");
     context.synchronize().unwrap();
-    assert_eq!(trail.take(), "x");
+    assert_eq!(log.take(), "x");
 }
 
 #[test]
 fn an_event_in_the_legacy_stream_orders_blocking_streams() {
     let (context, _) = mock::start();
-    let ([first, second], trail) = ([0, 0].map(|flags| Stream::create(context, flags, 0).unwrap()), Trail::default());
-    trail.mark(&first, 'a');
+    let ([first, second], log) = ([0, 0].map(|flags| Stream::create(context, flags, 0).unwrap()), OrderLog::default());
+    log.mark(&first, 'a');
     Event::create(context, 0).unwrap().record(context.legacy_stream()).unwrap();
-    trail.mark(&second, 'b');
+    log.mark(&second, 'b');
     second.synchronize().unwrap();
-    assert_eq!(trail.take(), "ab");
+    assert_eq!(log.take(), "ab");
 }
 
 #[test]
@@ -57,9 +58,9 @@ fn a_destroyed_streams_work_is_still_waited_for() {
     let address =
         context.driver().backend().memory().allocate(backend::Placement::Device(context.device_id()), 4).unwrap();
     let stream = Stream::create(context, 1, 0).unwrap();
-    let fill = Memset { to: Pitched::linear(address), extent: Extent::linear(4), pattern: Pattern::U8(7) };
+    let memset = Memset { to: Pitched::linear(address), extent: Extent::linear(4), pattern: Pattern::U8(7) };
     // SAFETY: the allocation is never freed.
-    unsafe { stream.enqueue(Command::Memset(fill)) }.unwrap();
+    unsafe { stream.enqueue(Command::Memset(memset)) }.unwrap();
     stream.retire().unwrap();
     assert_ne!(mock.read(address, 4), [7; 4]);
     context.synchronize().unwrap();
@@ -70,15 +71,15 @@ fn a_destroyed_streams_work_is_still_waited_for() {
 fn an_event_stands_for_its_record_at_the_time_of_the_wait() {
     let (context, _) = mock::start();
     let [first, second] = [1, 1].map(|flags| Stream::create(context, flags, 0).unwrap());
-    let (event, trail) = (Event::create(context, 0).unwrap(), Trail::default());
-    trail.mark(&first, 'a');
+    let (event, log) = (Event::create(context, 0).unwrap(), OrderLog::default());
+    log.mark(&first, 'a');
     event.record(&first).unwrap();
-    event.hold(&second).unwrap();
-    trail.mark(&first, 'x');
+    event.make_wait(&second).unwrap();
+    log.mark(&first, 'x');
     event.record(&first).unwrap();
-    trail.mark(&second, 'b');
+    log.mark(&second, 'b');
     second.synchronize().unwrap();
-    assert_eq!((trail.take(), event.is_complete()), ("ab".into(), Ok(false)));
+    assert_eq!((log.take(), event.is_complete()), ("ab".into(), Ok(false)));
 }
 
 #[test]
@@ -98,7 +99,7 @@ fn a_fault_sticks_from_the_next_wait_on() {
     mock.fault(FaultKind::MisalignedAddress);
     assert!(Context::current(context.driver()).is_ok());
     assert_eq!(context.synchronize().unwrap_err().code(), CUDA_ERROR_MISALIGNED_ADDRESS);
-    let other_device = context.driver().devices()[1].primary.retain();
+    let other_device = PrimaryContext::of(context.driver(), DeviceId(1)).retain();
     assert_eq!(other_device.err().unwrap().code(), CUDA_ERROR_MISALIGNED_ADDRESS);
 }
 
@@ -106,25 +107,29 @@ fn a_fault_sticks_from_the_next_wait_on() {
 fn a_host_function_may_not_call_cuda() {
     let (context, _) = mock::start();
     let (sender, seen) = std::sync::mpsc::channel();
-    context.legacy_stream().call(move || sender.send(context.synchronize().unwrap_err().code()).unwrap()).unwrap();
+    context
+        .legacy_stream()
+        .add_callback(move || sender.send(context.synchronize().unwrap_err().code()).unwrap())
+        .unwrap();
     context.synchronize().unwrap();
     assert_eq!(seen.try_recv(), Ok(CUDA_ERROR_NOT_PERMITTED));
 }
 
 #[test]
 fn a_contexts_event_covers_its_green_contexts_and_its_later_streams() {
-    use crate::context::{GreenContext, Share};
     let (other, _) = mock::start();
-    let (device, trail) = (other.device(), Trail::default());
-    let green = GreenContext::create(device, Share::whole(device).split_off(1).unwrap(), 1).unwrap();
-    let (primary, green_stream) = (device.primary.context(), Stream::create(green.context(), 1, 0).unwrap());
+    let (device, log) = (other.device(), OrderLog::default());
+    let green =
+        GreenContext::create(other.driver(), device, SmResource::whole(device).split_off(1).unwrap(), 1).unwrap();
+    let (primary, green_stream) =
+        (other.driver().primary_context(device.id()), Stream::create(green.context(), 1, 0).unwrap());
     let event = Event::create(green.context(), 0).unwrap();
-    trail.mark(&green_stream, 'a');
-    event.record_context(primary).and(event.hold_context(other)).unwrap();
+    log.mark(&green_stream, 'a');
+    event.record_context(primary).and(event.make_context_wait(other)).unwrap();
     let late = Stream::create(other, 1, 0).unwrap();
-    trail.mark(&late, 'b');
+    log.mark(&late, 'b');
     late.synchronize().unwrap();
-    assert_eq!(trail.take(), "ab");
+    assert_eq!(log.take(), "ab");
 
     green.retire().unwrap();
     let resolved = Stream::resolve(other.driver(), green_stream.handle(), DefaultStream::Legacy);

@@ -8,12 +8,14 @@ use parking_lot::Mutex;
 use understudy_backend::Address;
 use understudy_ir::texture::Descriptor;
 
-use super::describe::{self, Format, Resource};
-use crate::handle::{Kind, object};
+use super::describe;
+use super::resource::{Format, Resource};
+use crate::error::require_feature;
+use crate::handle::{HandleKind, object};
 use crate::{Context, Result, Stream, require};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Usage {
+pub enum ImageKind {
     Texture,
     Surface,
 }
@@ -23,28 +25,40 @@ pub struct Binding {
     pub resource: Option<Resource>,
     /// That of linear memory.
     pub format: Format,
-    pub how: CUDA_TEXTURE_DESC,
+    pub description: CUDA_TEXTURE_DESC,
 }
 
-pub struct Reference {
+pub struct ImageReference {
     context: &'static Context,
-    usage: Usage,
+    kind: ImageKind,
     /// `None` for a reference that belongs to no module, which no kernel can see.
     variable: Option<Address>,
     binding: Mutex<Binding>,
 }
 
-object!(Reference, usize, Kind::ImageReference, CUDA_ERROR_INVALID_HANDLE);
+object!(ImageReference, usize, HandleKind::ImageReference, CUDA_ERROR_INVALID_HANDLE);
 
-impl Reference {
-    pub fn new(context: &'static Context, usage: Usage, variable: Option<Address>) -> Self {
-        let how = CUDA_TEXTURE_DESC { addressMode: [CU_TR_ADDRESS_MODE_CLAMP; 3], ..Default::default() };
-        let binding = Binding { resource: None, format: Format { format: CU_AD_FORMAT_FLOAT, channels: 1 }, how };
-        Self { context, usage, variable, binding: Mutex::new(binding) }
+impl ImageReference {
+    /// `cuTexRefCreate`.
+    pub fn standalone(context: &'static Context) -> Self {
+        Self::new(context, ImageKind::Texture, None)
     }
 
-    pub fn usage(&self) -> Usage {
-        self.usage
+    /// # Safety
+    /// There is room for a descriptor at `variable`, for as long as the reference is used.
+    pub(crate) unsafe fn in_module(context: &'static Context, kind: ImageKind, variable: Address) -> Self {
+        Self::new(context, kind, Some(variable))
+    }
+
+    fn new(context: &'static Context, kind: ImageKind, variable: Option<Address>) -> Self {
+        let description = CUDA_TEXTURE_DESC { addressMode: [CU_TR_ADDRESS_MODE_CLAMP; 3], ..Default::default() };
+        let binding =
+            Binding { resource: None, format: Format { format: CU_AD_FORMAT_FLOAT, channels: 1 }, description };
+        Self { context, kind, variable, binding: Mutex::new(binding) }
+    }
+
+    pub fn kind(&self) -> ImageKind {
+        self.kind
     }
 
     pub fn is_in_module(&self) -> bool {
@@ -57,9 +71,12 @@ impl Reference {
 
     /// Binds the reference, which takes on the resource's format.
     pub fn bind(&self, resource: Resource) -> Result {
-        crate::memory::needs(self.context.capabilities().features.textures, "textures or surfaces")?;
+        require_feature(self.context.capabilities().features.textures, "textures or surfaces")?;
         describe::texture(self.context, &resource, &CUDA_TEXTURE_DESC::default(), None)?;
-        self.change(|binding| (binding.format, binding.resource) = (resource.format(), Some(resource)))
+        self.change(|binding| {
+            binding.format = resource.format();
+            binding.resource = Some(resource);
+        })
     }
 
     /// NVIDIA's driver checks only the format and the flags. While the rest is not valid, the reference is unbound.
@@ -69,18 +86,17 @@ impl Reference {
         let mut new = current.clone();
         edit(&mut new);
         new.format.texel_bytes()?;
-
-        require(new.how.flags & !describe::TEXTURE_FLAGS == 0, "unknown texture flags")?;
+        require(new.description.flags & !describe::TEXTURE_FLAGS == 0, "unknown texture flags")?;
         if let Some(Resource::Linear { format, .. } | Resource::Pitched { format, .. }) = &mut new.resource {
             *format = new.format;
         }
-        let descriptor = new.resource.as_ref().and_then(|resource| match self.usage {
-            Usage::Texture => describe::texture(self.context, resource, &new.how, None).ok(),
-            Usage::Surface => describe::surface(self.context, resource).ok(),
+        let descriptor = new.resource.as_ref().and_then(|resource| match self.kind {
+            ImageKind::Texture => describe::texture(self.context, resource, &new.description, None).ok(),
+            ImageKind::Surface => describe::surface(self.context, resource).ok(),
         });
         if let Some(variable) = self.variable {
             let bytes = descriptor.map_or_else(|| vec![0; Descriptor::BYTES], |descriptor| descriptor.encode());
-            // SAFETY: a reference's variable has a descriptor's size, and the reference dies with its module.
+            // SAFETY: only `in_module` sets a variable, and that has room for a descriptor.
             unsafe { Stream::private(self.context)?.write(variable, &bytes) }?;
         }
         *current = new;

@@ -3,22 +3,23 @@
 use std::sync::Arc;
 
 use cuda_types::*;
-use zluda_api::graph::{Change, Graph, exchange_capture_mode};
+use understudy_ffi::{Out, write_optional};
+use zluda_api::capture::exchange_capture_mode;
+use zluda_api::graph::{Graph, NodeChange};
 use zluda_api::{Error, Live, Result, StreamRef, require};
 
+use super::lists::{lossy_query, read_dependencies};
 use super::parameters::describe;
-use super::{lossy, read_dependencies};
-use crate::from_cuda::write_optional;
-use crate::stream::UserData;
-use crate::{Call, Out};
+use crate::ApiCall;
+use crate::user_data::UserData;
 
-impl Call {
+impl ApiCall {
     pub fn cuStreamBeginCapture(self, stream: StreamRef) -> Result {
         self.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL)
     }
 
     pub fn cuStreamBeginCapture_v2(self, stream: StreamRef, mode: CUstreamCaptureMode) -> Result {
-        stream.driver().captures.begin(&stream, mode, None)
+        stream.begin_capture(mode)
     }
 
     pub unsafe fn cuStreamBeginCaptureToGraph(
@@ -30,9 +31,9 @@ impl Call {
         count: usize,
         mode: CUstreamCaptureMode,
     ) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives `count` nodes, and as much edge data or none.
         let dependencies = unsafe { read_dependencies(dependencies, data, count) }?;
-        stream.driver().captures.begin(&stream, mode, Some((graph, &dependencies)))
+        stream.begin_capture_to(mode, &graph, &dependencies)
     }
 
     pub unsafe fn cuStreamBeginRecaptureToGraph(
@@ -44,23 +45,25 @@ impl Call {
         data: *mut c_void,
     ) -> Result {
         let data = UserData::new(data);
-        let on_change = move |change: Change| {
+        let on_change = move |change: NodeChange| {
             let Some(callback) = callback else { return Ok(()) };
-            // A node lends one copy of a kernel's arguments at a time, so a scratch node lends the old ones.
+            // A node exposes one copy of a kernel's arguments at a time, so a scratch node exposes the old ones.
             let scratch = change.node.scratch();
-            let (old, new) = (describe(&scratch, change.old), describe(change.node, change.new));
-            // SAFETY: the program asks for this call.
+            let old = describe(&scratch, change.old);
+            let new = describe(change.node, change.new);
+            // SAFETY: the program registered this callback with this data, and both records outlive the call.
             match unsafe { callback(data.get(), change.node.handle(), &old, &new, change.status) } {
                 CUDA_SUCCESS => Ok(()),
                 _ => Err(Error::new(CUDA_ERROR_GRAPH_RECAPTURE_FAILURE, "the program's callback refused a change")),
             }
         };
-        stream.driver().captures.begin_again(&stream, mode, graph, Arc::new(on_change))
+        stream.begin_recapture(mode, &graph, Arc::new(on_change))
     }
 
     pub fn cuStreamEndCapture(self, stream: StreamRef, graph: Option<Out<CUgraph>>) -> Result {
         write_optional(&graph, CUgraph::NULL);
-        stream.driver().captures.end(&stream).map(|captured| write_optional(&graph, captured.handle()))
+        write_optional(&graph, stream.end_capture()?.handle());
+        Ok(())
     }
 
     pub fn cuThreadExchangeStreamCaptureMode(self, mode: &mut CUstreamCaptureMode) -> Result {
@@ -104,14 +107,14 @@ impl Call {
         count: Option<Out<usize>>,
     ) -> Result {
         require(data.is_none() || nodes.is_some(), "edge data is asked for without its nodes")?;
-        let Some(info) = stream.driver().captures.info(&stream)? else {
+        let Some(info) = stream.capture_info()? else {
             return status.put(CU_STREAM_CAPTURE_STATUS_NONE);
         };
-        if info.ruined {
+        if info.is_invalidated {
             return status.put(CU_STREAM_CAPTURE_STATUS_INVALIDATED);
         }
         if nodes.is_some() && data.is_none() && !info.all_plain {
-            return Err(lossy());
+            return Err(lossy_query());
         }
         write_optional(&id, info.id);
         write_optional(&graph, info.graph);
@@ -129,7 +132,7 @@ impl Call {
         count: usize,
         flags: u32,
     ) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives `count` nodes.
         unsafe { self.cuStreamUpdateCaptureDependencies_v2(stream, nodes, std::ptr::null(), count, flags) }
     }
 
@@ -142,8 +145,8 @@ impl Call {
         flags: u32,
     ) -> Result {
         require(CUstreamUpdateCaptureDependencies_flags(flags).name().is_some(), "unknown flags")?;
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives `count` nodes, and as much edge data or none.
         let dependencies = unsafe { read_dependencies(nodes, data, count) }?;
-        stream.driver().captures.update(&stream, flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES.0, &dependencies)
+        stream.update_capture_dependencies(&dependencies, flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES.0)
     }
 }

@@ -1,28 +1,31 @@
 //! Instantiating, updating and launching graphs.
 
 use cuda_types::*;
+use understudy_ffi::{Out, write_optional};
 use zluda_api::graph::{Executable, Graph, Node};
 use zluda_api::{Error, Live, Result, StreamRef, require};
 
-use crate::from_cuda::{write_optional, write_text};
-use crate::{Call, Out};
+use crate::ApiCall;
+use crate::from_cuda::write_text;
 
 const UPLOAD: u64 = CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD.0 as u64;
 
-impl Call {
+impl ApiCall {
     pub fn cuGraphInstantiateWithParams(
         self,
         out: Out<CUgraphExec>,
         graph: Live<Graph>,
         params: &mut CUDA_GRAPH_INSTANTIATE_PARAMS,
     ) -> Result {
-        (params.result_out, params.hErrNode_out) = (CUDA_GRAPH_INSTANTIATE_ERROR, CUgraphNode::NULL);
+        params.result_out = CUDA_GRAPH_INSTANTIATE_ERROR;
+        params.hErrNode_out = CUgraphNode::NULL;
         if params.flags & UPLOAD != 0 {
             self.stream(params.hUploadStream)?;
         }
-        let executable = Executable::new(&graph, params.flags).map_err(|refusal| {
-            (params.result_out, params.hErrNode_out) = (refusal.result, refusal.node);
-            refusal.error
+        let executable = Executable::new(&graph, params.flags).map_err(|failure| {
+            params.result_out = failure.result;
+            params.hErrNode_out = failure.node;
+            failure.error
         })?;
         params.result_out = CUDA_GRAPH_INSTANTIATE_SUCCESS;
         out.put(executable.handle())
@@ -41,15 +44,17 @@ impl Call {
         self,
         out: Out<CUgraphExec>,
         graph: Live<Graph>,
-        culprit: Option<Out<CUgraphNode>>,
+        error_node: Option<Out<CUgraphNode>>,
         log: *mut c_char,
         capacity: usize,
     ) -> Result {
         let mut params = CUDA_GRAPH_INSTANTIATE_PARAMS::default();
         let result = self.cuGraphInstantiateWithParams(out, graph, &mut params);
-        write_optional(&culprit, params.hErrNode_out);
-        if let (Err(error), false) = (&result, log.is_null()) {
-            // SAFETY: the API's contract.
+        write_optional(&error_node, params.hErrNode_out);
+        if let Err(error) = &result
+            && !log.is_null()
+        {
+            // SAFETY: the program gives a log of `capacity` bytes.
             unsafe { write_text(log, capacity, &error.to_string()) }?;
         }
         result
@@ -82,28 +87,28 @@ impl Call {
         info: &mut CUgraphExecUpdateResultInfo,
     ) -> Result {
         *info = CUgraphExecUpdateResultInfo { result: CU_GRAPH_EXEC_UPDATE_ERROR, ..Default::default() };
-        let Some(mismatch) = executable.update(&graph)? else {
+        let Some(failure) = executable.update(&graph)? else {
             info.result = CU_GRAPH_EXEC_UPDATE_SUCCESS;
             return Ok(());
         };
         *info = CUgraphExecUpdateResultInfo {
-            result: mismatch.result,
-            errorNode: mismatch.node,
-            errorFromNode: mismatch.from,
+            result: failure.result,
+            errorNode: failure.node,
+            errorFromNode: failure.from,
         };
-        Err(Error::new(CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, format!("{:?}", mismatch.result)))
+        Err(Error::new(CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, format!("{:?}", failure.result)))
     }
 
     pub fn cuGraphExecUpdate(
         self,
         executable: Live<Executable>,
         graph: Live<Graph>,
-        culprit: Option<Out<CUgraphNode>>,
+        error_node: Option<Out<CUgraphNode>>,
         outcome: Out<CUgraphExecUpdateResult>,
     ) -> Result {
         let mut info = CUgraphExecUpdateResultInfo::default();
         let result = self.cuGraphExecUpdate_v2(executable, graph, &mut info);
-        write_optional(&culprit, info.errorNode);
+        write_optional(&error_node, info.errorNode);
         outcome.write(info.result);
         result
     }

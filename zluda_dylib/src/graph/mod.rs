@@ -2,91 +2,25 @@
 
 mod capture;
 mod executable;
+mod lists;
 mod nodes;
 mod parameters;
 
 use std::ffi::CStr;
 
 use cuda_types::*;
-use zluda_api::graph::{Dependency, Edge, Executable, Graph, HostCall, Node, UserObject};
-use zluda_api::{Context, Device, Error, Live, Result, require};
+use understudy_ffi::Out;
+use zluda_api::graph::{Executable, Graph, Node, UserObject};
+use zluda_api::{Context, Device, HostFunction, Live, Result, require};
 
 use crate::from_cuda::{from_handle, slice, write_array};
-use crate::{Call, Out, sys};
+use crate::{ApiCall, sys};
+use lists::{read_edges, write_dependencies, write_list};
 
 from_handle!(even after a fault: CUgraph => Graph, CUgraphNode => Node, CUgraphExec => Executable);
 from_handle!(CUuserObject => UserObject);
 
-/// # Safety
-/// `nodes` has `count` elements, and so has `data` unless it is null.
-unsafe fn read_dependencies(
-    nodes: *const CUgraphNode,
-    data: *const CUgraphEdgeData,
-    count: usize,
-) -> Result<Vec<Dependency>> {
-    // SAFETY: the caller's promise.
-    let (nodes, data) = unsafe { (slice(nodes, count)?, slice(data, if data.is_null() { 0 } else { count })?) };
-    Ok(nodes
-        .iter()
-        .enumerate()
-        .map(|(at, &node)| Dependency { node, data: data.get(at).copied().unwrap_or_default() })
-        .collect())
-}
-
-/// # Safety
-/// As for [`read_dependencies`], and `to` has `count` elements too.
-unsafe fn read_edges(
-    from: *const CUgraphNode,
-    to: *const CUgraphNode,
-    data: *const CUgraphEdgeData,
-    count: usize,
-) -> Result<Vec<Edge>> {
-    // SAFETY: the caller's promise.
-    let (from, to) = unsafe { (read_dependencies(from, data, count)?, slice(to, count)?) };
-    Ok(from.into_iter().zip(to).map(|(from, &to)| Edge { from, to }).collect())
-}
-
-/// Answers a query for a list. With no array it gives the length; otherwise it fills the array's `count` places, with
-/// zeroes after the list's end, and gives how many it took from the list.
-///
-/// # Safety
-/// `out` is null or has room for `count` elements.
-unsafe fn give_list<T: Copy + Default>(mut list: Vec<T>, out: *mut T, count: &mut usize) -> Result {
-    if out.is_null() {
-        *count = list.len();
-        return Ok(());
-    }
-    require((1..=u32::MAX as usize).contains(count), "the array's length is zero or absurd")?;
-    let given = list.len().min(*count);
-    list.resize(std::mem::replace(count, given), T::default());
-    // SAFETY: the caller's promise.
-    unsafe { write_array(out, &list) }
-}
-
-fn lossy() -> Error {
-    Error::new(CUDA_ERROR_LOSSY_QUERY, "an edge has data, which the call has no place for")
-}
-
-/// # Safety
-/// Each array is null or has room for `count` elements.
-unsafe fn give_dependencies(
-    list: &[Dependency],
-    nodes: *mut CUgraphNode,
-    data: *mut CUgraphEdgeData,
-    count: &mut usize,
-) -> Result {
-    require(data.is_null() || !nodes.is_null(), "edge data is asked for without its nodes")?;
-    if !nodes.is_null() && data.is_null() && !list.iter().all(Dependency::is_plain) {
-        return Err(lossy());
-    }
-    // SAFETY: the caller's promise.
-    unsafe {
-        give_list(list.iter().map(|it| it.data).collect(), data, &mut count.clone())?;
-        give_list(list.iter().map(|it| it.node).collect(), nodes, count)
-    }
-}
-
-impl Call {
+impl ApiCall {
     pub fn cuGraphCreate(self, graph: Out<CUgraph>, flags: u32) -> Result {
         require(flags == 0, "a graph takes no flags")?;
         graph.put(Graph::create(self.driver()?)?.handle())
@@ -101,7 +35,7 @@ impl Call {
     }
 
     pub fn cuGraphNodeFindInClone(self, found: Out<CUgraphNode>, node: Live<Node>, clone: Live<Graph>) -> Result {
-        found.put(clone.counterpart(&node)?)
+        found.put(clone.find_clone_of(&node)?)
     }
 
     pub fn cuGraphGetId(self, graph: Live<Graph>, id: Out<u32>) -> Result {
@@ -109,13 +43,13 @@ impl Call {
     }
 
     pub unsafe fn cuGraphGetNodes(self, graph: Live<Graph>, nodes: *mut CUgraphNode, count: &mut usize) -> Result {
-        // SAFETY: the API's contract.
-        unsafe { give_list(graph.nodes(), nodes, count) }
+        // SAFETY: each of the program's arrays is null or has room for `count` elements.
+        unsafe { write_list(graph.nodes(), nodes, count) }
     }
 
     pub unsafe fn cuGraphGetRootNodes(self, graph: Live<Graph>, nodes: *mut CUgraphNode, count: &mut usize) -> Result {
-        // SAFETY: the API's contract.
-        unsafe { give_list(graph.roots(), nodes, count) }
+        // SAFETY: each of the program's arrays is null or has room for `count` elements.
+        unsafe { write_list(graph.roots(), nodes, count) }
     }
 
     pub unsafe fn cuGraphGetEdges_v2(
@@ -128,9 +62,10 @@ impl Call {
     ) -> Result {
         require(from.is_null() == to.is_null(), "only one end of the edges is asked for")?;
         let (sources, targets): (Vec<_>, Vec<_>) = graph.edges().into_iter().map(|edge| (edge.from, edge.to)).unzip();
-        // SAFETY: the API's contract.
+        // SAFETY: each of the program's arrays is null or has room for `count` elements.
         unsafe {
-            give_dependencies(&sources, from, data, &mut count.clone()).and_then(|()| give_list(targets, to, count))
+            write_dependencies(&sources, from, data, &mut count.clone())?;
+            write_list(targets, to, count)
         }
     }
 
@@ -141,7 +76,7 @@ impl Call {
         to: *mut CUgraphNode,
         count: &mut usize,
     ) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: each of the program's arrays is null or has room for `count` elements.
         unsafe { self.cuGraphGetEdges_v2(graph, from, to, std::ptr::null_mut(), count) }
     }
 
@@ -152,8 +87,8 @@ impl Call {
         data: *mut CUgraphEdgeData,
         count: &mut usize,
     ) -> Result {
-        // SAFETY: the API's contract.
-        unsafe { give_dependencies(&node.dependencies()?, nodes, data, count) }
+        // SAFETY: each of the program's arrays is null or has room for `count` elements.
+        unsafe { write_dependencies(&node.dependencies()?, nodes, data, count) }
     }
 
     pub unsafe fn cuGraphNodeGetDependencies(
@@ -162,8 +97,8 @@ impl Call {
         nodes: *mut CUgraphNode,
         count: &mut usize,
     ) -> Result {
-        // SAFETY: the API's contract.
-        unsafe { give_dependencies(&node.dependencies()?, nodes, std::ptr::null_mut(), count) }
+        // SAFETY: each of the program's arrays is null or has room for `count` elements.
+        unsafe { write_dependencies(&node.dependencies()?, nodes, std::ptr::null_mut(), count) }
     }
 
     pub unsafe fn cuGraphNodeGetDependentNodes_v2(
@@ -173,8 +108,8 @@ impl Call {
         data: *mut CUgraphEdgeData,
         count: &mut usize,
     ) -> Result {
-        // SAFETY: the API's contract.
-        unsafe { give_dependencies(&node.dependents()?, nodes, data, count) }
+        // SAFETY: each of the program's arrays is null or has room for `count` elements.
+        unsafe { write_dependencies(&node.dependents()?, nodes, data, count) }
     }
 
     pub unsafe fn cuGraphNodeGetDependentNodes(
@@ -183,8 +118,8 @@ impl Call {
         nodes: *mut CUgraphNode,
         count: &mut usize,
     ) -> Result {
-        // SAFETY: the API's contract.
-        unsafe { give_dependencies(&node.dependents()?, nodes, std::ptr::null_mut(), count) }
+        // SAFETY: each of the program's arrays is null or has room for `count` elements.
+        unsafe { write_dependencies(&node.dependents()?, nodes, std::ptr::null_mut(), count) }
     }
 
     pub unsafe fn cuGraphAddDependencies_v2(
@@ -195,7 +130,7 @@ impl Call {
         data: *const CUgraphEdgeData,
         count: usize,
     ) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives `count` elements in each array; only the edge data may be absent.
         graph.connect(&unsafe { read_edges(from, to, data, count) }?)
     }
 
@@ -206,7 +141,7 @@ impl Call {
         to: *const CUgraphNode,
         count: usize,
     ) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives `count` nodes in each array.
         graph.connect(&unsafe { read_edges(from, to, std::ptr::null(), count) }?)
     }
 
@@ -218,7 +153,7 @@ impl Call {
         data: *const CUgraphEdgeData,
         count: usize,
     ) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives `count` elements in each array; only the edge data may be absent.
         graph.disconnect(&unsafe { read_edges(from, to, data, count) }?)
     }
 
@@ -229,7 +164,7 @@ impl Call {
         to: *const CUgraphNode,
         count: usize,
     ) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives `count` nodes in each array.
         graph.disconnect(&unsafe { read_edges(from, to, std::ptr::null(), count) }?)
     }
 
@@ -238,7 +173,7 @@ impl Call {
     }
 
     pub fn cuGraphNodeGetType(self, node: Live<Node>, kind: Out<CUgraphNodeType>) -> Result {
-        kind.put(node.operation()?.kind())
+        kind.put(node.work()?.node_type())
     }
 
     pub fn cuGraphNodeGetContainingGraph(self, node: Live<Node>, graph: Out<CUgraph>) -> Result {
@@ -276,8 +211,8 @@ impl Call {
         count: u32,
         flags: u32,
     ) -> Result {
-        // SAFETY: the program asks for this call.
-        object.put(UserObject::create(unsafe { HostCall::new(destructor, data) }?, count, flags)?.handle())
+        // SAFETY: the program gives a destructor that may be called with `data` on any thread.
+        object.put(UserObject::create(unsafe { HostFunction::new(destructor, data) }?, count, flags)?.handle())
     }
 
     pub fn cuUserObjectRetain(self, object: Live<UserObject>, count: u32) -> Result {
@@ -308,8 +243,8 @@ impl Call {
         attribute: CUgraphMem_attribute,
         value: *mut c_void,
     ) -> Result {
-        // SAFETY: the API's contract.
-        unsafe { write_array(value.cast(), &[device.graph_memory.figure(attribute)?]) }
+        // SAFETY: every attribute is a `u64`, for which the program gives room.
+        unsafe { write_array(value.cast(), &[self.driver()?.memory.graph_usage(device.id()).attribute(attribute)?]) }
     }
 
     pub unsafe fn cuDeviceSetGraphMemAttribute(
@@ -318,9 +253,9 @@ impl Call {
         attribute: CUgraphMem_attribute,
         value: *mut c_void,
     ) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: every attribute is a `u64`, and the program gives one.
         require(unsafe { slice(value.cast::<u64>(), 1) }? == [0], "a high mark can only be reset")?;
-        device.graph_memory.reset(attribute)
+        self.driver()?.memory.graph_usage(device.id()).reset(attribute)
     }
 
     pub fn cuDeviceGraphMemTrim(self, _: &'static Device) -> Result {

@@ -1,14 +1,15 @@
 //! Adding nodes, and reading and changing their parameters in a graph or an executable graph.
 
 use cuda_types::*;
-use zluda_api::graph::{Executable, Graph, Node, Operation};
-use zluda_api::launch::Holder;
-use zluda_api::{Live, Result, require};
+use understudy_ffi::Out;
+use zluda_api::graph::{Executable, Graph, Node, NodeWork};
+use zluda_api::launch::AttributeHolder;
+use zluda_api::{Live, Operation, Result, require};
 
-use super::parameters::{Child, Part, describe, in_context};
-use super::read_dependencies;
+use super::lists::read_dependencies;
+use super::parameters::{ChildUse, PartialRecord, describe, in_context};
+use crate::ApiCall;
 use crate::launch::{get_attribute, set_attribute};
-use crate::{Call, Out};
 
 /// Makes the calls for one kind of node out of the general ones.
 ///
@@ -21,7 +22,7 @@ macro_rules! node_kinds {
         $(set $set:ident;)?
         $(exec $exec:ident $(with $exec_context:ident)?;)?
     })+) => {
-        impl Call {$(
+        impl ApiCall {$(
             $(pub unsafe fn $add(
                 self,
                 node: Out<CUgraphNode>,
@@ -33,16 +34,16 @@ macro_rules! node_kinds {
             ) -> Result {
                 let mut record = part.widen($kind);
                 $(record = in_context(record, $add_context);)?
-                // SAFETY: the API's contract.
+                // SAFETY: the program gives `count` nodes and a valid record.
                 unsafe { self.cuGraphAddNode(node, graph, dependencies, count, &mut record) }
             })?
 
             $(pub fn $get(self, node: Live<Node>, part: Out<$part>) -> Result {
-                part.put(Part::narrow(&describe(&node, &node.operation()?), $kind)?)
+                part.put(PartialRecord::narrow(&describe(&node, &node.work()?), $kind)?)
             })?
 
             $(pub unsafe fn $set(self, node: Live<Node>, part: $given) -> Result {
-                // SAFETY: the API's contract.
+                // SAFETY: `widen` has set the member that the type names, from the program's valid record.
                 unsafe { self.cuGraphNodeSetParams_v2(node, &part.widen($kind)) }
             })?
 
@@ -55,7 +56,7 @@ macro_rules! node_kinds {
             ) -> Result {
                 let record = part.widen($kind);
                 $(let record = in_context(record, $exec_context);)?
-                // SAFETY: the API's contract.
+                // SAFETY: `widen` has set the member that the type names, from the program's valid record.
                 unsafe { self.cuGraphExecNodeSetParams(executable, node, &record) }
             })?
         )+}
@@ -125,7 +126,7 @@ node_kinds! {
     }
 }
 
-impl Call {
+impl ApiCall {
     pub unsafe fn cuGraphAddNode_v3(
         self,
         out: Out<CUgraphNode>,
@@ -139,15 +140,15 @@ impl Call {
         let is_itself =
             record.type_ == CU_GRAPH_NODE_TYPE_GRAPH && unsafe { record.inner.graph.graph } == graph.handle();
         require(!is_itself, "a graph cannot be its own child")?;
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives `count` nodes, and as much edge data or none.
         let dependencies = unsafe { read_dependencies(dependencies, data, count) }?;
         // First, since reading some records makes things that would then have to be undone.
         graph.check_members(&dependencies)?;
-        // SAFETY: the API's contract.
-        let node = graph.add(&dependencies, unsafe { self.read_node(record, Child::Kept) }?)?;
-        match node.operation()? {
-            Operation::Allocate(allocation) => record.inner.alloc.dptr = allocation.address(),
-            Operation::Conditional(conditional) => {
+        // SAFETY: the member that the record's type names is set, and its pointers are valid.
+        let node = graph.add(&dependencies, unsafe { self.read_node(record, ChildUse::Kept) }?)?;
+        match node.work()? {
+            NodeWork::Operation(Operation::Allocate(allocation)) => record.inner.alloc.dptr = allocation.address(),
+            NodeWork::Conditional(conditional) => {
                 record.inner.conditional.phGraph_out = conditional.describe().phGraph_out
             }
             _ => {}
@@ -163,7 +164,7 @@ impl Call {
         count: usize,
         record: &mut CUgraphNodeParams,
     ) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives `count` nodes and a valid record.
         unsafe { self.cuGraphAddNode_v3(node, graph, dependencies, std::ptr::null(), count, record) }
     }
 
@@ -174,12 +175,9 @@ impl Call {
         dependencies: *const CUgraphNode,
         count: usize,
     ) -> Result {
-        // SAFETY: the API's contract.
-        node.put(
-            graph
-                .add(&unsafe { read_dependencies(dependencies, std::ptr::null(), count) }?, Operation::Empty)?
-                .handle(),
-        )
+        // SAFETY: the program gives `count` nodes.
+        let dependencies = unsafe { read_dependencies(dependencies, std::ptr::null(), count) }?;
+        node.put(graph.add(&dependencies, NodeWork::Empty)?.handle())
     }
 
     pub unsafe fn cuGraphAddMemAllocNode(
@@ -191,18 +189,19 @@ impl Call {
         part: &mut CUDA_MEM_ALLOC_NODE_PARAMS,
     ) -> Result {
         let mut record = part.widen(CU_GRAPH_NODE_TYPE_MEM_ALLOC);
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives `count` nodes and a valid record.
         unsafe { self.cuGraphAddNode(node, graph, dependencies, count, &mut record) }?;
-        Part::narrow(&record, record.type_).map(|answered| *part = answered)
+        *part = PartialRecord::narrow(&record, record.type_)?;
+        Ok(())
     }
 
     pub fn cuGraphNodeGetParams(self, node: Live<Node>, record: Out<CUgraphNodeParams>) -> Result {
-        record.put(describe(&node, &node.operation()?))
+        record.put(describe(&node, &node.work()?))
     }
 
     pub unsafe fn cuGraphNodeSetParams_v2(self, node: Live<Node>, record: &CUgraphNodeParams) -> Result {
-        // SAFETY: the API's contract.
-        node.set_operation(unsafe { self.read_change(&node, record, Child::Kept) }?)
+        // SAFETY: the member that the record's type names is set, and its pointers are valid.
+        node.set_work(unsafe { self.read_change(&node, record, ChildUse::Kept) }?)
     }
 
     pub unsafe fn cuGraphExecNodeSetParams(
@@ -211,15 +210,18 @@ impl Call {
         node: Live<Node>,
         record: &CUgraphNodeParams,
     ) -> Result {
-        // SAFETY: the API's contract.
-        executable.set_operation(&node, unsafe { self.read_change(&node, record, Child::Read) }?)
+        // SAFETY: the member that the record's type names is set, and its pointers are valid.
+        executable.set_work(&node, unsafe { self.read_change(&node, record, ChildUse::Read) }?)
     }
 
     /// Checks the type first, since reading some records makes things that would then have to be undone.
-    unsafe fn read_change(self, node: &Node, record: &CUgraphNodeParams, child: Child) -> Result<Operation> {
-        require(node.operation()?.kind() == record.type_, "the node is of another type")?;
+    ///
+    /// # Safety
+    /// As for [`ApiCall::read_node`].
+    unsafe fn read_change(self, node: &Node, record: &CUgraphNodeParams, child: ChildUse) -> Result<NodeWork> {
+        require(node.work()?.node_type() == record.type_, "the node is of another type")?;
         require(record.type_ != CU_GRAPH_NODE_TYPE_CONDITIONAL, "a conditional node cannot be changed")?;
-        // SAFETY: the caller passes the API's contract on.
+        // SAFETY: the member that the record's type names is set, and its pointers are valid.
         unsafe { self.read_node(record, child) }
     }
 
@@ -229,8 +231,8 @@ impl Call {
         id: CUkernelNodeAttrID,
         value: *mut CUkernelNodeAttrValue,
     ) -> Result {
-        // SAFETY: the API's contract.
-        unsafe { get_attribute(node.kernel()?.attributes(), Holder::Node, id, value) }
+        // SAFETY: the program gives room for an attribute's value.
+        unsafe { get_attribute(node.kernel()?.attributes(), AttributeHolder::Node, id, value) }
     }
 
     pub unsafe fn cuGraphKernelNodeSetAttribute(
@@ -240,8 +242,8 @@ impl Call {
         value: *const CUkernelNodeAttrValue,
     ) -> Result {
         let mut attributes = node.kernel()?.attributes().clone();
-        // SAFETY: the API's contract.
-        unsafe { set_attribute(&mut attributes, Holder::Node, id, value) }?;
+        // SAFETY: the program gives a value whose member for `id` is set.
+        unsafe { set_attribute(&mut attributes, AttributeHolder::Node, id, value) }?;
         node.set_attributes(attributes)
     }
 

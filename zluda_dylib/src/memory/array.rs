@@ -1,72 +1,42 @@
 //! Arrays and mipmapped arrays.
 
 use cuda_types::*;
-use zluda_api::context::Api::{self, V3010, V3020};
+use understudy_ffi::Out;
+use zluda_api::context::ApiVersion::V3020;
 use zluda_api::memory::array::{Array, Element, MipmappedArray, map_arrays};
 use zluda_api::{Device, Error, Live, Result, StreamRef};
 
+use crate::ApiCall;
 use crate::from_cuda::{from_handle, slice};
-use crate::{Call, Out};
 
 from_handle!(CUarray => Array, CUmipmappedArray => MipmappedArray);
-
-/// `recast!(from => Type { fields })` copies the fields that all four forms of descriptor share, and adds the others.
-macro_rules! recast {
-    ($from:expr => $type:ident { $($field:ident: $value:expr),* }) => {
-        $type {
-            Width: $from.Width as _,
-            Height: $from.Height as _,
-            Format: $from.Format,
-            NumChannels: $from.NumChannels,
-            $($field: $value as _),*
-        }
-    };
-}
 
 /// Arrays that are sparse or made of planes cannot be created, so no array has what these calls ask for.
 fn lacks(property: &str) -> Result {
     Err(Error::invalid_value(format!("the array is not {property}")))
 }
 
-impl Call {
-    fn create_array(self, api: Api, array: Out<CUarray>, descriptor: CUDA_ARRAY3D_DESCRIPTOR) -> Result {
-        array.put(Array::create(self.allocating()?.serving(api)?, descriptor)?.handle())
-    }
-
-    pub fn cuArrayCreate(self, array: Out<CUarray>, flat: &CUDA_ARRAY_DESCRIPTOR_v1) -> Result {
-        self.create_array(V3010, array, recast!(flat => CUDA_ARRAY3D_DESCRIPTOR { Depth: 0, Flags: 0 }))
-    }
-
+impl ApiCall {
     pub fn cuArrayCreate_v2(self, array: Out<CUarray>, flat: &CUDA_ARRAY_DESCRIPTOR) -> Result {
-        self.create_array(V3020, array, recast!(flat => CUDA_ARRAY3D_DESCRIPTOR { Depth: 0, Flags: 0 }))
-    }
-
-    pub fn cuArray3DCreate(self, array: Out<CUarray>, old: &CUDA_ARRAY3D_DESCRIPTOR_v1) -> Result {
-        self.create_array(V3010, array, recast!(old => CUDA_ARRAY3D_DESCRIPTOR { Depth: old.Depth, Flags: old.Flags }))
+        let CUDA_ARRAY_DESCRIPTOR { Width, Height, Format, NumChannels } = *flat;
+        self.cuArray3DCreate_v2(
+            array,
+            &CUDA_ARRAY3D_DESCRIPTOR { Width, Height, Depth: 0, Format, NumChannels, Flags: 0 },
+        )
     }
 
     pub fn cuArray3DCreate_v2(self, array: Out<CUarray>, descriptor: &CUDA_ARRAY3D_DESCRIPTOR) -> Result {
-        self.create_array(V3020, array, *descriptor)
+        array.put(Array::create(self.context_for_allocation()?.require_api(V3020)?, *descriptor)?.handle())
     }
 
     pub fn cuArrayDestroy(self, array: Live<Array>) -> Result {
-        self.freeing()?;
+        self.driver_for_free()?;
         Array::destroy(&array)
     }
 
-    pub fn cuArrayGetDescriptor(self, descriptor: Out<CUDA_ARRAY_DESCRIPTOR_v1>, array: Live<Array>) -> Result {
-        let flat = array.descriptor(V3010)?;
-        descriptor.put(recast!(flat => CUDA_ARRAY_DESCRIPTOR_v1 {}))
-    }
-
     pub fn cuArrayGetDescriptor_v2(self, descriptor: Out<CUDA_ARRAY_DESCRIPTOR>, array: Live<Array>) -> Result {
-        let flat = array.descriptor(V3020)?;
-        descriptor.put(recast!(flat => CUDA_ARRAY_DESCRIPTOR {}))
-    }
-
-    pub fn cuArray3DGetDescriptor(self, descriptor: Out<CUDA_ARRAY3D_DESCRIPTOR_v1>, array: Live<Array>) -> Result {
-        let full = array.descriptor(V3010)?;
-        descriptor.put(recast!(full => CUDA_ARRAY3D_DESCRIPTOR_v1 { Depth: full.Depth, Flags: full.Flags }))
+        let CUDA_ARRAY3D_DESCRIPTOR { Width, Height, Format, NumChannels, .. } = array.descriptor(V3020)?;
+        descriptor.put(CUDA_ARRAY_DESCRIPTOR { Width, Height, Format, NumChannels })
     }
 
     pub fn cuArray3DGetDescriptor_v2(self, descriptor: Out<CUDA_ARRAY3D_DESCRIPTOR>, array: Live<Array>) -> Result {
@@ -83,11 +53,11 @@ impl Call {
 
     pub fn cuArrayGetMemoryRequirements(
         self,
-        needs: Out<CUDA_ARRAY_MEMORY_REQUIREMENTS>,
+        requirements: Out<CUDA_ARRAY_MEMORY_REQUIREMENTS>,
         array: Live<Array>,
         _: &Device,
     ) -> Result {
-        needs.put(array.deferred()?.requirements()?)
+        requirements.put(array.deferred()?.requirements()?)
     }
 
     pub unsafe fn cuMemMapArrayAsync(self, changes: *mut CUarrayMapInfo, count: u32, stream: StreamRef) -> Result {
@@ -101,11 +71,11 @@ impl Call {
         descriptor: &CUDA_ARRAY3D_DESCRIPTOR,
         levels: u32,
     ) -> Result {
-        array.put(MipmappedArray::create(self.allocating()?, *descriptor, levels)?.handle())
+        array.put(MipmappedArray::create(self.context_for_allocation()?, *descriptor, levels)?.handle())
     }
 
     pub fn cuMipmappedArrayDestroy(self, array: Live<MipmappedArray>) -> Result {
-        self.freeing()?;
+        self.driver_for_free()?;
         MipmappedArray::destroy(&array)
     }
 
@@ -123,11 +93,11 @@ impl Call {
 
     pub fn cuMipmappedArrayGetMemoryRequirements(
         self,
-        needs: Out<CUDA_ARRAY_MEMORY_REQUIREMENTS>,
+        requirements: Out<CUDA_ARRAY_MEMORY_REQUIREMENTS>,
         array: Live<MipmappedArray>,
         _: &Device,
     ) -> Result {
-        needs.put(array.deferred()?.requirements()?)
+        requirements.put(array.deferred()?.requirements()?)
     }
 
     pub fn cuDeviceGetTexture1DLinearMaxWidth(

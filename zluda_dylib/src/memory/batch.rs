@@ -1,39 +1,29 @@
 //! Batches of copies, and single copies with a batch's attributes.
 
 use cuda_types::*;
-use zluda_api::memory::copy::{Plan, runs};
-use zluda_api::{Result, Stream, StreamRef, require};
+use understudy_ffi::{Out, write_optional};
+use zluda_api::operation::MemcpyOperation;
+use zluda_api::operation::memcpy::expand_runs;
+use zluda_api::{Operation, Result, Stream, StreamRef};
 
-use super::{Order, no_flags};
-use crate::from_cuda::{slice, write_optional};
-use crate::{Call, Out};
-
-/// What every batch demands, of copies or of managed ranges.
-pub(super) fn check_batch(stream: &Stream, count: usize) -> Result {
-    require(count != 0, "a batch cannot be empty")?;
-    require(!is_legacy(stream), "a batch cannot go in the legacy stream")
-}
-
-pub(super) fn is_legacy(stream: &Stream) -> bool {
-    stream.id() == stream.context().legacy_stream().id()
-}
+use super::common::{check_batch, no_flags};
+use crate::ApiCall;
+use crate::from_cuda::slice;
 
 /// Submits all of the copies or none, and tells `failed` which one was refused.
-///
-/// # Safety
-/// Whatever pageable memory the copies name is valid for them.
-unsafe fn submit_all(
-    stream: StreamRef,
-    plans: impl Iterator<Item = Result<Plan>>,
+fn submit_all(
+    stream: &Stream,
+    memcpys: impl Iterator<Item = Result<MemcpyOperation>>,
     failed: &Option<Out<usize>>,
 ) -> Result {
-    let noted = plans.enumerate().map(|(index, plan)| plan.inspect_err(|_| write_optional(failed, index)));
-    let (plans, order) = (noted.collect::<Result<Vec<_>>>()?, Order::in_stream(stream));
-    // SAFETY: the caller's promise is the same.
-    plans.into_iter().try_for_each(|plan| unsafe { order.submit(Some(plan)) })
+    let mut validated = Vec::new();
+    for (index, memcpy) in memcpys.enumerate() {
+        validated.push(memcpy.inspect_err(|_| write_optional(failed, index))?);
+    }
+    validated.into_iter().try_for_each(|memcpy| stream.submit(Operation::Memcpy(memcpy)))
 }
 
-impl Call {
+impl ApiCall {
     pub unsafe fn cuMemcpyBatchAsync(
         self,
         targets: *mut CUdeviceptr,
@@ -48,13 +38,16 @@ impl Call {
     ) -> Result {
         write_optional(&failed, usize::MAX);
         check_batch(&stream, count)?;
-        let memory = &stream.driver().memory;
-        // SAFETY: the program gives arrays of these lengths, and vouches for its own memory.
+        // SAFETY: the program gives arrays of these lengths, and valid memory at each end that is on the host.
         unsafe {
-            let (targets, sources, sizes) = (slice(targets, count)?, slice(sources, count)?, slice(sizes, count)?);
-            let attributes = runs(slice(attributes, attribute_count)?, slice(starts, attribute_count)?, count)?;
-            let plan = |at: usize| memory.plan_batched(targets[at], sources[at], sizes[at] as u64, attributes[at]);
-            submit_all(stream, (0..count).map(plan), &failed)
+            let targets = slice(targets, count)?;
+            let sources = slice(sources, count)?;
+            let sizes = slice(sizes, count)?;
+            let attributes = expand_runs(slice(attributes, attribute_count)?, slice(starts, attribute_count)?, count)?;
+            let memcpy = |at: usize| {
+                MemcpyOperation::batched(stream.context(), targets[at], sources[at], sizes[at] as u64, attributes[at])
+            };
+            submit_all(&stream, (0..count).map(memcpy), &failed)
         }
     }
 
@@ -69,7 +62,7 @@ impl Call {
         attribute_count: usize,
         stream: StreamRef,
     ) -> Result {
-        // SAFETY: the contract is the same.
+        // SAFETY: the program gives arrays of these lengths, and valid memory at each end that is on the host.
         unsafe {
             self.cuMemcpyBatchAsync(targets, sources, sizes, count, attributes, starts, attribute_count, None, stream)
         }
@@ -83,9 +76,9 @@ impl Call {
         attributes: &CUmemcpyAttributes,
         stream: StreamRef,
     ) -> Result {
-        let order = Order::in_stream(stream);
-        // SAFETY: the program vouches for its own memory.
-        unsafe { order.submit(Some(order.memory().plan_batched(to, from, bytes as u64, attributes)?)) }
+        // SAFETY: the program gives valid memory at whichever end is on the host.
+        let memcpy = unsafe { MemcpyOperation::batched(stream.context(), to, from, bytes as u64, attributes) }?;
+        stream.submit(Operation::Memcpy(memcpy))
     }
 
     pub unsafe fn cuMemcpy3DBatchAsync(
@@ -99,9 +92,11 @@ impl Call {
         write_optional(&failed, usize::MAX);
         no_flags(flags)?;
         check_batch(&stream, count)?;
-        let memory = &stream.driver().memory;
-        // SAFETY: the program gives an array of this length, and vouches for its own memory.
-        unsafe { submit_all(stream, slice(copies, count)?.iter().map(|copy| memory.plan_batched_3d(copy)), &failed) }
+        // SAFETY: the program gives an array of this length, and valid memory at each end that is on the host.
+        unsafe {
+            let memcpys = slice(copies, count)?.iter().map(|copy| MemcpyOperation::batched_3d(stream.context(), copy));
+            submit_all(&stream, memcpys, &failed)
+        }
     }
 
     pub unsafe fn cuMemcpy3DBatchAsync_v2(
@@ -111,7 +106,7 @@ impl Call {
         flags: u64,
         stream: StreamRef,
     ) -> Result {
-        // SAFETY: the contract is the same.
+        // SAFETY: the program gives an array of this length, and valid memory at each end that is on the host.
         unsafe { self.cuMemcpy3DBatchAsync(count, copies, None, flags, stream) }
     }
 
@@ -122,8 +117,8 @@ impl Call {
         stream: StreamRef,
     ) -> Result {
         no_flags(flags)?;
-        let order = Order::in_stream(stream);
-        // SAFETY: the program vouches for its own memory.
-        unsafe { order.submit(Some(order.memory().plan_batched_3d(copy)?)) }
+        // SAFETY: the program gives valid memory at whichever end is on the host.
+        let memcpy = unsafe { MemcpyOperation::batched_3d(stream.context(), copy) }?;
+        stream.submit(Operation::Memcpy(memcpy))
     }
 }

@@ -1,20 +1,20 @@
 //! Managed memory: allocation, advice, prefetching and attaching.
 
 use cuda_types::*;
-use zluda_api::memory::Location;
-use zluda_api::memory::copy::runs;
+use understudy_ffi::Out;
+use zluda_api::memory::{Location, Prefetch};
+use zluda_api::operation::memcpy::expand_runs;
 use zluda_api::{Result, StreamRef, require};
 
-use super::batch::{check_batch, is_legacy};
-use super::no_flags;
+use super::common::{check_batch, no_flags};
+use crate::ApiCall;
 use crate::from_cuda::{slice, write_array};
-use crate::{Call, Out};
 
 /// Prefetches or only discards a batch of ranges: `location` says where each goes, by its index.
 ///
 /// # Safety
 /// Both arrays are null or have `count` entries.
-unsafe fn move_batch(
+unsafe fn prefetch_batch(
     pointers: *mut CUdeviceptr,
     sizes: *mut usize,
     count: usize,
@@ -22,15 +22,18 @@ unsafe fn move_batch(
     location: impl Fn(usize) -> Result<Option<Location>>,
 ) -> Result {
     check_batch(stream, count)?;
-    // SAFETY: the caller's promise.
-    let (pointers, sizes) = unsafe { (slice(pointers, count)?, slice(sizes, count)?) };
-    let ranges = (0..count).map(|at| Ok((pointers[at], sizes[at] as u64, location(at)?)));
+    // SAFETY: the array is null or has `count` entries.
+    let pointers = unsafe { slice(pointers, count) }?;
+    // SAFETY: the array is null or has `count` entries.
+    let sizes = unsafe { slice(sizes, count) }?;
+    let ranges = (0..count)
+        .map(|at| Ok(Prefetch { address: pointers[at], bytes: sizes[at] as u64, destination: location(at)? }));
     stream.driver().memory.prefetch(&ranges.collect::<Result<Vec<_>>>()?)
 }
 
-impl Call {
+impl ApiCall {
     pub fn cuMemAllocManaged(self, pointer: Out<CUdeviceptr>, bytes: usize, flags: u32) -> Result {
-        let context = self.allocating()?;
+        let context = self.context_for_allocation()?;
         pointer.put(context.driver().memory.allocate_managed(context, bytes as u64, flags)?)
     }
 
@@ -63,7 +66,8 @@ impl Call {
     ) -> Result {
         no_flags(flags)?;
         let driver = stream.driver();
-        driver.memory.prefetch(&[(pointer, bytes as u64, Some(Location::parse(driver, &location)?))])
+        let destination = Some(Location::parse(driver.devices(), &location)?);
+        driver.memory.prefetch(&[Prefetch { address: pointer, bytes: bytes as u64, destination }])
     }
 
     pub unsafe fn cuMemPrefetchBatchAsync(
@@ -81,8 +85,10 @@ impl Call {
         // SAFETY: the program gives arrays of these lengths.
         unsafe {
             slice(pointers, count)?;
-            let locations = runs(slice(locations, location_count)?, slice(starts, location_count)?, count)?;
-            move_batch(pointers, sizes, count, &stream, |at| Location::parse(stream.driver(), locations[at]).map(Some))
+            let locations = expand_runs(slice(locations, location_count)?, slice(starts, location_count)?, count)?;
+            prefetch_batch(pointers, sizes, count, &stream, |at| {
+                Location::parse(stream.driver().devices(), locations[at]).map(Some)
+            })
         }
     }
 
@@ -97,7 +103,7 @@ impl Call {
     ) -> Result {
         no_flags(flags)?;
         // SAFETY: the program gives arrays of this length.
-        unsafe { move_batch(pointers, sizes, count, &stream, |_| Ok(None)) }
+        unsafe { prefetch_batch(pointers, sizes, count, &stream, |_| Ok(None)) }
     }
 
     pub unsafe fn cuMemDiscardAndPrefetchBatchAsync(
@@ -111,7 +117,7 @@ impl Call {
         flags: u64,
         stream: StreamRef,
     ) -> Result {
-        // SAFETY: the contract is the same.
+        // SAFETY: the program gives arrays of these lengths.
         unsafe {
             self.cuMemPrefetchBatchAsync(pointers, sizes, count, locations, starts, location_count, flags, stream)
         }
@@ -127,13 +133,13 @@ impl Call {
         locations: *mut CUmemLocation,
     ) -> Result {
         require(sampling <= step, "the interval for sampling is longer than the step")?;
-        let places = self.working_driver()?.memory.places(pointer, bytes as u64, step as u64)?;
+        let found = self.working_driver()?.memory.locations(pointer, bytes as u64, step as u64)?;
         // SAFETY: the program gives room for one location for each step.
-        unsafe { write_array(locations, &places.into_iter().map(Location::to_cuda).collect::<Vec<_>>()) }
+        unsafe { write_array(locations, &found.into_iter().map(Location::to_cuda).collect::<Vec<_>>()) }
     }
 
     pub fn cuStreamAttachMemAsync(self, stream: StreamRef, pointer: CUdeviceptr, bytes: usize, flags: u32) -> Result {
-        stream.driver().memory.check_attachment(pointer, bytes as u64, flags, is_legacy(&stream))
+        stream.driver().memory.check_attachment(pointer, bytes as u64, flags, stream.is_legacy())
     }
 
     pub unsafe fn cuMemRangeGetAttribute(
@@ -158,9 +164,12 @@ impl Call {
         bytes: usize,
     ) -> Result {
         let hints = self.working_driver()?.memory.hints(pointer, bytes as u64)?;
-        // SAFETY: the program gives arrays of this length.
-        let (data, sizes, attributes) =
-            unsafe { (slice(data, count)?, slice(sizes, count)?, slice(attributes, count)?) };
+        // SAFETY: the program gives `count` buffers.
+        let data = unsafe { slice(data, count) }?;
+        // SAFETY: the program gives a size for each buffer.
+        let sizes = unsafe { slice(sizes, count) }?;
+        // SAFETY: the program gives an attribute for each buffer.
+        let attributes = unsafe { slice(attributes, count) }?;
         require(count != 0 && !data.iter().any(|buffer| buffer.is_null()), "there is nowhere to put a value")?;
         let values = (0..count).map(|at| hints.attribute(attributes[at], sizes[at])).collect::<Result<Vec<_>>>()?;
         for (buffer, words) in data.iter().zip(values) {

@@ -1,14 +1,14 @@
 //! Stream-ordered allocation and pools.
 
 use cuda_types::*;
-
-use zluda_api::memory::pointer::Value;
-use zluda_api::memory::pool::{Class, Pool};
+use understudy_ffi::Out;
+use zluda_api::memory::pointer::AttributeValue;
+use zluda_api::memory::pool::{Pool, PoolClass};
 use zluda_api::{Device, Live, Result, StreamRef, require};
 
-use super::write_value;
+use super::common::write_value;
+use crate::ApiCall;
 use crate::from_cuda::{from_handle, slice};
-use crate::{Call, Out};
 
 from_handle!(CUmemoryPool => Pool);
 
@@ -16,7 +16,7 @@ fn on_device(id: CUdevice) -> CUmemLocation {
     CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, inner: CUmemLocation_v1_inner { id } }
 }
 
-impl Call {
+impl ApiCall {
     pub fn cuMemAllocAsync(self, pointer: Out<CUdeviceptr>, bytes: usize, stream: StreamRef) -> Result {
         pointer.put(stream.driver().memory.allocate_async(&stream, None, bytes as u64)?)
     }
@@ -68,8 +68,8 @@ impl Call {
         // SAFETY: the program gives a value of the attribute's type, whose width the present value shows.
         let value = unsafe {
             match pool.attribute(attribute)? {
-                Value::U32(_) => value.cast::<u32>().read_unaligned().into(),
-                Value::U64(_) => value.cast::<u64>().read_unaligned(),
+                AttributeValue::U32(_) => value.cast::<u32>().read_unaligned().into(),
+                AttributeValue::U64(_) => value.cast::<u64>().read_unaligned(),
             }
         };
         pool.set_attribute(attribute, value)
@@ -81,17 +81,17 @@ impl Call {
         pool: Live<Pool>,
         location: &CUmemLocation,
     ) -> Result {
-        flags.put(pool.access_flags(self.driver()?, location)?)
+        flags.put(pool.access_flags(self.driver()?.devices(), location)?)
     }
 
     pub unsafe fn cuMemPoolSetAccess(self, pool: Live<Pool>, grants: *const CUmemAccessDesc, count: usize) -> Result {
         // SAFETY: the program gives an array of this length.
-        pool.set_access(self.driver()?, unsafe { slice(grants, count) }?)
+        pool.set_access(self.driver()?.devices(), unsafe { slice(grants, count) }?)
     }
 
     pub fn cuDeviceGetDefaultMemPool(self, pool: Out<CUmemoryPool>, device: &Device) -> Result {
-        let driver = device.driver();
-        pool.put(driver.memory.default_pool(driver, Class::device(device.id()))?.handle())
+        let driver = self.driver()?;
+        pool.put(driver.memory.default_pool(driver, PoolClass::device(device.id()))?.handle())
     }
 
     pub fn cuDeviceGetMemPool(self, pool: Out<CUmemoryPool>, device: CUdevice) -> Result {
@@ -109,7 +109,7 @@ impl Call {
         type_: CUmemAllocationType,
     ) -> Result {
         let driver = self.driver()?;
-        pool.put(driver.memory.default_pool(driver, Class::parse(driver, location, type_)?)?.handle())
+        pool.put(driver.memory.default_pool(driver, PoolClass::parse(driver.devices(), location, type_)?)?.handle())
     }
 
     pub fn cuMemGetMemPool(
@@ -119,11 +119,11 @@ impl Call {
         type_: CUmemAllocationType,
     ) -> Result {
         let driver = self.driver()?;
-        pool.put(driver.memory.current_pool(driver, Class::parse(driver, location, type_)?)?.handle())
+        pool.put(driver.memory.current_pool(driver, PoolClass::parse(driver.devices(), location, type_)?)?.handle())
     }
 
     pub fn cuMemSetMemPool(self, location: &CUmemLocation, type_: CUmemAllocationType, pool: Live<Pool>) -> Result {
         let driver = self.driver()?;
-        driver.memory.set_current_pool(driver, Class::parse(driver, location, type_)?, pool)
+        driver.memory.set_current_pool(driver, PoolClass::parse(driver.devices(), location, type_)?, pool)
     }
 }

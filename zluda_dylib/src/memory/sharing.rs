@@ -2,12 +2,13 @@
 
 use cuda_types::*;
 use understudy_backend::{IpcHandle, SharedHandle};
+use understudy_ffi::{ApiError, Out};
+use zluda_api::memory::Physical;
 use zluda_api::memory::pool::Pool;
-use zluda_api::memory::virtual_memory::Physical;
-use zluda_api::{Live, Result, require};
+use zluda_api::{Error, Live, Result, require};
 
-use super::no_flags;
-use crate::{Call, Out};
+use super::common::no_flags;
+use crate::ApiCall;
 
 fn check_type(type_: CUmemAllocationHandleType) -> Result {
     require(type_ == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, "memory is shared by file descriptor only")
@@ -30,12 +31,12 @@ unsafe fn put_descriptor(
 ) -> Result {
     no_flags(flags)?;
     check_type(type_)?;
-    // SAFETY: the caller's promise.
-    let place = unsafe { Out::new(place.cast::<i32>()) }.ok_or_else(crate::from_cuda::null_argument)?;
+    // SAFETY: `place` is null or has room for an `int`.
+    let place = unsafe { Out::new(place.cast::<i32>()) }.ok_or_else(Error::null_pointer)?;
     place.put(export()?.0 as i32)
 }
 
-impl Call {
+impl ApiCall {
     pub fn cuIpcGetMemHandle(self, handle: Out<CUipcMemHandle>, pointer: CUdeviceptr) -> Result {
         let context = self.context()?;
         let IpcHandle(bytes) = context.driver().memory.export(context, pointer)?;

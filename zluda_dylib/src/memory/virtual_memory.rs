@@ -1,22 +1,23 @@
 //! Virtual memory management. None of it needs a context.
 
 use cuda_types::*;
-use zluda_api::memory::Location;
-use zluda_api::memory::virtual_memory::{Physical, granularity};
+use understudy_ffi::Out;
+use zluda_api::memory::virtual_memory::granularity;
+use zluda_api::memory::{Location, Physical};
 use zluda_api::{Live, LiveCheck, Result};
 
-use super::no_flags;
+use super::common::no_flags;
 use crate::from_cuda::slice;
-use crate::{Call, FromCuda, Out};
+use crate::{ApiCall, FromCuda};
 
 impl FromCuda<CUmemGenericAllocationHandle> for Live<Physical> {
-    unsafe fn from_cuda(handle: CUmemGenericAllocationHandle, call: Call) -> Result<Self> {
+    unsafe fn from_cuda(handle: CUmemGenericAllocationHandle, call: ApiCall) -> Result<Self> {
         call.working_driver()?;
         LiveCheck::find(handle as usize)
     }
 }
 
-impl Call {
+impl ApiCall {
     pub fn cuMemGetAllocationGranularity(
         self,
         bytes: Out<usize>,
@@ -107,6 +108,6 @@ impl Call {
 
     pub fn cuMemGetAccess(self, flags: Out<u64>, location: &CUmemLocation, pointer: CUdeviceptr) -> Result {
         let driver = self.working_driver()?;
-        flags.put(driver.memory.access(pointer, Location::parse(driver, location)?)?.0.into())
+        flags.put(driver.memory.access(pointer, Location::parse(driver.devices(), location)?)?.0.into())
     }
 }

@@ -1,23 +1,24 @@
 //! What can be asked of a function or of a library's kernel: attributes, parameters and occupancy.
 
 use cuda_types::*;
+use understudy_ffi::{Out, write_optional};
 use zluda_api::handle::Object;
 use zluda_api::module::{Function, Kernel, KernelView};
 use zluda_api::{Device, Live, LiveCheck, Result, require};
 
-use crate::from_cuda::{from_handle, write_optional};
-use crate::{Call, FromCuda, Out};
+use crate::from_cuda::from_handle;
+use crate::{ApiCall, FromCuda};
 
 from_handle!(CUkernel => Kernel);
 
 impl FromCuda<CUfunction> for Live<Function> {
-    unsafe fn from_cuda(handle: CUfunction, call: Call) -> Result<Self> {
+    unsafe fn from_cuda(handle: CUfunction, call: ApiCall) -> Result<Self> {
         call.driver()?.check_fault()?;
         Function::resolve(handle, || call.context())
     }
 }
 
-fn give_parameter(view: &KernelView, index: usize, offset: Out<usize>, size: Option<Out<usize>>) -> Result {
+fn write_parameter(view: &KernelView, index: usize, offset: Out<usize>, size: Option<Out<usize>>) -> Result {
     let parameter = view.parameter(index)?;
     write_optional(&size, parameter.size as usize);
     offset.put(parameter.offset as usize)
@@ -41,7 +42,7 @@ fn queried<T: Object>(handle: T::Handle) -> Result<Live<T>> {
     LiveCheck::find(handle).map_err(|error| error.with_code(CUDA_ERROR_INVALID_VALUE))
 }
 
-impl Call {
+impl ApiCall {
     /// For what is the same on every device.
     fn any_view(self, kernel: &LiveCheck<Kernel>) -> Result<KernelView<'_>> {
         Ok(kernel.view(self.driver()?.device(0)?))
@@ -122,7 +123,7 @@ impl Call {
         offset: Out<usize>,
         size: Option<Out<usize>>,
     ) -> Result {
-        give_parameter(&queried::<Function>(function)?.view(), index, offset, size)
+        write_parameter(&queried::<Function>(function)?.view(), index, offset, size)
     }
 
     pub fn cuKernelGetParamInfo(
@@ -132,7 +133,7 @@ impl Call {
         offset: Out<usize>,
         size: Option<Out<usize>>,
     ) -> Result {
-        give_parameter(&self.any_view(&*queried(kernel)?)?, index, offset, size)
+        write_parameter(&self.any_view(&*queried(kernel)?)?, index, offset, size)
     }
 
     pub fn cuFuncIsLoaded(self, state: Out<CUfunctionLoadingState>, function: Live<Function>) -> Result {
@@ -176,7 +177,7 @@ impl Call {
         limit: i32,
     ) -> Result {
         require(limit >= 0, "the limit is negative")?;
-        // SAFETY: the program asks for this call.
+        // SAFETY: the program gives a function that takes a block's size, or none.
         let shared = |threads| shared_for.map_or(shared, |shared_for| unsafe { shared_for(threads as i32) });
         let (blocks, threads) = function.view().best_block(if limit == 0 { u32::MAX } else { count(limit) }, shared)?;
         grid.write(blocks as i32);
@@ -194,7 +195,7 @@ impl Call {
         flags: u32,
     ) -> Result {
         check_occupancy_flags(flags)?;
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives a function that takes a block's size, or none.
         unsafe { self.cuOccupancyMaxPotentialBlockSize(grid, block, function, shared_for, shared, limit) }
     }
 

@@ -13,7 +13,7 @@ use crate::sys;
 /// # Safety
 /// `start` is null or the start of a whole image, or of a wrapper of such images, that stays as it is for `'a`.
 pub unsafe fn image_at<'a>(start: *const c_void) -> Result<Image<'a>> {
-    // SAFETY: the caller's promise covers whatever a wrapper points to, and its array ends with a null.
+    // SAFETY: `start` and all that a wrapper points to are whole images, and a wrapper's array ends with a null.
     unsafe {
         let bytes = extent(start)?;
         if measure(bytes) != Ok(Length::Wrapper) {
@@ -29,6 +29,10 @@ pub unsafe fn image_at<'a>(start: *const c_void) -> Result<Image<'a>> {
     }
 }
 
+/// The bytes of one image or wrapper.
+///
+/// # Safety
+/// `start` is null or the start of a whole one, which stays as it is for `'a`.
 unsafe fn extent<'a>(start: *const c_void) -> Result<&'a [u8]> {
     require(!start.is_null(), "the image is null")?;
     let mut known: &[u8] = &[];

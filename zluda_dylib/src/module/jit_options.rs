@@ -9,31 +9,33 @@ use zluda_api::{Error, Result, require};
 use crate::from_cuda::{slice, write_text};
 
 /// A log buffer, and the option's value that gives its capacity and takes the length written.
-struct Log {
+struct LogBuffer {
     buffer: *mut c_char,
     capacity: usize,
     length: *mut *mut c_void,
 }
 
-/// The places where the program wants to hear how a compilation went.
-pub struct Report {
-    errors: Option<Log>,
-    information: Option<Log>,
+/// The places where the program wants to be told how a compilation went.
+pub struct JitReport {
+    errors: Option<LogBuffer>,
+    information: Option<LogBuffer>,
     wall_time: Option<*mut *mut c_void>,
     started: Instant,
 }
 
 // SAFETY: the API has the program keep these places valid, and use a linker from one thread at a time.
-unsafe impl Send for Report {}
-// SAFETY: as above.
-unsafe impl Sync for Report {}
+unsafe impl Send for JitReport {}
+// SAFETY: the API has the program use a linker from one thread at a time, so the writes do not race.
+unsafe impl Sync for JitReport {}
 
-impl Report {
+impl JitReport {
     /// # Safety
     /// The arrays have `count` elements. Those that are outputs stay valid for as long as the result is kept.
     pub unsafe fn new(count: u32, options: *const CUjit_option, values: *mut *mut c_void) -> Result<Self> {
-        // SAFETY: the caller's promise.
-        let (options, given) = unsafe { (slice(options, count as usize)?, slice(values, count as usize)?) };
+        // SAFETY: the array has `count` elements.
+        let options = unsafe { slice(options, count as usize) }?;
+        // SAFETY: there is a value for each option.
+        let given = unsafe { slice(values, count as usize) }?;
         require(options.iter().all(|option| option.0 < CU_JIT_NUM_OPTIONS.0), "unknown JIT option")?;
         let find = |wanted| options.iter().position(|option| *option == wanted);
         let number = |index: usize| given[index].addr() as u32;
@@ -42,9 +44,10 @@ impl Report {
             return Err(Error::unsupported("binding a module's symbols to host addresses"));
         }
         let log = |buffer, size| {
-            let (buffer, size) = (given[find(buffer)?], find(size)?);
+            let buffer = given[find(buffer)?];
+            let size = find(size)?;
             let capacity = if buffer.is_null() { 0 } else { number(size) as usize };
-            Some(Log { buffer: buffer.cast(), capacity, length: values.wrapping_add(size) })
+            Some(LogBuffer { buffer: buffer.cast(), capacity, length: values.wrapping_add(size) })
         };
         Ok(Self {
             errors: log(CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES),
@@ -58,7 +61,7 @@ impl Report {
         let errors = error.map(|error| format!("error: {error}")).unwrap_or_default();
         for (log, text) in [(&self.errors, &*errors), (&self.information, "")] {
             if let Some(log) = log {
-                // SAFETY: promised to `new`.
+                // SAFETY: the buffer has `capacity` bytes, and it and the length stay valid for as long as `self`.
                 unsafe {
                     let length = write_text(log.buffer, log.capacity, text).unwrap_or(0);
                     log.length.write(std::ptr::without_provenance_mut(length));
@@ -66,12 +69,13 @@ impl Report {
             }
         }
         if let Some(place) = self.wall_time {
-            // SAFETY: promised to `new`. The milliseconds overwrite the start of the value itself.
+            // SAFETY: the value stays valid for as long as `self`. The milliseconds overwrite the start of the value itself.
             unsafe { place.cast::<f32>().write(self.started.elapsed().as_secs_f32() * 1e3) };
         }
     }
 
-    pub fn on<T>(&self, result: Result<T>) -> Result<T> {
+    /// Reports `result`, and passes it on.
+    pub fn finish<T>(&self, result: Result<T>) -> Result<T> {
         self.write(result.as_ref().err());
         result
     }

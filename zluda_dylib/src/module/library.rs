@@ -3,24 +3,29 @@
 use std::ffi::CStr;
 
 use cuda_types::*;
+use understudy_ffi::Out;
 use zluda_api::module::{Image, Kernel, Library};
 use zluda_api::{Error, Live, Result, require};
 
-use super::image::read_file;
-use super::{Report, enumerate, give_variable, image_at};
+use super::image::{image_at, read_file};
+use super::jit_options::JitReport;
+use super::results::{enumerate, write_variable};
+use crate::ApiCall;
 use crate::from_cuda::{from_handle, slice};
-use crate::{Call, Out};
 
 from_handle!(CUlibrary => Library);
 
 /// Both library options promise something about the image's memory, which we copy what we need from at once.
+///
+/// # Safety
+/// `options` is null or has `count` elements.
 unsafe fn check_options(options: *const CUlibraryOption, count: u32) -> Result {
     // SAFETY: the caller promises `count` options.
     let options = unsafe { slice(options, count as usize) }?;
     require(options.iter().all(|option| option.0 < CU_LIBRARY_NUM_OPTIONS.0), "unknown library option")
 }
 
-impl Call {
+impl ApiCall {
     pub unsafe fn cuLibraryLoadData(
         self,
         library: Out<CUlibrary>,
@@ -32,10 +37,10 @@ impl Call {
         _values: *mut *mut c_void,
         count: u32,
     ) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives a whole image, and arrays of options with the stated lengths.
         unsafe {
             check_options(options, count)?;
-            self.load_library(library, &Report::new(jit_count, jit_options, jit_values)?, image_at(image))
+            self.load_library(library, &JitReport::new(jit_count, jit_options, jit_values)?, image_at(image))
         }
     }
 
@@ -50,16 +55,17 @@ impl Call {
         _values: *mut *mut c_void,
         count: u32,
     ) -> Result {
-        // SAFETY: the API's contract.
-        let report =
-            unsafe { check_options(options, count).and_then(|()| Report::new(jit_count, jit_options, jit_values)) };
-        self.load_library(library, &report?, Ok(Image::Single(&read_file(file)?)))
+        // SAFETY: the program gives arrays of options with the stated lengths.
+        let report = unsafe {
+            check_options(options, count)?;
+            JitReport::new(jit_count, jit_options, jit_values)?
+        };
+        self.load_library(library, &report, Ok(Image::Single(&read_file(file)?)))
     }
 
-    fn load_library(self, library: Out<CUlibrary>, report: &Report, image: Result<Image>) -> Result {
-        let driver = self.driver()?;
-        driver.check()?;
-        library.put(report.on(image.and_then(|image| Library::load(driver, &image)))?.handle())
+    fn load_library(self, library: Out<CUlibrary>, report: &JitReport, image: Result<Image>) -> Result {
+        let driver = self.working_driver()?;
+        library.put(report.finish(image.and_then(|image| Library::load(driver, &image)))?.handle())
     }
 
     pub fn cuLibraryUnload(self, library: Live<Library>) -> Result {
@@ -75,7 +81,7 @@ impl Call {
     }
 
     pub unsafe fn cuLibraryEnumerateKernels(self, out: *mut CUkernel, capacity: u32, library: Live<Library>) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: the program gives room for `capacity` handles.
         unsafe { enumerate(out, capacity, library.kernel_count(), |index| Kernel::at(&library, index)) }
     }
 
@@ -90,7 +96,7 @@ impl Call {
         library: Live<Library>,
         name: &CStr,
     ) -> Result {
-        give_variable(address, size, library.module(self.context()?)?.variable(name)?)
+        write_variable(address, size, library.module(self.context()?)?.variable(name)?)
     }
 
     pub fn cuLibraryGetManaged(
@@ -100,7 +106,7 @@ impl Call {
         library: Live<Library>,
         name: &CStr,
     ) -> Result {
-        give_variable(address, size, library.managed_variable(name)?)
+        write_variable(address, size, library.managed_variable(name)?)
     }
 
     /// The documented answer on a device without unified function pointers, which need compute capability 9.0.

@@ -3,17 +3,18 @@
 use std::ffi::CStr;
 
 use cuda_types::*;
+use understudy_ffi::{Out, write_optional};
 use zluda_api::module::Linker;
 use zluda_api::{Live, Result, require};
 
-use super::Report;
 use super::image::read_file;
-use crate::from_cuda::{from_handle, slice, write_optional};
-use crate::{Call, Out};
+use super::jit_options::JitReport;
+use crate::ApiCall;
+use crate::from_cuda::{from_handle, slice};
 
 from_handle!(CUlinkState => Linker);
 
-impl Call {
+impl ApiCall {
     pub unsafe fn cuLinkCreate_v2(
         self,
         count: u32,
@@ -23,7 +24,7 @@ impl Call {
     ) -> Result {
         let driver = self.context()?.driver();
         // SAFETY: the API has the program keep output options valid for as long as the linker.
-        let report = unsafe { Report::new(count, options, values) }?;
+        let report = unsafe { JitReport::new(count, options, values) }?;
         linker.put(Linker::create(driver, Box::new(move |error| report.write(error)))?.handle())
     }
 
@@ -39,8 +40,8 @@ impl Call {
         values: *mut *mut c_void,
     ) -> Result {
         require(size > 0, "the input is empty")?;
-        // SAFETY: the API's contract.
-        unsafe { Report::new(count, options, values)?.on(linker.add(kind, slice(data.cast(), size)?)) }
+        // SAFETY: the program gives `size` bytes, and `count` options and values whose outputs last for the call.
+        unsafe { JitReport::new(count, options, values)?.finish(linker.add(kind, slice(data.cast(), size)?)) }
     }
 
     pub unsafe fn cuLinkAddFile_v2(
@@ -52,8 +53,8 @@ impl Call {
         options: *mut CUjit_option,
         values: *mut *mut c_void,
     ) -> Result {
-        // SAFETY: the API's contract.
-        unsafe { Report::new(count, options, values) }?.on(linker.add(kind, &read_file(file)?))
+        // SAFETY: the program gives `count` options and values, whose outputs last for the call.
+        unsafe { JitReport::new(count, options, values) }?.finish(linker.add(kind, &read_file(file)?))
     }
 
     pub fn cuLinkComplete(self, linker: Live<Linker>, image: Out<*mut c_void>, size: Option<Out<usize>>) -> Result {

@@ -16,8 +16,10 @@ pub struct Challenge {
     pub version: u32,
     pub process: u32,
     pub thread: u32,
-    /// Of the runtime table, of the handshake table and of the function in it.
-    pub addresses: [u64; 3],
+    /// The addresses of two export tables, and of the function in the second that asks for this answer.
+    pub runtime_table: u64,
+    pub handshake_table: u64,
+    pub function: u64,
     pub seconds: u64,
     pub devices: Vec<([u8; 16], PciAddress)>,
 }
@@ -29,7 +31,7 @@ impl Challenge {
         }
         let mut mac = Hmac::<Md2>::new(&KEY.into());
         mac.update([self.driver_version, self.version, self.process, self.thread].map(u32::to_le_bytes).as_flattened());
-        mac.update(self.addresses.map(u64::to_le_bytes).as_flattened());
+        mac.update([self.runtime_table, self.handshake_table, self.function].map(u64::to_le_bytes).as_flattened());
         mac.update(&self.seconds.to_le_bytes());
         for (uuid, pci) in &self.devices {
             mac.update(uuid);
@@ -53,7 +55,9 @@ mod tests {
             version: 13002,
             process: 23314,
             thread: 0xdbcf_8000,
-            addresses: [0x7f66_db57_4bd8, 0x7f66_db57_5e38, 0x7f66_db51_7b89],
+            runtime_table: 0x7f66_db57_4bd8,
+            handshake_table: 0x7f66_db57_5e38,
+            function: 0x7f66_db51_7b89,
             seconds: 1_798_178_354,
             devices: vec![device(0), device(1)],
         };

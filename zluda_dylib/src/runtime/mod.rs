@@ -8,14 +8,14 @@ mod handshake;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use cuda_types::*;
+use understudy_ffi::{ApiError, Out};
 use zluda_api::context::Destructor;
 use zluda_api::module::Module;
 use zluda_api::{Context, DRIVER_VERSION, Error, Result};
 
 use crate::call::guard;
-use crate::from_cuda::null_argument;
 use crate::module::image_at;
-use crate::{Call, Out, closed, process, sys};
+use crate::{ApiCall, closed, process, sys};
 use handshake::Challenge;
 
 #[repr(transparent)]
@@ -27,7 +27,7 @@ unsafe impl Sync for Slot {}
 
 /// NVIDIA's libraries call slots without looking at a table's size, so every table has more than it declares.
 const SLOTS: usize = 128;
-type Table = [Slot; SLOTS];
+type ExportTable = [Slot; SLOTS];
 
 /// `table![LENGTH; INDEX => function, ...]`. Slot 0 is the size unless it is named.
 macro_rules! table {
@@ -39,21 +39,21 @@ macro_rules! table {
     }};
 }
 
-static RUNTIME: Table =
+static RUNTIME: ExportTable =
     table![13; 1 => load_module, 2 => primary_context, 6 => load_module, 7 => nothing_to_do, 12 => nothing_to_do];
-static HOOKS: Table = table![7; 2 => call_hooks, 6 => event_hooks];
-static THREAD_LOCAL: Table = table![4;];
-static TOOLS: Table = table![1;];
-static STORAGE: Table = table![4; 0 => store, 1 => forget, 2 => fetch];
-static CONTEXT_INFO: Table = table![4; 2 => context_kind, 3 => nothing_to_do];
-static HANDSHAKE: Table = table![3; 1 => answer_challenge];
+static HOOKS: ExportTable = table![7; 2 => call_hooks, 6 => event_hooks];
+static THREAD_LOCAL: ExportTable = table![4;];
+static TOOLS: ExportTable = table![1;];
+static STORAGE: ExportTable = table![4; 0 => store, 1 => forget, 2 => fetch];
+static CONTEXT_INFO: ExportTable = table![4; 2 => context_kind, 3 => nothing_to_do];
+static HANDSHAKE: ExportTable = table![3; 1 => answer_challenge];
 
-impl Call {
+impl ApiCall {
     pub fn cuGetExportTable(self, out: Out<*const c_void>, id: &CUuuid) -> Result {
         out.write(std::ptr::null());
         let table: &[Slot] = match u128::from_be_bytes(id.bytes.map(|byte| byte as u8)) {
             0x6bd5fb6c_5bf4_e74a_8987_d93912fd9df9 => {
-                crate::process::HAS_RUNTIME.store(true, Ordering::Relaxed);
+                process::HAS_RUNTIME.store(true, Ordering::Relaxed);
                 &RUNTIME
             }
             0xa094798c_2e74_2e74_93f2_0800200c0a66 => &HOOKS,
@@ -68,7 +68,7 @@ impl Call {
             }
             0xdd9e98a4_f410_4844_99b0_e2aeb7b432b5 => {
                 let why = "on Windows the CUDA 13 runtime is part of NVIDIA's driver: build with CUDA 12 or 11";
-                return Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, why).loud());
+                return Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, why).user_visible());
             }
             _ => return Err(closed::undocumented(CUDA_ERROR_INVALID_VALUE)),
         };
@@ -79,10 +79,13 @@ impl Call {
 const NAME: &str = "an export table's function";
 
 /// Runs `body` and writes what it gives to `out`.
+///
+/// # Safety
+/// `out` is null or writable.
 #[inline]
 unsafe fn answer<T>(out: *mut T, body: impl FnOnce() -> Result<T>) -> CUresult {
     // SAFETY: the caller promises that `out` is null or writable.
-    guard(NAME, || unsafe { Out::new(out) }.ok_or_else(null_argument)?.put(body()?))
+    guard(NAME, || unsafe { Out::new(out) }.ok_or_else(Error::null_pointer)?.put(body()?))
 }
 
 extern "system" fn unknown_slot() -> CUresult {
@@ -94,10 +97,15 @@ extern "system" fn nothing_to_do() -> CUresult {
     CUDA_SUCCESS
 }
 
+fn primary_handle(ordinal: CUdevice) -> Result<CUcontext> {
+    let driver = process::driver()?;
+    Ok(driver.primary_context(driver.device(ordinal)?.id()).handle())
+}
+
 /// The handle that retaining would give, without retaining.
 unsafe extern "system" fn primary_context(out: *mut CUcontext, device: CUdevice) -> CUresult {
     // SAFETY: the runtime passes a place for the result.
-    unsafe { answer(out, || Ok(process::driver()?.device(device)?.primary.context().handle())) }
+    unsafe { answer(out, || primary_handle(device)) }
 }
 
 /// Runtimes before 12.0 load their images through this. They pass further arguments, which are always zero.
@@ -107,6 +115,9 @@ unsafe extern "system" fn load_module(out: *mut CUmodule, wrapper: *const c_void
 }
 
 /// Switches by which a profiler would have the runtime call it. They stay off.
+///
+/// # Safety
+/// Both pointers are null or writable.
 unsafe fn hooks(switches: &'static [AtomicU32], buffer: *mut *const AtomicU32, count: *mut usize) {
     // SAFETY: the runtime passes places for both results.
     unsafe {
@@ -117,19 +128,19 @@ unsafe fn hooks(switches: &'static [AtomicU32], buffer: *mut *const AtomicU32, c
 
 unsafe extern "system" fn call_hooks(buffer: *mut *const AtomicU32, count: *mut usize) {
     static SWITCHES: [AtomicU32; 4096] = [const { AtomicU32::new(0) }; _];
-    // SAFETY: the caller's promise is the same.
+    // SAFETY: the runtime passes places for both results.
     unsafe { hooks(&SWITCHES, buffer, count) }
 }
 
 unsafe extern "system" fn event_hooks(buffer: *mut *const AtomicU32, count: *mut usize) {
     static SWITCHES: [AtomicU32; 64] = [const { AtomicU32::new(0) }; _];
-    // SAFETY: the caller's promise is the same.
+    // SAFETY: the runtime passes places for both results.
     unsafe { hooks(&SWITCHES, buffer, count) }
 }
 
 /// The context whose storage is meant. Storage stays readable during exit, when the runtime empties it.
 #[inline]
-fn storing(context: CUcontext) -> Result<&'static Context> {
+fn storage_context(context: CUcontext) -> Result<&'static Context> {
     process::check_not_forked()?;
     Context::find_or_top(context)
 }
@@ -143,10 +154,9 @@ unsafe extern "system" fn store(
     destructor: Option<StorageDestructor>,
 ) -> CUresult {
     guard(NAME, || {
-        let context = storing(context)?.active()?;
-
+        let context = storage_context(context)?.active()?;
         let bind = |destroy: StorageDestructor| {
-            // SAFETY: the runtime asks for this call.
+            // SAFETY: the runtime stored this destructor to be called with these values.
             Box::new(move || unsafe { destroy(context.handle(), key, value) }) as Destructor
         };
         context.storage.put(key, value, destructor.map(bind));
@@ -155,12 +165,12 @@ unsafe extern "system" fn store(
 }
 
 extern "system" fn forget(context: CUcontext, key: usize) -> CUresult {
-    guard(NAME, || storing(context).map(|context| context.storage.remove(key)))
+    guard(NAME, || storage_context(context).map(|context| context.storage.remove(key)))
 }
 
 /// The runtime calls this on nearly every call of its own. A miss is routine, so it is not reported.
 unsafe extern "system" fn fetch(value: *mut usize, context: CUcontext, key: usize) -> CUresult {
-    match storing(context).map(|context| context.storage.get(key)) {
+    match storage_context(context).map(|context| context.storage.get(key)) {
         // SAFETY: the runtime passes a place for the result.
         Ok(Some(found)) => unsafe { answer(value, || Ok(found)) },
         Ok(None) => CUDA_ERROR_INVALID_HANDLE,
@@ -182,12 +192,10 @@ unsafe extern "system" fn answer_challenge(version: u32, seconds: u64, out: *mut
             version,
             process: std::process::id(),
             thread: sys::thread_id(),
-            // The function's address is read from the table, since Rust may give one function several.
-            addresses: [
-                RUNTIME.as_ptr() as u64,
-                HANDSHAKE.as_ptr() as u64,
-                std::hint::black_box(&HANDSHAKE)[1].0 as u64,
-            ],
+            runtime_table: RUNTIME.as_ptr() as u64,
+            handshake_table: HANDSHAKE.as_ptr() as u64,
+            // Read from the table, since Rust may give one function several addresses.
+            function: std::hint::black_box(&HANDSHAKE)[1].0 as u64,
             seconds,
             devices,
         };

@@ -11,7 +11,8 @@ pub use system::*;
 
 /// The first eight bytes of a file, shared with every process that maps them, for as long as this one lives.
 pub fn map_counter(path: &std::path::Path) -> io::Result<&'static AtomicU64> {
-    let (file, length) = (std::fs::File::options().read(true).write(true).open(path)?, size_of::<AtomicU64>());
+    let file = std::fs::File::options().read(true).write(true).open(path)?;
+    let length = size_of::<AtomicU64>();
     if file.metadata()?.len() < length as u64 {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }

@@ -11,7 +11,7 @@ use windows_sys::Win32::Globalization::{CP_ACP, MultiByteToWideChar};
 use windows_sys::Win32::System::Diagnostics::Debug::RtlCaptureStackBackTrace;
 
 /// Has `exiting` run when the process begins to exit, and keeps this library until then. There is no `fork`.
-pub fn watch_process(_forked: unsafe extern "C" fn(), exiting: extern "C" fn()) {
+pub fn on_fork_and_exit(_forked: unsafe extern "C" fn(), exiting: extern "C" fn()) {
     understudy_windows::at_exit(exiting);
 }
 
@@ -29,7 +29,8 @@ pub fn thread_id() -> u32 {
 
 /// A file name as C gives it, in the process's code page.
 pub fn path(name: &CStr) -> PathBuf {
-    let (room, mut units) = (name.count_bytes() as i32, vec![0; name.count_bytes()]);
+    let room = name.count_bytes() as i32;
+    let mut units = vec![0; name.count_bytes()];
     // SAFETY: both have that length, and no byte gives more than one unit.
     let length = unsafe { MultiByteToWideChar(CP_ACP, 0, name.as_ptr().cast(), room, units.as_mut_ptr(), room) };
     OsString::from_wide(&units[..length as usize]).into()
@@ -51,21 +52,22 @@ pub fn load_compiler_shim() {}
 
 /// NVIDIA's driver, which is never found: we do not stand in front of it on Windows.
 pub mod nvidia {
+    use std::ffi::c_void;
     use std::path::Path;
 
     pub enum Library {}
 
     impl Library {
-        pub fn symbol(&self, _: &str) -> Option<*mut std::ffi::c_void> {
+        pub fn symbol(&self, _: &str) -> Option<*mut c_void> {
             match *self {}
         }
     }
 
-    pub fn driver(_: Option<&Path>) -> Result<Library, String> {
+    pub fn driver(_: Option<&Path>, _: *mut c_void) -> Result<Library, String> {
         Err("--backend nvidia is not supported on Windows".into())
     }
 
-    pub fn stands_in_as(_: &Path) -> bool {
+    pub fn stands_in_as(_: &Path, _: *mut c_void) -> bool {
         false
     }
 }

@@ -3,24 +3,28 @@
 mod reference;
 
 use cuda_types::*;
-use zluda_api::texture::{ImageObject, Resource, Sampling, Usage};
+use understudy_ffi::Out;
+use zluda_api::texture::{ImageKind, ImageObject, Resource, Sampling};
 use zluda_api::{Error, Result};
 
-use crate::{Call, Out};
+use crate::ApiCall;
+pub use reference::bound_address;
 
-impl Call {
+impl ApiCall {
+    /// # Safety
+    /// The member that the resource's type names is initialised.
     unsafe fn create_object(
         self,
         object: Out<u64>,
         resource: &CUDA_RESOURCE_DESC,
         sampling: Option<Sampling>,
     ) -> Result {
-        // SAFETY: the caller passes the API's contract on.
+        // SAFETY: the member that the resource's type names is initialised.
         object.put(ImageObject::create(self.context()?, unsafe { Resource::read(resource) }?, sampling)?)
     }
 
     fn sampling(self, object: CUtexObject) -> Result<Sampling> {
-        let sampling = ImageObject::find(self.driver()?, object, Usage::Texture)?.sampling;
+        let sampling = ImageObject::find(self.driver()?, object, ImageKind::Texture)?.sampling;
         sampling.ok_or_else(|| Error::invalid_value("the object is not a texture"))
     }
 
@@ -28,23 +32,25 @@ impl Call {
         self,
         object: Out<CUtexObject>,
         resource: &CUDA_RESOURCE_DESC,
-        how: &CUDA_TEXTURE_DESC,
+        description: &CUDA_TEXTURE_DESC,
         view: Option<&CUDA_RESOURCE_VIEW_DESC>,
     ) -> Result {
-        // SAFETY: the API's contract.
-        unsafe { self.create_object(object, resource, Some(Sampling { how: *how, view: view.copied() })) }
+        // SAFETY: the program has set the member that the resource's type names.
+        unsafe {
+            self.create_object(object, resource, Some(Sampling { description: *description, view: view.copied() }))
+        }
     }
 
     pub fn cuTexObjectDestroy(self, object: CUtexObject) -> Result {
-        ImageObject::destroy(self.context()?.driver(), object, Usage::Texture)
+        ImageObject::destroy(self.context()?.driver(), object, ImageKind::Texture)
     }
 
     pub fn cuTexObjectGetResourceDesc(self, resource: Out<CUDA_RESOURCE_DESC>, object: CUtexObject) -> Result {
-        resource.put(ImageObject::find(self.driver()?, object, Usage::Texture)?.resource.record())
+        resource.put(ImageObject::find(self.driver()?, object, ImageKind::Texture)?.resource.record())
     }
 
-    pub fn cuTexObjectGetTextureDesc(self, how: Out<CUDA_TEXTURE_DESC>, object: CUtexObject) -> Result {
-        how.put(self.sampling(object)?.how)
+    pub fn cuTexObjectGetTextureDesc(self, description: Out<CUDA_TEXTURE_DESC>, object: CUtexObject) -> Result {
+        description.put(self.sampling(object)?.description)
     }
 
     pub fn cuTexObjectGetResourceViewDesc(self, view: Out<CUDA_RESOURCE_VIEW_DESC>, object: CUtexObject) -> Result {
@@ -52,15 +58,15 @@ impl Call {
     }
 
     pub unsafe fn cuSurfObjectCreate(self, object: Out<CUsurfObject>, resource: &CUDA_RESOURCE_DESC) -> Result {
-        // SAFETY: the API's contract.
+        // SAFETY: the program has set the member that the resource's type names.
         unsafe { self.create_object(object, resource, None) }
     }
 
     pub fn cuSurfObjectDestroy(self, object: CUsurfObject) -> Result {
-        ImageObject::destroy(self.context()?.driver(), object, Usage::Surface)
+        ImageObject::destroy(self.context()?.driver(), object, ImageKind::Surface)
     }
 
     pub fn cuSurfObjectGetResourceDesc(self, resource: Out<CUDA_RESOURCE_DESC>, object: CUsurfObject) -> Result {
-        resource.put(ImageObject::find(self.driver()?, object, Usage::Surface)?.resource.record())
+        resource.put(ImageObject::find(self.driver()?, object, ImageKind::Surface)?.resource.record())
     }
 }

@@ -7,18 +7,20 @@ use parking_lot::Mutex;
 use understudy_backend::{Access, Address};
 
 use super::{Array, MipmappedArray};
-use crate::memory::virtual_memory::{Mapping, Physical, backend_of};
+use crate::memory::location::Permissions;
+use crate::memory::physical::{Mapping, Physical};
+use crate::memory::virtual_memory::backend_of;
 use crate::{Driver, Error, Live, LiveCheck, Result, Stream, require};
 
 /// The addresses of one array, or of all levels of a mipmapped one. It must not be dropped under pending work.
-pub struct Deferred {
+pub struct DeferredMapping {
     driver: &'static Driver,
     pub(super) address: Address,
     bytes: u64,
     mapping: Mutex<Option<Mapping>>,
 }
 
-impl Deferred {
+impl DeferredMapping {
     pub(super) fn new(driver: &'static Driver, bytes: u64) -> Result<Self> {
         let backend = backend_of(driver)?;
         let bytes = bytes.next_multiple_of(backend.granularity());
@@ -39,14 +41,16 @@ impl Deferred {
     /// # Safety
     /// No pending work uses what is mapped, and the memory is large enough.
     unsafe fn replace(&self, memory: Option<(Live<Physical>, u64)>) -> Result {
-        let (backend, mut mapping) = (backend_of(self.driver)?, self.mapping.lock());
-        // SAFETY: the range is this array's reservation, and the caller vouches that it is unused.
+        let backend = backend_of(self.driver)?;
+        let mut mapping = self.mapping.lock();
+        // SAFETY: the range is this array's reservation, no pending work uses it, and the new memory covers it.
         unsafe {
             if mapping.take().is_some() {
                 backend.unmap(self.address, self.bytes)?;
             }
             if let Some((physical, offset)) = memory {
-                let new = mapping.insert(Mapping::new(self.driver, self.address, self.bytes, physical, offset)?);
+                let no_access = Permissions::none(self.driver.devices());
+                let new = mapping.insert(Mapping::new(backend, self.address, self.bytes, physical, offset, no_access)?);
                 new.permissions.set(new.location(), Access::ReadWrite);
                 backend.set_access(self.address, self.bytes, new.permissions.all())?;
             }
@@ -55,13 +59,14 @@ impl Deferred {
     }
 }
 
-impl Drop for Deferred {
+impl Drop for DeferredMapping {
     fn drop(&mut self) {
-        let range = self.address..self.address + self.bytes;
-        crate::check::checking().into_iter().for_each(|sanitizer| sanitizer.regions.forget_block(range.clone()));
+        self.driver.hooks.addresses_released(self.address..self.address + self.bytes);
         // SAFETY: the owner drops this only when no work uses it, and nothing is mapped once `replace` has succeeded.
         unsafe {
-            if let (Ok(()), Ok(backend)) = (self.replace(None), backend_of(self.driver)) {
+            if self.replace(None).is_ok()
+                && let Ok(backend) = backend_of(self.driver)
+            {
                 backend.release(self.address, self.bytes);
             }
         }
@@ -81,7 +86,7 @@ pub fn map_arrays(stream: &Stream, changes: &[CUarrayMapInfo]) -> Result {
         };
         let device = stream.context().device_id();
         require(change.deviceBitMask == 1 << device.0, "the mask must name the stream's device alone")?;
-        require((change.flags, change.reserved) == (0, [0; 2]), "unused fields must be zero")?;
+        require(change.flags == 0 && change.reserved == [0; 2], "unused fields must be zero")?;
         let memory = match (change.memOperationType, change.memHandleType) {
             (CU_MEM_OPERATION_TYPE_UNMAP, _) if handle == 0 => None,
             (CU_MEM_OPERATION_TYPE_MAP, CU_MEM_HANDLE_TYPE_GENERIC) => {

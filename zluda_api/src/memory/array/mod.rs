@@ -1,7 +1,7 @@
 //! Arrays and mipmapped arrays.
 //!
 //! An array is plain device memory, row after row with no padding, so a copy treats it as it does pitched memory. It is
-//! not in the table of addresses, since the program never learns where it is.
+//! not in the address map, since the program never learns where it is.
 
 mod deferred;
 mod format;
@@ -11,46 +11,51 @@ use std::sync::Arc;
 
 use cuda_types::*;
 use understudy_backend::{Address, Extent, Placement};
-use understudy_sanitizer::region::RegionKind;
 
-use super::block::{Block, UNIT};
-use crate::context::Api;
-use crate::handle::{Kind, object};
-use crate::{Context, Error, Live, LiveCheck, Result, check, require};
-use deferred::Deferred;
+use super::buffer::{Buffer, UNIT};
+use crate::context::ApiVersion;
+use crate::handle::{HandleKind, object};
+use crate::hooks::RegionKind;
+use crate::{Context, Error, Live, LiveCheck, Result, require};
+use deferred::DeferredMapping;
 pub use deferred::map_arrays;
 pub use format::Element;
 use shape::Levels;
-pub use shape::{Geometry, Shape};
+pub use shape::{ArrayShape, Geometry};
 
 pub struct Array {
     context: &'static Context,
-    shape: Shape,
-    storage: Storage,
+    shape: ArrayShape,
+    storage: ArrayStorage,
     levels: Levels,
 }
 
-enum Storage {
-    Own(Block),
+enum ArrayStorage {
+    Own(Buffer),
     /// From an offset, which is not zero for the later levels of a mipmapped array.
-    Deferred(Arc<Deferred>, u64),
+    Deferred(Arc<DeferredMapping>, u64),
 }
 
-impl Storage {
+impl ArrayStorage {
     /// The storage of each of the levels that make up one array.
-    fn of(context: &'static Context, levels: &[Shape]) -> Result<Vec<Self>> {
-        check::allocation()?;
+    fn of(context: &'static Context, levels: &[ArrayShape]) -> Result<Vec<Self>> {
+        context.driver().hooks.before_allocation()?;
         let sizes = levels.iter().map(|level| level.extent().bytes().next_multiple_of(UNIT));
         if levels[0].descriptor.Flags & CUDA_ARRAY3D_DEFERRED_MAPPING == 0 {
             let placement = Placement::Device(context.device_id());
-            return sizes.map(|bytes| context.driver().memory.block(placement, bytes).map(Self::Own)).collect();
+            return sizes.map(|bytes| context.driver().memory.buffer(placement, bytes).map(Self::Own)).collect();
         }
-        let deferred = Arc::new(Deferred::new(context.driver(), sizes.clone().sum())?);
-        let offsets = sizes.scan(0, |next, bytes| Some(std::mem::replace(next, *next + bytes)));
-        Ok(offsets.map(|offset| Self::Deferred(Arc::clone(&deferred), offset)).collect())
+        let deferred = Arc::new(DeferredMapping::new(context.driver(), sizes.clone().sum())?);
+        let mut storage = Vec::new();
+        let mut offset = 0;
+        for bytes in sizes {
+            storage.push(Self::Deferred(Arc::clone(&deferred), offset));
+            offset += bytes;
+        }
+        Ok(storage)
     }
 
-    fn deferred(&self) -> Result<Arc<Deferred>> {
+    fn deferred(&self) -> Result<Arc<DeferredMapping>> {
         match self {
             Self::Deferred(deferred, _) => Ok(Arc::clone(deferred)),
             Self::Own(_) => Err(Error::invalid_value("the array has memory of its own")),
@@ -61,24 +66,24 @@ impl Storage {
 object!(
     Array,
     CUarray,
-    Kind::Array,
+    HandleKind::Array,
     CUDA_ERROR_INVALID_HANDLE,
     retired = |array: &LiveCheck<Array>| array.context.disown(array)
 );
 
 impl Array {
     pub fn create(context: &'static Context, descriptor: CUDA_ARRAY3D_DESCRIPTOR) -> Result<Live<Self>> {
-        let shape = Shape::check(context.device(), descriptor, Levels::One)?;
-        Self::new(context, shape, Storage::of(context, &[shape])?.remove(0), Levels::One)
-            .inspect(|array| check::created(array))
+        let shape = ArrayShape::check(context.device(), descriptor, Levels::One)?;
+        let storage = ArrayStorage::of(context, &[shape])?.remove(0);
+        let array = Self::new(context, shape, storage, Levels::One)?;
+        array.report_created(&context.driver().hooks);
+        Ok(array)
     }
 
-    fn new(context: &'static Context, shape: Shape, storage: Storage, levels: Levels) -> Result<Live<Self>> {
+    fn new(context: &'static Context, shape: ArrayShape, storage: ArrayStorage, levels: Levels) -> Result<Live<Self>> {
         let array = LiveCheck::register(Self { context, shape, storage, levels })?;
         context.adopt(&array);
-        if let Some(sanitizer) = check::checking() {
-            sanitizer.allocated(array.address()..array.address() + array.extent().bytes(), RegionKind::Array);
-        }
+        context.driver().hooks.allocated(array.address(), array.extent().bytes(), || RegionKind::Array);
         Ok(array)
     }
 
@@ -89,11 +94,12 @@ impl Array {
     }
 
     /// The descriptor, for a query of the given generation.
-    pub fn descriptor(&self, api: Api) -> Result<CUDA_ARRAY3D_DESCRIPTOR> {
-        self.context.serving(api).map(|_| self.shape.descriptor)
+    pub fn descriptor(&self, api: ApiVersion) -> Result<CUDA_ARRAY3D_DESCRIPTOR> {
+        self.context.require_api(api)?;
+        Ok(self.shape.descriptor)
     }
 
-    pub fn shape(&self) -> &Shape {
+    pub fn shape(&self) -> &ArrayShape {
         &self.shape
     }
 
@@ -107,16 +113,19 @@ impl Array {
 
     pub fn address(&self) -> Address {
         match &self.storage {
-            Storage::Own(block) => block.address(),
-            Storage::Deferred(deferred, offset) => deferred.address + offset,
+            ArrayStorage::Own(buffer) => buffer.address(),
+            ArrayStorage::Deferred(deferred, offset) => deferred.address + offset,
         }
     }
 
-    pub(super) fn has_memory(&self) -> bool {
-        !matches!(&self.storage, Storage::Deferred(deferred, _) if !deferred.is_mapped())
+    pub(crate) fn has_memory(&self) -> bool {
+        match &self.storage {
+            ArrayStorage::Own(_) => true,
+            ArrayStorage::Deferred(deferred, _) => deferred.is_mapped(),
+        }
     }
 
-    pub fn deferred(&self) -> Result<Arc<Deferred>> {
+    pub fn deferred(&self) -> Result<Arc<DeferredMapping>> {
         require(self.levels == Levels::One, "a level is mapped with the rest of its array")?;
         self.storage.deferred()
     }
@@ -130,7 +139,7 @@ pub struct MipmappedArray {
 object!(
     MipmappedArray,
     CUmipmappedArray,
-    Kind::MipmappedArray,
+    HandleKind::MipmappedArray,
     CUDA_ERROR_INVALID_HANDLE,
     retired = MipmappedArray::retired
 );
@@ -138,15 +147,15 @@ object!(
 impl MipmappedArray {
     /// The number of levels is moved into the range that the shape allows.
     pub fn create(context: &'static Context, descriptor: CUDA_ARRAY3D_DESCRIPTOR, levels: u32) -> Result<Live<Self>> {
-        let shape = Shape::check(context.device(), descriptor, Levels::Mipmapped)?;
+        let shape = ArrayShape::check(context.device(), descriptor, Levels::Mipmapped)?;
         let mut whole = Self { context, levels: Vec::new() };
         let shapes: Vec<_> = (0..levels.clamp(1, shape.most_levels())).map(|level| shape.level(level)).collect();
-        for (&shape, storage) in shapes.iter().zip(Storage::of(context, &shapes)?) {
+        for (&shape, storage) in shapes.iter().zip(ArrayStorage::of(context, &shapes)?) {
             whole.levels.push(Array::new(context, shape, storage, Levels::Mipmapped)?);
         }
         let whole = LiveCheck::register(whole)?;
         context.adopt(&whole);
-        check::created(&whole);
+        whole.report_created(&context.driver().hooks);
         Ok(whole)
     }
 
@@ -159,7 +168,7 @@ impl MipmappedArray {
         whole.context.disown(whole);
     }
 
-    pub fn deferred(&self) -> Result<Arc<Deferred>> {
+    pub fn deferred(&self) -> Result<Arc<DeferredMapping>> {
         self.levels[0].storage.deferred()
     }
 
@@ -174,6 +183,8 @@ impl MipmappedArray {
 
 impl Drop for MipmappedArray {
     fn drop(&mut self) {
-        self.levels.iter().for_each(|level| level.abandon());
+        for level in &self.levels {
+            level.abandon();
+        }
     }
 }

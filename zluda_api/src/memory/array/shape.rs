@@ -4,6 +4,7 @@ use cuda_types::*;
 use understudy_backend::Extent;
 
 use super::Element;
+use crate::error::require_feature;
 use crate::{Device, Error, Result, require};
 
 const PLAIN_FLAGS: u32 = CUDA_ARRAY3D_LAYERED
@@ -33,37 +34,39 @@ pub enum Levels {
 }
 
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct ArrayShape {
     pub descriptor: CUDA_ARRAY3D_DESCRIPTOR,
     pub element: Element,
     pub geometry: Geometry,
 }
 
-impl Shape {
+impl ArrayShape {
     pub fn check(device: &Device, descriptor: CUDA_ARRAY3D_DESCRIPTOR, levels: Levels) -> Result<Self> {
-        crate::memory::needs(device.capabilities().features.textures, "CUDA arrays")?;
+        require_feature(device.capabilities().features.textures, "CUDA arrays")?;
         let CUDA_ARRAY3D_DESCRIPTOR { Width: width, Height: height, Depth: depth, Flags: flags, .. } = descriptor;
         let element = Element::of(descriptor.Format, descriptor.NumChannels)?;
         require(flags & !(PLAIN_FLAGS | UNSUPPORTED_FLAGS) == 0, "unknown flags for an array")?;
         if flags & UNSUPPORTED_FLAGS != 0 {
             return Err(Error::unsupported("an array that is sparse or meant for video"));
         }
-        let geometry =
-            match (flags & CUDA_ARRAY3D_CUBEMAP != 0, flags & CUDA_ARRAY3D_LAYERED != 0, width, height, depth) {
-                (false, false, 1.., 0, 0) => Geometry::Line,
-                (false, false, 1.., 1.., 0) => Geometry::Plane,
-                (false, false, 1.., 1.., 1..) => Geometry::Volume,
-                (false, true, 1.., 0, 1..) => Geometry::LayeredLine,
-                (false, true, 1.., 1.., 1..) => Geometry::LayeredPlane,
-                (true, false, 1.., _, 6) if width == height => Geometry::Cube,
-                (true, true, 1.., _, 1..) if width == height && depth.is_multiple_of(6) => Geometry::LayeredCube,
-                _ => return Err(Error::invalid_value("the array's sides do not suit its flags")),
-            };
+        let is_cubemap = flags & CUDA_ARRAY3D_CUBEMAP != 0;
+        let is_layered = flags & CUDA_ARRAY3D_LAYERED != 0;
+        let geometry = match (is_cubemap, is_layered, width, height, depth) {
+            (false, false, 1.., 0, 0) => Geometry::Line,
+            (false, false, 1.., 1.., 0) => Geometry::Plane,
+            (false, false, 1.., 1.., 1..) => Geometry::Volume,
+            (false, true, 1.., 0, 1..) => Geometry::LayeredLine,
+            (false, true, 1.., 1.., 1..) => Geometry::LayeredPlane,
+            (true, false, 1.., _, 6) if width == height => Geometry::Cube,
+            (true, true, 1.., _, 1..) if width == height && depth.is_multiple_of(6) => Geometry::LayeredCube,
+            _ => return Err(Error::invalid_value("the array's sides do not suit its flags")),
+        };
         require(element.side == 1 || height != 0, "a compressed array needs a height")?;
         let gathers = flags & CUDA_ARRAY3D_TEXTURE_GATHER != 0;
         require(!gathers || geometry == Geometry::Plane, "only a 2D array can be gathered from")?;
         let shape = Self { descriptor, element, geometry };
-        require(shape.is_within(device, levels), "the array is larger than the device allows").map(|()| shape)
+        require(shape.is_within(device, levels), "the array is larger than the device allows")?;
+        Ok(shape)
     }
 
     /// The storage that it takes, in bytes, rows and slices.

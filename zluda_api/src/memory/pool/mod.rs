@@ -1,65 +1,46 @@
 //! Stream-ordered allocation and its pools.
 //!
-//! A pool gets each block from the back end by itself, so what it reserves is what it has handed out and what it keeps
+//! A pool gets each buffer from the back end by itself, so what it reserves is what it has handed out and what it keeps
 //! for reuse; NVIDIA's rounds that up to large chunks. Allocations outlive their pool and every context.
 
 mod attributes;
+mod create;
+mod free_list;
 mod ordered;
-mod shelf;
-
-use std::sync::atomic::AtomicBool;
+mod registry;
 
 use cuda_types::*;
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
-use understudy_backend::{Access, DeviceId, Placement, SharedHandle, Sharing};
+use understudy_backend::{Access, DeviceId, Placement};
 
-use super::allocation::Allocation;
+use super::Location;
 use super::location::{self, Permissions};
-use super::virtual_memory::{backend_of, open};
-use super::{Location, Memory};
-use crate::handle::{Kind, object};
-use crate::{Driver, Error, Live, LiveCheck, Result, check, require};
-pub(super) use shelf::FreePoint;
-use shelf::Shelf;
+use crate::handle::{HandleKind, object};
+use crate::{Device, Error, Result, require};
+use free_list::FreeList;
+pub(super) use registry::PoolRegistry;
 
-#[derive(Default)]
-pub(super) struct Pools {
-    /// Every pool that has a handle or still has memory.
-    all: Mutex<Vec<Live<Pool>>>,
-    chosen: Mutex<FxHashMap<Class, Chosen>>,
-    /// What was freed in a stream and has no pool to wait in.
-    leaving: Mutex<Vec<(Allocation, Option<FreePoint>)>>,
-    /// Whether anything may be waiting for a synchronisation to release it.
-    is_holding: AtomicBool,
-}
-
-struct Chosen {
-    default: Live<Pool>,
-    current: Live<Pool>,
-}
-
-/// The sort of memory that a pool holds.
+/// The kind of memory that a pool holds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Class {
+pub enum PoolClass {
     Pinned(Location),
-    /// With where it would rather be.
+    /// With its preferred location, if it has one.
     Managed(Option<Location>),
 }
 
 /// To most calls about pools, a device that does not exist is a bad value.
-fn parse_location(driver: &Driver, location: &CUmemLocation) -> Result<Location> {
-    Location::parse(driver, location).map_err(|error| Error::invalid_value(error.to_string()))
+fn parse_location(devices: &[Device], location: &CUmemLocation) -> Result<Location> {
+    Location::parse(devices, location).map_err(|error| Error::invalid_value(error.to_string()))
 }
 
-impl Class {
+impl PoolClass {
     pub fn device(device: DeviceId) -> Self {
         Self::Pinned(Location::Device(device))
     }
 
-    pub fn parse(driver: &Driver, location: &CUmemLocation, type_: CUmemAllocationType) -> Result<Self> {
+    pub fn parse(devices: &[Device], location: &CUmemLocation, type_: CUmemAllocationType) -> Result<Self> {
         require(location.type_ != CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT, "the NUMA node must be named")?;
-        let parsed = || parse_location(driver, location);
+        let parsed = || parse_location(devices, location);
         match type_ {
             CU_MEM_ALLOCATION_TYPE_PINNED => Ok(Self::Pinned(parsed()?)),
             CU_MEM_ALLOCATION_TYPE_MANAGED if location.type_ == CU_MEM_LOCATION_TYPE_NONE => Ok(Self::Managed(None)),
@@ -84,7 +65,7 @@ impl Class {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Origin {
+enum PoolOrigin {
     Default,
     Created,
     Exportable,
@@ -92,34 +73,35 @@ enum Origin {
 }
 
 pub struct Pool {
-    class: Class,
-    origin: Origin,
+    class: PoolClass,
+    origin: PoolOrigin,
     /// Zero for no limit of its own.
     max_bytes: u64,
-    state: Mutex<State>,
+    state: Mutex<PoolState>,
 }
 
-struct State {
-    shelf: Shelf,
+struct PoolState {
+    free_list: FreeList,
     /// In the bytes that were asked for.
     used: Gauge,
     reserved: Gauge,
     release_threshold: u64,
-    reuse: Reuse,
+    reuse: ReusePolicy,
     permissions: Permissions,
-    /// The number of shelved blocks at which an allocation next stops to release some.
-    tidy_at: usize,
+    /// The length of the free list at which an allocation next stops to release some.
+    trim_at: usize,
 }
 
-/// How a block that one stream freed may go to another.
+/// The `CU_MEMPOOL_ATTR_REUSE_*` attributes: how memory that one stream freed may go to another.
 #[derive(Clone, Copy)]
-struct Reuse {
-    /// Allowed and never needed: a block that this would free up is had by one of the other two ways.
+struct ReusePolicy {
+    /// Allowed and never needed: a buffer that this would free up is had by one of the other two ways.
     follows_events: bool,
     when_complete: bool,
     by_waiting: bool,
 }
 
+/// A number of bytes, with its high-water mark.
 #[derive(Clone, Copy, Default)]
 struct Gauge {
     now: u64,
@@ -133,70 +115,20 @@ impl Gauge {
     }
 }
 
-object!(Pool, CUmemoryPool, Kind::Pool, CUDA_ERROR_INVALID_VALUE);
+object!(Pool, CUmemoryPool, HandleKind::Pool, CUDA_ERROR_INVALID_VALUE);
 
 impl Pool {
-    pub fn create(driver: &Driver, properties: &CUmemPoolProps) -> Result<Live<Self>> {
-        let class = Class::parse(driver, &properties.location, properties.allocType)?;
-        location::check_handle_types(properties.handleTypes)?;
-        let is_shared = properties.handleTypes != CU_MEM_HANDLE_TYPE_NONE;
-        let can_share = matches!(class, Class::Pinned(Location::Device(_) | Location::HostNode));
-        require(can_share || !is_shared, "this sort of pool cannot be shared")?;
-        let has_ipc = driver.devices().iter().all(|device| device.capabilities().features.ipc);
-        super::needs(has_ipc || !is_shared, "memory shared between processes")?;
-        if properties.usage != 0 {
-            return Err(Error::unsupported("a pool for hardware decompression"));
-        }
-        Self::new(
-            driver,
-            class,
-            if is_shared { Origin::Exportable } else { Origin::Created },
-            properties.maxSize as u64,
-        )
-        .inspect(|pool| check::created(pool))
-    }
-
-    /// Each pointer's own handle says where its memory is, so the pool's has only to be one that was exported.
-    pub fn import(driver: &Driver, handle: SharedHandle) -> Result<Live<Self>> {
-        open(driver, handle)?;
-        Self::new(driver, Class::device(DeviceId(0)), Origin::Imported, 0)
-    }
-
-    pub fn export(&self, driver: &Driver) -> Result<SharedHandle> {
-        require(self.is_exportable(), "the pool was not created for sharing")?;
-        let backend = backend_of(driver)?;
-        Ok(backend.create(None, backend.granularity(), Sharing::Exportable)?.export()?)
-    }
-
-    fn new(driver: &Driver, class: Class, origin: Origin, max_bytes: u64) -> Result<Live<Self>> {
-        let state = State {
-            shelf: Shelf::default(),
+    fn new(devices: &[Device], class: PoolClass, origin: PoolOrigin, max_bytes: u64) -> Self {
+        let state = PoolState {
+            free_list: FreeList::default(),
             used: Gauge::default(),
             reserved: Gauge::default(),
             release_threshold: 0,
-            reuse: Reuse { follows_events: true, when_complete: true, by_waiting: true },
-            permissions: Permissions::none(driver),
-            tidy_at: 0,
+            reuse: ReusePolicy { follows_events: true, when_complete: true, by_waiting: true },
+            permissions: Permissions::none(devices),
+            trim_at: 0,
         };
-        let pool = LiveCheck::register(Self { class, origin, max_bytes, state: Mutex::new(state) })?;
-        driver.memory.pools.all.lock().push(pool.clone());
-        Ok(pool)
-    }
-
-    pub fn destroy(driver: &Driver, pool: &LiveCheck<Self>) -> Result {
-        require(pool.origin != Origin::Default, "a default pool cannot be destroyed")?;
-        pool.retire()?;
-        if let Some(chosen) = driver.memory.pools.chosen.lock().get_mut(&pool.class)
-            && *chosen.current == *pool
-        {
-            chosen.current = chosen.default.clone();
-        }
-        let mut state = pool.state.lock();
-        state.release_threshold = 0;
-        state.release_down_to(0);
-        drop(state);
-        driver.memory.pools.forget_the_dead();
-        Ok(())
+        Self { class, origin, max_bytes, state: Mutex::new(state) }
     }
 
     pub fn handle_types(&self) -> CUmemAllocationHandleType {
@@ -204,11 +136,11 @@ impl Pool {
     }
 
     pub(super) fn is_exportable(&self) -> bool {
-        self.origin == Origin::Exportable
+        self.origin == PoolOrigin::Exportable
     }
 
     pub(super) fn is_imported(&self) -> bool {
-        self.origin == Origin::Imported
+        self.origin == PoolOrigin::Imported
     }
 
     pub(super) fn device(&self) -> DeviceId {
@@ -217,87 +149,66 @@ impl Pool {
 
     /// `cuMemPoolTrimTo`.
     pub fn trim(&self, keep: u64) {
-        let State { shelf, reserved, .. } = &mut *self.state.lock();
-        shelf.release(|bytes| {
-            let may_go = reserved.now - bytes >= keep;
-            reserved.now -= if may_go { bytes } else { 0 };
-            may_go
+        let PoolState { free_list, reserved, .. } = &mut *self.state.lock();
+        free_list.release(|bytes| {
+            let may_remove = reserved.now - bytes >= keep;
+            if may_remove {
+                reserved.now -= bytes;
+            }
+            may_remove
         });
     }
 
     /// Whether `location` has full access without asking.
-    fn is_home(&self, location: Location) -> bool {
+    fn has_implicit_access(&self, location: Location) -> bool {
         match self.class {
-            Class::Pinned(home) => home.device() == location.device(),
-            Class::Managed(_) => true,
+            PoolClass::Pinned(own) => own.device() == location.device(),
+            PoolClass::Managed(_) => true,
         }
     }
 
     pub(super) fn access(&self, location: Location) -> Access {
-        if self.is_home(location) { Access::ReadWrite } else { self.state.lock().permissions.get(location) }
+        if self.has_implicit_access(location) { Access::ReadWrite } else { self.state.lock().permissions.get(location) }
     }
 
-    pub fn access_flags(&self, driver: &Driver, location: &CUmemLocation) -> Result<CUmemAccess_flags> {
-        Ok(location::flags(self.access(parse_location(driver, location)?)))
+    pub fn access_flags(&self, devices: &[Device], location: &CUmemLocation) -> Result<CUmemAccess_flags> {
+        Ok(location::flags(self.access(parse_location(devices, location)?)))
     }
 
-    pub fn set_access(&self, driver: &Driver, grants: &[CUmemAccessDesc]) -> Result {
-        let grants = location::parse_grants(driver, grants)?;
+    pub fn set_access(&self, devices: &[Device], grants: &[CUmemAccessDesc]) -> Result {
+        let grants = location::parse_grants(devices, grants)?;
         for &(location, access) in &grants {
             if access == Access::Read {
                 return Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, "a pool cannot be read-only"));
             }
-            if self.is_home(location) && access == Access::None {
+            if self.has_implicit_access(location) && access == Access::None {
                 return Err(Error::new(CUDA_ERROR_INVALID_DEVICE, "a pool's own device always has access"));
             }
-            require(self.is_home(location) || location.device().is_some(), "the host cannot reach a device's pool")?;
+            require(
+                self.has_implicit_access(location) || location.device().is_some(),
+                "the host cannot reach a device's pool",
+            )?;
         }
         let mut state = self.state.lock();
-        grants.into_iter().for_each(|(location, access)| state.permissions.set(location, access));
+        for (location, access) in grants {
+            state.permissions.set(location, access);
+        }
         Ok(())
     }
 }
 
-impl State {
-    /// Releases unused blocks until at most `limit` bytes are reserved, or none is left.
+impl PoolState {
+    /// Releases unused buffers until at most `limit` bytes are reserved, or none is left.
     fn release_down_to(&mut self, limit: u64) {
-        let Self { shelf, reserved, .. } = self;
+        let Self { free_list, reserved, .. } = self;
         if reserved.now > limit {
-            shelf.release(|bytes| {
+            free_list.release(|bytes| {
                 let must_go = reserved.now > limit;
-                reserved.now -= if must_go { bytes } else { 0 };
+                if must_go {
+                    reserved.now -= bytes;
+                }
                 must_go
             });
         }
-    }
-}
-
-impl Pools {
-    fn forget_the_dead(&self) {
-        self.all.lock().retain(|pool| pool.is_live() || pool.state.lock().reserved.now != 0);
-    }
-}
-
-impl Memory {
-    pub fn default_pool(&self, driver: &Driver, class: Class) -> Result<Live<Pool>> {
-        self.with_chosen(driver, class, |chosen| chosen.default.clone())
-    }
-
-    pub fn current_pool(&self, driver: &Driver, class: Class) -> Result<Live<Pool>> {
-        self.with_chosen(driver, class, |chosen| chosen.current.clone())
-    }
-
-    pub fn set_current_pool(&self, driver: &Driver, class: Class, pool: Live<Pool>) -> Result {
-        require(pool.class == class && !pool.is_imported(), "the pool cannot allocate this sort of memory")?;
-        self.with_chosen(driver, class, |chosen| chosen.current = pool)
-    }
-
-    fn with_chosen<R>(&self, driver: &Driver, class: Class, body: impl FnOnce(&mut Chosen) -> R) -> Result<R> {
-        let mut all = self.pools.chosen.lock();
-        if let Some(chosen) = all.get_mut(&class) {
-            return Ok(body(chosen));
-        }
-        let default = Pool::new(driver, class, Origin::Default, 0)?;
-        Ok(body(all.entry(class).or_insert(Chosen { current: default.clone(), default })))
     }
 }

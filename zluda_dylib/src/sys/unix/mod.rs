@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 
 /// Has `forked` run in the child of every `fork`, and `exiting` when the process begins to exit.
-pub fn watch_process(forked: unsafe extern "C" fn(), exiting: extern "C" fn()) {
+pub fn on_fork_and_exit(forked: unsafe extern "C" fn(), exiting: extern "C" fn()) {
     // SAFETY: both are plain functions in a library that is never unloaded.
     unsafe {
         libc::pthread_atfork(None, None, Some(forked));

@@ -3,14 +3,13 @@
 //! The loader cannot be asked for it by name, since we have that name. So its search is repeated here, passing over
 //! every copy of Understudy.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use understudy_options::layers::NVIDIA_DRIVER;
 use understudy_options::message::Escaped;
 
-use crate::exports::EXPORTED;
 use crate::sys::{self, Library};
 
 const NAME: &str = "libcuda.so.1";
@@ -27,14 +26,14 @@ const USUAL_FOLDERS: [&str; 8] = [
     "/run/opengl-driver/lib",
 ];
 
-/// The named driver or else the system's, or a message for the user.
-pub fn driver(named: Option<&Path>) -> Result<Library, String> {
+/// The named driver or else the system's, or a message for the user. `own_init` is this library's `cuInit`.
+pub fn driver(named: Option<&Path>, own_init: *mut c_void) -> Result<Library, String> {
     if let Some(file) = named {
-        return load(file).map_err(|reason| format!("cannot use {NVIDIA_DRIVER}: {reason}"));
+        return load(file, own_init).map_err(|reason| format!("cannot use {NVIDIA_DRIVER}: {reason}"));
     }
     let mut first_failure = None;
     for file in candidates().filter(|file| file.is_file() && !is_understudy(file)) {
-        match load(&file) {
+        match load(&file, own_init) {
             Ok(library) => return Ok(library),
             Err(reason) => _ = first_failure.get_or_insert(reason),
         }
@@ -47,21 +46,18 @@ pub fn driver(named: Option<&Path>) -> Result<Library, String> {
 }
 
 /// Whether this library is `file`, and another Understudy has loaded it in the place of NVIDIA's driver.
-pub fn stands_in_as(file: &Path) -> bool {
-    let is_this = |file: &Path| Library::already_loaded(file).is_some_and(|library| is_this_library(&library));
+pub fn stands_in_as(file: &Path, own_init: *mut c_void) -> bool {
+    let is_this =
+        |file: &Path| Library::already_loaded(file).is_some_and(|library| library.symbol("cuInit") == Some(own_init));
     is_this(file) && !is_this(Path::new(NAME))
 }
 
-fn is_this_library(library: &Library) -> bool {
-    library.symbol("cuInit") == Some(EXPORTED.cuInit as *mut _)
-}
-
-fn load(file: &Path) -> Result<Library, String> {
+fn load(file: &Path, own_init: *mut c_void) -> Result<Library, String> {
     let library = Library::load(file).map_err(|error| Escaped(error).to_string())?;
     let shown = Escaped(file.display());
     match library.symbol("cuInit") {
         None => Err(format!("{shown} is not a CUDA driver")),
-        Some(_) if is_this_library(&library) => Err(format!("{shown} is Understudy itself")),
+        Some(init) if init == own_init => Err(format!("{shown} is Understudy itself")),
         Some(_) => Ok(library),
     }
 }
