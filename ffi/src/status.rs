@@ -41,3 +41,59 @@ fn fail<E: ApiError>(error: E, report: impl FnOnce(&E)) -> E::Status {
     report(&error);
     error.status()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Out, write_required};
+
+    #[derive(Clone, Copy)]
+    enum TestError {
+        NullPointer = 1,
+        OutOfHandles,
+        Panicked,
+    }
+
+    impl ApiError for TestError {
+        type Status = u8;
+        const SUCCESS: u8 = 0;
+
+        fn status(&self) -> u8 {
+            *self as u8
+        }
+
+        fn null_pointer() -> Self {
+            Self::NullPointer
+        }
+
+        fn out_of_handles() -> Self {
+            Self::OutOfHandles
+        }
+
+        fn panicked(_: &'static str) -> Self {
+            Self::Panicked
+        }
+    }
+
+    /// The status, and the one that was reported, if any.
+    fn call(body: impl FnOnce() -> Result<(), TestError>) -> (u8, Option<u8>) {
+        let mut reported = None;
+        let status = guard("test", body, |error| reported = Some(error.status()));
+        (status, reported)
+    }
+
+    #[test]
+    fn a_result_is_written_and_nothing_is_reported() {
+        let mut result = 0;
+        // SAFETY: `result` outlives the call.
+        let out = unsafe { Out::new(&raw mut result) };
+        assert_eq!(call(|| write_required(&out, 7)), (0, None));
+        assert_eq!(result, 7);
+    }
+
+    #[test]
+    fn a_null_pointer_and_a_panic_become_the_librarys_own_codes() {
+        assert_eq!(call(|| write_required(&None, 7)), (1, Some(1)));
+        assert_eq!(call(|| panic!("on purpose")), (3, Some(3)));
+    }
+}

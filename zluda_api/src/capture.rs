@@ -195,7 +195,8 @@ impl Captures {
         self.all.lock().iter().any(|capture| capture.has(stream))
     }
 
-    /// Runs `body` on the stream's part in its capture, which must be valid. It is also given the capture's id and graph.
+    /// Runs `body` on the stream's part in its capture, which must be valid. It is also given the capture's id and
+    /// graph.
     fn with_member<T>(
         &self,
         stream: StreamIdentity,

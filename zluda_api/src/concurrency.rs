@@ -53,7 +53,8 @@ fn threads_allocate_and_free_in_every_way() {
 fn threads_order_their_work_by_events_and_by_the_legacy_stream() {
     let (context, mock) = mock::start();
     together(context, &mock, |number| {
-        let (address, event) = (context.driver().memory.allocate(context, 8)?, Event::create(context, 0)?);
+        let address = context.driver().memory.allocate(context, 8)?;
+        let event = Event::create(context, 0)?;
         let own = Stream::resolve(context.driver(), CU_STREAM_PER_THREAD, DefaultStream::Legacy)?;
         let free = Stream::create(context, 1, 0)?;
         memset(&free, address, 8, 100).and(event.record(&free)).and(event.make_wait(&own))?;
@@ -68,13 +69,16 @@ fn threads_order_their_work_by_events_and_by_the_legacy_stream() {
 #[test]
 fn threads_capture_graphs_and_share_one() {
     let (context, mock) = mock::start();
-    let (driver, common) = (context.driver(), Graph::create(context.driver()).unwrap());
+    let driver = context.driver();
+    let common = Graph::create(context.driver()).unwrap();
     together(context, &mock, |number| {
-        let (stream, address) = (Stream::create(context, 1, 0)?, driver.memory.allocate(context, 8)?);
+        let stream = Stream::create(context, 1, 0)?;
+        let address = driver.memory.allocate(context, 8)?;
         stream.begin_capture(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
         memset(&stream, address, 8, number)?;
         let graph = stream.end_capture()?;
-        let (node, executable) = (common.add(&[], NodeWork::Child(graph.duplicate()?))?, Executable::new(&graph, 0));
+        let node = common.add(&[], NodeWork::Child(graph.duplicate()?))?;
+        let executable = Executable::new(&graph, 0);
         let executable = executable.map_err(|failure| failure.error)?;
         common.duplicate()?.destroy().and(executable.launch(&stream)).and(stream.synchronize())?;
         assert_eq!(mock.read(address, 8), [number; 8]);
@@ -97,11 +101,13 @@ fn threads_load_and_unload_modules() {
 #[test]
 fn threads_destroy_what_others_use() {
     let (context, mock) = mock::start();
-    let (stream, event) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let stream = AtomicUsize::new(0);
+    let event = AtomicUsize::new(0);
     let is_ok_or_stale = |result: Result| result.err().is_none_or(|error| error.code() == CUDA_ERROR_INVALID_HANDLE);
     together(context, &mock, |number| {
         let (old_stream, old_event) = if number % 2 == 0 {
-            let (new_stream, new_event) = (Stream::create(context, 0, 0)?, Event::create(context, 0)?);
+            let new_stream = Stream::create(context, 0, 0)?;
+            let new_event = Event::create(context, 0)?;
             (stream.swap(new_stream.handle().0, Relaxed), event.swap(new_event.handle().0, Relaxed))
         } else {
             (stream.load(Relaxed), event.load(Relaxed))

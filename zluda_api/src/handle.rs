@@ -70,7 +70,8 @@ pub trait Object: Sized + Send + Sync + 'static {
     fn retired(_object: &LiveCheck<Self>) {}
 }
 
-/// `object!(Event, CUevent, HandleKind::Event, CUDA_ERROR_INVALID_HANDLE)`, optionally followed by `, retired = FUNCTION`.
+/// Implements [`Object`]: `object!(Event, CUevent, HandleKind::Event, CUDA_ERROR_INVALID_HANDLE)`, optionally followed
+/// by `, retired = FUNCTION`.
 macro_rules! object {
     ($type:ty, $handle:ty, $kind:expr, $invalid:expr $(, retired = $retired:expr)?) => {
         impl $crate::handle::Object for $type {

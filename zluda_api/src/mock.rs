@@ -116,7 +116,7 @@ impl MockState {
             }
             _ => {
                 assert!(address < FIRST_ADDRESS && address >> 32 != 0, "{address:#x} is in no live allocation");
-                // SAFETY: this is host memory, which whoever submitted the command promised to be valid.
+                // SAFETY: this is host memory that a command names, which stays valid until the command has run.
                 body(unsafe { std::slice::from_raw_parts_mut(address as *mut u8, bytes as usize) })
             }
         }

@@ -61,6 +61,13 @@ enum Status {
     Unsupported,
 }
 
+/// What the page says of one name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Listing {
+    section: &'static str,
+    status: Status,
+}
+
 fn matches(pattern: &str, name: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
 }
@@ -71,19 +78,20 @@ fn section(entry: &EntryPoint) -> &'static str {
         name if GRAPHICS_WORDS.iter().any(|word| name.contains(word)) => "GRAPHICS",
         _ => entry.area.trim_end_matches("_DEPRECATED"),
     };
-    SECTIONS.iter().find(|section| section.1.contains(&area)).unwrap_or_else(|| panic!("{area} has no section")).0
+    let found = SECTIONS.iter().find(|(_, areas)| areas.contains(&area));
+    let (title, _) = found.unwrap_or_else(|| panic!("{area} has no section"));
+    title
 }
 
 /// Each name without its suffixes, with its section. It is unsupported if any of its forms is.
-fn names() -> BTreeMap<&'static str, (&'static str, Status)> {
+fn names() -> BTreeMap<&'static str, Listing> {
     let mut names = BTreeMap::new();
     for (entry, is_missing) in ENTRY_POINTS.iter().zip(exports::missing()) {
-        let is_no_op = NO_OPS.iter().flat_map(|group| group.0).any(|pattern| matches(pattern, entry.base));
-        let known = names
-            .entry(entry.base)
-            .or_insert((section(entry), if is_no_op { Status::NoOp } else { Status::Implemented }));
+        let is_no_op = NO_OPS.iter().flat_map(|(patterns, _)| *patterns).any(|pattern| matches(pattern, entry.base));
+        let status = if is_no_op { Status::NoOp } else { Status::Implemented };
+        let listing = names.entry(entry.base).or_insert(Listing { section: section(entry), status });
         if is_missing {
-            known.1 = Status::Unsupported;
+            listing.status = Status::Unsupported;
         }
     }
     names
@@ -91,8 +99,8 @@ fn names() -> BTreeMap<&'static str, (&'static str, Status)> {
 
 /// How many names outside graphics interop work, and how many there are.
 fn score() -> (usize, usize) {
-    let counted: Vec<_> = names().into_values().filter(|(section, _)| *section != GRAPHICS).collect();
-    (counted.iter().filter(|(_, status)| *status != Status::Unsupported).count(), counted.len())
+    let counted: Vec<_> = names().into_values().filter(|listing| listing.section != GRAPHICS).collect();
+    (counted.iter().filter(|listing| listing.status != Status::Unsupported).count(), counted.len())
 }
 
 fn quoted<'a>(names: impl Iterator<Item = &'a &'a str>) -> String {
@@ -102,8 +110,8 @@ fn quoted<'a>(names: impl Iterator<Item = &'a &'a str>) -> String {
 fn page() -> Result<String, std::fmt::Error> {
     let names = names();
     let (working, all) = score();
-    let with = |section: &str, status| -> Vec<_> {
-        names.iter().filter(|(_, it)| **it == (section, status)).map(|(name, _)| *name).collect()
+    let with = |section, status| -> Vec<_> {
+        names.iter().filter(|(_, listing)| **listing == Listing { section, status }).map(|(name, _)| *name).collect()
     };
     let mut page = format!(
         "# Coverage\n\n\
@@ -117,7 +125,7 @@ fn page() -> Result<String, std::fmt::Error> {
         ENTRY_POINTS.len(),
         100.0 * working as f64 / all as f64,
     );
-    for (section, _) in SECTIONS {
+    for &(section, _) in SECTIONS {
         let [implemented, no_ops, unsupported] =
             [Status::Implemented, Status::NoOp, Status::Unsupported].map(|status| with(section, status).len());
         writeln!(page, "| {section} | {implemented} | {no_ops} | {unsupported} |")?;
@@ -127,10 +135,10 @@ fn page() -> Result<String, std::fmt::Error> {
         writeln!(
             page,
             "| {} | {reason} |",
-            quoted(names.keys().filter(|name| patterns.iter().any(|it| matches(it, name))))
+            quoted(names.keys().filter(|name| patterns.iter().any(|pattern| matches(pattern, name))))
         )?;
     }
-    for (section, _) in SECTIONS {
+    for &(section, _) in SECTIONS {
         writeln!(page, "\n## {section}")?;
         for (status, title) in [(Status::Implemented, "Implemented"), (Status::Unsupported, "Unsupported")] {
             let listed = with(section, status);
@@ -164,15 +172,20 @@ fn at_least_85_percent_of_the_names_work() {
 #[test]
 fn the_core_areas_are_complete() {
     let core = ["Contexts", "Streams and events", "Graphs", "Modules and libraries"];
-    let lacking: Vec<_> =
-        names().into_iter().filter(|(_, it)| core.contains(&it.0) && it.1 == Status::Unsupported).collect();
-    assert!(lacking.is_empty(), "{}", quoted(lacking.iter().map(|it| &it.0)));
+    let lacking: Vec<_> = names()
+        .into_iter()
+        .filter(|(_, listing)| core.contains(&listing.section) && listing.status == Status::Unsupported)
+        .collect();
+    assert!(lacking.is_empty(), "{}", quoted(lacking.iter().map(|(name, _)| name)));
 }
 
 #[test]
 fn every_no_op_exists() {
     let names = names();
-    for pattern in NO_OPS.iter().flat_map(|group| group.0) {
-        assert!(names.iter().any(|(name, it)| matches(pattern, name) && it.1 == Status::NoOp), "{pattern}");
+    for pattern in NO_OPS.iter().flat_map(|(patterns, _)| *patterns) {
+        assert!(
+            names.iter().any(|(name, listing)| matches(pattern, name) && listing.status == Status::NoOp),
+            "{pattern}"
+        );
     }
 }

@@ -17,7 +17,7 @@ use crate::from_cuda::{slice, write_array, write_text};
 /// `buffer` is null or has `capacity` bytes.
 unsafe fn write_name(buffer: *mut c_char, capacity: i32, name: &str) -> Result {
     require(!buffer.is_null() && capacity > 0, "there is no room for the name")?;
-    // SAFETY: the caller promises `capacity` bytes.
+    // SAFETY: the buffer is not null, so it has `capacity` bytes.
     unsafe { write_text(buffer, capacity as usize, name) }.map(drop)
 }
 
@@ -26,7 +26,7 @@ unsafe fn write_name(buffer: *mut c_char, capacity: i32, name: &str) -> Result {
 /// # Safety
 /// Each array is null or has `count` elements.
 unsafe fn no_native_atomics(capabilities: *mut u32, operations: *const CUatomicOperation, count: u32) -> Result {
-    // SAFETY: the caller promises that both arrays have `count` elements.
+    // SAFETY: each array is null, which is refused, or has `count` elements.
     unsafe {
         let operations = slice(operations, count as usize)?;
         require(count > 0 && operations.iter().all(|op| op.0 < CU_ATOMIC_OPERATION_MAX.0), "unknown atomic operation")?;

@@ -128,7 +128,7 @@ macro_rules! exports {
                 if const { is_forbidden_in_host_functions(stringify!($base)) } {
                     call.driver()?.check_caller()?;
                 }
-                // SAFETY: the program promises that its arguments are as the CUDA API demands.
+                // SAFETY: this function's contract is the CUDA API's, which is that of the conversions and the method.
                 unsafe { dispatch!(call.$plain($(FromCuda::<$ty>::from_cuda($parameter, call)?),*)) }
                     .into_result(stringify!($base))
             })

@@ -34,7 +34,8 @@ pub fn install(api: &mut Api, named: Option<&Path>) {
     match nvidia::driver(named, own_init()) {
         Ok(library) => {
             let address = |entry: &EntryPoint| library.symbol(entry.symbol).unwrap_or(too_old as *mut c_void);
-            // SAFETY: a driver's symbols have the table's signatures, and `too_old` reads no arguments, so it suits any.
+            // SAFETY: a driver's symbols have the table's signatures, and `too_old` reads no arguments, so it suits
+            // any.
             *api = *NVIDIA.get_or_init(|| unsafe { Api::from_addresses(address) });
             api.cuGetProcAddress = look_up;
             api.cuGetProcAddress_v2 = look_up_v2;

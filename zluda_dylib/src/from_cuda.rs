@@ -46,7 +46,7 @@ macro_rules! pointer {
         impl<$($generic)*> FromCuda<$raw> for Option<$checked> {
             #[inline]
             unsafe fn from_cuda($pointer: $raw, _: ApiCall) -> Result<Self> {
-                // SAFETY: the caller promises that a pointer that is not null is valid.
+                // SAFETY: a pointer that is not null is valid for the checked type during the call.
                 unsafe { $optional }
             }
         }

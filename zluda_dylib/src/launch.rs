@@ -55,7 +55,7 @@ pub unsafe fn read_arguments(
 unsafe fn packed_buffer<'a>(mut extra: *mut *mut c_void) -> Result<Option<&'a [u8]>> {
     let mut buffer = None;
     let mut size = None;
-    // SAFETY: the caller promises pairs of a key and a value up to an end mark, and that the values are valid.
+    // SAFETY: the loop reads whole pairs and stops at the end mark, and each value is valid for its key.
     unsafe {
         while !extra.is_null() && extra.read().addr() != CU_LAUNCH_PARAM_END_AS_INT as usize {
             match extra.read().addr().try_into() {

@@ -85,7 +85,7 @@ const HANDLE_TAG: u8 = 31;
 
 static HANDLES: HandleTable<Registered> = HandleTable::new(HANDLE_TAG);
 /// Made once and kept, so that a handle means the same device after a shutdown and a new start.
-static DEVICES: OnceLock<Result<Vec<Registered>>> = OnceLock::new();
+static DEVICES: OnceLock<Vec<Registered>> = OnceLock::new();
 static INITIALISATIONS: AtomicU32 = AtomicU32::new(0);
 
 impl Handle {
@@ -103,7 +103,8 @@ fn register(devices: Vec<Device>) -> Result<Vec<Registered>> {
 pub fn initialise() -> Result {
     if DEVICES.get().is_none() {
         let devices = Device::all().inspect_err(|error| say_once(error)).or(Err(Error::Unknown))?;
-        DEVICES.get_or_init(|| register(devices));
+        let registered = register(devices)?;
+        DEVICES.get_or_init(|| registered);
     }
     INITIALISATIONS.fetch_add(1, SeqCst);
     Ok(())
@@ -116,7 +117,7 @@ pub fn shut_down() -> Result {
 /// The devices, while the library is initialised.
 pub fn devices() -> Result<&'static [Registered]> {
     match DEVICES.get() {
-        Some(devices) if INITIALISATIONS.load(SeqCst) > 0 => devices.as_deref().map_err(|error| *error),
+        Some(devices) if INITIALISATIONS.load(SeqCst) > 0 => Ok(devices),
         _ => Err(Error::Uninitialized),
     }
 }

@@ -261,7 +261,8 @@ impl Context {
         Ok(())
     }
 
-    /// Refuses a call that involves all of the context's streams if any is being captured, and invalidates that capture.
+    /// Refuses a call that involves all of the context's streams if any is being captured, and invalidates that
+    /// capture.
     pub(crate) fn forbid_capture(&self) -> Result {
         self.driver.captures.forbid_in(self.resource_owner().handle)
     }

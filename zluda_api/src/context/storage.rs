@@ -1,4 +1,4 @@
-//! MemOpBatch that a client keeps with a context, by key. The runtime keeps its own state here.
+//! Values that a client keeps with a context, by key. The runtime keeps its own state here.
 //!
 //! It fetches that state on nearly every call, so reading takes no lock and writes no memory. There is about one key
 //! for each copy of the runtime in the process: entries are a list that only grows, and are emptied in place.

@@ -27,7 +27,8 @@ pub struct Event {
     context: &'static Context,
     flags: u32,
     last_record: Mutex<LastRecord>,
-    /// Set once another process can see the event. From then on it, and not `last_record`, says when the event has happened.
+    /// Set once another process can see the event. From then on it, and not `last_record`, says when the event has
+    /// happened.
     shared: OnceLock<Result<Arc<IpcRing>>>,
 }
 
@@ -172,7 +173,9 @@ impl Event {
     pub fn milliseconds_since(&self, start: &Self) -> Result<f32> {
         self.check_context(start.context)?;
         let timed = |event: &Self| if event.timing() == Timing::Timed { event.point() } else { Ok(None) };
-        let (Some(from), Some(to)) = (timed(start)?, timed(self)?) else {
+        let from = timed(start)?;
+        let to = timed(self)?;
+        let Some((from, to)) = from.zip(to) else {
             return Err(invalid_handle("an event has no timing or was never recorded"));
         };
         let driver = self.context.driver();

@@ -45,8 +45,10 @@ fn instantiate(graph: &Graph) -> Live<Executable> {
 #[test]
 fn a_wait_for_the_outside_holds_up_only_what_depends_on_it() {
     let (context, _) = mock::start();
-    let (graph, digits) = (Graph::create(context.driver()).unwrap(), Digits::new());
-    let (event, other) = (Event::create(context, 0).unwrap(), Stream::create(context, 1, 0).unwrap());
+    let graph = Graph::create(context.driver()).unwrap();
+    let digits = Digits::new();
+    let event = Event::create(context, 0).unwrap();
+    let other = Stream::create(context, 1, 0).unwrap();
     let wait = add(&graph, &[], Operation::Wait(event.clone()));
     add(&graph, &[&wait], digits.append(3));
     add(&graph, &[], digits.append(1));
@@ -59,10 +61,12 @@ fn a_wait_for_the_outside_holds_up_only_what_depends_on_it() {
 #[test]
 fn an_update_pairs_nodes_by_their_edges_and_not_their_age() {
     let (context, _) = mock::start();
-    let ([old, new], digits) = ([(); 2].map(|()| Graph::create(context.driver()).unwrap()), Digits::new());
+    let [old, new] = [(); 2].map(|()| Graph::create(context.driver()).unwrap());
+    let digits = Digits::new();
     let first = add(&old, &[], digits.append(1));
     add(&old, &[&first], digits.append(2));
-    let (last, first) = (add(&new, &[], digits.append(4)), add(&new, &[], digits.append(3)));
+    let last = add(&new, &[], digits.append(4));
+    let first = add(&new, &[], digits.append(3));
     let executable = instantiate(&old);
     assert_eq!(executable.update(&new).unwrap().unwrap().result, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED);
     new.connect(&[Edge { from: Dependency::plain(first.handle()), to: last.handle() }]).unwrap();
@@ -75,7 +79,8 @@ fn an_update_pairs_nodes_by_their_edges_and_not_their_age() {
 #[test]
 fn a_user_object_outlives_the_last_launch_of_its_graph() {
     let (context, mock) = mock::start();
-    let (graph, digits) = (Graph::create(context.driver()).unwrap(), Digits::new());
+    let graph = Graph::create(context.driver()).unwrap();
+    let digits = Digits::new();
     add(&graph, &[], digits.append(1));
     graph.retain(&UserObject::create(digits.call(2), 1, 1).unwrap(), 1, CU_GRAPH_USER_OBJECT_MOVE.0).unwrap();
     let [pending, finished] = [(); 2].map(|()| instantiate(&graph));

@@ -1,8 +1,8 @@
 //! Gives an executable graph the parameters of another graph of the same topology.
 //!
 //! Nodes are paired as CUDA documents: the sinks, which nothing depends on, in the order in which they were added, and
-//! from there backwards along each node's edges, in their order. So `a -> b` pairs with `y -> x` as `a` with `y` and `b`
-//! with `x`, even if `x` was added first.
+//! from there backwards along each node's edges, in their order. So `a -> b` pairs with `y -> x` as `a` with `y` and
+//! `b` with `x`, even if `x` was added first.
 
 use std::sync::Arc;
 

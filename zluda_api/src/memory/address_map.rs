@@ -108,7 +108,8 @@ impl AddressMap {
         Ok(allocation.kind.memory_kind())
     }
 
-    /// Whether the program's own memory can be at an address that is in no allocation. It cannot be at a translated one.
+    /// Whether the program's own memory can be at an address that is in no allocation. It cannot be at a translated
+    /// one.
     #[inline]
     fn may_be_pageable(&self, address: Address) -> bool {
         address >= NULL_PAGE && self.reservation(address).is_none() && self.hooks.host_address(address) == address

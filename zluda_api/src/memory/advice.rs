@@ -19,7 +19,8 @@ pub struct Hints {
     pub(super) last_prefetch: Option<Location>,
 }
 
-/// An allocation's hints as an interval map: each applies from its page up to the next one's. Pages before the first have none.
+/// An allocation's hints as an interval map: each applies from its page up to the next one's. Pages before the first
+/// have none.
 #[derive(Default)]
 pub struct Advice(BTreeMap<u64, Hints>);
 

@@ -29,7 +29,7 @@ impl Memory {
         let buffer = self.buffer(context.pinned_placement(), bytes)?;
         let address = buffer.address();
         let kind = AllocationKind::Pinned { _buffer: buffer, flags };
-        Ok(self.map.write().insert(address, bytes, context.allocation_owner(), kind))
+        Ok(self.address_map.write().insert(address, bytes, context.allocation_owner(), kind))
     }
 
     pub fn free_pinned(&self, driver: &Driver, address: Address) -> Result {
@@ -46,7 +46,7 @@ impl Memory {
         require(address != 0 && bytes != 0, "a registered range cannot be null or empty")?;
         let end = address.checked_add(bytes).ok_or_else(|| Error::invalid_value("the range wraps round"))?;
 
-        let mut map = self.map.write();
+        let mut map = self.address_map.write();
         let known = map.allocations.overlapping(address..end);
         let is_foreign = known.iter().all(|other| matches!(other.kind, AllocationKind::Registered(_)));
         require(is_foreign && map.reservation(address).is_none(), "CUDA's own memory cannot be registered")?;
@@ -76,7 +76,7 @@ impl Memory {
 
     /// `cuMemHostGetFlags`, which does not echo what was asked for.
     pub fn host_flags(&self, address: Address) -> Result<u32> {
-        match self.map.read().find(address)?.kind {
+        match self.address_map.read().find(address)?.kind {
             AllocationKind::Pinned { flags, .. } => {
                 Ok(flags & CU_MEMHOSTALLOC_WRITECOMBINED | CU_MEMHOSTALLOC_DEVICEMAP)
             }
@@ -91,7 +91,7 @@ impl Memory {
     /// `cuMemHostGetDevicePointer`.
     pub fn device_pointer(&self, address: Address, flags: u32) -> Result<Address> {
         require(flags == 0, "a device pointer is asked for without flags")?;
-        let map = self.map.read();
+        let map = self.address_map.read();
         let found = map.find(address)?;
         match (&found.kind, found.kind.memory_kind()) {
             // NVIDIA's driver drops the offset.

@@ -37,10 +37,10 @@ impl Memory {
         exportable: fn(&Allocation) -> Option<&Buffer>,
     ) -> Result<IpcHandle> {
         let refused = || Error::invalid_value("this kind of memory cannot be exported by this call");
-        exportable(self.map.read().find(address)?).ok_or_else(refused)?;
+        exportable(self.address_map.read().find(address)?).ok_or_else(refused)?;
         driver.synchronize()?;
         // The write lock also keeps other threads from starting copies while the back end moves the pages.
-        let mut map = self.map.write();
+        let mut map = self.address_map.write();
         let buffer = exportable(map.find(address)?).ok_or_else(refused)?;
         // SAFETY: the map keeps the buffer alive, and pending work has just been waited for.
         let handle = unsafe { self.allocator.backend.memory().export(buffer.address(), buffer.bytes()) }?;
@@ -53,7 +53,7 @@ impl Memory {
     pub fn open(&'static self, context: &Context, handle: IpcHandle, flags: u32) -> Result<Address> {
         require_feature(context.capabilities().features.ipc, "memory shared between processes")?;
         require(flags & !CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS.0 == 0, "unknown flags for opening a handle")?;
-        if self.map.read().exports.contains(&handle) {
+        if self.address_map.read().exports.contains(&handle) {
             return Err(Error::new(CUDA_ERROR_INVALID_CONTEXT, "a handle cannot be opened where it was made"));
         }
         self.import(context.allocation_owner(), handle, None)
@@ -66,7 +66,7 @@ impl Memory {
     }
 
     fn import(&'static self, owner: AllocationOwner, handle: IpcHandle, pool: Option<Live<Pool>>) -> Result<Address> {
-        let mut map = self.map.write();
+        let mut map = self.address_map.write();
         if let Some(&address) = map.imports.get(&handle)
             && let AllocationKind::Imported(import) = &mut map.find_mut(address)?.kind
         {
@@ -83,7 +83,7 @@ impl Memory {
     pub fn close(&self, driver: &Driver, address: Address) -> Result {
         let may_remove =
             starting_at(address, |kind| matches!(kind, AllocationKind::Imported(import) if import.pool.is_none()));
-        let mut map = self.map.write();
+        let mut map = self.address_map.write();
         let allocation = map.find_mut(address)?;
         may_remove(Some(allocation))?;
         if let AllocationKind::Imported(import) = &mut allocation.kind

@@ -20,7 +20,7 @@ impl Memory {
         require(bytes != 0, "an allocation cannot be empty")?;
         self.hooks().before_allocation()?;
         let buffer = self.buffer(context.device_placement(), bytes)?;
-        Ok(self.map.write().insert(
+        Ok(self.address_map.write().insert(
             buffer.public_address(),
             bytes,
             context.allocation_owner(),
@@ -59,8 +59,13 @@ impl Memory {
         let padding = alignment.saturating_sub(UNIT);
         let buffer = self.buffer(placement, bytes.checked_add(padding).ok_or_else(out_of_memory)?)?;
         let address = buffer.address().next_multiple_of(alignment.max(1));
-        self.map.write().insert(address, bytes, owner, AllocationKind::Global(is_managed.then(Advice::default)));
-        Ok(DriverBuffer::new(&self.map, address, buffer))
+        self.address_map.write().insert(
+            address,
+            bytes,
+            owner,
+            AllocationKind::Global(is_managed.then(Advice::default)),
+        );
+        Ok(DriverBuffer::new(&self.address_map, address, buffer))
     }
 
     /// `cuMemFree`, which takes any context's memory and needs no context itself.
@@ -90,10 +95,10 @@ impl Memory {
         may_remove: impl Fn(Option<&Allocation>) -> Result,
     ) -> Result<Box<Allocation>> {
         if !driver.try_elide_wait() {
-            may_remove(self.map.read().find(address).ok())?;
+            may_remove(self.address_map.read().find(address).ok())?;
             driver.synchronize()?;
         }
-        let allocation = self.map.write().remove(address, may_remove)?;
+        let allocation = self.address_map.write().remove(address, may_remove)?;
         self.hooks().freed(address);
         Ok(allocation)
     }

@@ -54,7 +54,7 @@ impl Memory {
         let buffer = self.buffer(Placement::Managed, bytes.max(PAGE))?;
         let address = buffer.address();
         let kind = AllocationKind::Managed { _buffer: buffer, advice: Advice::default() };
-        Ok(self.map.write().insert(address, bytes, context.allocation_owner(), kind))
+        Ok(self.address_map.write().insert(address, bytes, context.allocation_owner(), kind))
     }
 
     pub fn advise(
@@ -89,7 +89,7 @@ impl Memory {
             }
             _ => return Err(Error::invalid_value("unknown advice")),
         };
-        let mut map = self.map.write();
+        let mut map = self.address_map.write();
         let (advice, pages) = map.advice(address, bytes)?;
         advice.update(pages, change);
         Ok(())
@@ -97,7 +97,7 @@ impl Memory {
 
     /// Records where each range was sent. All of them are validated before any is recorded.
     pub fn prefetch(&self, ranges: &[Prefetch]) -> Result {
-        let mut map = self.map.write();
+        let mut map = self.address_map.write();
         for range in ranges {
             map.advice(range.address, range.bytes)?;
         }
@@ -109,13 +109,13 @@ impl Memory {
     }
 
     pub fn hints(&self, address: Address, bytes: u64) -> Result<Hints> {
-        self.map.write().advice(address, bytes).map(|(advice, pages)| advice.common(pages))
+        self.address_map.write().advice(address, bytes).map(|(advice, pages)| advice.common(pages))
     }
 
     /// `cuMemGetLocationInfo`: where each `step` bytes of managed or pageable memory are.
     pub fn locations(&self, address: Address, bytes: u64, step: u64) -> Result<Vec<Location>> {
         require(step != 0 && step <= bytes, "the step is zero or longer than the range")?;
-        let mut map = self.map.write();
+        let mut map = self.address_map.write();
         let pageable = Advice::default();
         let advice = match map.validate_range(address, bytes, ExpectedMemory::Any, Access::None)? {
             MemoryKind::Pageable => &pageable,
@@ -136,7 +136,7 @@ impl Memory {
         let is_known = [CU_MEM_ATTACH_GLOBAL.0, CU_MEM_ATTACH_HOST.0, CU_MEM_ATTACH_SINGLE.0].contains(&flags);
         require(is_known, "unknown flags for attaching")?;
         require(flags != CU_MEM_ATTACH_SINGLE.0 || !is_legacy_stream, "the legacy stream is not a single stream")?;
-        let map = self.map.read();
+        let map = self.address_map.read();
         let allocation = map.find(address)?;
         require(allocation.kind.memory_kind() == MemoryKind::Managed, "only managed memory can be attached")?;
         require(

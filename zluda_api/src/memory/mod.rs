@@ -53,7 +53,7 @@ use pool::PoolRegistry;
 
 pub struct Memory {
     allocator: Allocator,
-    map: RwLock<AddressMap>,
+    address_map: RwLock<AddressMap>,
     pools: PoolRegistry,
     /// By device.
     graph_usage: Box<[GraphMemoryUsage]>,
@@ -64,7 +64,7 @@ impl Memory {
         Self {
             graph_usage: backend.devices().iter().map(|_| GraphMemoryUsage::default()).collect(),
             allocator: Allocator::new(backend, hooks),
-            map: RwLock::new(AddressMap::new(hooks)),
+            address_map: RwLock::new(AddressMap::new(hooks)),
             pools: PoolRegistry::default(),
         }
     }
@@ -76,7 +76,7 @@ impl Memory {
 
     #[inline]
     pub(crate) fn address_map(&self) -> RwLockReadGuard<'_, AddressMap> {
-        self.map.read()
+        self.address_map.read()
     }
 
     /// `cuMemGetInfo`: the bytes that are free, and all that there are.
@@ -90,16 +90,19 @@ impl Memory {
 
     /// Checks that devices can use the `bytes` bytes at `address` in the given way.
     pub(crate) fn check_reachable(&self, address: Address, bytes: u64, access: Access) -> Result {
-        self.map.read().validate_range(address, bytes, ExpectedMemory::Device, access).map(drop)
+        self.address_map.read().validate_range(address, bytes, ExpectedMemory::Device, access).map(drop)
     }
 
     pub(crate) fn is_stream_ordered(&self, address: Address) -> bool {
-        self.map.read().find(address).is_ok_and(|allocation| allocation.kind.is_stream_ordered())
+        self.address_map.read().find(address).is_ok_and(|allocation| allocation.kind.is_stream_ordered())
     }
 
     /// What CUDA calls the memory at `address`. Memory that it does not know is the host's.
     pub(crate) fn memory_type(&self, address: Address) -> CUmemorytype {
-        self.map.read().find(address).map_or(CU_MEMORYTYPE_HOST, |allocation| allocation.kind.memory_kind().into())
+        self.address_map
+            .read()
+            .find(address)
+            .map_or(CU_MEMORYTYPE_HOST, |allocation| allocation.kind.memory_kind().into())
     }
 
     /// To be called when the program has synchronised with anything: pools then shrink to their thresholds.
@@ -110,7 +113,7 @@ impl Memory {
 
     /// Frees all that a context allocated. No work is pending.
     pub(crate) fn release_context(&self, context: ContextId) {
-        let mut map = self.map.write();
+        let mut map = self.address_map.write();
         let is_owned =
             |allocation: &&Allocation| allocation.owner.is_context(context) && !allocation.kind.is_non_owned();
         let owned = map.allocations.values().map(Box::as_ref).filter(is_owned);
@@ -147,8 +150,8 @@ impl Memory {
         let buffer = self.buffer(Placement::Device(device), bytes.max(1))?;
         let address = buffer.address();
         let size = buffer.bytes();
-        let graph_buffer = Arc::new(GraphBuffer::new(DriverBuffer::new(&self.map, address, buffer)));
-        self.map.write().insert(
+        let graph_buffer = Arc::new(GraphBuffer::new(DriverBuffer::new(&self.address_map, address, buffer)));
+        self.address_map.write().insert(
             address,
             size,
             AllocationOwner::device(device),
@@ -159,7 +162,7 @@ impl Memory {
 
     /// The graph's allocation that holds `address`, live or not.
     pub(crate) fn find_graph_buffer(&self, address: Address) -> Option<Arc<GraphBuffer>> {
-        match &self.map.read().allocations.get(address)?.kind {
+        match &self.address_map.read().allocations.get(address)?.kind {
             AllocationKind::Graph(buffer) => buffer.upgrade(),
             _ => None,
         }

@@ -11,15 +11,15 @@ use super::buffer::Buffer;
 
 /// A variable of a module, or data of the driver's. It must not be dropped while pending work uses it.
 pub(crate) struct DriverBuffer {
-    map: &'static RwLock<AddressMap>,
+    address_map: &'static RwLock<AddressMap>,
     address: Address,
     _buffer: Buffer,
 }
 
 impl DriverBuffer {
-    /// `address` lies in `buffer`, and is the start of an entry of `map`.
-    pub(super) fn new(map: &'static RwLock<AddressMap>, address: Address, buffer: Buffer) -> Self {
-        Self { map, address, _buffer: buffer }
+    /// `address` lies in `buffer`, and is the start of an entry of `address_map`.
+    pub(super) fn new(address_map: &'static RwLock<AddressMap>, address: Address, buffer: Buffer) -> Self {
+        Self { address_map, address, _buffer: buffer }
     }
 
     pub fn address(&self) -> Address {
@@ -29,7 +29,7 @@ impl DriverBuffer {
 
 impl Drop for DriverBuffer {
     fn drop(&mut self) {
-        self.map.write().allocations.remove(self.address);
+        self.address_map.write().allocations.remove(self.address);
     }
 }
 

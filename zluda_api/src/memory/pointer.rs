@@ -21,7 +21,7 @@ fn flag(holds: bool) -> AttributeValue {
 impl Memory {
     /// `cuMemGetAddressRange`: the start and size of the allocation that holds `address`.
     pub fn address_range(&self, address: Address) -> Result<(Address, u64)> {
-        let range = self.map.read().find(address).map(|allocation| (allocation.address, allocation.bytes));
+        let range = self.address_map.read().find(address).map(|allocation| (allocation.address, allocation.bytes));
         range.map_err(|error| Error::new(CUDA_ERROR_NOT_FOUND, error.to_string()))
     }
 
@@ -34,7 +34,7 @@ impl Memory {
     ) -> Result<AttributeValue> {
         // Refuses an unknown attribute.
         default_value(attribute, address)?;
-        let value = self.map.read().attribute(current, attribute, address);
+        let value = self.address_map.read().attribute(current, attribute, address);
         value.ok_or_else(|| Error::invalid_value(format!("{address:#x} has no {attribute:?}")))
     }
 
@@ -45,7 +45,7 @@ impl Memory {
         attributes: &[CUpointer_attribute],
         address: Address,
     ) -> Result<Vec<Option<AttributeValue>>> {
-        let map = self.map.read();
+        let map = self.address_map.read();
         let is_known = map.allocations.get(address).is_some();
         let value = |&attribute| {
             let default = default_value(attribute, if is_known { 0 } else { address })?;
@@ -58,7 +58,7 @@ impl Memory {
     /// `cuPointerSetAttribute`.
     pub fn set_attribute(&self, attribute: CUpointer_attribute, address: Address, value: u32) -> Result {
         require(attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, "the attribute cannot be set")?;
-        let mut map = self.map.write();
+        let mut map = self.address_map.write();
         let allocation = map.find_mut(address)?;
         if let AllocationKind::Mapped(_) = allocation.kind {
             return Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, "the attribute cannot be set on memory from cuMemMap"));

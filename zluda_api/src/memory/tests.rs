@@ -52,7 +52,8 @@ fn counter(pool: &Pool, attribute: CUmemPool_attribute) -> u64 {
 #[test]
 fn the_range_map_agrees_with_a_list() {
     for seed in 0..10 {
-        let (mut random, mut map) = (Random(seed), RangeMap::default());
+        let mut random = Random(seed);
+        let mut map = RangeMap::default();
         let mut model = Vec::<std::ops::Range<u64>>::new();
         for _ in 0..2000 {
             let start = random.below(1 << 20);
@@ -92,7 +93,9 @@ fn random_allocations_agree_with_a_model() {
     const STEPS: u64 = 1500;
     for seed in 0..12 {
         let (context, mock) = mock::start();
-        let (driver, memory, mut random) = (context.driver(), &context.driver().memory, Random(seed));
+        let driver = context.driver();
+        let memory = &context.driver().memory;
+        let mut random = Random(seed);
         let streams = streams::<3>(context);
         let class = PoolClass::device(context.device_id());
         let location = Location::Device(context.device_id()).to_cuda();
@@ -102,7 +105,9 @@ fn random_allocations_agree_with_a_model() {
         pools[1].set_attribute(CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC, seed & 1).unwrap();
         pools[1].set_attribute(CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, seed & 2).unwrap();
         let log = memory.allocate_pinned(context, STEPS, 0).unwrap();
-        let (mut live, mut expected_log, mut refusals) = (BTreeMap::<Address, ModelAllocation>::new(), Vec::new(), 0);
+        let mut live = BTreeMap::<Address, ModelAllocation>::new();
+        let mut expected_log = Vec::new();
+        let mut refusals = 0;
 
         for step in 0..STEPS {
             let at = random.below(3) as usize;
@@ -191,7 +196,8 @@ fn the_budget_is_exact_and_each_device_has_its_own() {
 #[test]
 fn a_full_device_makes_one_stream_wait_for_anothers_free() {
     let (context, mock) = mock::start();
-    let (memory, [first, second]) = (&context.driver().memory, streams(context));
+    let memory = &context.driver().memory;
+    let [first, second] = streams(context);
     let address = memory.allocate_async(&first, None, MEMORY_BYTES).unwrap();
     memset(&first, address, 1, 1).unwrap();
     memory.free_async(&first, address).unwrap();
@@ -205,7 +211,8 @@ fn a_full_device_makes_one_stream_wait_for_anothers_free() {
 #[test]
 fn waiting_for_a_stream_shrinks_the_pools() {
     let (context, _mock) = mock::start();
-    let (memory, [stream]) = (&context.driver().memory, streams(context));
+    let memory = &context.driver().memory;
+    let [stream] = streams(context);
     let before = memory.info(DeviceId(0));
     let address = memory.allocate_async(&stream, None, MEMORY_BYTES / 2).unwrap();
     memset(&stream, address, 1, 1).unwrap();
@@ -218,7 +225,8 @@ fn waiting_for_a_stream_shrinks_the_pools() {
 #[test]
 fn a_pageable_source_is_finished_with_whatever_its_size() {
     let (context, mock) = mock::start();
-    let (memory, [stream]) = (&context.driver().memory, streams(context));
+    let memory = &context.driver().memory;
+    let [stream] = streams(context);
     for bytes in [3, 3 << 20] {
         let address = memory.allocate(context, bytes).unwrap();
         let mut source = vec![7u8; bytes as usize];
@@ -264,7 +272,8 @@ fn a_graphs_allocation_outlives_the_graph_until_it_is_freed() {
 #[test]
 fn advice_holds_for_a_range_only_if_it_holds_for_every_page() {
     let (context, _mock) = mock::start();
-    let (driver, memory) = (context.driver(), &context.driver().memory);
+    let driver = context.driver();
+    let memory = &context.driver().memory;
     let start = memory.allocate_managed(context, 6 << 12, CU_MEM_ATTACH_GLOBAL.0).unwrap().next_multiple_of(1 << 12);
     let advise = |page: u64, bytes, advice, ordinal| {
         memory.advise(driver, start + (page << 12), bytes, advice, &Location::from_ordinal(ordinal))
@@ -296,7 +305,8 @@ fn advice_holds_for_a_range_only_if_it_holds_for_every_page() {
 #[test]
 fn registered_memory_may_have_another_address_on_the_device() {
     let (context, _) = mock::start();
-    let (driver, host) = (context.driver(), 0x7000_0000);
+    let driver = context.driver();
+    let host = 0x7000_0000;
     let memory = &driver.memory;
     memory.register(context, host, 100, 0).unwrap();
     let on_device = memory.device_pointer(host + 8, 0).unwrap();

@@ -1,7 +1,7 @@
 //! The calls of virtual memory management: reserving addresses, creating physical memory, and mapping one to the other.
 //!
 //! Each mapping is an entry of the address map. A command may run on from one mapping into the next, as a growing
-//! buffer require_feature.
+//! buffer needs.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -113,13 +113,13 @@ impl Memory {
         require(alignment == 0 || alignment.is_power_of_two(), "the alignment is not a power of two")?;
         granules(driver, hint, bytes)?;
         let address = backend_of(driver)?.reserve(bytes, alignment.max(1), hint)?;
-        self.map.write().reservations.insert(address, bytes);
+        self.address_map.write().reservations.insert(address, bytes);
         Ok(address)
     }
 
     /// `cuMemAddressFree`.
     pub fn release_addresses(&self, driver: &Driver, address: Address, bytes: u64) -> Result {
-        let mut map = self.map.write();
+        let mut map = self.address_map.write();
         require(map.reservations.get(&address) == Some(&bytes), "the range is not that of a reservation")?;
         require(map.allocations.overlapping(address..address + bytes).is_empty(), "memory is still mapped there")?;
         map.reservations.remove(&address);
@@ -134,7 +134,7 @@ impl Memory {
             return Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, "physical memory is mapped whole"));
         }
         let range = granules(driver, address, bytes)?;
-        let mut map = self.map.write();
+        let mut map = self.address_map.write();
         require(map.is_reserved(&range), "the range is not reserved")?;
         require(map.allocations.overlapping(range).is_empty(), "memory is already mapped there")?;
         let no_access = Permissions::none(driver.devices());
@@ -148,9 +148,9 @@ impl Memory {
     /// Unmaps all that is mapped in the range, which may be nothing.
     pub fn unmap(&self, driver: &Driver, address: Address, bytes: u64) -> Result {
         let range = granules(driver, address, bytes)?;
-        require(self.map.read().is_reserved(&range), "the range is not reserved")?;
+        require(self.address_map.read().is_reserved(&range), "the range is not reserved")?;
         driver.synchronize()?;
-        let mut map = self.map.write();
+        let mut map = self.address_map.write();
         for mapping in map.whole_mappings(range)? {
             // SAFETY: this is one mapping, and pending work has just been waited for.
             unsafe { backend_of(driver)?.unmap(mapping.start, mapping.end - mapping.start) }?;
@@ -167,7 +167,7 @@ impl Memory {
             // Pending copies were checked against the access that is about to go.
             driver.synchronize()?;
         }
-        let mut map = self.map.write();
+        let mut map = self.address_map.write();
         let is_on_host = map.covering(range.clone())?.iter().all(|(_, mapping)| mapping.is_on_host());
         if !is_on_host && grants.iter().any(|(location, _)| location.device().is_none()) {
             return Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, "the host cannot be given access to a device's memory"));
@@ -186,14 +186,14 @@ impl Memory {
 
     /// `cuMemGetAccess`.
     pub fn access(&self, address: Address, location: Location) -> Result<CUmemAccess_flags> {
-        let map = self.map.read();
+        let map = self.address_map.read();
         let (_, mapping) = map.mapping(address)?;
         Ok(location::flags(mapping.permissions.get(location)))
     }
 
     /// `cuMemRetainAllocationHandle`.
     pub fn retain_physical(&self, address: Address) -> Result<Live<Physical>> {
-        let map = self.map.read();
+        let map = self.address_map.read();
         let (_, mapping) = map.mapping(address)?;
         Ok(mapping.retain_physical())
     }

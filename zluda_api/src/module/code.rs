@@ -46,8 +46,8 @@ impl Image<'_> {
 
 /// A cubin outside a fatbin was most likely compiled while the program ran, or an earlier time that it did.
 fn bare_cubin(error: &ImageError) -> Error {
-    let advice = "A cubin that is compiled at run time keeps its PTX under `understudy run`, or with `-lineinfo`; if it \
-                  came from a cache that was filled for a GPU, clear that cache";
+    let advice = "A cubin that is compiled at run time keeps its PTX under `understudy run`, or with `-lineinfo`; \
+                  if it came from a cache that was filled for a GPU, clear that cache";
     Error::new(CUDA_ERROR_NO_BINARY_FOR_GPU, format!("{error}. {advice}")).user_visible()
 }
 

@@ -19,7 +19,8 @@ pub(crate) fn load(context: &'static Context, body: &str) -> Result<Live<Module>
 fn variables_start_with_their_initialisers_and_go_with_the_module() {
     let (context, mock) = mock::start();
     let module = load(context, ".global .u8 bytes[4] = {1, 2}; .global .u64 pointer = bytes;").unwrap();
-    let ((bytes, size), (pointer, _)) = (module.variable(c"bytes").unwrap(), module.variable(c"pointer").unwrap());
+    let (bytes, size) = module.variable(c"bytes").unwrap();
+    let (pointer, _) = module.variable(c"pointer").unwrap();
     assert_eq!((mock.read(bytes, size), mock.read(pointer, 8)), (vec![1, 2, 0, 0], bytes.to_le_bytes().into()));
     module.unload().unwrap();
     drop(module);

@@ -44,7 +44,8 @@ impl Variables {
         let addresses = buffers.iter().map(|buffer| buffer.as_ref().map_or(0, |buffer| buffer.address())).collect();
         let variables = Self { addresses, buffers };
         if variables.buffers.iter().any(Option::is_some) {
-            // Loading is lazy, so it may happen at any time: it must neither wait for the program's work nor be captured.
+            // Loading is lazy, so it may happen at any time: it must neither wait for the program's work nor be
+            // captured.
             let stream = Stream::private(context.unwrap_or(code.driver.primary_context(DeviceId(0))))?;
             variables.initialise(&stream, code.program.globals(), shared)?;
         }

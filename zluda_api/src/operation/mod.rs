@@ -4,7 +4,8 @@
 //! [`Stream::submit`](crate::Stream::submit) can be safe. As in CUDA, it is then up to the program not to free that
 //! memory while the operation can still be launched.
 //!
-//! A new kind of work is a variant here, its commands in `Stream::issue`, and its node's type in [`Operation::node_type`].
+//! A new kind of work is a variant here, its commands in `Stream::issue`, and its node's type in
+//! [`Operation::node_type`].
 
 mod allocation;
 mod bounds;

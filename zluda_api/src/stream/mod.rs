@@ -1,8 +1,8 @@
 //! Streams: a back end's queue, with CUDA's rules in front of it.
 //!
-//! The program's work comes in as an [`Operation`](crate::Operation), through [`Stream::submit`]. This file is the level
-//! below that: it takes the back end's commands, orders them with the legacy stream and makes their faults sticky. It
-//! captures nothing, and refuses a stream that is being captured.
+//! The program's work comes in as an [`Operation`](crate::Operation), through [`Stream::submit`]. This file is the
+//! level below that: it takes the back end's commands, orders them with the legacy stream and makes their faults
+//! sticky. It captures nothing, and refuses a stream that is being captured.
 //!
 //! Work in the legacy stream waits for all earlier work in its context's blocking streams, and the other way round.
 //! Each stream counts its submissions, so that a wait is added only when there is something new to wait for.

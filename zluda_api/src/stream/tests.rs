@@ -44,7 +44,8 @@ fn the_legacy_stream_is_ordered_with_blocking_streams_only() {
 #[test]
 fn an_event_in_the_legacy_stream_orders_blocking_streams() {
     let (context, _) = mock::start();
-    let ([first, second], log) = ([0, 0].map(|flags| Stream::create(context, flags, 0).unwrap()), OrderLog::default());
+    let [first, second] = [0, 0].map(|flags| Stream::create(context, flags, 0).unwrap());
+    let log = OrderLog::default();
     log.mark(&first, 'a');
     Event::create(context, 0).unwrap().record(context.legacy_stream()).unwrap();
     log.mark(&second, 'b');
@@ -71,7 +72,8 @@ fn a_destroyed_streams_work_is_still_waited_for() {
 fn an_event_stands_for_its_record_at_the_time_of_the_wait() {
     let (context, _) = mock::start();
     let [first, second] = [1, 1].map(|flags| Stream::create(context, flags, 0).unwrap());
-    let (event, log) = (Event::create(context, 0).unwrap(), OrderLog::default());
+    let event = Event::create(context, 0).unwrap();
+    let log = OrderLog::default();
     log.mark(&first, 'a');
     event.record(&first).unwrap();
     event.make_wait(&second).unwrap();
@@ -89,7 +91,8 @@ fn each_thread_has_its_own_default_stream_until_it_ends() {
         Context::set_current(Some(context));
         Stream::resolve(context.driver(), CUstream::NULL, DefaultStream::PerThread).unwrap().into_owned()
     };
-    let (here, there) = (own(), std::thread::spawn(own).join().unwrap());
+    let here = own();
+    let there = std::thread::spawn(own).join().unwrap();
     assert!(here == own() && here != there && here.is_live() && !there.is_live());
 }
 
@@ -118,7 +121,8 @@ fn a_host_function_may_not_call_cuda() {
 #[test]
 fn a_contexts_event_covers_its_green_contexts_and_its_later_streams() {
     let (other, _) = mock::start();
-    let (device, log) = (other.device(), OrderLog::default());
+    let device = other.device();
+    let log = OrderLog::default();
     let green =
         GreenContext::create(other.driver(), device, SmResource::whole(device).split_off(1).unwrap(), 1).unwrap();
     let (primary, green_stream) =

@@ -69,7 +69,8 @@ impl JitReport {
             }
         }
         if let Some(place) = self.wall_time {
-            // SAFETY: the value stays valid for as long as `self`. The milliseconds overwrite the start of the value itself.
+            // SAFETY: the value stays valid for as long as `self`. The milliseconds overwrite the start of the value
+            // itself.
             unsafe { place.cast::<f32>().write(self.started.elapsed().as_secs_f32() * 1e3) };
         }
     }

@@ -20,7 +20,7 @@ from_handle!(CUlibrary => Library);
 /// # Safety
 /// `options` is null or has `count` elements.
 unsafe fn check_options(options: *const CUlibraryOption, count: u32) -> Result {
-    // SAFETY: the caller promises `count` options.
+    // SAFETY: the array is null, which is refused, or has `count` options.
     let options = unsafe { slice(options, count as usize) }?;
     require(options.iter().all(|option| option.0 < CU_LIBRARY_NUM_OPTIONS.0), "unknown library option")
 }

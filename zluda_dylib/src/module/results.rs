@@ -19,7 +19,7 @@ pub unsafe fn enumerate<T: Object>(
 ) -> Result {
     require(!out.is_null(), "there is no room for the handles")?;
     let handles = (0..count.min(capacity as usize)).map(|index| Ok(at(index)?.handle()));
-    // SAFETY: the caller promises room for `capacity` handles.
+    // SAFETY: there are at most `capacity` handles, and `out` has room for that many.
     unsafe { write_array(out, &handles.collect::<Result<Vec<_>>>()?) }
 }
 

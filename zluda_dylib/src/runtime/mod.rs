@@ -84,7 +84,7 @@ const NAME: &str = "an export table's function";
 /// `out` is null or writable.
 #[inline]
 unsafe fn answer<T>(out: *mut T, body: impl FnOnce() -> Result<T>) -> CUresult {
-    // SAFETY: the caller promises that `out` is null or writable.
+    // SAFETY: `out` is null or writable, and is used only during this call.
     guard(NAME, || unsafe { Out::new(out) }.ok_or_else(Error::null_pointer)?.put(body()?))
 }
 

@@ -122,7 +122,8 @@ impl ApiCall {
         if address == 0 {
             return reference.change(|binding| binding.resource = None);
         }
-        let (format, bytes) = (reference.binding().format, skipped.saturating_add(bytes as u64));
+        let format = reference.binding().format;
+        let bytes = skipped.saturating_add(bytes as u64);
         reference.bind(Resource::Linear { address: address - skipped, format, bytes })
     }
 

@@ -36,7 +36,7 @@ impl Memory {
         pool.state.lock().used.raise(bytes);
         let address = buffer.public_address();
         let owner = AllocationOwner::device(pool.device());
-        Ok(self.map.write().insert(
+        Ok(self.address_map.write().insert(
             address,
             bytes,
             owner,
@@ -105,7 +105,7 @@ impl Memory {
         } else {
             Some(FreePoint { stream: stream.id(), event: stream.record(Timing::Untimed)? })
         };
-        let removed = self.map.write().remove(address, starting_at(address, AllocationKind::is_freeable));
+        let removed = self.address_map.write().remove(address, starting_at(address, AllocationKind::is_freeable));
         match removed {
             Ok(allocation) => {
                 if let Some(point) = &point {

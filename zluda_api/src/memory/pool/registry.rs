@@ -81,7 +81,8 @@ impl PoolRegistry {
         attempt().or_else(|error| self.reclaim_and_retry(error, attempt))
     }
 
-    /// After `attempt` failed with `error`: releases what is unused and tries again, and then what is still being freed.
+    /// After `attempt` failed with `error`: releases what is unused and tries again, and then what is still being
+    /// freed.
     #[cold]
     pub fn reclaim_and_retry<T>(&self, error: Error, attempt: impl Fn() -> Result<T>) -> Result<T> {
         if error.code() != CUDA_ERROR_OUT_OF_MEMORY {

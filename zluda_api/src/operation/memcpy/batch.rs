@@ -11,7 +11,7 @@ use crate::{Context, Error, Live, Result, require};
 
 /// Spreads `values` over `count` operations: each applies from its start to the next one's.
 ///
-/// MemOpBatch `[a, b]` with starts `[0, 2]` give `[a, a, b]` for three operations.
+/// Values `[a, b]` with starts `[0, 2]` give `[a, a, b]` for three operations.
 pub fn expand_runs<'a, T>(values: &'a [T], starts: &[usize], count: usize) -> Result<Vec<&'a T>> {
     let ascends = starts.first() == Some(&0) && starts.is_sorted_by(|one, next| one < next);
     require(ascends && starts.last() < Some(&count), "a batch's indices must ascend from zero and stay inside it")?;
