@@ -208,6 +208,7 @@ exports! {
 
     fn [nvmlDeviceGetCudaComputeCapability](device: Handle, major: Option<Out<u32>>, minor: Option<Out<u32>>) {
         let capability = device.device()?.compute_capability;
+        // Each is written even if the other is null.
         let wrote_major: Result = write_required(&major, capability.major);
         let wrote_minor = write_required(&minor, capability.minor);
         wrote_major.and(wrote_minor)

@@ -48,7 +48,7 @@ pub(crate) enum AllocationKind {
         flags: u32,
     },
     Registered(Registration),
-    /// Where kernels see the registered memory that starts at this address, if that is elsewhere.
+    /// The range at which kernels see registered memory, if that is not the host's. It holds the host's address.
     Alias(Address),
     Managed {
         _buffer: Buffer,
@@ -62,7 +62,7 @@ pub(crate) enum AllocationKind {
     Imported(Box<Import>),
     Mapped(Mapping),
     /// A module's variable or the driver's own data. A managed variable has advice.
-    Global(Option<Advice>),
+    DriverOwned(Option<Advice>),
     Graph(Weak<GraphBuffer>),
 }
 
@@ -99,14 +99,14 @@ impl AllocationKind {
 
     /// Whether the memory belongs to something else, which also removes the entry.
     pub fn is_non_owned(&self) -> bool {
-        matches!(self, Self::Global(_) | Self::Graph(_) | Self::Alias(_))
+        matches!(self, Self::DriverOwned(_) | Self::Graph(_) | Self::Alias(_))
     }
 
     #[inline]
     pub fn memory_kind(&self) -> MemoryKind {
         match self {
             Self::Pinned { .. } | Self::Registered(_) | Self::Alias(_) => MemoryKind::Pinned,
-            Self::Managed { .. } | Self::Global(Some(_)) => MemoryKind::Managed,
+            Self::Managed { .. } | Self::DriverOwned(Some(_)) => MemoryKind::Managed,
             Self::Pooled { buffer, .. } if buffer.placement() == Placement::Pinned => MemoryKind::Pinned,
             Self::Pooled { buffer, .. } if buffer.placement() == Placement::Managed => MemoryKind::Managed,
             Self::Mapped(mapping) if mapping.is_on_host() => MemoryKind::Pinned,
@@ -120,7 +120,7 @@ impl AllocationKind {
             (Self::Registered(_), _) => RegionKind::Registered,
             (Self::Imported(_), _) => RegionKind::Imported,
             (Self::Mapped(_), _) => RegionKind::Mapped,
-            (Self::Global(_), _) => RegionKind::Internal,
+            (Self::DriverOwned(_), _) => RegionKind::Internal,
             (Self::Graph(_), _) => RegionKind::Graph,
             (_, MemoryKind::Device) => RegionKind::Device,
             (_, MemoryKind::Managed) => RegionKind::Managed,
@@ -151,7 +151,7 @@ impl Allocation {
         }
     }
 
-    /// Where the host sees one.
+    /// Where the host sees an address that lies in it.
     pub fn on_host(&self, address: Address) -> Address {
         if let AllocationKind::Alias(start) = self.kind { start + (address - self.address) } else { address }
     }

@@ -10,7 +10,7 @@ use crate::hooks::Hooks;
 use crate::{Error, Result};
 
 /// What a device's memory is counted in.
-pub const UNIT: u64 = 512;
+pub const ALLOCATION_UNIT: u64 = 512;
 
 /// Gets memory from the back end, within each device's budget.
 pub(crate) struct Allocator {
@@ -47,7 +47,7 @@ impl Allocator {
     }
 
     #[inline(always)]
-    pub fn buffer(&'static self, placement: Placement, bytes: u64) -> Result<Buffer> {
+    pub fn allocate_buffer(&'static self, placement: Placement, bytes: u64) -> Result<Buffer> {
         let device = charged_device(placement);
         if let Some(device) = device {
             self.take(device, bytes)?;
@@ -65,14 +65,14 @@ impl Allocator {
 
     #[inline]
     fn take(&self, device: DeviceId, bytes: u64) -> Result {
-        let left = |free: u64| free.checked_sub(bytes.checked_next_multiple_of(UNIT)?);
+        let left = |free: u64| free.checked_sub(bytes.checked_next_multiple_of(ALLOCATION_UNIT)?);
         let taken = self.budgets[device.index()].free.fetch_update(Ordering::Relaxed, Ordering::Relaxed, left);
         taken.map(drop).map_err(|_| out_of_memory())
     }
 
     #[inline]
     fn refund(&self, device: DeviceId, bytes: u64) {
-        self.budgets[device.index()].free.fetch_add(bytes.next_multiple_of(UNIT), Ordering::Relaxed);
+        self.budgets[device.index()].free.fetch_add(bytes.next_multiple_of(ALLOCATION_UNIT), Ordering::Relaxed);
     }
 }
 

@@ -26,7 +26,7 @@ impl Memory {
             return Ok(0);
         }
         self.hooks().before_allocation()?;
-        let buffer = self.buffer(context.pinned_placement(), bytes)?;
+        let buffer = self.allocate_buffer(context.pinned_placement(), bytes)?;
         let address = buffer.address();
         let kind = AllocationKind::Pinned { _buffer: buffer, flags };
         Ok(self.address_map.write().insert(address, bytes, context.allocation_owner(), kind))

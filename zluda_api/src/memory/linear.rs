@@ -6,7 +6,7 @@ use super::Memory;
 use super::address_map::starting_at;
 use super::advice::Advice;
 use super::allocation::{Allocation, AllocationKind, AllocationOwner};
-use super::buffer::{UNIT, out_of_memory};
+use super::buffer::{ALLOCATION_UNIT, out_of_memory};
 use super::non_owned::DriverBuffer;
 use crate::{Context, Driver, Result, require};
 
@@ -19,7 +19,7 @@ impl Memory {
     pub fn allocate(&'static self, context: &Context, bytes: u64) -> Result<Address> {
         require(bytes != 0, "an allocation cannot be empty")?;
         self.hooks().before_allocation()?;
-        let buffer = self.buffer(context.device_placement(), bytes)?;
+        let buffer = self.allocate_buffer(context.device_placement(), bytes)?;
         Ok(self.address_map.write().insert(
             buffer.public_address(),
             bytes,
@@ -56,14 +56,14 @@ impl Memory {
             _ => Placement::Managed,
         };
         let bytes = bytes.max(1);
-        let padding = alignment.saturating_sub(UNIT);
-        let buffer = self.buffer(placement, bytes.checked_add(padding).ok_or_else(out_of_memory)?)?;
+        let padding = alignment.saturating_sub(ALLOCATION_UNIT);
+        let buffer = self.allocate_buffer(placement, bytes.checked_add(padding).ok_or_else(out_of_memory)?)?;
         let address = buffer.address().next_multiple_of(alignment.max(1));
         self.address_map.write().insert(
             address,
             bytes,
             owner,
-            AllocationKind::Global(is_managed.then(Advice::default)),
+            AllocationKind::DriverOwned(is_managed.then(Advice::default)),
         );
         Ok(DriverBuffer::new(&self.address_map, address, buffer))
     }

@@ -33,7 +33,7 @@ impl AddressMap {
         let is_managed = allocation.kind.memory_kind() == MemoryKind::Managed;
         match &mut allocation.kind {
             AllocationKind::Managed { advice, .. }
-            | AllocationKind::Global(Some(advice))
+            | AllocationKind::DriverOwned(Some(advice))
             | AllocationKind::Pooled { advice, .. }
                 if is_managed =>
             {
@@ -51,7 +51,7 @@ impl Memory {
         require(bytes != 0, "an allocation cannot be empty")?;
         self.hooks().before_allocation()?;
         // Whole pages, so that advice about one allocation is never about another.
-        let buffer = self.buffer(Placement::Managed, bytes.max(PAGE))?;
+        let buffer = self.allocate_buffer(Placement::Managed, bytes.max(PAGE))?;
         let address = buffer.address();
         let kind = AllocationKind::Managed { _buffer: buffer, advice: Advice::default() };
         Ok(self.address_map.write().insert(address, bytes, context.allocation_owner(), kind))

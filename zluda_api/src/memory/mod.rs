@@ -131,8 +131,8 @@ impl Memory {
 
     /// Memory from the back end. Before giving up, it takes back what pools and pending frees are holding.
     #[inline(always)]
-    fn buffer(&'static self, placement: Placement, bytes: u64) -> Result<Buffer> {
-        let attempt = || self.allocator.buffer(placement, bytes);
+    fn allocate_buffer(&'static self, placement: Placement, bytes: u64) -> Result<Buffer> {
+        let attempt = || self.allocator.allocate_buffer(placement, bytes);
         attempt().or_else(|error| self.pools.reclaim_and_retry(error, attempt))
     }
 
@@ -147,7 +147,7 @@ impl Memory {
 
     /// Memory for an allocation node. It starts out not live.
     pub(crate) fn graph_buffer(&'static self, device: DeviceId, bytes: u64) -> Result<Arc<GraphBuffer>> {
-        let buffer = self.buffer(Placement::Device(device), bytes.max(1))?;
+        let buffer = self.allocate_buffer(Placement::Device(device), bytes.max(1))?;
         let address = buffer.address();
         let size = buffer.bytes();
         let graph_buffer = Arc::new(GraphBuffer::new(DriverBuffer::new(&self.address_map, address, buffer)));

@@ -46,7 +46,7 @@ impl Physical {
         Ok(self.memory.export()?)
     }
 
-    /// Compression and RDMA are requests, which the program is meant to find here ungranted.
+    /// Compression and RDMA are only requests. They are never granted, which the program can see here.
     pub fn properties(&self) -> CUmemAllocationProp {
         CUmemAllocationProp {
             type_: CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -82,8 +82,8 @@ pub(crate) struct Mapping {
 }
 
 impl Mapping {
-    /// Maps `bytes` of the memory from `offset`. `permissions` must grant nothing. Whoever drops the result
-    /// must unmap it first.
+    /// Maps `bytes` of the memory from `offset`. `permissions` must grant nothing. Whoever drops the result must
+    /// unmap it first.
     ///
     /// # Safety
     /// The range is reserved and empty, and the memory is large enough.

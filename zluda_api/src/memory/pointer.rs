@@ -170,7 +170,7 @@ impl Allocation {
             AllocationKind::Registered(registration) if registration.flags & CU_MEMHOSTREGISTER_READ_ONLY != 0 => {
                 Access::Read
             }
-            AllocationKind::Device(_) | AllocationKind::Global(None)
+            AllocationKind::Device(_) | AllocationKind::DriverOwned(None)
                 if location != Location::Device(self.owner.device) && !is_peer() =>
             {
                 Access::None

@@ -16,7 +16,7 @@ use crate::{Context, Result};
 
 /// Code with its variables in one context: what a module shares with its functions.
 #[derive(Clone)]
-pub(super) struct Instance {
+pub(super) struct ModuleInstance {
     pub context: &'static Context,
     pub code: Arc<LinkedCode>,
     pub variables: Arc<Variables>,
@@ -26,7 +26,7 @@ pub(super) struct Instance {
 
 pub struct Function {
     module: CUmodule,
-    instance: Instance,
+    instance: ModuleInstance,
     index: usize,
     settings: Mutex<KernelSettings>,
     pub(super) kernel: OnceLock<CUkernel>,
@@ -37,7 +37,7 @@ pub struct Function {
 object!(Function, CUfunction, HandleKind::Function, CUDA_ERROR_INVALID_HANDLE);
 
 impl Function {
-    pub(super) fn new(module: CUmodule, instance: Instance, index: usize) -> Self {
+    pub(super) fn new(module: CUmodule, instance: ModuleInstance, index: usize) -> Self {
         Self { module, instance, index, settings: Mutex::default(), kernel: OnceLock::new(), staged: Mutex::default() }
     }
 

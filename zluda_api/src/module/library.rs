@@ -7,7 +7,7 @@ use cuda_types::*;
 use understudy_backend::Address;
 
 use super::code::LinkedCode;
-use super::function::Instance;
+use super::function::ModuleInstance;
 use super::members::Members;
 use super::variables::Variables;
 use super::view::LibrarySettings;
@@ -56,7 +56,7 @@ impl Library {
             is_new = true;
             let variables = Arc::new(Variables::all(&self.code, context, Some(&self.managed))?);
             let library = Some(self.settings.clone());
-            Module::register(Instance { context, code: self.code.clone(), variables, library })
+            Module::register(ModuleInstance { context, code: self.code.clone(), variables, library })
         });
         if is_new {
             self.modules.prune();

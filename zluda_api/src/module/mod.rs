@@ -27,7 +27,7 @@ use crate::{Context, Error, Live, LiveCheck, Result, require};
 pub use code::Image;
 use code::LinkedCode;
 pub use function::Function;
-use function::Instance;
+use function::ModuleInstance;
 pub use library::{Kernel, Library};
 pub use link::Linker;
 use members::Members;
@@ -35,7 +35,7 @@ use variables::Variables;
 pub use view::KernelView;
 
 pub struct Module {
-    instance: Instance,
+    instance: ModuleInstance,
     functions: Members<Function>,
     references: Members<ImageReference>,
 }
@@ -47,10 +47,10 @@ impl Module {
         let code = LinkedCode::new(context.driver(), image)?;
         let context = context.resource_owner();
         let variables = Arc::new(Variables::all(&code, context, None)?);
-        Self::register(Instance { context, code, variables, library: None })
+        Self::register(ModuleInstance { context, code, variables, library: None })
     }
 
-    fn register(instance: Instance) -> Result<Live<Self>> {
+    fn register(instance: ModuleInstance) -> Result<Live<Self>> {
         let context = instance.context;
         let module =
             LiveCheck::register(Self { instance, functions: Members::default(), references: Members::default() })?;
@@ -77,14 +77,13 @@ impl Module {
     }
 
     pub fn reference(&self, name: &CStr, kind: ImageKind) -> Result<Live<ImageReference>> {
-        let has_kind =
-            |&index: &usize| variables::reference_kind(&self.instance.code.program.globals()[index]) == Some(kind);
+        let ModuleInstance { context, code, .. } = &self.instance;
+        let has_kind = |&index: &usize| variables::reference_kind(&code.program.globals()[index]) == Some(kind);
         let absent = || Error::new(CUDA_ERROR_NOT_FOUND, format!("the module has no {kind:?} reference {name:?}"));
-        let index = self.instance.code.find_global(name).ok().filter(has_kind).ok_or_else(absent)?;
+        let index = code.find_global(name).ok().filter(has_kind).ok_or_else(absent)?;
         let variable = self.instance.variables.addresses[index];
         // SAFETY: a reference's variable has a descriptor's size, and the reference's handle ends with the module.
-        self.references
-            .get_or_register(index, || unsafe { ImageReference::in_module(self.instance.context, kind, variable) })
+        self.references.get_or_register(index, || unsafe { ImageReference::in_module(context, kind, variable) })
     }
 
     /// A variable's address and size.

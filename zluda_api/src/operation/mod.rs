@@ -2,7 +2,8 @@
 //!
 //! Each variant that names memory wraps a type with private fields, whose constructors validate the addresses. So
 //! [`Stream::submit`](crate::Stream::submit) can be safe. As in CUDA, it is then up to the program not to free that
-//! memory while the operation can still be launched.
+//! memory while the operation can still be launched. A kernel's arguments are opaque bytes: what a kernel may
+//! touch is the back end's to enforce.
 //!
 //! A new kind of work is a variant here, its commands in `Stream::issue`, and its node's type in
 //! [`Operation::node_type`].

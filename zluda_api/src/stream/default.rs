@@ -7,7 +7,7 @@ use std::cell::RefCell;
 
 use cuda_types::*;
 
-use super::{Mode, Stream};
+use super::{Stream, StreamMode};
 use crate::context::ContextId;
 use crate::{Context, Driver, Error, Live, LiveCheck, Result};
 
@@ -59,7 +59,7 @@ fn per_thread_stream(context: &'static Context) -> Result<StreamRef> {
             return Ok(Cow::Owned(known.stream.clone()));
         }
         streams.retain(|known| known.stream.is_live());
-        let stream = Stream::with_handle(context, Mode::Blocking, 0)?;
+        let stream = Stream::with_handle(context, StreamMode::Blocking, 0)?;
         streams.push(ThreadStream { context: context.own_id(), stream: stream.clone(), process: std::process::id() });
         Ok(Cow::Owned(stream))
     };

@@ -31,7 +31,7 @@ pub(crate) type StreamList = list::DrainingList<Live<Stream>>;
 
 /// How a stream relates to the legacy stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Mode {
+enum StreamMode {
     Legacy,
     Blocking,
     NonBlocking,
@@ -40,7 +40,7 @@ enum Mode {
 pub struct Stream {
     context: &'static Context,
     id: u64,
-    mode: Mode,
+    mode: StreamMode,
     attributes: Mutex<Attributes>,
     queue: Arc<dyn Queue>,
     submissions: AtomicU64,
@@ -56,13 +56,13 @@ impl Stream {
     /// A priority outside the device's range is moved into it.
     pub fn create(context: &'static Context, flags: u32, priority: i32) -> Result<Live<Self>> {
         require(flags & !CU_STREAM_NON_BLOCKING.0 == 0, "unknown stream flags")?;
-        let mode = if flags == 0 { Mode::Blocking } else { Mode::NonBlocking };
+        let mode = if flags == 0 { StreamMode::Blocking } else { StreamMode::NonBlocking };
         let stream = Self::with_handle(context, mode, priority)?;
         stream.report_created(&context.driver().hooks);
         Ok(stream)
     }
 
-    fn with_handle(context: &'static Context, mode: Mode, priority: i32) -> Result<Live<Self>> {
+    fn with_handle(context: &'static Context, mode: StreamMode, priority: i32) -> Result<Live<Self>> {
         let stream = LiveCheck::register(Self::new(context, mode, priority, false)?)?;
         for gate in context.streams.add(stream.id, stream.clone()) {
             stream.wait_for(gate)?;
@@ -71,15 +71,15 @@ impl Stream {
     }
 
     pub(crate) fn legacy(context: &'static Context) -> Result<Live<Self>> {
-        LiveCheck::register(Self::new(context, Mode::Legacy, 0, false)?)
+        LiveCheck::register(Self::new(context, StreamMode::Legacy, 0, false)?)
     }
 
     /// A stream for the driver's own work. It has no handle, and nothing waits for it or captures it.
     pub(crate) fn private(context: &'static Context) -> Result<Self> {
-        Self::new(context, Mode::NonBlocking, 0, true)
+        Self::new(context, StreamMode::NonBlocking, 0, true)
     }
 
-    fn new(context: &'static Context, mode: Mode, priority: i32, is_private: bool) -> Result<Self> {
+    fn new(context: &'static Context, mode: StreamMode, priority: i32, is_private: bool) -> Result<Self> {
         let driver = context.driver();
         let attributes = Attributes::default().with_priority(priority, &context.capabilities().priorities);
         let queue = driver.backend().create_queue(context.device_id(), attributes.priority())?;
@@ -116,11 +116,11 @@ impl Stream {
     }
 
     pub fn flags(&self) -> u32 {
-        if self.mode == Mode::NonBlocking { CU_STREAM_NON_BLOCKING.0 } else { CU_STREAM_DEFAULT.0 }
+        if self.mode == StreamMode::NonBlocking { CU_STREAM_NON_BLOCKING.0 } else { CU_STREAM_DEFAULT.0 }
     }
 
     pub fn is_legacy(&self) -> bool {
-        self.mode == Mode::Legacy
+        self.mode == StreamMode::Legacy
     }
 
     pub fn attributes(&self) -> Attributes {
@@ -138,8 +138,8 @@ impl Stream {
             id: self.id,
             context: self.context.handle(),
             resource_owner: self.context.resource_owner().handle(),
-            is_legacy: self.mode == Mode::Legacy,
-            is_blocking: self.mode == Mode::Blocking,
+            is_legacy: self.mode == StreamMode::Legacy,
+            is_blocking: self.mode == StreamMode::Blocking,
         }
     }
 
@@ -259,10 +259,10 @@ impl Stream {
     #[inline]
     fn before_command(&self) -> Result {
         self.forbid_capture()?;
-        if self.mode == Mode::NonBlocking || self.driver().try_elide_wait() {
+        if self.mode == StreamMode::NonBlocking || self.driver().try_elide_wait() {
             return Ok(());
         }
-        if self.mode == Mode::Blocking {
+        if self.mode == StreamMode::Blocking {
             return self.catch_up_with(self.context.legacy_stream(), &self.awaited_of_legacy);
         }
         for stream in self.context.streams.matching(|stream| stream.has_new_work_for_legacy()) {
@@ -272,7 +272,7 @@ impl Stream {
     }
 
     fn has_new_work_for_legacy(&self) -> bool {
-        self.mode == Mode::Blocking
+        self.mode == StreamMode::Blocking
             && self.submissions.load(Ordering::Acquire) > self.awaited_by_legacy.load(Ordering::Acquire)
     }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use cuda_types::*;
 use understudy_backend::{Address, Extent, Placement};
 
-use super::buffer::{Buffer, UNIT};
+use super::buffer::{ALLOCATION_UNIT, Buffer};
 use crate::context::ApiVersion;
 use crate::handle::{HandleKind, object};
 use crate::hooks::RegionKind;
@@ -40,10 +40,12 @@ impl ArrayStorage {
     /// The storage of each of the levels that make up one array.
     fn of(context: &'static Context, levels: &[ArrayShape]) -> Result<Vec<Self>> {
         context.driver().hooks.before_allocation()?;
-        let sizes = levels.iter().map(|level| level.extent().bytes().next_multiple_of(UNIT));
+        let sizes = levels.iter().map(|level| level.extent().bytes().next_multiple_of(ALLOCATION_UNIT));
         if levels[0].descriptor.Flags & CUDA_ARRAY3D_DEFERRED_MAPPING == 0 {
             let placement = Placement::Device(context.device_id());
-            return sizes.map(|bytes| context.driver().memory.buffer(placement, bytes).map(Self::Own)).collect();
+            return sizes
+                .map(|bytes| context.driver().memory.allocate_buffer(placement, bytes).map(Self::Own))
+                .collect();
         }
         let deferred = Arc::new(DeferredMapping::new(context.driver(), sizes.clone().sum())?);
         let mut storage = Vec::new();

@@ -95,7 +95,7 @@ struct PoolState {
 /// The `CU_MEMPOOL_ATTR_REUSE_*` attributes: how memory that one stream freed may go to another.
 #[derive(Clone, Copy)]
 struct ReusePolicy {
-    /// Allowed and never needed: a buffer that this would free up is had by one of the other two ways.
+    /// Stored but not used: the other two policies reach any buffer that this one would.
     follows_events: bool,
     when_complete: bool,
     by_waiting: bool,
@@ -151,11 +151,11 @@ impl Pool {
     pub fn trim(&self, keep: u64) {
         let PoolState { free_list, reserved, .. } = &mut *self.state.lock();
         free_list.release(|bytes| {
-            let may_remove = reserved.now - bytes >= keep;
-            if may_remove {
+            let may_release = reserved.now - bytes >= keep;
+            if may_release {
                 reserved.now -= bytes;
             }
-            may_remove
+            may_release
         });
     }
 
@@ -203,11 +203,11 @@ impl PoolState {
         let Self { free_list, reserved, .. } = self;
         if reserved.now > limit {
             free_list.release(|bytes| {
-                let must_go = reserved.now > limit;
-                if must_go {
+                let must_release = reserved.now > limit;
+                if must_release {
                     reserved.now -= bytes;
                 }
-                must_go
+                must_release
             });
         }
     }

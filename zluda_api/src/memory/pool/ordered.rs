@@ -10,7 +10,7 @@ use crate::memory::Memory;
 use crate::memory::address_map::starting_at;
 use crate::memory::advice::Advice;
 use crate::memory::allocation::{AllocationKind, AllocationOwner};
-use crate::memory::buffer::{Buffer, UNIT, out_of_memory};
+use crate::memory::buffer::{ALLOCATION_UNIT, Buffer, out_of_memory};
 use crate::{Live, Operation, Result, Stream, require};
 
 /// A shorter free list than this is not worth trimming between synchronisations.
@@ -31,17 +31,13 @@ impl Memory {
         if stream.is_capturing() {
             return stream.submit_allocation_node(pool.device(), bytes);
         }
-        let rounded = bytes.checked_next_multiple_of(UNIT).ok_or_else(out_of_memory)?;
+        let rounded = bytes.checked_next_multiple_of(ALLOCATION_UNIT).ok_or_else(out_of_memory)?;
         let buffer = self.pooled_buffer(stream, &pool, rounded)?;
         pool.state.lock().used.raise(bytes);
         let address = buffer.public_address();
         let owner = AllocationOwner::device(pool.device());
-        Ok(self.address_map.write().insert(
-            address,
-            bytes,
-            owner,
-            AllocationKind::Pooled { buffer, pool, advice: Advice::default() },
-        ))
+        let kind = AllocationKind::Pooled { buffer, pool, advice: Advice::default() };
+        Ok(self.address_map.write().insert(address, bytes, owner, kind))
     }
 
     /// Takes the first of these that there is: a free buffer that is ready, a new one, a free one that the stream can
@@ -87,7 +83,7 @@ impl Memory {
         if pool.max_bytes != 0 && bytes > pool.max_bytes.saturating_sub(state.reserved.now) {
             return Err(out_of_memory());
         }
-        let buffer = self.allocator.buffer(pool.class.placement(), bytes)?;
+        let buffer = self.allocator.allocate_buffer(pool.class.placement(), bytes)?;
         state.reserved.raise(bytes);
         Ok(buffer)
     }
