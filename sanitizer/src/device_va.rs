@@ -1,6 +1,7 @@
-//! Under `--check=host`, the program knows device memory by addresses at which the host finds nothing.
+//! Address translation for `--check=host`, under which a device address is one at which the host faults.
 //!
-//! Linux maps from the top of a 47-bit space down, and has no use for the sixteenth that those addresses lie in.
+//! Linux maps from the top of a 47-bit space down, so memory lies at `0x7xxx_xxxx_xxxx` and nothing at
+//! `0x3xxx_xxxx_xxxx`. The program gets addresses in the second range, and copies and kernels translate them back.
 
 use understudy_ir::instrument::AddressWindow;
 

@@ -1,4 +1,4 @@
-//! The bytes that one side of a copy or fill touches.
+//! The bytes that one side of a memcpy or memset touches: a box of rows, with gaps between them if it is pitched.
 
 use std::ops::Range;
 
@@ -12,31 +12,45 @@ pub struct Footprint {
 
 impl Footprint {
     pub fn rows(self) -> impl Iterator<Item = Range<Address>> {
-        let starts =
-            (0..self.extent.depth).flat_map(move |z| (0..self.extent.height).map(move |y| self.side.row(y, z)));
-        starts.map(move |start| start..start + self.extent.width)
+        let Extent { width, height, depth } = self.extent;
+        let starts = (0..depth).flat_map(move |z| (0..height).map(move |y| self.side.row(y, z)));
+        starts.map(move |start| start..start + width)
     }
 
+    /// From the first byte to the last, gaps included.
     pub fn span(self) -> Range<Address> {
-        self.side.address..self.side.row(self.extent.height - 1, self.extent.depth - 1) + self.extent.width
+        let last_row = self.side.row(self.extent.height - 1, self.extent.depth - 1);
+        self.side.address..last_row + self.extent.width
     }
 
     #[inline]
-    pub fn holds(self, address: Address) -> bool {
-        let within = |offset: u64, pitch: u64, count: u64| {
-            offset - offset.checked_div(pitch).unwrap_or(0).min(count - 1) * pitch
-        };
-        let in_slice = |offset| within(offset, self.side.slice_pitch, self.extent.depth);
-        let in_row = |offset| within(offset, self.side.row_pitch, self.extent.height);
-        address.checked_sub(self.side.address).is_some_and(|offset| in_row(in_slice(offset)) < self.extent.width)
+    pub fn contains(self, address: Address) -> bool {
+        let Some(offset) = address.checked_sub(self.side.address) else { return false };
+        let in_slice = offset_in_item(offset, self.side.slice_pitch, self.extent.depth);
+        let in_row = offset_in_item(in_slice, self.side.row_pitch, self.extent.height);
+        in_row < self.extent.width
     }
 
-    /// An address that both touch. Of two rows that overlap, one starts in the other.
-    pub fn meeting(self, other: Footprint) -> Option<Address> {
-        let (own, theirs) = (self.span(), other.span());
-        let start_in = |a: Footprint, b: Footprint| a.rows().map(|row| row.start).find(|&start| b.holds(start));
-        (own.start < theirs.end && theirs.start < own.end).then(|| start_in(self, other).or(start_in(other, self)))?
+    /// An address that both touch. Of two rows that overlap, one starts in the other, so only starts need testing.
+    pub fn overlap(self, other: Footprint) -> Option<Address> {
+        let own_span = self.span();
+        let other_span = other.span();
+        if own_span.end <= other_span.start || other_span.end <= own_span.start {
+            return None;
+        }
+        self.row_start_in(other).or_else(|| other.row_start_in(self))
     }
+
+    fn row_start_in(self, other: Footprint) -> Option<Address> {
+        self.rows().map(|row| row.start).find(|&start| other.contains(start))
+    }
+}
+
+/// Of `count` items that lie `pitch` apart, takes the last that starts at or before `offset`, and gives the offset in it.
+#[inline]
+fn offset_in_item(offset: u64, pitch: u64, count: u64) -> u64 {
+    let item = offset.checked_div(pitch).unwrap_or(0).min(count - 1);
+    offset - item * pitch
 }
 
 #[cfg(test)]
@@ -51,9 +65,10 @@ mod tests {
     }
 
     #[test]
-    fn a_box_holds_its_rows_and_nothing_between_them() {
+    fn a_box_contains_its_rows_and_nothing_between_them() {
         let left = columns(100, 4);
-        assert!((0..300).filter(|&address| left.holds(address)).eq(left.rows().flatten()));
-        assert_eq!([left.meeting(columns(104, 6)), left.meeting(columns(104, 7))], [None, Some(110)]);
+        assert!((0..300).filter(|&address| left.contains(address)).eq(left.rows().flatten()));
+        assert_eq!(left.overlap(columns(104, 6)), None);
+        assert_eq!(left.overlap(columns(104, 7)), Some(110));
     }
 }

@@ -1,7 +1,22 @@
-//! Which work comes before which, by what the program has asked for and not by what happened to run first.
+//! The happens-before order of the work in streams, kept as vector clocks.
 //!
-//! Each queue has a vector clock, and so has the host. All of the host's threads share theirs, since we cannot see how
-//! they wait for each other.
+//! It follows what the program has asked for, not what happened to run first. Operations are numbered as they are
+//! submitted. Each queue has a clock, and so has the host: all of its threads share one, since we cannot see how they wait
+//! for each other. An operation joins the host's clock into its queue's, a wait for an event joins the event's, and a
+//! synchronisation joins a queue's or an event's into the host's.
+//!
+//! ```text
+//!                                      clock of the operation
+//! 1  launch a in stream S              {S: 1}
+//!    record event e in S               {S: 1}
+//! 2  launch b in S                     {S: 2}
+//!    stream T waits for e
+//! 3  launch c in T                     {S: 1, T: 3}    follows a, and is concurrent with b
+//!    synchronize the device            the host's clock becomes {floor: 3}
+//! 4  launch d in T                     {floor: 3, T: 4}
+//! ```
+//!
+//! If `b` and `c` touch the same byte and one of them writes, that is a `stream-race`.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -12,34 +27,34 @@ use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 use understudy_options::message::say_once;
 
-use crate::shadow::{Stamp, Strength};
+use crate::kernel::{LaunchInfo, ThreadLocation};
+use crate::shadow::{AccessKind, Epoch};
 use crate::stack::Stack;
-use crate::{Finding, Program, Rule};
 
 /// How many launches that the host has not waited for are remembered. Older ones race with nothing.
-const MOST_RECENT: usize = 4096;
+const MAX_RECENT_LAUNCHES: usize = 4096;
 
-/// A set of operations that is closed under "comes before".
+/// A set of operations that is closed under happens-before.
 #[derive(Clone, Default)]
-pub struct Clock {
-    /// It has all with numbers up to this.
+pub struct VectorClock {
+    /// It has all operations with numbers up to this. That keeps it small, however many queues there have been.
     floor: u64,
-    /// For each queue, the number of the last that it has, if that is above the floor.
+    /// For each queue, the number of the last operation that it has, if that is above the floor.
     latest: FxHashMap<u64, u64>,
-    /// It follows a wait for a value, or a host function, and so may follow anything.
-    pub is_blind: bool,
+    /// It follows a wait for a value or a host function, which may have waited for anything.
+    pub(crate) has_unknown_order: bool,
 }
 
-impl Clock {
+impl VectorClock {
     fn has(&self, queue: u64, number: u64) -> bool {
         number <= self.floor || self.latest.get(&queue).is_some_and(|&latest| number <= latest)
     }
 
-    pub fn covers(&self, operation: &Operation) -> bool {
+    pub(crate) fn covers(&self, operation: &StreamOp) -> bool {
         self.has(operation.queue, operation.number)
     }
 
-    pub(crate) fn join(&mut self, other: &Clock) {
+    pub(crate) fn join(&mut self, other: &VectorClock) {
         for (&queue, &number) in &other.latest {
             let latest = self.latest.entry(queue).or_default();
             *latest = number.max(*latest);
@@ -50,177 +65,179 @@ impl Clock {
     }
 }
 
-/// A launch, copy or fill.
-pub struct Operation {
-    pub(crate) queue: u64,
+/// A launch, memcpy, memset or other command, at its place in the order.
+pub struct StreamOp {
+    queue: u64,
     /// In the order of submission, from 1.
     pub number: u64,
-    /// Itself, and all that comes before it.
-    pub clock: Clock,
-    /// The serial numbers of a launch's blocks. It is empty if they have run out.
+    /// Itself, and all that happens before it.
+    pub clock: VectorClock,
+    /// The serial numbers of a launch's blocks, which are unique in the process. It is empty if they have run out.
     pub blocks: Range<u32>,
-    /// Every block with a lower serial number comes before it.
-    pub calm: u32,
+    /// Every block with a lower serial number happens before it, so one comparison clears most earlier accesses.
+    pub ordered_below: u32,
     pub stack: Stack,
-    pub launched: OnceLock<Launched>,
-    /// Whether it has run a fence, after which it may have told anyone anything.
+    /// Set when an instrumented kernel starts.
+    pub launch: OnceLock<LaunchInfo>,
+    /// Whether it has run a fence, after which it may have synchronised with any other through memory.
     pub has_fenced: AtomicBool,
 }
 
-pub struct Launched {
-    pub program: Arc<Program>,
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-}
-
-/// A thread of a launch, at a line.
-#[derive(Clone, Copy)]
-pub struct Actor<'a> {
-    pub launched: &'a Launched,
-    pub block: u64,
-    pub thread: Option<u32>,
-    pub line: u32,
-}
-
-impl Actor<'_> {
-    pub fn describe(&self) -> String {
-        let tuple = |index: u64, sides: [u32; 3]| {
-            let [x, y, _] = sides.map(u64::from);
-            format!("({}, {}, {})", index % x, index / x % y, index / x / y)
-        };
-        let Launched { program, grid, block } = self.launched;
-        let thread = self.thread.map(|thread| format!(", thread {}", tuple(thread.into(), *block))).unwrap_or_default();
-        format!("{} in kernel `{}`, block {}{thread}", program.place(self.line), program.name, tuple(self.block, *grid))
-    }
-
-    pub fn finding(&self, rule: Rule, summary: impl std::fmt::Display) -> Finding {
-        Finding::new(rule, summary, self.describe(), self.key(), self.launched.program.source(self.line))
-    }
-
-    /// What is the same for every thread that repeats a mistake.
-    pub fn key(&self) -> String {
-        format!("{} {}", self.launched.program.name, self.launched.program.place(self.line))
-    }
-}
-
-impl Operation {
+impl StreamOp {
     /// Whether it is known that nothing orders the two.
-    pub fn races_with(&self, other: &Operation) -> bool {
-        let may_be_ordered = |a: &Operation, b: &Operation| {
-            a.clock.is_blind || a.clock.covers(b) || a.has_fenced.load(Ordering::Relaxed)
-        };
-        self.queue != other.queue && !may_be_ordered(self, other) && !may_be_ordered(other, self)
+    pub fn is_concurrent_with(&self, other: &StreamOp) -> bool {
+        self.queue != other.queue && !self.may_be_ordered_with(other) && !other.may_be_ordered_with(self)
     }
 
-    /// Who made an access of this launch.
-    pub fn actor(&self, stamp: Stamp) -> Option<Actor<'_>> {
-        let launched = self.launched.get()?;
-        let line = stamp.member().and_then(|member| launched.program.notes.element_lines.get(member).copied());
-        let block = (stamp.block - self.blocks.start).into();
-        Some(Actor { launched, block, thread: Some(stamp.thread()), line: line.unwrap_or(0) })
+    fn may_be_ordered_with(&self, other: &StreamOp) -> bool {
+        self.clock.has_unknown_order || self.clock.covers(other) || self.has_fenced.load(Ordering::Relaxed)
     }
 
-    /// The other side of a race, as a note.
-    pub fn describe_access(&self, stamp: Stamp, writes: bool) -> String {
-        let verb = match stamp.strength() {
-            Strength::Plain if !writes => "a read",
-            Strength::Plain | Strength::Agreed => "a write",
-            Strength::Counting | Strength::Flag => "an atomic or volatile write",
+    /// The thread and the line that made an access of this launch.
+    pub fn locate_access(&self, epoch: Epoch) -> Option<ThreadLocation<'_>> {
+        let launch = self.launch.get()?;
+        let line = epoch.element().and_then(|element| launch.kernel.metadata.element_lines.get(element).copied());
+        let block = (epoch.block - self.blocks.start).into();
+        Some(ThreadLocation { launch, block, thread: Some(epoch.thread()), line: line.unwrap_or(0) })
+    }
+
+    /// The note for an access of this launch that is the other side of a race.
+    pub fn describe_access(&self, epoch: Epoch, is_write: bool) -> String {
+        let access = match epoch.kind() {
+            AccessKind::Plain if !is_write => "a read",
+            AccessKind::Plain | AccessKind::SameValue => "a write",
+            AccessKind::Accumulate | AccessKind::Flag => "an atomic or volatile write",
         };
-        let actor = self.actor(stamp).map(|actor| actor.describe());
-        format!("the other access is {verb} at {}", actor.unwrap_or_default())
+        let location = self.locate_access(epoch).map(|location| location.to_string());
+        format!("the other access is {access} at {}", location.unwrap_or_default())
     }
 }
 
 #[derive(Default)]
-pub struct Streams {
-    state: Mutex<State>,
-    /// In the order of their serial numbers.
-    recent: RwLock<VecDeque<Arc<Operation>>>,
+pub struct StreamOrder {
+    submissions: Mutex<Submissions>,
+    /// In the order of their blocks' serial numbers.
+    recent_launches: RwLock<VecDeque<Arc<StreamOp>>>,
 }
 
 #[derive(Default)]
-struct State {
-    host: Clock,
-    /// The last operation of each queue, unless the host has waited for it.
-    open: FxHashMap<u64, u64>,
+struct Submissions {
+    /// What the host has waited for.
+    host: VectorClock,
+    /// The number of the last operation of each queue, unless the host has waited for it.
+    unawaited: FxHashMap<u64, u64>,
     last_number: u64,
     last_block: u32,
-    /// The last block that was submitted before the host had waited for everything.
-    settled_block: u32,
+    /// What `last_block` was when the host had last waited for everything.
+    last_awaited_block: u32,
 }
 
-impl Streams {
-    /// Adds an operation with this many blocks to a queue, whose clock that is.
-    pub(crate) fn begin(&self, queue: u64, clock: &mut Clock, blocks: u64) -> Arc<Operation> {
-        let stack = Stack::here();
-        let mut state = self.state.lock();
-        state.last_number += 1;
-        let (number, first) = (state.last_number, state.last_block + 1);
-        clock.join(&state.host);
-        clock.latest.insert(queue, number);
-        state.open.insert(queue, number);
-        let end = u32::try_from(u64::from(first) + blocks).unwrap_or_else(|_| {
+impl Submissions {
+    /// Hands out the serial numbers for so many blocks.
+    fn number_blocks(&mut self, count: u64) -> Range<u32> {
+        let first = self.last_block + 1;
+        let end = u32::try_from(u64::from(first) + count).unwrap_or_else(|_| {
             say_once("a launch is not checked for races, since the process would have run over 2^32 blocks");
             first
         });
-        state.last_block = end - 1;
-        let follows_all = state.open.iter().all(|(&queue, &number)| clock.has(queue, number));
-        let operation = Arc::new(Operation {
+        self.last_block = end - 1;
+        first..end
+    }
+}
+
+impl StreamOrder {
+    /// Adds an operation to a queue, and advances `clock`, which is that queue's. Only a launch has blocks.
+    pub fn submit(&self, queue: u64, clock: &mut VectorClock, block_count: u64) -> Arc<StreamOp> {
+        let stack = Stack::capture();
+        let mut submissions = self.submissions.lock();
+        submissions.last_number += 1;
+        let number = submissions.last_number;
+        clock.join(&submissions.host);
+        clock.latest.insert(queue, number);
+        submissions.unawaited.insert(queue, number);
+
+        let blocks = submissions.number_blocks(block_count);
+        let follows_all = submissions.unawaited.iter().all(|(&queue, &number)| clock.has(queue, number));
+        let ordered_below = if follows_all { blocks.start } else { submissions.last_awaited_block + 1 };
+        let operation = Arc::new(StreamOp {
             queue,
             number,
             clock: clock.clone(),
-            blocks: first..end,
-            calm: if follows_all { first } else { state.settled_block + 1 },
+            blocks,
+            ordered_below,
             stack,
-            launched: OnceLock::new(),
+            launch: OnceLock::new(),
             has_fenced: AtomicBool::new(false),
         });
-        if first < end {
-            let mut recent = self.recent.write();
+        if !operation.blocks.is_empty() {
+            let mut recent = self.recent_launches.write();
             recent.push_back(Arc::clone(&operation));
-            if recent.len() > MOST_RECENT {
+            if recent.len() > MAX_RECENT_LAUNCHES {
                 recent.pop_front();
             }
         }
         operation
     }
 
-    /// Makes a queue's clock cover what the host has waited for.
-    pub(crate) fn catch_up(&self, clock: &mut Clock) {
-        clock.join(&self.state.lock().host);
+    /// Makes `clock` cover what the host has waited for.
+    pub fn join_host_into(&self, clock: &mut VectorClock) {
+        clock.join(&self.submissions.lock().host);
     }
 
     /// Records that the host has waited for all that `clock` covers.
-    pub(crate) fn learn(&self, clock: &Clock) {
-        let state = &mut *self.state.lock();
-        state.host.join(clock);
-        state.open.retain(|&queue, &mut number| !state.host.has(queue, number));
-        if state.open.is_empty() {
-            state.host = Clock { floor: state.last_number, ..Clock::default() };
-            state.settled_block = state.last_block;
-            self.recent.write().clear();
+    pub fn host_waited_for(&self, clock: &VectorClock) {
+        let submissions = &mut *self.submissions.lock();
+        submissions.host.join(clock);
+        submissions.unawaited.retain(|&queue, &mut number| !submissions.host.has(queue, number));
+        if submissions.unawaited.is_empty() {
+            submissions.host = VectorClock { floor: submissions.last_number, ..VectorClock::default() };
+            submissions.last_awaited_block = submissions.last_block;
+            self.recent_launches.write().clear();
         }
     }
 
-    pub(crate) fn host_covers(&self, clock: &Clock) -> bool {
-        let state = self.state.lock();
-        clock.latest.iter().all(|(&queue, &number)| state.host.has(queue, number))
+    pub fn host_covers(&self, clock: &VectorClock) -> bool {
+        let submissions = self.submissions.lock();
+        clock.latest.iter().all(|(&queue, &number)| submissions.host.has(queue, number))
     }
 
     /// No operation up to this number can race with any other any more.
-    pub(crate) fn floor(&self) -> u64 {
-        self.state.lock().host.floor
+    pub fn floor(&self) -> u64 {
+        self.submissions.lock().host.floor
     }
 
-    pub(crate) fn next_number(&self) -> u64 {
-        self.state.lock().last_number + 1
+    pub fn next_number(&self) -> u64 {
+        self.submissions.lock().last_number + 1
     }
 
-    /// The launch that has a block, if it is remembered.
-    pub fn launch_of(&self, block: u32) -> Option<Arc<Operation>> {
-        let recent = self.recent.read();
+    /// The launch that has the block with this serial number, if it is remembered.
+    pub fn launch_of(&self, block: u32) -> Option<Arc<StreamOp>> {
+        let recent = self.recent_launches.read();
         let launch = recent.get(recent.partition_point(|launch| launch.blocks.end <= block))?;
         launch.blocks.contains(&block).then(|| Arc::clone(launch))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_orders_only_the_work_before_it() {
+        let order = StreamOrder::default();
+        let mut clock_s = VectorClock::default();
+        let mut clock_t = VectorClock::default();
+        let a = order.submit(0, &mut clock_s, 1);
+        let event = clock_s.clone();
+        let b = order.submit(0, &mut clock_s, 1);
+        clock_t.join(&event);
+        let c = order.submit(1, &mut clock_t, 1);
+        assert!(!c.is_concurrent_with(&a));
+        assert!(c.is_concurrent_with(&b));
+
+        order.host_waited_for(&clock_s);
+        order.host_waited_for(&clock_t);
+        assert_eq!(order.floor(), 3);
+        assert!(!order.submit(1, &mut clock_t, 1).is_concurrent_with(&b));
     }
 }

@@ -1,121 +1,169 @@
 //! Where in the program a call was made.
 //!
-//! Taking a stack costs microseconds, and naming its frames much more, so that waits until a report needs it. The
-//! standard library does both, but gives the frames only as text.
+//! Capturing the return addresses costs microseconds, and is done for every call that a finding may name later.
+//! Symbolising them costs much more, and waits until a finding does.
 
-use std::backtrace::Backtrace;
+use std::ffi::c_void;
 use std::fmt::{self, Display};
-use std::sync::Arc;
+use std::path::{MAIN_SEPARATOR, Path};
+use std::sync::{Arc, OnceLock};
 
 use understudy_ir::debug_info::SourceLine;
 use understudy_options::message::{Escaped, demangle};
+use understudy_options::sources::is_library_file;
 
-use crate::python;
+use crate::python::{self, PythonFrame};
 
 /// How many of the program's own frames are shown.
-const SHOWN: usize = 6;
+const MAX_SHOWN_FRAMES: usize = 6;
 
 #[derive(Clone)]
-pub struct Stack(Arc<Taken>);
+pub struct Stack(Arc<CapturedStack>);
 
-struct Taken {
-    native: Backtrace,
-    python: Vec<python::Frame>,
-}
-
-#[derive(Debug, PartialEq)]
-struct Frame {
-    symbol: String,
-    source: Option<SourceLine>,
-}
-
-impl Frame {
-    /// `cudaMalloc` or `cuMemAlloc_v2`, or one of the templates in NVIDIA's headers that call them.
-    fn api(&self) -> Option<String> {
-        let name = demangle(&self.symbol);
-        let name = name.split(['(', '<']).next()?.rsplit(' ').next()?.trim_start_matches('_');
-        let rest = name.strip_prefix("cuda").or(name.strip_prefix("cu"))?;
-        (rest.starts_with(|c: char| c.is_ascii_uppercase()) && !name.contains(':')).then(|| name.to_owned())
-    }
-
-    fn is_unnamed(&self) -> bool {
-        self.symbol == "<unknown>" || self.symbol.contains("libcudart_static") || self.symbol.starts_with("__cudart")
-    }
-
-    /// Rust's symbols arrive demangled, and those of C++ do not.
-    fn is_ours(&self) -> bool {
-        self.symbol.contains("::") || self.symbol.starts_with("__rust") || self.symbol == "__restore_rt"
-    }
-
-    /// What nvcc puts between `<<<...>>>` and the runtime.
-    fn is_stub(&self) -> bool {
-        self.symbol.contains("__device_stub__")
-    }
-}
-
-fn parse(text: &str) -> Vec<Frame> {
-    let mut frames: Vec<Frame> = Vec::new();
-    for line in text.lines().map(str::trim) {
-        if let (Some(place), Some(frame)) = (line.strip_prefix("at "), frames.last_mut()) {
-            let numbered = |text: &str| {
-                let (file, line) = text.rsplit_once(':')?;
-                Some(SourceLine { file: file.to_owned(), line: line.parse().ok()? })
-            };
-            // The last number is a column if there is another before it.
-            frame.source = numbered(place).map(|last| numbered(&last.file).unwrap_or(last));
-        } else {
-            let numbered = line.split_once(": ").filter(|(number, _)| number.parse::<u32>().is_ok());
-            frames.push(Frame { symbol: numbered.map_or(line, |it| it.1).to_owned(), source: None });
-        }
-    }
-    frames
+/// Frames are listed from the innermost.
+struct CapturedStack {
+    return_addresses: Vec<usize>,
+    symbolised: OnceLock<ProgramFrames>,
+    python: Vec<PythonFrame>,
 }
 
 impl Stack {
-    pub fn here() -> Stack {
-        Stack(Arc::new(Taken { native: Backtrace::force_capture(), python: python::frames(SHOWN) }))
+    /// A fault handler may call this. Showing the result takes a full-sized stack.
+    pub fn capture() -> Stack {
+        let mut return_addresses = Vec::new();
+        backtrace::trace(|frame| {
+            if !frame.ip().is_null() {
+                return_addresses.push(frame.ip() as usize);
+            }
+            true
+        });
+        let python = python::frames(MAX_SHOWN_FRAMES);
+        Stack(Arc::new(CapturedStack { return_addresses, symbolised: OnceLock::new(), python }))
     }
 
-    /// The outermost call of CUDA, and the program's frames that led to it.
-    fn frames(&self) -> (Option<String>, Vec<Frame>) {
-        let mut frames = parse(&self.0.native.to_string());
-        let is_inner = |frame: &&Frame| frame.is_ours() || frame.is_unnamed() || frame.api().is_some();
-        let inner = frames.iter().take_while(is_inner).count();
-        let api = frames[..inner].iter().enumerate().rev().find_map(|(at, frame)| Some((at + 1, frame.api()?)));
-        frames.drain(..api.as_ref().map_or(inner, |api| api.0));
-        if let Some(stub) = frames.iter().position(Frame::is_stub) {
-            frames.drain(..(stub + 2).min(frames.len()));
-        }
-        frames.retain(|frame| !frame.is_unnamed());
-        frames.truncate(frames.iter().position(|frame| frame.symbol == "main").map_or(SHOWN, |at| SHOWN.min(at + 1)));
-        (api.map(|api| api.1), frames)
+    fn native(&self) -> &ProgramFrames {
+        self.0.symbolised.get_or_init(|| ProgramFrames::select(symbolise(&self.0.return_addresses)))
     }
 
     /// The innermost line of the program's, if it is in Python or was built with `-g`.
     pub fn source(&self) -> Option<SourceLine> {
-        let native = || {
-            self.frames()
-                .1
-                .into_iter()
-                .find_map(|frame| frame.source.filter(|it| !understudy_options::sources::is_library_file(&it.file)))
-        };
-        self.0.python.first().map(|frame| frame.source.clone()).or_else(native)
+        if let Some(frame) = self.0.python.first() {
+            return Some(frame.source.clone());
+        }
+        self.native().frames.iter().filter_map(NativeFrame::shown_source).find(|source| !is_library_file(&source.file))
     }
 }
 
 /// `by cudaMalloc`, and a line for each frame.
 impl Display for Stack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (api, frames) = self.frames();
-        write!(f, "by {}", Escaped(api.as_deref().unwrap_or("the host")))?;
-        for Frame { symbol, source } in frames {
-            write!(f, "\n      in {}", Escaped(demangle(&symbol)))?;
-            source.into_iter().try_for_each(|source| write!(f, " at {}", Escaped(source)))?;
+        let native = self.native();
+        write!(f, "by {}", Escaped(native.cuda_function.as_deref().unwrap_or("the host")))?;
+        for frame in &native.frames {
+            write!(f, "\n      in {}", Escaped(demangle(&frame.symbol)))?;
+            if let Some(source) = frame.shown_source() {
+                write!(f, " at {}", Escaped(source))?;
+            }
         }
-        self.0
-            .python
-            .iter()
-            .try_for_each(|it| write!(f, "\n      in {} at {}", Escaped(&it.function), Escaped(&it.source)))
+        for frame in &self.0.python {
+            write!(f, "\n      in {} at {}", Escaped(&frame.function), Escaped(&frame.source))?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, Default)]
+struct NativeFrame {
+    /// Empty if it is not known. Rust's symbols are demangled, and those of C++ are not.
+    symbol: String,
+    source: Option<SourceLine>,
+}
+
+/// Gives a frame for each address, and one more for each call that was inlined there.
+fn symbolise(return_addresses: &[usize]) -> Vec<NativeFrame> {
+    let mut frames = Vec::new();
+    for &address in return_addresses {
+        let count_before = frames.len();
+        backtrace::resolve(address as *mut c_void, |symbol| frames.push(NativeFrame::new(symbol)));
+        if frames.len() == count_before {
+            frames.push(NativeFrame::default());
+        }
+    }
+    frames
+}
+
+impl NativeFrame {
+    fn new(symbol: &backtrace::Symbol) -> NativeFrame {
+        let source = symbol.filename().zip(symbol.lineno());
+        NativeFrame {
+            // The alternate form leaves out the hash at the end of a Rust symbol.
+            symbol: symbol.name().map(|name| format!("{name:#}")).unwrap_or_default(),
+            source: source.map(|(file, line)| SourceLine { file: file.display().to_string(), line }),
+        }
+    }
+
+    /// Its source, with a file under the working directory named from there.
+    fn shown_source(&self) -> Option<SourceLine> {
+        let mut source = self.source.clone()?;
+        if let Ok(directory) = std::env::current_dir()
+            && let Ok(relative) = Path::new(&source.file).strip_prefix(directory)
+        {
+            source.file = format!(".{MAIN_SEPARATOR}{}", relative.display());
+        }
+        Some(source)
+    }
+
+    /// The bare name, if it is one like `cudaMalloc` or `cuMemAlloc_v2`, or a template in NVIDIA's headers that calls one.
+    fn cuda_function(&self) -> Option<String> {
+        let signature = demangle(&self.symbol);
+        let before_arguments = signature.split(['(', '<']).next()?;
+        let name = before_arguments.rsplit(' ').next()?.trim_start_matches('_');
+        let rest = name.strip_prefix("cuda").or(name.strip_prefix("cu"))?;
+        (rest.starts_with(|c: char| c.is_ascii_uppercase()) && !name.contains(':')).then(|| name.to_owned())
+    }
+
+    /// The static CUDA runtime has symbols, but they are scrambled.
+    fn is_unnamed(&self) -> bool {
+        self.symbol.is_empty() || self.symbol.contains("libcudart_static") || self.symbol.starts_with("__cudart")
+    }
+
+    /// Whether it is Rust, or the C library's return from our fault handler.
+    fn is_ours(&self) -> bool {
+        self.symbol.contains("::") || self.symbol.starts_with("__rust") || self.symbol == "__restore_rt"
+    }
+
+    /// Whether it is the stub that nvcc puts between `<<<...>>>` and the runtime.
+    fn is_launch_stub(&self) -> bool {
+        self.symbol.contains("__device_stub__")
+    }
+}
+
+/// The part of a native stack that a finding shows.
+struct ProgramFrames {
+    /// The CUDA function that the program called.
+    cuda_function: Option<String>,
+    frames: Vec<NativeFrame>,
+}
+
+impl ProgramFrames {
+    /// Drops the frames of the driver and the runtime from the inner end, and the callers of `main` from the outer.
+    fn select(mut frames: Vec<NativeFrame>) -> ProgramFrames {
+        let is_inner = |frame: &&NativeFrame| frame.is_ours() || frame.is_unnamed() || frame.cuda_function().is_some();
+        let inner_count = frames.iter().take_while(is_inner).count();
+        let outermost_call = frames[..inner_count].iter().rposition(|frame| frame.cuda_function().is_some());
+        let cuda_function = outermost_call.and_then(|at| frames[at].cuda_function());
+        frames.drain(..outermost_call.map_or(inner_count, |at| at + 1));
+
+        // The stub's caller is a host function with the kernel's name, which nvcc has generated too.
+        if let Some(stub) = frames.iter().position(NativeFrame::is_launch_stub) {
+            frames.drain(..(stub + 2).min(frames.len()));
+        }
+        frames.retain(|frame| !frame.is_unnamed());
+        if let Some(main) = frames.iter().position(|frame| frame.symbol == "main") {
+            frames.truncate(main + 1);
+        }
+        frames.truncate(MAX_SHOWN_FRAMES);
+        ProgramFrames { cuda_function, frames }
     }
 }
 
@@ -124,12 +172,28 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_standard_librarys_text_can_be_read() {
-        let frames = parse(&Backtrace::force_capture().to_string());
-        assert!(frames.iter().any(|frame| frame.symbol.contains("the_standard_librarys_text")), "{frames:?}");
-        let frames = parse("   0: cudaMalloc\n   1: _Z4workv\n             at /a:b/c.cu:12:5\n   2: main\n  at c.cu:3");
-        assert_eq!(frames[0].api().as_deref(), Some("cudaMalloc"));
-        let places: Vec<_> = frames.iter().flat_map(|frame| &frame.source).map(ToString::to_string).collect();
-        assert_eq!(places, ["/a:b/c.cu:12", "c.cu:3"]);
+    fn a_captured_stack_names_its_caller() {
+        let frames = symbolise(&Stack::capture().0.return_addresses);
+        assert!(frames.iter().any(|frame| frame.symbol.contains("a_captured_stack_names")), "{frames:?}");
+    }
+
+    #[test]
+    fn only_the_programs_frames_are_shown() {
+        let symbols = ["zluda_api::memory::allocate", "cuMemAlloc_v2", "", "cudaMalloc", "_Z4workv", "main", "_start"];
+        let frames = symbols.map(|symbol| NativeFrame { symbol: symbol.into(), source: None });
+        let shown = ProgramFrames::select(frames.into());
+        assert_eq!(shown.cuda_function.as_deref(), Some("cudaMalloc"));
+        assert!(shown.frames.iter().map(|frame| &frame.symbol).eq(["_Z4workv", "main"]));
+    }
+
+    #[test]
+    fn a_file_under_the_working_directory_is_named_from_there() {
+        let shown = |file: String| {
+            let frame = NativeFrame { symbol: "main".into(), source: Some(SourceLine { file, line: 12 }) };
+            frame.shown_source().unwrap().to_string()
+        };
+        let inside = std::env::current_dir().unwrap().join("c.cu");
+        assert_eq!(shown(inside.display().to_string()), format!(".{MAIN_SEPARATOR}c.cu:12"));
+        assert_eq!(shown("/a:b/c.cu".into()), "/a:b/c.cu:12");
     }
 }

@@ -4,24 +4,40 @@ use std::any::Any;
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use understudy_backend::hooks::{
-    Abort, BlockHooks, GridHooks, GridShape, InstrumentedKernel, KernelHooks, LaunchHooks, ProcessHooks, RunningWarp,
+    BlockHooks, GridHooks, GridShape, InstrumentedKernel, KernelHooks, LaunchHooks, ProcessHooks, RunningWarp,
 };
 use understudy_backend::lanes::Operands;
 use understudy_backend::{Address, Fault};
 use understudy_ir::instrument::BoundsCache;
+use understudy_options::checks::Check;
+use understudy_options::message::{Escaped, demangle};
 
-use super::{Knowledge, Watch, Watched};
-use crate::order::Operation;
-use crate::stall::Slice;
-use crate::{Check, Program, Sanitizer, device_va};
+use super::context::{CheckContext, CheckResult};
+use super::launch::LaunchState;
+use super::state::BlockState;
+use crate::device_va;
+use crate::kernel::{KernelInfo, LineCounter};
+use crate::order::StreamOp;
+use crate::progress::TimeSlice;
+use crate::sanitizer::Sanitizer;
 
 impl ProcessHooks for Sanitizer {
     fn add_kernel(&'static self, kernel: InstrumentedKernel) -> Arc<dyn KernelHooks> {
-        let program = self.add_program(&kernel.symbol, kernel.debug_info, kernel.metadata, kernel.point_lines);
-        Arc::new(HookedKernel { program, static_shared_bytes: kernel.static_shared_bytes })
+        let counter = |line| LineCounter { line, threads: AtomicU64::new(0) };
+        let kernel = Arc::new(KernelInfo {
+            name: Escaped(demangle(&kernel.symbol)).to_string(),
+            debug_info: kernel.debug_info,
+            metadata: kernel.metadata,
+            static_shared_bytes: kernel.static_shared_bytes,
+            counters: kernel.point_lines.into_iter().map(counter).collect(),
+        });
+        if let Some(coverage) = &self.coverage {
+            coverage.add_kernel(Arc::clone(&kernel));
+        }
+        kernel
     }
 
     fn checks_host_accesses(&self) -> bool {
@@ -30,12 +46,12 @@ impl ProcessHooks for Sanitizer {
 
     fn host_faulted(&self, address: Address) {
         if device_va::is_in_window(address) {
-            self.host_touched(address);
+            self.report_host_access(address);
         }
     }
 
     fn checks_heap(&self) -> bool {
-        !self.kinds.is_empty()
+        self.finds_bugs()
     }
 
     fn heap_mapped(&self, range: Range<Address>) {
@@ -47,117 +63,116 @@ impl ProcessHooks for Sanitizer {
     }
 }
 
-struct HookedKernel {
-    program: Arc<Program>,
-    static_shared_bytes: u32,
-}
-
-impl KernelHooks for HookedKernel {
+impl KernelHooks for KernelInfo {
     fn count(&self, point: u32, threads: u32) {
-        self.program.counts[point as usize].1.fetch_add(threads.into(), Ordering::Relaxed);
+        self.counters[point as usize].threads.fetch_add(threads.into(), Ordering::Relaxed);
     }
 }
 
-pub struct HookedLaunch {
+/// A launch that has been submitted.
+pub struct SanitizedLaunch {
     pub sanitizer: &'static Sanitizer,
-    pub operation: Arc<Operation>,
+    pub operation: Arc<StreamOp>,
 }
 
-impl LaunchHooks for HookedLaunch {
+impl LaunchHooks for SanitizedLaunch {
     fn start_grid(&self, kernel: Arc<dyn KernelHooks>, shape: GridShape) -> Box<dyn GridHooks> {
-        let kernel: &HookedKernel = (&*kernel as &dyn Any).downcast_ref().expect("the sanitizer made it");
-        let watched = Watched::new(self.sanitizer, &kernel.program, &self.operation, shape, kernel.static_shared_bytes);
-        Box::new(HookedGrid(Arc::new(watched)))
+        let kernel = (kernel as Arc<dyn Any + Send + Sync>).downcast().expect("`add_kernel` made it");
+        let launch = LaunchState::new(self.sanitizer, kernel, Arc::clone(&self.operation), shape);
+        Box::new(SanitizedGrid(Arc::new(launch)))
     }
 }
 
-struct HookedGrid(Arc<Watched>);
+struct SanitizedGrid(Arc<LaunchState>);
 
-impl GridHooks for HookedGrid {
+impl GridHooks for SanitizedGrid {
     fn start_block(&self, block: u64, spare: Option<Box<dyn BlockHooks>>) -> Box<dyn BlockHooks> {
+        let launch = &self.0;
         let mut hooks = match spare {
-            Some(spare) => (spare as Box<dyn Any>).downcast::<HookedBlock>().expect("the sanitizer made it"),
-            None => Box::new(HookedBlock { watched: Arc::clone(&self.0), known: Knowledge::default(), slice: None }),
+            Some(spare) => (spare as Box<dyn Any>).downcast::<SanitizedBlock>().expect("`start_block` made it"),
+            None => Box::new(SanitizedBlock { launch: Arc::clone(launch), state: BlockState::default(), slice: None }),
         };
-        // Cloning for every block would have all threads write to one count.
-        if !Arc::ptr_eq(&hooks.watched, &self.0) {
-            hooks.watched = Arc::clone(&self.0);
+        // Cloning for every block would have all threads write to one reference count.
+        if !Arc::ptr_eq(&hooks.launch, launch) {
+            hooks.launch = Arc::clone(launch);
         }
-        hooks.known.restart(&self.0, block);
+        hooks.state.restart(launch, block);
         hooks
     }
 }
 
-struct HookedBlock {
-    watched: Arc<Watched>,
-    known: Knowledge,
-    slice: Option<Slice>,
+struct SanitizedBlock {
+    launch: Arc<LaunchState>,
+    state: BlockState,
+    slice: Option<TimeSlice>,
 }
 
-impl HookedBlock {
+impl SanitizedBlock {
     #[inline(always)]
-    fn watch<'a>(&'a mut self, warp: &'a RunningWarp) -> Watch<'a> {
-        let watched = &*self.watched;
-        Watch { warp, watched, sanitizer: watched.sanitizer, operation: &watched.operation, known: &mut self.known }
+    fn context<'a>(&'a mut self, warp: &'a RunningWarp) -> CheckContext<'a> {
+        CheckContext::new(warp, &mut self.state, &self.launch)
     }
 }
 
-impl BlockHooks for HookedBlock {
+impl BlockHooks for SanitizedBlock {
     fn bounds_caches(&self) -> &[Cell<BoundsCache>] {
-        &self.known.bounds_caches
+        &self.state.bounds_caches
     }
 
     fn slice_begins(&mut self) {
-        self.slice = Some(self.watched.sanitizer.stalls.begin_slice(self.known.waits.is_stuck));
+        self.slice = Some(self.launch.sanitizer.progress.begin_slice(self.state.polling.is_stuck));
     }
 
     fn slice_ends(&mut self, is_finished: bool) {
-        let stalls = &self.watched.sanitizer.stalls;
-        stalls.end_slice(self.slice.take().expect("the slice has begun"));
+        let progress = &self.launch.sanitizer.progress;
+        progress.end_slice(self.slice.take().expect("the slice has begun"));
         if is_finished {
-            stalls.note_progress();
+            progress.record_progress();
         }
     }
 
-    fn point_reached(&mut self, warp: &RunningWarp, point: u32, operands: &mut Operands) -> Result<(), Box<Abort>> {
-        self.watch(warp).probe(operands, point)
+    fn point_reached(&mut self, warp: &RunningWarp, point: u32, operands: &mut Operands) -> CheckResult {
+        self.context(warp).check_point(point, operands)
     }
 
     fn lanes_stranded(&mut self, warp: &RunningWarp, lanes: u32, line: u32) {
-        self.watch(warp).stranded(lanes, line);
+        self.context(warp).report_stranded_lanes(lanes, line);
     }
 
     fn barrier_released(&mut self, warp: &RunningWarp, warps: u32, is_everyone: bool) {
-        self.watch(warp).release(warps, is_everyone);
+        self.context(warp).check_barrier_release(warps, is_everyone);
     }
 
     fn deadlocked(&mut self, warp: &RunningWarp) {
-        self.watch(warp).deadlocked();
+        self.context(warp).report_barrier_deadlock();
     }
 
     fn finished(&mut self, warp: &RunningWarp) {
-        self.watch(warp).conclude();
+        self.context(warp).report_postponed();
     }
 
-    fn parked(&mut self, warp: &RunningWarp, memory: &[u8]) -> Result<(), Box<Abort>> {
-        let mut watch = self.watch(warp);
-        watch.conclude();
-        watch.parked(memory)
+    fn parked(&mut self, warp: &RunningWarp, memory: &[u8]) -> CheckResult {
+        let mut context = self.context(warp);
+        context.report_postponed();
+        context.check_spin(memory)
     }
 
     fn faulted(&mut self, warp: &RunningWarp, fault: &Fault) {
-        self.watch(warp).faulted(fault);
+        let mut context = self.context(warp);
+        context.report_postponed();
+        context.sanitizer.record_fault();
+        context.report_fault(fault);
     }
 
     fn allocated(&mut self, warp: &RunningWarp, lane: usize, address: Address, bytes: u64) {
-        self.watch(warp).allocated(lane, address, bytes);
+        self.context(warp).record_malloc(lane, address, bytes);
     }
 
     fn freed(&mut self, warp: &RunningWarp, lane: usize, address: Address) {
-        self.watch(warp).freed(lane, address);
+        self.context(warp).record_free(lane, address);
     }
 
     fn free_refused(&mut self, warp: &RunningWarp, lane: usize, address: Address) {
-        self.watch(warp).refused_free(lane, address);
+        self.context(warp).report_bad_free(lane, address);
     }
 }

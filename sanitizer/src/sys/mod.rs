@@ -11,12 +11,13 @@ use std::path::Path;
 pub use system::*;
 
 /// Takes the exit status, and says whether the process should fail instead.
-type Verdict = Box<dyn FnOnce(i32) -> bool>;
+type ExitCheck = Box<dyn FnOnce(i32) -> bool>;
 
 /// Replaces a file's text by what `change` makes of it, while other processes that would do the same wait.
 pub fn update_file(path: &Path, change: impl FnOnce(&str) -> String) -> io::Result<()> {
     let mut file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
     if !file.metadata()?.is_file() {
+        // A pipe or a terminal can be neither read back nor rewritten.
         return file.write_all(change("").as_bytes());
     }
     file.lock()?;
