@@ -57,7 +57,7 @@ fn threads_order_their_work_by_events_and_by_the_legacy_stream() {
         let event = Event::create(context, 0)?;
         let own = Stream::resolve(context.driver(), CU_STREAM_PER_THREAD, DefaultStream::Legacy)?;
         let free = Stream::create(context, 1, 0)?;
-        memset(&free, address, 8, 100).and(event.record(&free)).and(event.make_wait(&own))?;
+        memset(&free, address, 8, 100).and(event.record(&free)).and(event.make_stream_wait(&own))?;
         memset(&own, address, 8, 101)?;
         memset(context.legacy_stream(), address, 8, number)?;
         context.legacy_stream().synchronize()?;

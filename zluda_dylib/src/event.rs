@@ -34,7 +34,7 @@ impl ApiCall {
 
     pub fn cuStreamWaitEvent(self, stream: StreamRef, event: Live<Event>, flags: u32) -> Result {
         match CUevent_wait_flags(flags) {
-            CU_EVENT_WAIT_DEFAULT => event.make_wait(&stream),
+            CU_EVENT_WAIT_DEFAULT => event.make_stream_wait(&stream),
             CU_EVENT_WAIT_EXTERNAL => stream.submit_as_node(Operation::Wait(event)),
             _ => Err(Error::invalid_value("unknown flags")),
         }

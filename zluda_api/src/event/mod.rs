@@ -130,7 +130,7 @@ impl Event {
     }
 
     /// Makes `stream` wait for the event.
-    pub fn make_wait(&self, stream: &Stream) -> Result {
+    pub fn make_stream_wait(&self, stream: &Stream) -> Result {
         let last_record = self.last_record.lock().clone();
         let captures = &stream.driver().captures;
         match last_record {

@@ -76,7 +76,7 @@ fn an_event_stands_for_its_record_at_the_time_of_the_wait() {
     let log = OrderLog::default();
     log.mark(&first, 'a');
     event.record(&first).unwrap();
-    event.make_wait(&second).unwrap();
+    event.make_stream_wait(&second).unwrap();
     log.mark(&first, 'x');
     event.record(&first).unwrap();
     log.mark(&second, 'b');
