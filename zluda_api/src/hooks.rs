@@ -14,9 +14,6 @@ use understudy_sanitizer::{Check, Sanitizer, device_va};
 
 use crate::{Error, Result};
 
-const CHECKS: [Check; 7] =
-    [Check::Memory, Check::Init, Check::Race, Check::Sync, Check::Leak, Check::Host, Check::Strict];
-
 /// Handle tables belong to the process, and a look-up that fails has no driver to ask. So they get their hooks here.
 static FOR_HANDLES: OnceLock<Hooks> = OnceLock::new();
 
@@ -30,7 +27,7 @@ pub(crate) struct Hooks {
 
 impl Hooks {
     pub(crate) fn new(sanitizer: Option<&'static Sanitizer>) -> Self {
-        let checking = sanitizer.filter(|sanitizer| CHECKS.iter().any(|&check| sanitizer.has(check)));
+        let checking = sanitizer.filter(|sanitizer| sanitizer.finds_bugs());
         Self { sanitizer, checking }
     }
 
