@@ -2,6 +2,9 @@
 //!
 //! Constant folding and the interpreter both call these, so there is one definition. They are always inlined: the
 //! interpreter calls them in loops over lanes with a constant operation and type, which the compiler then vectorises.
+//!
+//! Every host gives the same results, except for the bits of a NaN where the IR leaves them unspecified. Floating-point
+//! operations run in the calling thread's floating-point mode, which the caller must have set.
 
 use crate::{Atomic, Binary, Compare, Convert, Float, FloatCompare, Function, Op, Type, Unary, Value};
 
@@ -17,17 +20,19 @@ pub fn unary(op: Unary, ty: Type, a: u64) -> u64 {
 
 #[inline(always)]
 pub fn binary(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
-    let (x, y, bits) = (ty.signed(a), ty.signed(b), u64::from(ty.bits()));
+    let signed_a = ty.signed(a);
+    let signed_b = ty.signed(b);
+    let bits = u64::from(ty.bits());
     let result = match op {
         Binary::Add => a.wrapping_add(b),
         Binary::Sub => a.wrapping_sub(b),
         Binary::Mul => a.wrapping_mul(b),
-        Binary::MulHighS => ((i128::from(x) * i128::from(y)) >> bits) as u64,
+        Binary::MulHighS => ((i128::from(signed_a) * i128::from(signed_b)) >> bits) as u64,
         Binary::MulHighU => ((u128::from(a) * u128::from(b)) >> bits) as u64,
         Binary::DivS | Binary::DivU | Binary::RemS | Binary::RemU if b == 0 => u64::MAX,
-        Binary::DivS => x.wrapping_div(y) as u64,
+        Binary::DivS => signed_a.wrapping_div(signed_b) as u64,
         Binary::DivU => a / b,
-        Binary::RemS => x.wrapping_rem(y) as u64,
+        Binary::RemS => signed_a.wrapping_rem(signed_b) as u64,
         Binary::RemU => a % b,
         Binary::And => a & b,
         Binary::Or => a | b,
@@ -35,10 +40,10 @@ pub fn binary(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
         Binary::Shl | Binary::ShrU if b >= bits => 0,
         Binary::Shl => a << b,
         Binary::ShrU => a >> b,
-        Binary::ShrS => (x >> b.min(bits - 1)) as u64,
-        Binary::MinS => x.min(y) as u64,
+        Binary::ShrS => (signed_a >> b.min(bits - 1)) as u64,
+        Binary::MinS => signed_a.min(signed_b) as u64,
         Binary::MinU => a.min(b),
-        Binary::MaxS => x.max(y) as u64,
+        Binary::MaxS => signed_a.max(signed_b) as u64,
         Binary::MaxU => a.max(b),
     };
     result & ty.ones()
@@ -46,14 +51,15 @@ pub fn binary(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
 
 #[inline(always)]
 pub fn compare(op: Compare, ty: Type, a: u64, b: u64) -> bool {
-    let (x, y) = (ty.signed(a), ty.signed(b));
+    let signed_a = ty.signed(a);
+    let signed_b = ty.signed(b);
     match op {
         Compare::Eq => a == b,
         Compare::Ne => a != b,
-        Compare::LtS => x < y,
-        Compare::LeS => x <= y,
-        Compare::GtS => x > y,
-        Compare::GeS => x >= y,
+        Compare::LtS => signed_a < signed_b,
+        Compare::LeS => signed_a <= signed_b,
+        Compare::GtS => signed_a > signed_b,
+        Compare::GeS => signed_a >= signed_b,
         Compare::LtU => a < b,
         Compare::LeU => a <= b,
         Compare::GtU => a > b,
@@ -88,6 +94,7 @@ pub fn float(op: Float, ty: Type, a: u64, b: u64, c: u64) -> u64 {
             Float::Div => a / b,
             Float::Fma => a.mul_add(b, c),
             Float::Sqrt => a.sqrt(),
+            // Equal numbers differ at most in the sign of a zero, and -0 is the smaller.
             Float::Min if a == b => F::from_bits(a.to_bits() | b.to_bits()),
             Float::Max if a == b => F::from_bits(a.to_bits() & b.to_bits()),
             Float::Min if a < b || b.is_nan() => a,
@@ -149,27 +156,60 @@ pub fn convert(op: Convert, from: Type, to: Type, a: u64) -> u64 {
     result & to.ones()
 }
 
-/// The `f64` that a GPU gives for an invalid operation on numbers.
+/// The `f64` NaN that a GPU gives for an invalid operation on numbers, such as `∞ - ∞`.
 pub const FRESH_NAN: u64 = 0xfff8 << 48;
 
-/// The `result` of arithmetic on `operands`, with a GPU's bits if it is NaN. x86 gives those by itself.
+/// The bit that tells a quiet `f64` NaN from a signalling one.
+pub(crate) const F64_QUIET_BIT: u64 = 1 << 51;
+
+/// The `result` of arithmetic on `operands`, with a GPU's bits if it is NaN: the first NaN among the operands, made
+/// quiet, or else [`FRESH_NAN`].
 #[inline(always)]
 pub fn with_gpus_nan(result: f64, operands: &[f64]) -> f64 {
-    if cfg!(target_arch = "x86_64") || !result.is_nan() {
+    if !result.is_nan() {
         return result;
     }
-    f64::from_bits(operands.iter().find(|operand| operand.is_nan()).map_or(FRESH_NAN, |nan| nan.to_bits() | 1 << 51))
+    let propagated = operands.iter().find(|operand| operand.is_nan());
+    f64::from_bits(propagated.map_or(FRESH_NAN, |nan| nan.to_bits() | F64_QUIET_BIT))
 }
 
-/// What an atomic leaves in memory. Only [`Atomic::CompareSwap`] reads `b`.
+/// Turns a subnormal `f32` into a zero of the same sign.
+#[inline(always)]
+fn flush_f32(bits: u64) -> u64 {
+    const EXPONENT: u64 = 0x7f80_0000;
+    const SIGN: u64 = 0x8000_0000;
+    if bits & EXPONENT == 0 { bits & SIGN } else { bits }
+}
+
+/// The NaN that a GPU makes in `f16` and `f32`: every bit but the sign.
+#[inline(always)]
+fn canonical_nan(ty: Type) -> u64 {
+    ty.ones() >> 1
+}
+
+/// An `f32` sum whose NaN is the canonical one.
+#[inline(always)]
+fn add_f32(a: u64, b: u64) -> u64 {
+    let sum = float(Float::Add, Type::B32, a, b, 0);
+    if f32::from_bits(sum as u32).is_nan() { canonical_nan(Type::B32) } else { sum }
+}
+
+/// An `f16` sum whose NaN is the canonical one. An `f32` has more than twice the precision of a half, so rounding twice
+/// gives the same result as rounding once.
+#[inline(always)]
+fn add_f16(a: u64, b: u64) -> u64 {
+    let widen = |bits: u64| convert(Convert::FloatToFloat, Type::B16, Type::B32, bits);
+    let sum = add_f32(widen(a), widen(b));
+    if sum == canonical_nan(Type::B32) {
+        canonical_nan(Type::B16)
+    } else {
+        convert(Convert::FloatToFloat, Type::B32, Type::B16, sum)
+    }
+}
+
+/// What an atomic with the operands `a` and `b` leaves in memory. Only [`Atomic::CompareSwap`] reads `b`.
 #[inline(always)]
 pub fn atomic(op: Atomic, ty: Type, old: u64, a: u64, b: u64) -> u64 {
-    let flush = |bits: u64| if bits & 0x7f80_0000 == 0 { bits & 0x8000_0000 } else { bits };
-    let canonical = |ty: Type, nan: bool, bits: u64| if nan { ty.ones() >> 1 } else { bits };
-    let add_f32 = |a: u64, b: u64| {
-        let sum = float(Float::Add, Type::B32, a, b, 0);
-        canonical(Type::B32, f32::from_bits(sum as u32).is_nan(), sum)
-    };
     match op {
         Atomic::Add => binary(Binary::Add, ty, old, a),
         Atomic::And => old & a,
@@ -188,31 +228,26 @@ pub fn atomic(op: Atomic, ty: Type, old: u64, a: u64, b: u64) -> u64 {
         Atomic::CompareSwap => old,
         Atomic::AddFloatFlush if ty == Type::B64 => match (f64::from_bits(old), f64::from_bits(a)) {
             (_, added) if added.is_nan() => a,
-            (there, _) if there.is_nan() => old,
-            (there, added) => with_gpus_nan(there + added, &[]).to_bits(),
+            (stored, _) if stored.is_nan() => old,
+            (stored, added) => with_gpus_nan(stored + added, &[]).to_bits(),
         },
-        Atomic::AddFloatFlush => flush(add_f32(flush(old), flush(a))),
-        Atomic::AddFloat if ty == Type::B32 => add_f32(old, a),
-        Atomic::AddFloat if ty == Type::B64 && f64::from_bits(old).is_nan() => old | 1 << 51,
+        Atomic::AddFloatFlush => flush_f32(add_f32(flush_f32(old), flush_f32(a))),
         Atomic::AddFloat if ty == Type::B64 => {
-            let [old, a] = [old, a].map(f64::from_bits);
-            with_gpus_nan(old + a, &[a]).to_bits()
+            let operands = [old, a].map(f64::from_bits);
+            with_gpus_nan(operands[0] + operands[1], &operands).to_bits()
         }
-        Atomic::AddFloat => {
-            // An f32 has more than twice the precision of a half, so rounding twice gives the same result.
-            let widen = |bits: u64| convert(Convert::FloatToFloat, Type::B16, Type::B32, bits);
-            let sum = add_f32(widen(old), widen(a));
-            canonical(ty, sum == 0x7fff_ffff, convert(Convert::FloatToFloat, Type::B32, ty, sum))
-        }
+        Atomic::AddFloat if ty == Type::B32 => add_f32(old, a),
+        Atomic::AddFloat => add_f16(old, a),
     }
 }
 
-/// The result of an integer operation on constants.
+/// Constant folding: the result of an integer operation on constants.
 ///
 /// Floating-point operations are left alone: the thread that loads a kernel may have any floating-point mode.
 pub fn fold(function: &Function, op: Op, args: &[Value], to: Type) -> Option<u64> {
     let arg = |index: usize| function.as_constant(*args.get(index)?);
-    let (a, ty) = (arg(0)?, function.ty(args[0]));
+    let a = arg(0)?;
+    let ty = function.ty(args[0]);
     match op {
         Op::Unary(op) => Some(unary(op, ty, a)),
         Op::Binary(op) => Some(binary(op, ty, a, arg(1)?)),

@@ -1,12 +1,30 @@
-//! The matrices of the tensor-core instructions, and how a warp's registers hold them.
+//! The matrices of the MMA (matrix multiply-accumulate) instructions, and how a warp's registers hold them.
 //!
-//! PTX fixes the layouts of `mma` and leaves those of `wmma` open. Here `wmma` uses `mma`'s, tile by tile, as the
-//! hardware does; `m8n32` is `m32n8` transposed. Lanes form eight groups of four: the group picks a row of A, C and D or a
-//! column of B, and the place in the group picks the position along it.
+//! PTX fixes the fragment layouts of `mma` and leaves those of `wmma` open. Here `wmma` uses `mma`'s, tile by tile, as
+//! the hardware does; `m8n32` is `m32n8` transposed.
+//!
+//! Lanes form eight groups of four. The group (`lane / 4`, the manual's `groupID`) picks a row of A, C and D or a column
+//! of B. The lane's index in its group (`lane % 4`, `threadID_in_group`) picks a *run* of adjacent elements along that
+//! row or column. So the warp's runs cover a *tile* of eight rows or columns, and a lane holds one run of each tile.
+//!
+//! For example, A of `mma.m16n8k16` on `f16` has runs of two elements and four tiles of 8 by 8. Lane 6 is number 2 in
+//! group 1, and its elements `a0` to `a7` are:
+//!
+//! ```text
+//!             columns 4, 5     columns 12, 13
+//! row 1       a0 a1 (tile 0)   a4 a5 (tile 2)
+//! row 9       a2 a3 (tile 1)   a6 a7 (tile 3)
+//! ```
 
 use crate::Space;
 use serde::{Deserialize, Serialize};
 
+/// The lanes in a group.
+pub(crate) const GROUP_LANES: usize = 4;
+/// The rows or columns of a tile: one for each group.
+pub(crate) const TILE_LINES: usize = crate::LANES / GROUP_LANES;
+
+/// The type of a matrix's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Element {
     F16,
@@ -51,6 +69,7 @@ pub enum Role {
     C,
 }
 
+/// Row-major or column-major: PTX's `.row` and `.col`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Major {
     Row,
@@ -72,6 +91,7 @@ impl Fragment {
         self.rows * self.columns / crate::LANES
     }
 
+    /// How many registers each lane needs for them.
     pub fn registers(self) -> usize {
         self.elements() / self.element.per_register()
     }
@@ -86,7 +106,7 @@ impl Fragment {
         if self.role == Role::B || self.is_transposed() { Major::Column } else { Major::Row }
     }
 
-    /// How many adjacent elements a lane holds.
+    /// The length of a run: how many adjacent elements a lane holds.
     pub fn run(self) -> usize {
         if self.role == Role::C { 2 } else { self.element.per_register() }
     }
@@ -98,27 +118,44 @@ impl Fragment {
             let (column, row) = Fragment { role, rows: self.columns, columns: self.rows, ..self }.position(lane, index);
             return (row, column);
         }
-        let (run, tile) = (self.run(), index / self.run());
-        let (across, along, step) = (lane / 4, lane % 4 * run + index % run, 4 * run);
+        let run = self.run();
+        let tile = index / run;
+        let tile_length = GROUP_LANES * run;
+        // Within the tile: which row (for B, which column), and how far along it.
+        let line = lane / GROUP_LANES;
+        let along = lane % GROUP_LANES * run + index % run;
         match self.role {
+            // Tiles go down a band of up to 16 rows, then along it, and then on to the next band.
             Role::A => {
-                let (halves, steps) = ((self.rows / 8).min(2), self.columns / step);
-                (across + tile % halves * 8 + tile / (halves * steps) * 16, along + tile / halves % steps * step)
+                let tiles_down = (self.rows / TILE_LINES).min(2);
+                let tiles_along = self.columns / tile_length;
+                let band = tile / (tiles_down * tiles_along);
+                let tile_row = 2 * band + tile % tiles_down;
+                let tile_column = tile / tiles_down % tiles_along;
+                (tile_row * TILE_LINES + line, tile_column * tile_length + along)
             }
-            Role::B => (along + tile % (self.rows / step) * step, across + tile / (self.rows / step) * 8),
-            Role::C => (across + tile % (self.rows / 8) * 8, along + tile / (self.rows / 8) * step),
+            // Tiles go down the whole matrix first.
+            Role::B => {
+                let tiles_down = self.rows / tile_length;
+                (tile % tiles_down * tile_length + along, tile / tiles_down * TILE_LINES + line)
+            }
+            Role::C => {
+                let tiles_down = self.rows / TILE_LINES;
+                (tile % tiles_down * TILE_LINES + line, tile / tiles_down * tile_length + along)
+            }
         }
     }
 }
 
-/// A load of tiles, each of eight lines of 16 bytes, into a register for each.
+/// An `ldmatrix`: loads tiles, each of eight rows of 16 bytes, into a register for each.
 ///
-/// Each eight lanes of the arguments, one after another, give the addresses of a tile's lines.
+/// Lanes 0 to 7 of the first argument give the addresses of the first tile's rows, lanes 8 to 15 those of the second,
+/// and so on. So each argument serves four tiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MatrixLoad {
-    /// `Shared`, or one whose addresses are the host's.
+    /// `Shared`, or a space with 64-bit addresses.
     pub space: Space,
-    /// The elements have 16 bits, and a group of lanes gets a column of them.
+    /// `.trans`: the elements have 16 bits, and a group of lanes gets a column of them.
     pub transposed: bool,
     /// The addresses must be multiples of this.
     pub alignment: u8,
@@ -129,12 +166,12 @@ pub struct MatrixLoad {
 pub enum Form {
     Mma,
     Wmma,
-    /// `mma.sp`: A holds half of its columns, and a last argument says which. `selector` picks the lanes whose last
-    /// argument counts.
+    /// `mma.sp`: A holds half of its columns, and a last argument, the sparsity metadata, says which. The sparsity
+    /// `selector` picks the lanes whose metadata counts.
     Sparse {
         selector: u8,
     },
-    /// `mma.m8n8k4` on `f16`: four products, each in eight lanes, with layouts of their own.
+    /// `mma.m8n8k4` on `f16`: four separate products, each in a quad pair (eight lanes), with layouts of their own.
     Quads {
         a: Major,
         b: Major,
@@ -144,10 +181,11 @@ pub enum Form {
 /// How integer products are made and summed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Sum {
+    /// The sum wraps.
     Plain,
     /// `.satfinite`
     Saturating,
-    /// Of bits, with exclusive or in place of multiplication.
+    /// `.xor.popc` on single bits: exclusive or takes the place of multiplication.
     Xor,
 }
 
@@ -167,12 +205,15 @@ impl MmaShape {
     /// D, A, B and C. The four products of [`Form::Quads`] count as stacked, which gives the right sizes.
     pub fn fragments(self) -> [Fragment; 4] {
         let [m, n, k] = [self.m, self.n, self.k].map(usize::from);
-        let stack = if matches!(self.form, Form::Quads { .. }) { 4 } else { 1 };
-        let held = if matches!(self.form, Form::Sparse { .. }) { k / 2 } else { k };
-        let shapes = [(Role::C, m, n), (Role::A, m, held), (Role::B, k, n), (Role::C, m, n)];
-        std::array::from_fn(|at| {
-            let (role, rows, columns) = shapes[at];
-            Fragment { role, rows: rows * stack, columns, element: self.elements[at] }
-        })
+        let products = if matches!(self.form, Form::Quads { .. }) { 4 } else { 1 };
+        let a_columns = if matches!(self.form, Form::Sparse { .. }) { k / 2 } else { k };
+        let fragment = |role, rows, columns, element| Fragment { role, rows: rows * products, columns, element };
+        let [d, a, b, c] = self.elements;
+        [
+            fragment(Role::C, m, n, d),
+            fragment(Role::A, m, a_columns, a),
+            fragment(Role::B, k, n, b),
+            fragment(Role::C, m, n, c),
+        ]
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A handle is the device address of a [`Descriptor`], which the driver writes. A `.texref` or `.surfref` variable is
 //! itself a descriptor. Surface accesses and queries are lowered to ordinary loads of its fields, at the offsets in
-//! [`field`]; sampling is a intrinsic.
+//! [`field`]; sampling is an intrinsic.
 
 use half::f16;
 use serde::{Deserialize, Serialize};
@@ -15,12 +15,14 @@ pub mod field {
     pub const SINK: u64 = 32;
     /// The encoded [`Sampler`](super::Sampler), up to [`TEXEL_BYTES`].
     pub const SAMPLER: u64 = 64;
+    /// The size of a texel. This field and those up to [`LEVELS`] have 32 bits.
     pub const TEXEL_BYTES: u64 = 128;
-    /// Each face of a cube counts. Without layers it is 1.
+    /// The number of layers, in which each face of a cube counts. Without layers it is 1.
     pub const LAYERS: u64 = 132;
     pub const LEVEL_COUNT: u64 = 136;
     /// [`Descriptor::queried`](super::Descriptor::queried), with [`OWN_SIDE`] for `None`.
     pub const QUERIED: [u64; 2] = [140, 144];
+    /// Tells a query to give the level's own height or depth.
     pub const OWN_SIDE: u32 = u32::MAX;
     /// The array of [`Level`](super::Level)s. The fields that follow are those of the first.
     pub const LEVELS: u64 = 160;
@@ -37,7 +39,7 @@ pub struct Level {
     pub address: u64,
     pub slice_pitch: u64,
     pub row_pitch: u32,
-    /// In texels, and at least 1.
+    /// Width, height and depth: in texels, and at least 1.
     pub sides: [u32; 3],
 }
 
@@ -50,8 +52,11 @@ impl Level {
     }
 
     #[inline]
-    pub fn decode([address, slice_pitch, a, b]: [u64; 4]) -> Self {
-        Self { address, slice_pitch, row_pitch: a as u32, sides: [(a >> 32) as u32, b as u32, (b >> 32) as u32] }
+    pub fn decode(words: [u64; 4]) -> Self {
+        let [address, slice_pitch, pitch_and_width, height_and_depth] = words;
+        let high = |pair: u64| (pair >> 32) as u32;
+        let sides = [high(pitch_and_width), height_and_depth as u32, high(height_and_depth)];
+        Self { address, slice_pitch, row_pitch: pitch_and_width as u32, sides }
     }
 }
 
@@ -89,7 +94,7 @@ impl Channel {
         }
     }
 
-    /// A stored value as 32 bits of the same kind.
+    /// A stored value as a `u32`, an `i32` or an `f32`, whichever the channel is a form of.
     #[inline]
     pub fn widen(self, stored: u32) -> u32 {
         match self {
@@ -100,11 +105,14 @@ impl Channel {
         }
     }
 
-    /// The nearest value that can be stored to 32 bits of the same kind.
+    /// The inverse of [`Channel::widen`]: what is stored for a 32-bit value. Integers saturate.
     pub fn narrow(self, wide: u32) -> u32 {
         match self.range() {
             Some((0, most)) => i64::from(wide).min(most) as u32,
-            Some((least, most)) => i64::from(wide as i32).clamp(least, most) as u32 & (2 * most + 1) as u32,
+            Some((least, most)) => {
+                let mask = (most - least) as u32;
+                i64::from(wide as i32).clamp(least, most) as u32 & mask
+            }
             None if self == Self::F16 => narrow_to_half(f32::from_bits(wide)),
             None => wide,
         }
@@ -118,19 +126,22 @@ pub fn nearest_half(value: f32) -> u32 {
 
 /// The bits of the half that is stored for a float, which is rounded towards zero.
 fn narrow_to_half(value: f32) -> u32 {
-    nearest_half(value) - u32::from(f16::from_f32(value).to_f32().abs() > value.abs())
+    let was_rounded_away_from_zero = f16::from_f32(value).to_f32().abs() > value.abs();
+    nearest_half(value) - u32::from(was_rounded_away_from_zero)
 }
 
-/// What a kernel gets for a stored value.
+/// CUDA's read mode: what a kernel gets for a stored value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reading {
+    /// The value itself, widened to 32 bits.
     Stored,
-    /// An integer as a fraction of the greatest.
+    /// A normalised float: an integer as a fraction of the greatest.
     Fraction,
-    /// A fraction whose colour channels are also made linear.
+    /// A normalised float whose colour channels are also converted from sRGB to linear.
     StandardRgb,
 }
 
+/// CUDA's address mode: what a coordinate outside the texture reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Addressing {
     Wrap,
@@ -145,57 +156,102 @@ pub enum Filter {
     Linear,
 }
 
+/// The format of a texture's texels, and how they are sampled.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sampler {
     pub channel: Channel,
+    /// How many channels a texel has: 1 to 4.
     pub channels: u8,
     pub reading: Reading,
+    /// For each axis.
     pub addressing: [Addressing; 3],
+    /// Whether coordinates run from 0 to 1, and not to the texture's size.
     pub normalized: bool,
+    /// Within a mipmap level.
     pub filter: Filter,
+    /// Between mipmap levels.
     pub level_filter: Filter,
+    /// Whether filtering crosses from one face of a cubemap to the next.
     pub seamless: bool,
+    /// Added to the level of detail.
     pub level_bias: f32,
+    /// The least and the greatest level of detail.
     pub level_range: [f32; 2],
-    /// As if it were a stored texel.
+    /// The border colour, as if it were a stored texel.
     pub border: [u32; 4],
+}
+
+/// Offsets in an encoded [`Sampler`]. Every field has a fixed one, since a warp decodes a sampler at every read.
+mod sampler_field {
+    // A byte for each enum, count or flag.
+    pub const CHANNEL: usize = 0;
+    pub const CHANNELS: usize = 1;
+    pub const READ_MODE: usize = 2;
+    pub const ADDRESSING: [usize; 3] = [3, 4, 5];
+    pub const NORMALIZED: usize = 6;
+    pub const FILTER: usize = 7;
+    pub const LEVEL_FILTER: usize = 8;
+    pub const SEAMLESS: usize = 9;
+    // Little-endian words of 32 bits.
+    pub const LEVEL_BIAS: usize = 16;
+    pub const LEVEL_RANGE: [usize; 2] = [20, 24];
+    pub const BORDER: [usize; 4] = [28, 32, 36, 40];
 }
 
 impl Sampler {
     pub const BYTES: usize = (field::TEXEL_BYTES - field::SAMPLER) as usize;
 
-    /// `None` for a descriptor that is all zeroes, as that of an unbound reference is.
+    /// `None` for a descriptor that is all zeroes, as that of an unbound reference is. A kernel can overwrite a
+    /// descriptor, so no bytes make this panic.
     #[inline]
     pub fn decode(bytes: &[u8; Self::BYTES]) -> Option<Self> {
-        use {Addressing::*, Channel::*, Filter::*, Reading::*};
-        let (choices, words) = bytes.split_at(16);
-        let choice = |at: usize| usize::from(choices[at]);
-        let word = |at: usize| u32::from_le_bytes(words.as_chunks().0[at]);
-        let addressing = |at: usize| [Wrap, Clamp, Mirror, Border][choice(at) % 4];
-        let filter = |at: usize| [Point, Linear][choice(at) % 2];
+        use {Addressing::*, Channel::*, Filter::*, Reading::*, sampler_field::*};
+        let channels = bytes[CHANNELS];
+        if !(1..=4).contains(&channels) {
+            return None;
+        }
+        let variant = |offset: usize| usize::from(bytes[offset]);
+        let word = |offset: usize| u32::from_le_bytes(bytes.as_chunks().0[offset / 4]);
+        let float = |offset: usize| f32::from_bits(word(offset));
+        let addressing = |offset: usize| [Wrap, Clamp, Mirror, Border][variant(offset) % 4];
+        let filter = |offset: usize| [Point, Linear][variant(offset) % 2];
         Some(Self {
-            channel: [U8, S8, U16, S16, U32, S32, F16, F32][choice(0) % 8],
-            channels: Some(choices[1]).filter(|channels| (1..=4).contains(channels))?,
-            reading: *[Stored, Fraction, StandardRgb].get(choice(2))?,
-            addressing: [addressing(3), addressing(4), addressing(5)],
-            normalized: choice(6) != 0,
-            filter: filter(7),
-            level_filter: filter(8),
-            seamless: choice(9) != 0,
-            level_bias: f32::from_bits(word(0)),
-            level_range: [f32::from_bits(word(1)), f32::from_bits(word(2))],
-            border: [word(3), word(4), word(5), word(6)],
+            channel: [U8, S8, U16, S16, U32, S32, F16, F32][variant(CHANNEL) % 8],
+            channels,
+            reading: *[Stored, Fraction, StandardRgb].get(variant(READ_MODE))?,
+            addressing: [addressing(ADDRESSING[0]), addressing(ADDRESSING[1]), addressing(ADDRESSING[2])],
+            normalized: bytes[NORMALIZED] != 0,
+            filter: filter(FILTER),
+            level_filter: filter(LEVEL_FILTER),
+            seamless: bytes[SEAMLESS] != 0,
+            level_bias: float(LEVEL_BIAS),
+            level_range: [float(LEVEL_RANGE[0]), float(LEVEL_RANGE[1])],
+            border: [word(BORDER[0]), word(BORDER[1]), word(BORDER[2]), word(BORDER[3])],
         })
     }
 
-    /// Every field has a fixed place, since a warp decodes this at every read.
-    fn encode(&self) -> Vec<u8> {
-        let mut bytes = vec![self.channel as u8, self.channels, self.reading as u8];
-        bytes.extend(self.addressing.map(|mode| mode as u8));
-        bytes.extend([self.normalized.into(), self.filter as u8, self.level_filter as u8, self.seamless.into()]);
-        bytes.resize(16, 0);
-        let levels = [self.level_bias, self.level_range[0], self.level_range[1]].map(f32::to_bits);
-        bytes.extend(levels.into_iter().chain(self.border).flat_map(u32::to_le_bytes));
+    fn encode(&self) -> [u8; Self::BYTES] {
+        use sampler_field::*;
+        let mut bytes = [0; Self::BYTES];
+        bytes[CHANNEL] = self.channel as u8;
+        bytes[CHANNELS] = self.channels;
+        bytes[READ_MODE] = self.reading as u8;
+        for (offset, mode) in ADDRESSING.into_iter().zip(self.addressing) {
+            bytes[offset] = mode as u8;
+        }
+        bytes[NORMALIZED] = self.normalized.into();
+        bytes[FILTER] = self.filter as u8;
+        bytes[LEVEL_FILTER] = self.level_filter as u8;
+        bytes[SEAMLESS] = self.seamless.into();
+
+        let mut put_word = |offset: usize, word: u32| bytes[offset..][..4].copy_from_slice(&word.to_le_bytes());
+        put_word(LEVEL_BIAS, self.level_bias.to_bits());
+        for (offset, level) in LEVEL_RANGE.into_iter().zip(self.level_range) {
+            put_word(offset, level.to_bits());
+        }
+        for (offset, channel) in BORDER.into_iter().zip(self.border) {
+            put_word(offset, channel);
+        }
         bytes
     }
 
@@ -205,6 +261,7 @@ impl Sampler {
     }
 }
 
+/// All that a kernel needs to know of a texture or surface.
 pub struct Descriptor {
     pub sampler: Sampler,
     pub layers: u32,
@@ -219,20 +276,25 @@ impl Descriptor {
     pub const BYTES: usize = field::LEVELS as usize + Self::MAX_LEVELS * Level::BYTES;
     pub const ALIGNMENT: u64 = 32;
 
+    /// Its [`Descriptor::BYTES`] bytes in device memory.
     pub fn encode(&self) -> Vec<u8> {
-        let mut bytes = vec![0; field::SAMPLER as usize];
-        bytes.extend(self.sampler.encode());
-        bytes.resize(field::TEXEL_BYTES as usize, 0);
-        bytes
-            .extend([self.sampler.texel_bytes(), self.layers, self.levels.len() as u32].map(u32::to_le_bytes).concat());
-        bytes.extend(self.queried.map(|side| side.unwrap_or(field::OWN_SIDE).to_le_bytes()).concat());
-        bytes.resize(field::LEVELS as usize, 0);
-        bytes.extend(self.levels.iter().flat_map(|level| level.encode()).flat_map(u64::to_le_bytes));
-        bytes.resize(Self::BYTES, 0);
+        let mut bytes = vec![0; Self::BYTES];
+        let mut put = |offset: u64, value: &[u8]| bytes[offset as usize..][..value.len()].copy_from_slice(value);
+        put(field::SAMPLER, &self.sampler.encode());
+        put(field::TEXEL_BYTES, &self.sampler.texel_bytes().to_le_bytes());
+        put(field::LAYERS, &self.layers.to_le_bytes());
+        put(field::LEVEL_COUNT, &(self.levels.len() as u32).to_le_bytes());
+        for (offset, side) in field::QUERIED.into_iter().zip(self.queried) {
+            put(offset, &side.unwrap_or(field::OWN_SIDE).to_le_bytes());
+        }
+        for (index, level) in self.levels.iter().take(Self::MAX_LEVELS).enumerate() {
+            put(field::LEVELS + (index * Level::BYTES) as u64, level.encode().map(u64::to_le_bytes).as_flattened());
+        }
         bytes
     }
 }
 
+/// PTX's `.1d`, `.2d`, `.3d` and `.cube`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Geometry {
     Line,
@@ -252,7 +314,7 @@ impl Geometry {
     }
 }
 
-/// How a read picks its level and its texels.
+/// How a read picks its mipmap level and its texels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Method {
     /// From the first level.
@@ -284,7 +346,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_sampler_comes_back_and_fields_lie_where_kernels_look() {
+    fn a_sampler_round_trips_and_fields_lie_at_their_offsets() {
         let sampler = Sampler {
             channel: Channel::S16,
             channels: 4,

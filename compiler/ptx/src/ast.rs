@@ -2,7 +2,8 @@
 //!
 //! Scopes are a flat list with `Open` and `Close` markers, always balanced, so that no consumer has to recurse.
 
-use crate::{Kind, Type, Variable};
+use crate::declarations::{Prototype, Variable};
+use crate::types::{Type, TypeClass};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Body<'a> {
@@ -11,8 +12,11 @@ pub struct Body<'a> {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Statement<'a> {
+    /// `{`
     Open,
+    /// `}`
     Close,
+    /// A declaration of one variable or range.
     Variable(Box<Variable>),
     Label {
         name: &'a str,
@@ -29,13 +33,6 @@ pub enum Statement<'a> {
         prototype: Prototype,
     },
     Instruction(Instruction<'a>),
-}
-
-/// What a function returns and takes.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Prototype {
-    pub returns: Vec<Variable>,
-    pub params: Vec<Variable>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -59,14 +56,14 @@ impl Instruction<'_> {
     }
 }
 
-/// `@p` or `@!p`.
+/// A guard predicate: `@p` or `@!p`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Guard<'a> {
     pub predicate: &'a str,
     pub negated: bool,
 }
 
-/// A place in the program that the PTX was compiled from. [`crate::Module::file`] names the file.
+/// A line of the program that the PTX was compiled from. [`crate::Module::file`] names the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SourceLocation {
     pub file: u32,
@@ -111,6 +108,7 @@ pub enum Constant {
 }
 
 impl Constant {
+    /// Its bits, unless it is a floating-point constant.
     pub fn integer(self) -> Option<u64> {
         match self {
             Self::Signed(value) => Some(value as u64),
@@ -121,7 +119,7 @@ impl Constant {
 
     /// The bits that this constant has as a `ty`, or `None` where PTX has no such conversion.
     pub fn bits_as(self, ty: Type) -> Option<u64> {
-        let is_untyped = ty.kind() == Kind::Bits;
+        let is_untyped = ty.class() == TypeClass::Bits;
         let bits = match (self, ty) {
             (Self::Double(value), Type::F32 | Type::B32) => (value as f32).to_bits().into(),
             // At any other width NVIDIA's assembler takes the pattern, and not the value.
@@ -131,6 +129,7 @@ impl Constant {
             (_, Type::Pred) => u64::from(self.integer()? != 0),
             _ => self.integer()?,
         };
-        Some(bits & (u64::MAX >> (64 - ty.bits().min(64))))
+        let mask = u64::MAX >> 64u32.saturating_sub(ty.bits());
+        Some(bits & mask)
     }
 }

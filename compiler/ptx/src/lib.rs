@@ -10,13 +10,17 @@
 #![forbid(unsafe_code)]
 
 mod ast;
+mod declarations;
 pub mod image;
 mod limits;
 mod module;
 mod parse;
 mod types;
 
-pub use ast::{Body, Constant, Guard, Instruction, Operand, Prototype, SourceLocation, Statement};
-pub use module::{Alias, Function, Initializer, Linkage, Module, Relocation, Target, Tuning, Variable, Version};
+pub use ast::{Body, Constant, Guard, Instruction, Operand, SourceLocation, Statement};
+pub use declarations::{
+    Alias, Function, Initializer, Linkage, Prototype, Relocation, Target, Tuning, Variable, Version,
+};
+pub use module::Module;
 pub use parse::{ParseError, ParseErrorKind};
-pub use types::{Kind, Space, Type};
+pub use types::{Space, Type, TypeClass};

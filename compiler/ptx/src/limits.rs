@@ -11,6 +11,6 @@ pub const NAME_BYTES: usize = 1 << 20;
 /// Keeps every size and offset far from overflow.
 pub const VARIABLE_BYTES: u64 = 1 << 40;
 /// The memory for all the names that the `label<N>` in one function stand for.
-pub const RANGE_BYTES: u64 = 16 << 20;
+pub const LABEL_RANGE_BYTES: u64 = 16 << 20;
 /// How many of the calls that a line was inlined at are remembered.
 pub const INLINED_CALLS: usize = 64;

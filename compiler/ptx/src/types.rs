@@ -4,7 +4,7 @@ use std::fmt;
 
 /// How the bits of a [`Type`] are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TypeClass {
     Predicate,
     Bits,
     Unsigned,
@@ -15,7 +15,7 @@ pub enum Kind {
 }
 
 macro_rules! types {
-    ($($variant:ident $name:literal $kind:ident $bits:literal,)*) => {
+    ($($variant:ident $name:literal $class:ident $bits:literal,)*) => {
         /// A scalar type. Packed types such as `.f16x2` count as one scalar of their whole width.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Type { $($variant),* }
@@ -31,8 +31,8 @@ macro_rules! types {
                 match self { $(Self::$variant => $name),* }
             }
 
-            pub const fn kind(self) -> Kind {
-                match self { $(Self::$variant => Kind::$kind),* }
+            pub const fn class(self) -> TypeClass {
+                match self { $(Self::$variant => TypeClass::$class),* }
             }
 
             pub const fn bits(self) -> u32 {
@@ -81,11 +81,11 @@ impl Type {
     }
 
     pub const fn is_signed(self) -> bool {
-        matches!(self.kind(), Kind::Signed)
+        matches!(self.class(), TypeClass::Signed)
     }
 
     pub const fn is_float(self) -> bool {
-        matches!(self.kind(), Kind::Float)
+        matches!(self.class(), TypeClass::Float)
     }
 }
 
@@ -95,7 +95,7 @@ impl fmt::Display for Type {
     }
 }
 
-/// Where a variable lives.
+/// A state space: where a variable lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
     Reg,

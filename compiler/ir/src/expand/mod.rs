@@ -1,104 +1,129 @@
-//! Rewrites what no CPU does as the GPU does it into the IR's primitives: directed rounding, `.ftz`, narrow floats and
-//! approximate functions.
+//! Legalisation: rewrites the floating-point operations that no CPU does as the GPU does into the IR's primitives.
+//! Those are directed rounding, `.ftz`, the 16-bit formats and the approximate functions.
 //!
 //! Every sequence is free of branches, so it becomes plain vector code, and uses only exactly specified operations, so
 //! every engine and CPU gives the same bits. Afterwards there is no [`Op::Compound`], and every [`Op::Float`] is in
-//! [`FloatMode::PLAIN`], though it may be for a CPU that is flushing: see [`Kernel::flushes`].
+//! [`FloatMode::PLAIN`], though the kernel may need the CPU's flush-to-zero mode: see
+//! [`Requirements::flush_to_zero`](crate::Requirements::flush_to_zero).
 
 mod approximate;
 mod compound;
+pub(crate) mod expr;
 pub(crate) mod formats;
 pub(crate) mod rounding;
 mod subnormals;
-pub(crate) mod terms;
 #[cfg(test)]
 mod tests;
 
 pub use compound::{Approximate, Compound, Format};
 
 use crate::{Float, FloatMode, Function, Instruction, Kernel, Op, Type, Value};
+use expr::{FloatExpr, IntExpr, IntoExpr};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use std::cell::RefCell;
-use terms::{Bits, Like, Real};
 
 /// `can_flush` says whether the target has a mode that flushes subnormals exactly as `.ftz` does.
 pub fn run(kernel: &mut Kernel, can_flush: bool) {
-    let cpu_flushes = can_flush && subnormals::suits_flushing_cpu(kernel.entry());
+    let cpu_flushes = can_flush && subnormals::suits_flush_to_zero_mode(kernel.entry());
     kernel.requirements.flush_to_zero = cpu_flushes;
     let function = kernel.entry_mut();
-    // Rewriting hides where values came from, so what depends on that is settled first.
-    let plan = |inst: &Instruction| Some((*inst.results.first()?, Plan::new(function, inst, cpu_flushes)?));
-    let plans: FxHashMap<Value, Plan> = function.all_instructions().filter_map(plan).collect();
+
+    // An expansion depends on what produced the operands, which rewriting hides. So all are chosen first.
+    let mut expansions: FxHashMap<Value, Expansion> = FxHashMap::default();
+    for inst in function.all_instructions() {
+        if let Some(&result) = inst.results.first()
+            && let Some(expansion) = Expansion::choose(function, inst, cpu_flushes)
+        {
+            expansions.insert(result, expansion);
+        }
+    }
+
     function.rewrite(|builder, inst| {
-        let plan = plans.get(inst.results.first()?)?;
-        let emit = RefCell::new(builder);
-        let operand = |(&value, &flush): (&Value, &bool)| {
-            let x = Real(Bits::new(&emit, value));
-            if flush { rounding::flush(x) } else { x }
-        };
-        let args: Vec<Real> = inst.args.iter().zip(&plan.flushes_operand).map(operand).collect();
-        let result = match plan.method {
-            Method::Float(op, mode) => rounding::in_mode(op, mode, &args).0,
-            Method::NearAddend => rounding::fma_near_addend(&args).0,
-            // The JIT folds this product into the operation that uses it, where it costs nothing.
-            Method::Sign(Float::Neg) => (args[0] * -1.0).0,
-            Method::Sign(_) => args[0].abs().unless(args[0].is_nan(), args[0]).0,
-            Method::Compound(compound) => expand(compound, &args),
-        };
-        Some(smallvec![result.value])
+        let expansion = expansions.get(inst.results.first()?)?;
+        let builder = RefCell::new(builder);
+        let mut args = Vec::new();
+        for (&value, &needs_flush) in inst.args.iter().zip(&expansion.flushes_operand) {
+            let arg = IntExpr::new(&builder, value).as_float();
+            args.push(if needs_flush { rounding::flush(arg) } else { arg });
+        }
+        Some(smallvec![expansion.sequence.emit(&args).value])
     });
 }
 
-/// How one instruction is expanded.
-struct Plan {
-    method: Method,
+/// What replaces one instruction.
+struct Expansion {
+    sequence: LegalSequence,
+    /// For each operand, whether it must first be flushed to zero if it is subnormal.
     flushes_operand: SmallVec<[bool; 4]>,
 }
 
-enum Method {
+#[derive(Clone, Copy)]
+enum LegalSequence {
     Float(Float, FloatMode),
-    NearAddend,
-    /// `Neg` or `Abs` of an `f64`, which on the GPU leave a NaN's sign alone.
-    Sign(Float),
+    /// See [`rounding::is_near_addend`].
+    FmaNearAddend,
+    /// `Neg` of an `f64`, which on the GPU leaves a NaN's sign alone.
+    NegF64,
+    /// `Abs` of an `f64`, which does so too.
+    AbsF64,
     Compound(Compound),
 }
 
-impl Plan {
-    fn new(function: &Function, inst: &Instruction, cpu_flushes: bool) -> Option<Plan> {
-        let mut flushes = subnormals::flushes(function, inst);
-        let method = match inst.op {
-            Op::Float(op @ (Float::Neg | Float::Abs), _) if function.ty(inst.args[0]) == Type::B64 => Method::Sign(op),
+impl Expansion {
+    /// `None` if the instruction is legal as it is.
+    fn choose(function: &Function, inst: &Instruction, cpu_flushes: bool) -> Option<Expansion> {
+        let mut flushes = subnormals::has_ftz(function, inst);
+        let is_f64 = || function.ty(inst.args[0]) == Type::B64;
+        let sequence = match inst.op {
+            Op::Float(Float::Neg, _) if is_f64() => LegalSequence::NegF64,
+            Op::Float(Float::Abs, _) if is_f64() => LegalSequence::AbsF64,
             Op::Float(_, FloatMode::PLAIN) => return None,
-            Op::Float(op, mode) if cpu_flushes && subnormals::is_native(op, mode) => {
-                // A compiler may drop an operation with 0 or 1, and with it the flush.
-                let is_neutral = |bits: u64| [0, Format::F32.one()].contains(&(bits & Format::F32.magnitude()));
-                flushes = inst.args.iter().any(|&arg| function.as_constant(arg).is_some_and(is_neutral));
-                Method::Float(op, FloatMode::PLAIN)
+            Op::Float(op, mode) if cpu_flushes && subnormals::is_flushed_by_cpu(op, mode) => {
+                // LLVM may fold away an operation with ±0 or ±1, and with it the CPU's flush.
+                let is_identity = |bits: u64| [0, Format::F32.one()].contains(&(bits & Format::F32.magnitude()));
+                flushes = inst.args.iter().any(|&arg| function.as_constant(arg).is_some_and(is_identity));
+                LegalSequence::Float(op, FloatMode::PLAIN)
             }
-            Op::Float(..) if rounding::is_near_addend(function, inst) => Method::NearAddend,
-            Op::Float(op, mode) => Method::Float(op, mode),
+            Op::Float(..) if rounding::is_near_addend(function, inst) => LegalSequence::FmaNearAddend,
+            Op::Float(op, mode) => LegalSequence::Float(op, mode),
             Op::Compound(compound) => {
                 flushes &= !matches!(compound, Compound::Approximate { function, .. } if function.ignores_subnormals());
-                Method::Compound(compound)
+                LegalSequence::Compound(compound)
             }
             _ => return None,
         };
-        let flushes_operand = inst.args.iter().map(|&arg| flushes && !subnormals::is_flushed(function, arg)).collect();
-        Some(Plan { method, flushes_operand })
+        let needs_flush = |&arg: &Value| flushes && !subnormals::is_never_subnormal(function, arg);
+        Some(Expansion { sequence, flushes_operand: inst.args.iter().map(needs_flush).collect() })
     }
 }
 
-fn expand<'a>(compound: Compound, args: &[Real<'a>]) -> Bits<'a> {
+impl LegalSequence {
+    /// The operands have been flushed where that is needed.
+    fn emit<'a>(self, args: &[FloatExpr<'a>]) -> IntExpr<'a> {
+        let x = args[0];
+        match self {
+            LegalSequence::Float(op, mode) => rounding::in_mode(op, mode, args).bits(),
+            LegalSequence::FmaNearAddend => rounding::fma_near_addend(args).bits(),
+            // The JIT folds this product into the operation that uses it, where it costs nothing.
+            LegalSequence::NegF64 => (x * -1.0).bits(),
+            LegalSequence::AbsF64 => x.abs().replace_if(x.is_nan(), x).bits(),
+            LegalSequence::Compound(compound) => emit_compound(compound, args),
+        }
+    }
+}
+
+fn emit_compound<'a>(compound: Compound, args: &[FloatExpr<'a>]) -> IntExpr<'a> {
     let x = args[0];
     match compound {
-        Compound::Approximate { function, flush } => approximate::evaluate(function, flush, args).0,
+        Compound::Approximate { function, flush } => approximate::evaluate(function, flush, args).bits(),
         Compound::Narrow(op, format, mode) => {
-            let args: Vec<Bits> = args.iter().map(|arg| arg.0).collect();
-            Bits::each_part(&args, Type::B16, |halves| formats::arithmetic(op, format, mode.flush, halves))
+            let args: Vec<IntExpr> = args.iter().map(|arg| arg.bits()).collect();
+            IntExpr::elementwise(&args, Type::B16, |halves| formats::arithmetic(op, format, mode.flush, halves))
         }
-        Compound::Convert { from, to, mode } => formats::convert(x.0, from, to, mode),
-        Compound::Flush => x.0,
-        Compound::Saturate => 0.0.like(x).unless(x.gt(0.0), x).at_most(1.0).0,
+        Compound::Convert { from, to, mode } => formats::convert(x.bits(), from, to, mode),
+        // Flushing the operand was all that it does.
+        Compound::Flush => x.bits(),
+        Compound::Saturate => 0.0.typed_like(x).replace_if(x.gt(0.0), x).at_most(1.0).bits(),
     }
 }

@@ -1,13 +1,13 @@
-//! The approximate functions against the true ones, and the choice of kernels for the CPU to flush. The sweeps compare
-//! all of the expansions with the hardware.
+//! The approximate functions against the true ones, and the choice of kernels for flush-to-zero mode. The sweeps
+//! compare all of the sequences with the hardware.
 
 use super::*;
 use crate::{Builder, Terminator, eval};
 use cranelift_entity::SecondaryMap;
 use std::f64::consts::PI;
 
-/// Expands a chain of operations on one `f32`, each taking its operands from the one before.
-fn expanded(ops: &[(Op, usize)]) -> Kernel {
+/// Legalises a chain of operations on one `f32`, each taking its operands from the one before.
+fn legalised(ops: &[(Op, usize)]) -> Kernel {
     let mut kernel = Kernel::new("chain");
     let mut builder = Builder::new(kernel.entry_mut(), Function::ENTRY);
     let input = builder.value(Op::Parameter(0), &[], Type::B32);
@@ -17,18 +17,19 @@ fn expanded(ops: &[(Op, usize)]) -> Kernel {
     kernel
 }
 
-fn call(function: &Function, input: f32) -> f32 {
+fn evaluate(function: &Function, input: f32) -> f32 {
     let mut values: SecondaryMap<Value, u64> = SecondaryMap::new();
     for inst in function.instructions(Function::ENTRY) {
         let arg = |at: usize| inst.args.get(at).map_or(0, |&arg| function.as_constant(arg).unwrap_or(values[arg]));
-        let (a, b, c) = (arg(0), arg(1), arg(2));
+        let [a, b, c] = [0, 1, 2].map(arg);
         values[inst.results[0]] = match inst.op {
             Op::Binary(op) => eval::binary(op, function.ty(inst.args[0]), a, b),
             Op::Compare(op) => eval::compare(op, Type::B32, a, b).into(),
             Op::Float(op, _) => eval::float(op, Type::B32, a, b, c),
             Op::FloatCompare(op) => eval::float_compare(op, Type::B32, a, b).into(),
             Op::Convert(op) => eval::convert(op, Type::B32, Type::B32, a),
-            Op::Select => [c, b][a as usize],
+            Op::Select if a != 0 => b,
+            Op::Select => c,
             _ => input.to_bits().into(),
         };
     }
@@ -38,15 +39,17 @@ fn call(function: &Function, input: f32) -> f32 {
 /// Tries evenly spaced numbers in the range, and evenly spaced bit patterns up to its end.
 fn assert_within(function: Approximate, exact: fn(f64) -> f64, range: [f64; 2], bound: impl Fn(f64) -> f64) {
     const STEPS: u32 = 10_007;
-    let kernel = expanded(&[(Op::Compound(Compound::Approximate { function, flush: false }), 1)]);
+    let kernel = legalised(&[(Op::Compound(Compound::Approximate { function, flush: false }), 1)]);
     let evenly = (0..=STEPS).map(|step| (range[0] + (range[1] - range[0]) * f64::from(step) / f64::from(STEPS)) as f32);
     let by_bits = (1..=STEPS).map(|step| f32::from_bits((range[1] as f32).to_bits() / STEPS * step));
     for x in evenly.chain(by_bits) {
-        let (ours, exact) = (f64::from(call(kernel.entry(), x)), exact(x.into()));
+        let ours = f64::from(evaluate(kernel.entry(), x));
+        let exact = exact(x.into());
         assert!((ours - exact).abs() <= bound(exact), "{function:?}({x:e}) gives {ours:e}, not {exact:e}");
     }
 }
 
+/// A relative error of `2^power`, but at least the smallest subnormal `f32`.
 fn relative(power: f64) -> impl Fn(f64) -> f64 {
     move |exact| (exact.abs() * power.exp2()).max((-149f64).exp2())
 }
@@ -68,8 +71,8 @@ fn approximations_keep_to_the_documented_error() {
 #[test]
 fn the_cpu_flushes_only_where_no_operation_would_notice() {
     let fma = |flush| (Op::Float(Float::Fma, FloatMode { flush, ..FloatMode::PLAIN }), 3);
-    let all_flush = expanded(&[fma(true), fma(true)]);
+    let all_flush = legalised(&[fma(true), fma(true)]);
     assert!(all_flush.requirements.flush_to_zero);
     assert_eq!(all_flush.entry().all_instructions().count(), 3);
-    assert!(!expanded(&[fma(true), fma(false)]).requirements.flush_to_zero);
+    assert!(!legalised(&[fma(true), fma(false)]).requirements.flush_to_zero);
 }

@@ -4,7 +4,10 @@ use std::fmt;
 
 use understudy_ptx::ParseError;
 
-/// A fault of a whole program.
+/// The result of a step of lowering. [`LowerError`] adds where the problem lies.
+pub(super) type Result<T, E = Problem> = std::result::Result<T, E>;
+
+/// Why a whole program does not load.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LoadError {
     #[error("cannot read the PTX: {0}")]
@@ -16,6 +19,13 @@ pub enum LoadError {
     Undefined { line: u32, name: String },
 }
 
+impl LoadError {
+    pub(super) fn link(line: u32, message: String) -> LoadError {
+        LoadError::Link { line, message }
+    }
+}
+
+/// What is wrong with a statement.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Problem {
     /// NVIDIA's driver would refuse this too.
@@ -26,15 +36,23 @@ pub enum Problem {
     Unsupported(String),
 }
 
-/// A fault of one kernel.
+pub(super) fn invalid(message: impl Into<String>) -> Problem {
+    Problem::Invalid(message.into())
+}
+
+pub(super) fn unsupported(what: impl Into<String>) -> Problem {
+    Problem::Unsupported(what.into())
+}
+
+/// Why one kernel does not lower. The program's other kernels may still run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct LowerError {
     pub kernel: String,
-    /// The device function that holds the fault, if the kernel itself does not.
+    /// The device function that holds the problem, if the kernel itself does not.
     pub function: Option<String>,
     /// The line of the PTX.
     pub line: u32,
-    /// The place in the original source, as `file:line`, if the PTX has line information.
+    /// The location in the original source, as `file:line`, if the PTX has line information.
     pub origin: Option<String>,
     pub problem: Problem,
 }

@@ -1,254 +1,183 @@
-//! Lowers one function's statements, in order: scopes, declarations, labels and guards.
+//! Lowers one function's statements, in order: scopes, declarations, labels and guarded instructions.
 //!
-//! Blocks are made in the order of the text, which the scheduler takes as a hint of where diverged lanes meet again.
-//! A label that is used before it is reached is therefore a stand-in block, and its edges are moved at the end.
+//! Basic blocks are made in the order of the text, which the SIMT fallback takes as a hint of where diverged lanes
+//! reconverge. A label may be used before it is reached, so it is bound to a placeholder block; its real block is made
+//! when it is reached, and the edges are redirected at the end.
 
 use cranelift_entity::SecondaryMap;
-use smallvec::SmallVec;
-use understudy_ptx::{Guard, Instruction, Space, Statement, Variable as Declaration, Version};
+use understudy_ptx::{Guard, Instruction, Module, Statement, Version};
 
-use super::kernel::KernelState;
-use super::link::FunctionIndex;
-use super::scope::{Binding, Register, Scopes, Storage};
-use super::table::{self, Found, Row};
-use super::{Context, KernelInfo, LowerError, Problem, Program, Result, Ty, invalid, parameter, unsupported};
-use crate::{BasicBlock, Builder, Function, Type, Value};
+use super::calling_convention::FunctionType;
+use super::context::LoweringContext;
+use super::error::{LowerError, Problem, Result, invalid, unsupported};
+use super::instructions::{self, InstructionDef, OpcodeLookup};
+use super::kernel_state::KernelState;
+use super::link::{FunctionIndex, KernelInfo, LinkedProgram};
+use super::scope::Binding;
+use super::types::PtxType;
+use crate::{BasicBlock, Builder, Function, FunctionId};
 
 /// The newest PTX whose every opcode and modifier the table knows of. Something unknown in a later one may be valid.
 const KNOWN_VERSION: Version = Version { major: 9, minor: 0 };
 
-/// The most local memory that CUDA gives a thread.
-const MAX_FRAME_BYTES: u64 = 512 << 10;
+/// From this `.target` on, old instructions have types and forms that the table does not know.
+const FIRST_PARTLY_KNOWN_ARCHITECTURE: u32 = 90;
 
-/// The registers that one function may use. It may declare any number.
-const MAX_REGISTERS: usize = 1 << 22;
-
-pub(super) fn lower(
-    program: &Program,
-    info: &KernelInfo,
+/// Lowers the PTX function `index`, which is to have the number `id` in its kernel.
+pub(super) fn lower_function(
+    program: &LinkedProgram,
+    kernel_info: &KernelInfo,
     kernel: &mut KernelState,
     index: FunctionIndex,
-) -> std::result::Result<Function, LowerError> {
-    let (unit, source) = program.function(index);
+    id: FunctionId,
+) -> Result<Function, LowerError> {
+    let module = &program.module_of(index).ptx;
+    let source = program.function(index);
     let error = |line, origin, problem| LowerError {
-        kernel: info.name.clone(),
+        kernel: kernel_info.name.clone(),
         function: (!source.is_entry).then(|| source.name.clone()),
         line,
         origin,
         problem,
     };
-    let body = unit.module.body(source).map_err(|it| error(it.line, None, Problem::Invalid(it.message)))?;
-    let (params, returns) = parameter::signature(source).map_err(|problem| error(source.line, None, problem))?;
-    let mut function = Function::new(&source.name, &params, &returns);
-    let mut builder = Builder::new(&mut function, Function::ENTRY);
-    builder.line = source.line;
-    let mut context = Context {
-        carry: builder.new_variable(Type::B1),
-        builder,
-        program,
-        info,
-        kernel,
-        unit,
-        index,
-        source,
-        scopes: Scopes::default(),
-        escaping: parameter::escaping(&body),
-        results: Vec::new(),
-        modifiers: SmallVec::new(),
-        operands: &[],
-        guard: None,
-    };
-    let outcome = context.statements(&body.statements);
-    let line = context.line;
-    outcome.map_err(|problem| {
-        let place = body.statements.iter().find_map(|statement| match statement {
-            Statement::Instruction(instruction) if instruction.line == line => instruction.source,
-            _ => None,
-        });
-        error(line, place.and_then(|place| Some(format!("{}:{}", unit.module.file(place.file)?, place.line))), problem)
-    })?;
-    context.note_sources();
+    let body = module.body(source).map_err(|parse| error(parse.line, None, Problem::Invalid(parse.message)))?;
+    let ty = FunctionType::of(source).map_err(|problem| error(source.line, None, problem))?;
+
+    let mut function = Function::new(&source.name, &ty.params, &ty.returns);
+    let builder = Builder::new(&mut function, Function::ENTRY);
+    let mut cx = LoweringContext::new(builder, program, kernel_info, kernel, index, id, &body);
+    if let Err(problem) = lower_statements(&mut cx, &body.statements) {
+        return Err(error(cx.line, origin(module, &body.statements, cx.line), problem));
+    }
+    cx.record_source_lines();
     Ok(function)
 }
 
-/// For the outer scope and then for each `Open`, the numbers of the statements that define its labels.
-fn labels_by_scope(statements: &[Statement<'_>]) -> Vec<Vec<usize>> {
-    let (mut scopes, mut open) = (vec![Vec::new()], vec![0]);
-    for (at, statement) in statements.iter().enumerate() {
+/// The `file:line` in the original source of the instruction on this line of the PTX.
+fn origin(module: &Module, statements: &[Statement], line: u32) -> Option<String> {
+    let location = statements.iter().find_map(|statement| match statement {
+        Statement::Instruction(instruction) if instruction.line == line => instruction.source,
+        _ => None,
+    })?;
+    Some(format!("{}:{}", module.file(location.file)?, location.line))
+}
+
+fn lower_statements<'a>(cx: &mut LoweringContext<'a, '_>, statements: &'a [Statement<'a>]) -> Result<()> {
+    let mut labels = labels_by_scope(statements).into_iter();
+    let mut real_blocks: SecondaryMap<BasicBlock, Option<BasicBlock>> = SecondaryMap::new();
+    // The parameters have a scope of their own, round the body's.
+    cx.scopes.open()?;
+    cx.bind_parameters()?;
+    open_scope(cx, labels.next().unwrap_or_default())?;
+    for statement in statements {
+        match statement {
+            Statement::Open => open_scope(cx, labels.next().unwrap_or_default())?,
+            Statement::Close => cx.scopes.close(),
+            Statement::Variable(declaration) => cx.declare(declaration)?,
+            Statement::Label { name, .. } => {
+                let block = cx.new_block();
+                real_blocks[cx.label(name)?] = Some(block);
+                cx.jump(block);
+                cx.block = block;
+            }
+            Statement::Targets { .. } | Statement::Prototype { .. } => {}
+            Statement::Instruction(instruction) => lower_instruction(cx, instruction)?,
+        }
+        cx.check_size()?;
+    }
+    cx.emit_return()?;
+    for edge in cx.function.blocks.values_mut().flat_map(|block| block.terminator.edges_mut()) {
+        edge.block = real_blocks[edge.block].unwrap_or(edge.block);
+    }
+    Ok(())
+}
+
+/// For the outer scope and then for each `Open`, the statements that define its labels. Unlike a variable, a label is
+/// visible in the whole of its scope.
+fn labels_by_scope<'a>(statements: &'a [Statement<'a>]) -> Vec<Vec<&'a Statement<'a>>> {
+    let mut scopes = vec![Vec::new()];
+    let mut open_scopes = Vec::new();
+    for statement in statements {
         match statement {
             Statement::Open => {
-                open.push(scopes.len());
+                open_scopes.push(scopes.len());
                 scopes.push(Vec::new());
             }
-            Statement::Close => drop(open.pop()),
-            Statement::Label { .. } | Statement::Targets { .. } | Statement::Prototype { .. } => {
-                scopes[open.last().copied().unwrap_or(0)].push(at);
+            Statement::Close => {
+                open_scopes.pop();
             }
-            _ => {}
+            Statement::Label { .. } | Statement::Targets { .. } | Statement::Prototype { .. } => {
+                let innermost = open_scopes.last().copied().unwrap_or(0);
+                scopes[innermost].push(statement);
+            }
+            Statement::Variable(_) | Statement::Instruction(_) => {}
         }
     }
     scopes
 }
 
-impl<'a> Context<'a, '_> {
-    fn statements(&mut self, statements: &'a [Statement<'a>]) -> Result<()> {
-        let mut labels = labels_by_scope(statements).into_iter();
-        let mut placed: SecondaryMap<BasicBlock, Option<BasicBlock>> = SecondaryMap::new();
-        self.kernel.counted = None;
-        self.scopes.open()?;
-        self.bind_parameters()?;
-        self.open_scope(statements, labels.next())?;
-        for statement in statements {
-            match statement {
-                Statement::Open => self.open_scope(statements, labels.next())?,
-                Statement::Close => self.scopes.close(),
-                Statement::Variable(declaration) => self.declare(declaration)?,
-                Statement::Label { name, .. } => {
-                    let block = self.new_block();
-                    placed[self.label(name)?] = Some(block);
-                    self.jump(block);
-                    self.block = block;
-                }
-                Statement::Targets { .. } | Statement::Prototype { .. } => {}
-                Statement::Instruction(instruction) => self.instruction(instruction)?,
+fn open_scope<'a>(cx: &mut LoweringContext<'a, '_>, labels: Vec<&'a Statement<'a>>) -> Result<()> {
+    cx.scopes.open()?;
+    for statement in labels {
+        let (name, binding) = match statement {
+            Statement::Label { name, line } => {
+                cx.line = *line;
+                (name, Binding::Label(cx.new_block()))
             }
-            self.check_size()?;
-        }
-        self.leave()?;
-        for edge in self.function.blocks.values_mut().flat_map(|block| block.terminator.edges_mut()) {
-            edge.block = placed[edge.block].unwrap_or(edge.block);
-        }
-        Ok(())
-    }
-
-    /// A short statement can stand for much, such as a call with large arguments or many targets.
-    pub(super) fn check_size(&self) -> Result<()> {
-        if self.function.variables.len() > MAX_REGISTERS {
-            return Err(unsupported(format!("a function that uses more than {MAX_REGISTERS} registers")));
-        }
-        self.kernel.check_room(self.function)
-    }
-
-    fn open_scope(&mut self, statements: &'a [Statement<'a>], labels: Option<Vec<usize>>) -> Result<()> {
-        self.scopes.open()?;
-        for at in labels.unwrap_or_default() {
-            let (name, binding) = match &statements[at] {
-                Statement::Label { name, line } => {
-                    self.line = *line;
-                    (name, Binding::Label(self.new_block()))
-                }
-                Statement::Targets { name, targets } => (name, Binding::Targets(targets)),
-                Statement::Prototype { name, prototype } => (name, Binding::Prototype(prototype)),
-                _ => continue,
-            };
-            self.scopes.bind(name, binding)?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn label(&mut self, name: &'a str) -> Result<BasicBlock> {
-        match self.binding(name)? {
-            Binding::Label(block) => Ok(block),
-            _ => Err(invalid(format!("`{name}` is not a label"))),
-        }
-    }
-
-    /// Binds a declaration inside the function.
-    pub(super) fn declare(&mut self, declaration: &'a Declaration) -> Result<()> {
-        self.line = declaration.line;
-        if declaration.count.is_some() {
-            self.scopes.bind_range(declaration);
-            return Ok(());
-        }
-        let binding = self.instantiate(&declaration.name, declaration)?;
-        self.scopes.bind(&declaration.name, binding)
-    }
-
-    /// Makes room for one of the variables that `declaration` declares.
-    pub(super) fn instantiate(&mut self, name: &str, declaration: &'a Declaration) -> Result<Binding<'a>> {
-        let storage = match declaration.space {
-            Space::Reg if declaration.elements != 1 => return Err(invalid("a register cannot be an array")),
-            Space::Reg => return Ok(Binding::Register(Register::new(&mut self.builder, declaration))),
-            Space::Param if !self.escaping.contains(name) => Storage::Pieces(self.new_pieces(declaration)?),
-            Space::Param => Storage::Frame(self.reserve(declaration.size(), declaration.align)?),
-            Space::Local => Storage::Local(self.reserve(declaration.size(), declaration.align)?, declaration),
-            Space::Shared => Storage::Shared(self.kernel.new_shared_key(), declaration),
-            space @ (Space::Global | Space::Const) => {
-                let index = self.program.statics.get(&(self.index, declaration.line, name.to_owned()));
-                Storage::Global(*index.ok_or_else(|| unsupported(format!("a range of {space} variables")))?, space)
-            }
+            Statement::Targets { name, targets } => (name, Binding::Targets(targets)),
+            Statement::Prototype { name, prototype } => (name, Binding::Prototype(prototype)),
+            _ => continue,
         };
-        Ok(Binding::Variable(storage, declaration.ty.bytes()))
+        cx.scopes.bind(name, binding)?;
     }
+    Ok(())
+}
 
-    /// Makes room in the function's frame, and gives its offset.
-    pub(super) fn reserve(&mut self, size: u64, align: u32) -> Result<u32> {
-        let offset = u64::from(self.function.frame_bytes).next_multiple_of(align.into());
-        if (offset + size).max(align.into()) > MAX_FRAME_BYTES {
-            return Err(unsupported(format!("more than {MAX_FRAME_BYTES} bytes of local memory for a thread")));
+fn lower_instruction<'a>(cx: &mut LoweringContext<'a, '_>, instruction: &'a Instruction<'a>) -> Result<()> {
+    cx.line = instruction.line;
+    cx.instrument_line(instruction);
+    let ptx = &cx.module.ptx;
+    let is_newer_ptx = ptx.version > KNOWN_VERSION;
+    let definition = match instructions::look_up(instruction) {
+        OpcodeLookup::Supported(definition) => definition,
+        OpcodeLookup::Unknown if !is_newer_ptx => {
+            return Err(invalid(format!("`{}` is no instruction", instruction.opcode)));
         }
-        self.function.frame_bytes = (offset + size) as u32;
-        self.function.frame_align = self.function.frame_align.max(align);
-        Ok(offset as u32)
-    }
-
-    fn instruction(&mut self, instruction: &'a Instruction<'a>) -> Result<()> {
-        self.line = instruction.line;
-        self.count_line(instruction);
-        let is_newer = self.unit.module.version > KNOWN_VERSION;
-        let not_supported = || unsupported(format!("`{}`", instruction.spelling()));
-        let row = match table::find(instruction) {
-            Found::Row(row) => row,
-            Found::Unknown if !is_newer => return Err(invalid(format!("`{}` is no instruction", instruction.opcode))),
-            Found::Unknown | Found::Missing => return Err(not_supported()),
-        };
-        self.modifiers = instruction.modifiers.iter().copied().collect();
-        for word in row.name.split('.').skip(1) {
-            self.flag(word);
+        OpcodeLookup::Unknown | OpcodeLookup::Unsupported => {
+            return Err(unsupported(format!("`{}`", instruction.spelling())));
         }
-        self.operands = &instruction.operands;
-        // Later architectures add types and forms to old instructions, which then look like mistakes.
-        let may_be_valid = is_newer || self.architecture() >= 90;
-        match self.guarded(row, instruction.guard) {
-            Ok(()) if self.modifiers.is_empty() => Ok(()),
-            Ok(()) => Err(unsupported(format!("`.{}` in `{}`", self.modifiers[0], instruction.spelling()))),
-            Err(Problem::Invalid(why)) if may_be_valid => {
-                Err(unsupported(format!("`{}` ({why})", instruction.spelling())))
-            }
-            Err(Problem::Invalid(why)) => Err(invalid(format!("in `{}`, {why}", instruction.spelling()))),
-            Err(other) => Err(other),
-        }
+    };
+    cx.modifiers = instruction.modifiers.iter().copied().collect();
+    for modifier in definition.name.split('.').skip(1) {
+        cx.take_flag(modifier);
     }
+    cx.operands = &instruction.operands;
 
-    fn guarded(&mut self, row: &Row, guard: Option<Guard<'a>>) -> Result<()> {
-        self.guard = None;
-        let Some(guard) = guard else { return (row.lower)(self) };
-        let predicate = self.read_register(guard.predicate, Ty::Pred)?;
-        let holds = if guard.negated { self.not(predicate) } else { predicate };
-        if row.is_pure {
-            self.guard = Some(holds);
-            let outcome = (row.lower)(self);
-            self.guard = None;
-            return outcome;
-        }
-        self.only_if(holds, row.lower)
+    // What looks like a mistake may be a form that the table does not know.
+    let may_be_valid = is_newer_ptx || ptx.target.architecture >= FIRST_PARTLY_KNOWN_ARCHITECTURE;
+    match lower_guarded(cx, definition, instruction.guard) {
+        Ok(()) => match cx.modifiers.first() {
+            Some(unread) => Err(unsupported(format!("`.{unread}` in `{}`", instruction.spelling()))),
+            None => Ok(()),
+        },
+        Err(Problem::Invalid(why)) if may_be_valid => Err(unsupported(format!("`{}` ({why})", instruction.spelling()))),
+        Err(Problem::Invalid(why)) => Err(invalid(format!("in `{}`, {why}", instruction.spelling()))),
+        Err(problem @ Problem::Unsupported(_)) => Err(problem),
     }
+}
 
-    /// Emits `body` so that it runs where `condition` holds.
-    pub(super) fn only_if(&mut self, condition: Value, body: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let (before, inside) = (self.block, self.new_block());
-        self.block = inside;
-        body(self)?;
-        let after = self.new_block();
-        self.jump(after);
-        self.block = before;
-        self.branch(condition, inside, after);
-        self.block = after;
-        Ok(())
-    }
-
-    /// After a terminator: whatever follows, up to the next label, goes in a block that nothing reaches.
-    pub(super) fn unreachable(&mut self) {
-        self.block = self.new_block();
+/// Under a guard predicate, a pure instruction runs anyway and selects its results; any other is branched round.
+fn lower_guarded<'a>(
+    cx: &mut LoweringContext<'a, '_>,
+    definition: &InstructionDef,
+    guard: Option<Guard<'a>>,
+) -> Result<()> {
+    let Some(guard) = guard else { return (definition.lower)(cx) };
+    let predicate = cx.read_register(guard.predicate, PtxType::Pred)?;
+    let holds = if guard.negated { cx.not(predicate) } else { predicate };
+    if definition.is_pure {
+        cx.with_guarded_writes(holds, definition.lower)
+    } else {
+        cx.emit_if(holds, definition.lower)
     }
 }

@@ -1,50 +1,35 @@
 //! Lowers PTX to the kernel IR.
 //!
 //! A [`Program`] is a set of linked PTX modules. It lists its kernels and variables at once, and lowers a kernel, with
-//! the functions that it calls, only when asked. Each instruction is a row of one table; its function reads modifiers
-//! and operands through a `Context`, which refuses any modifier that was not read, so that none is silently ignored.
+//! the functions that it calls, only when asked. Registers become IR variables, which mem2reg later puts in SSA form.
+//!
+//! Each layer uses only those listed before it:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `error`, `types` | Errors, and PTX's types as IR types |
+//! | `link` | Resolves the names of all modules, without reading a body |
+//! | `calling_convention`, `shared_layout`, `scope`, `kernel_state`, `source_lines` | What lowering keeps track of |
+//! | `context` | The state of one function, and the reading of modifiers, operands and addresses |
+//! | `instructions` | The meaning of each instruction, and the table of them all |
+//! | `function`, `kernel`, `program` | Lower a body, lower a kernel with its callees, and answer the driver |
 
-mod arithmetic;
-mod call;
+mod calling_convention;
 mod context;
-mod control;
 mod error;
 mod function;
-mod instrumentation;
+mod instructions;
 mod kernel;
+mod kernel_state;
 mod link;
-mod memory;
-mod operand;
-mod parameter;
 mod program;
-mod runtime;
 mod scope;
-mod special;
-mod table;
-mod tensor;
-mod texture;
-mod warp;
+mod shared_layout;
+mod source_lines;
+mod types;
 
 pub use error::{LoadError, LowerError, Problem};
-pub use program::{Global, KernelInfo, LowerOptions, Parameter, Program};
-pub use table::instruction_list;
-
-use context::Context;
-use table::Row;
-/// PTX's types, as opposed to the IR's widths.
-use understudy_ptx::Type as Ty;
-
-type Result<T> = std::result::Result<T, Problem>;
-
-/// The IR type that holds a PTX type of up to 64 bits.
-fn width(ty: Ty) -> crate::Type {
-    crate::Type::with_bits(ty.bits()).unwrap_or(crate::Type::B64)
-}
-
-fn invalid(message: impl Into<String>) -> Problem {
-    Problem::Invalid(message.into())
-}
-
-fn unsupported(what: impl Into<String>) -> Problem {
-    Problem::Unsupported(what.into())
-}
+pub use instructions::instruction_list;
+pub use kernel::LowerOptions;
+pub use link::{Global, KernelInfo, Parameter};
+pub use program::Program;

@@ -1,6 +1,7 @@
-//! What the names inside a function stand for.
+//! The symbol table of one function: what the names in its nested scopes stand for.
 //!
-//! `%r<9000>` declares a range of registers, of which only those that are used become IR variables.
+//! `%r<9000>` declares a range of registers (the manual's "parameterized variable names"), of which only those that are
+//! used become IR variables.
 
 use std::rc::Rc;
 
@@ -8,73 +9,101 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use understudy_ptx::{Prototype, Space, Variable as Declaration};
 
-use super::kernel::SharedKey;
-use super::link::{FunctionIndex, Symbol};
-use super::parameter::Pieces;
-use super::{Context, Parameter, Result, Ty, invalid, width};
+use super::calling_convention::SplitParameter;
+use super::error::{Result, invalid};
+use super::link::{FunctionIndex, Parameter};
+use super::shared_layout::SharedKey;
+use super::types::{PtxType, ir_type, ir_value_count};
 use crate::{BasicBlock, Builder, Value, Variable};
 
 /// Keeps look-ups cheap. Compilers nest a handful deep.
 const MAX_DEPTH: usize = 1024;
+/// The digits of the largest index in a range, which is a `u32`.
+const MAX_INDEX_DIGITS: usize = 10;
 
+/// What a name stands for.
 #[derive(Clone)]
 pub(super) enum Binding<'a> {
     Register(Register),
-    /// A variable in memory, or a `.param` that need not be, with the size of its elements.
-    Variable(Storage<'a>, u32),
+    /// A variable in any state space but `.reg`.
+    Variable {
+        storage: VariableStorage<'a>,
+        element_bytes: u32,
+    },
     Function(FunctionIndex),
     Label(BasicBlock),
+    /// The names in a `.branchtargets` or `.calltargets`.
     Targets(&'a [String]),
+    /// A `.callprototype`.
     Prototype(&'a Prototype),
 }
 
 #[derive(Clone)]
 pub(super) struct Register {
-    pub ty: Ty,
-    /// One for each lane of a vector, and two for a `.b128`.
+    pub ty: PtxType,
+    /// One for each element of a vector, and two for a `.b128`.
     pub parts: SmallVec<[Variable; 4]>,
 }
 
+impl Register {
+    pub fn new(builder: &mut Builder, declaration: &Declaration) -> Register {
+        let ty = declaration.ty;
+        let count = declaration.vector_length as usize * ir_value_count(ty);
+        Register { ty, parts: (0..count).map(|_| builder.new_variable(ir_type(ty))).collect() }
+    }
+}
+
+/// Where a variable lives.
 #[derive(Clone)]
-pub(super) enum Storage<'a> {
-    /// An entry of the table of globals.
+pub(super) enum VariableStorage<'a> {
+    /// An entry of the table of globals, in `.global` or `.const`.
     Global(u32, Space),
     Shared(SharedKey, &'a Declaration),
-    /// An offset in the function's frame.
-    Frame(u32),
-    /// The same, of a `.local` variable.
+    /// A `.local` variable, at this offset in the function's frame.
     Local(u32, &'a Declaration),
     KernelParameter(Parameter),
-    /// A function's last parameter, if it has no size: its local address, in the caller's frame.
-    Variadic(Value),
     /// A parameter of a device function, or an argument for one, whose address is never taken.
-    Pieces(Rc<Pieces>),
+    SplitParameter(Rc<SplitParameter>),
+    /// One whose address is taken, at this offset in the function's frame.
+    FrameParameter(u32),
+    /// A function's last parameter, if it has no size: its local address, in the caller's frame.
+    VariadicParameter(Value),
 }
 
 #[derive(Default)]
-struct Scope<'a> {
+struct LexicalScope<'a> {
     names: FxHashMap<&'a str, Binding<'a>>,
     /// Ranges, by their common prefix.
     ranges: FxHashMap<&'a str, &'a Declaration>,
 }
 
+/// The open scopes, outermost first.
 #[derive(Default)]
-pub(super) struct Scopes<'a>(Vec<Scope<'a>>);
+pub(super) struct ScopeStack<'a>(Vec<LexicalScope<'a>>);
 
-impl<'a> Scopes<'a> {
+pub(super) enum ScopeLookup<'a> {
+    Bound(Binding<'a>),
+    /// A name that is used for the first time, out of a `range` that is declared at this `depth`.
+    InRange {
+        depth: usize,
+        range: &'a Declaration,
+    },
+}
+
+impl<'a> ScopeStack<'a> {
     pub fn open(&mut self) -> Result<()> {
-        self.0.push(Scope::default());
-        if self.0.len() > MAX_DEPTH {
-            Err(invalid(format!("scopes are nested more than {MAX_DEPTH} deep")))
-        } else {
-            Ok(())
+        if self.0.len() == MAX_DEPTH {
+            return Err(invalid(format!("scopes are nested more than {MAX_DEPTH} deep")));
         }
+        self.0.push(LexicalScope::default());
+        Ok(())
     }
 
     pub fn close(&mut self) {
         self.0.pop();
     }
 
+    /// Declares `name` in the innermost scope.
     pub fn bind(&mut self, name: &'a str, binding: Binding<'a>) -> Result<()> {
         match self.0.last_mut().and_then(|scope| scope.names.insert(name, binding)) {
             Some(_) => Err(invalid(format!("`{name}` is declared twice"))),
@@ -82,73 +111,35 @@ impl<'a> Scopes<'a> {
         }
     }
 
-    pub fn bind_range(&mut self, declaration: &'a Declaration) {
+    /// Declares the range `name<N>` in the innermost scope.
+    pub fn bind_range(&mut self, range: &'a Declaration) {
         if let Some(scope) = self.0.last_mut() {
-            scope.ranges.insert(&declaration.name, declaration);
+            scope.ranges.insert(&range.name, range);
         }
     }
 
-    fn find(&self, name: &str) -> Option<Found<'a>> {
-        // The prefix may itself end in digits. A number has ten at most.
-        let digits = name.len() - name.bytes().rev().take(10).take_while(u8::is_ascii_digit).count()..name.len();
-        self.0.iter().enumerate().rev().find_map(|(depth, scope)| {
+    /// Records the binding of a name for which [`ScopeStack::look_up`] gave [`ScopeLookup::InRange`].
+    pub fn bind_range_member(&mut self, depth: usize, name: &'a str, binding: Binding<'a>) {
+        self.0[depth].names.insert(name, binding);
+    }
+
+    pub fn look_up(&self, name: &str) -> Option<ScopeLookup<'a>> {
+        let digits = name.bytes().rev().take(MAX_INDEX_DIGITS).take_while(u8::is_ascii_digit).count();
+        for (depth, scope) in self.0.iter().enumerate().rev() {
             if let Some(binding) = scope.names.get(name) {
-                return Some(Found::Bound(binding.clone()));
+                return Some(ScopeLookup::Bound(binding.clone()));
             }
-            digits.clone().find_map(|at| {
-                let range = scope.ranges.get(&name[..at])?;
-                (name[at..].parse::<u32>().ok()? < range.count?).then_some(Found::InRange(depth, range))
-            })
-        })
-    }
-}
-
-enum Found<'a> {
-    Bound(Binding<'a>),
-    /// A name that is used for the first time, out of a range declared at this depth.
-    InRange(usize, &'a Declaration),
-}
-
-impl Register {
-    pub fn new(builder: &mut Builder<'_>, declaration: &Declaration) -> Register {
-        let parts = declaration.lanes * declaration.ty.bits().div_ceil(64);
-        Register {
-            ty: declaration.ty,
-            parts: (0..parts).map(|_| builder.new_variable(width(declaration.ty))).collect(),
+            // A prefix may itself end in digits: `%r12` may come from `%r<13>` or from `%r1<3>`.
+            for prefix_length in name.len() - digits..name.len() {
+                let (prefix, index) = name.split_at(prefix_length);
+                if let Some(&range) = scope.ranges.get(prefix)
+                    && let (Ok(index), Some(length)) = (index.parse::<u32>(), range.range_length)
+                    && index < length
+                {
+                    return Some(ScopeLookup::InRange { depth, range });
+                }
+            }
         }
-    }
-}
-
-impl<'a> Context<'a, '_> {
-    /// What `name` stands for here, if it is declared.
-    pub(super) fn find(&mut self, name: &'a str) -> Result<Option<Binding<'a>>> {
-        match self.scopes.find(name) {
-            Some(Found::Bound(binding)) => return Ok(Some(binding)),
-            Some(Found::InRange(depth, range)) => {
-                let binding = self.instantiate(name, range)?;
-                self.scopes.0[depth].names.insert(name, binding.clone());
-                return Ok(Some(binding));
-            }
-            None => {}
-        }
-        let program = self.program;
-        let Some(&symbol) = self.unit.symbols.get(name) else { return Ok(None) };
-        Ok(Some(match symbol {
-            Symbol::Function(function) => Binding::Function(function),
-            Symbol::Global(index) => {
-                let global = &program.globals[index as usize];
-                Binding::Variable(Storage::Global(index, global.space), global.ty.bytes())
-            }
-            Symbol::Shared(index) => {
-                let (unit, place) = program.shared[index as usize];
-                let variable = &program.units[unit].module.variables[place];
-                Binding::Variable(Storage::Shared(SharedKey::Module(index), variable), variable.ty.bytes())
-            }
-            Symbol::Undefined => return Err(invalid(format!("the variable `{name}` is defined nowhere"))),
-        }))
-    }
-
-    pub(super) fn binding(&mut self, name: &'a str) -> Result<Binding<'a>> {
-        self.find(name)?.ok_or_else(|| invalid(format!("`{name}` is not declared")))
+        None
     }
 }

@@ -1,13 +1,16 @@
-//! Statements and operands.
+//! Function bodies: statements and operands.
 
 use rustc_hash::FxHashMap;
 
+use super::directive::{LocDirective, SourcePosition};
+use super::error::Result;
 use super::expression::WARP_SIZE;
-use super::{Parser, Result, Token};
-use crate::{Body, Guard, Instruction, Operand, Prototype, SourceLocation, Space, Statement, Variable, limits};
-
-/// A file, a line and a column.
-type Point = [u32; 3];
+use super::parser::Parser;
+use super::token::Token;
+use crate::ast::{Body, Guard, Instruction, Operand, SourceLocation, Statement};
+use crate::declarations::{Prototype, Variable};
+use crate::limits;
+use crate::types::Space;
 
 /// Parses the text between a function's braces, which the index has found to be balanced.
 pub(crate) fn body(text: &str, first_line: u32) -> Result<Body<'_>> {
@@ -18,13 +21,16 @@ pub(crate) fn body(text: &str, first_line: u32) -> Result<Body<'_>> {
         let token = parser.token;
         match token {
             Token::End => return Ok(Body { statements }),
-            Token::Semicolon => drop(parser.advance()),
+            Token::Semicolon => parser.semicolon()?,
             Token::OpenBrace | Token::CloseBrace => {
-                statements.push(if parser.advance() == "{" { Statement::Open } else { Statement::Close });
+                parser.advance();
+                statements.push(if token == Token::OpenBrace { Statement::Open } else { Statement::Close });
             }
-            Token::Word if parser.eat_word("loc") => source = source_of(parser.location()?.0),
+            Token::Word if parser.eat_word("loc") => source = parser.loc()?.position.location(),
             Token::Word if parser.eat_word("pragma") => parser.pragma()?,
-            Token::Word if parser.eat_word("file") => drop(parser.file()?),
+            Token::Word if parser.eat_word("file") => {
+                parser.file()?;
+            }
             Token::Word => {
                 let linkage = parser.linkage();
                 statements.extend(parser.variables(linkage)?.into_iter().map(Box::new).map(Statement::Variable));
@@ -35,72 +41,60 @@ pub(crate) fn body(text: &str, first_line: u32) -> Result<Body<'_>> {
     }
 }
 
-fn source_of([file, line, _]: Point) -> Option<SourceLocation> {
-    (line != 0).then_some(SourceLocation { file, line })
-}
-
-/// A `.loc` names only the call that it was inlined at. An earlier one for that call names the next.
+/// The line of each `.loc` in a body, with its inlining stack, innermost first.
+///
+/// A `.loc` names only the call that it was inlined at. The rest of its stack is that of the last `.loc` for that call.
 pub(crate) fn locations(text: &str, first_line: u32) -> Vec<(u32, Vec<SourceLocation>)> {
-    let (mut parser, mut found) = (Parser::new(text, first_line), Vec::new());
-    let mut chains: FxHashMap<Point, Vec<SourceLocation>> = FxHashMap::default();
+    let mut parser = Parser::new(text, first_line);
+    let mut found = Vec::new();
+    let mut stacks: FxHashMap<SourcePosition, Vec<SourceLocation>> = FxHashMap::default();
     while !matches!(parser.token, Token::End | Token::Invalid) {
         let line = parser.line();
         if !parser.eat_word("loc") {
             parser.advance();
-        } else if let Ok((point, call)) = parser.location() {
-            let calls = call.map(|call| chains.get(&call).cloned().unwrap_or_else(|| Vec::from_iter(source_of(call))));
-            let chain = Vec::from_iter(
-                source_of(point).into_iter().chain(calls.unwrap_or_default()).take(limits::INLINED_CALLS),
-            );
-            chains.insert(point, chain.clone());
-            found.push((line, chain));
+            continue;
         }
+        let Ok(LocDirective { position, inlined_at }) = parser.loc() else { continue };
+        let mut stack = Vec::from_iter(position.location());
+        if let Some(call) = inlined_at {
+            match stacks.get(&call) {
+                Some(callers) => stack.extend(callers),
+                None => stack.extend(call.location()),
+            }
+        }
+        stack.truncate(limits::INLINED_CALLS);
+        stacks.insert(position, stack.clone());
+        found.push((line, stack));
     }
     found
 }
 
-/// A body that does not parse has no variables; its error comes when it is used.
+/// The `.global` and `.const` variables in a body. One that does not parse has none; its error comes when it is used.
 pub(crate) fn static_variables(text: &str, first_line: u32) -> Vec<Variable> {
-    // In a declaration the space starts a word, unlike in `ld.global`.
+    // In a declaration the state space starts a word, unlike in `ld.global`.
     let starts_word = |at: usize| at == 0 || !text.as_bytes()[at - 1].is_ascii_alphanumeric();
-    let declares = |space| memchr::memmem::find_iter(text.as_bytes(), space).any(starts_word);
-    if !declares(".global") && !declares(".const") {
+    let may_declare = |space| memchr::memmem::find_iter(text.as_bytes(), space).any(starts_word);
+    if !may_declare(".global") && !may_declare(".const") {
         return Vec::new();
     }
-    let statics =
-        body(text, first_line).unwrap_or_default().statements.into_iter().filter_map(|statement| match statement {
-            Statement::Variable(variable) if matches!(variable.space, Space::Global | Space::Const) => Some(*variable),
-            _ => None,
-        });
-    statics.collect()
+    let static_variable = |statement| match statement {
+        Statement::Variable(variable) if matches!(variable.space, Space::Global | Space::Const) => Some(*variable),
+        _ => None,
+    };
+    body(text, first_line).unwrap_or_default().statements.into_iter().filter_map(static_variable).collect()
 }
 
 impl<'a> Parser<'a> {
-    /// `.loc file line column, function_name label+4, inlined_at file line column` from the first number.
-    pub(super) fn location(&mut self) -> Result<(Point, Option<Point>)> {
-        let (location, mut call) = (self.point()?, None);
-        while self.eat(Token::Comma) {
-            if self.name()? == "inlined_at" {
-                call = Some(self.point()?);
-            } else {
-                self.advance();
-                self.displacement()?;
-            }
-        }
-        Ok((location, call))
-    }
-
-    fn point(&mut self) -> Result<Point> {
-        Ok([self.count()?, self.count()?, self.count()?])
-    }
-
+    /// `name:`, with the list of targets or the prototype that it names, if one follows.
     fn labelled(&mut self) -> Result<Statement<'a>> {
-        let (line, name) = (self.line(), self.advance());
-        self.advance();
+        let line = self.line();
+        let name = self.name()?;
+        self.expect(Token::Colon, "`:`")?;
         let statement = if self.eat_word("branchtargets") || self.eat_word("calltargets") {
             Statement::Targets { name, targets: self.separated(Self::targets)?.concat() }
         } else if self.eat_word("callprototype") {
             let returns = self.parameters()?;
+            // The sink `_` stands for the function's name.
             self.name()?;
             let prototype = Prototype { returns, params: self.parameters()? };
             self.tuning()?;
@@ -118,11 +112,15 @@ impl<'a> Parser<'a> {
         if !self.eat(Token::Less) {
             return Ok(vec![name.to_owned()]);
         }
-        let count = self.count()?;
+        let count = self.u32_literal()?;
         self.expect(Token::Greater, "`>`")?;
-        let room = self.range_room.checked_sub(u64::from(count) * (name.len() + size_of::<String>()) as u64);
-        let limit = limits::RANGE_BYTES >> 20;
-        self.range_room = room.ok_or_else(|| self.error(format!("the ranges of labels take more than {limit} MiB")))?;
+        let bytes = u64::from(count) * (name.len() + size_of::<String>()) as u64;
+        if bytes > self.label_range_budget {
+            return Err(
+                self.error(format!("the ranges of labels take more than {} MiB", limits::LABEL_RANGE_BYTES >> 20))
+            );
+        }
+        self.label_range_budget -= bytes;
         Ok((0..count).map(|index| format!("{name}{index}")).collect())
     }
 
@@ -154,6 +152,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// An operand, or two of them as `p|q`.
     fn operand(&mut self) -> Result<Operand<'a>> {
         let first = self.single_operand()?;
         if self.eat(Token::Or) {
@@ -181,6 +180,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Whether the next token is a name that is not a constant.
     fn precedes_register(&self) -> bool {
         let mut ahead = self.lexer.clone();
         ahead.next() == Some(Ok(Token::Name)) && ahead.slice() != WARP_SIZE

@@ -1,8 +1,16 @@
 //! Declarations of variables and parameters. Initialisers become bytes at once, since tables can be large.
 
+use super::error::Result;
 use super::expression::WARP_SIZE;
-use super::{Parser, Result, Token};
-use crate::{Initializer, Kind, Linkage, Relocation, Space, Type, Variable, limits};
+use super::parser::Parser;
+use super::token::Token;
+use crate::declarations::{Initializer, Linkage, Relocation, Variable};
+use crate::limits;
+use crate::types::{Space, Type, TypeClass};
+
+/// In a list of an array's dimensions, one that was written `[]`.
+const OPEN_DIMENSION: u64 = 0;
+const ADDRESS_BYTES: u8 = 8;
 
 impl Parser<'_> {
     pub(super) fn linkage(&mut self) -> Linkage {
@@ -57,16 +65,20 @@ impl Parser<'_> {
     /// All that comes before the name, in any order, as a variable that has no name yet.
     fn specifiers(&mut self) -> Result<Variable> {
         let line = self.line();
-        let (mut space, mut ty, mut align, mut lanes, mut managed) = (None, None, None, 1, false);
+        let mut space = None;
+        let mut ty = None;
+        let mut align = 1;
+        let mut vector_length = 1;
+        let mut managed = false;
         while let Some(word) = self.word() {
             self.advance();
             match word {
-                "align" => align = Some(self.alignment()?),
+                "align" => align = self.alignment()?,
                 "attribute" => managed = self.attributes()?,
                 "ptr" => self.pointee()?,
-                "v2" => lanes = 2,
-                "v4" => lanes = 4,
-                "v8" => lanes = 8,
+                "v2" => vector_length = 2,
+                "v4" => vector_length = 4,
+                "v8" => vector_length = 8,
                 _ if space.is_none() && Space::from_name(word).is_some() => space = Space::from_name(word),
                 _ if ty.is_none() && Type::from_name(word).is_some() => ty = Type::from_name(word),
                 _ => return Err(self.error(format!("`.{word}` does not belong in a declaration here"))),
@@ -74,17 +86,15 @@ impl Parser<'_> {
         }
         let space = space.ok_or_else(|| self.unexpected("a declaration"))?;
         let ty = ty.ok_or_else(|| self.unexpected("a type"))?;
-        let align = align.unwrap_or(1).max(ty.bytes() * lanes);
-        let (name, linkage) = (String::new(), Linkage::Internal);
         Ok(Variable {
-            name,
+            name: String::new(),
             space,
-            linkage,
+            linkage: Linkage::Internal,
             ty,
-            lanes,
-            align,
+            vector_length,
+            align: align.max(ty.bytes() * vector_length),
             elements: 1,
-            count: None,
+            range_length: None,
             managed,
             initializer: None,
             line,
@@ -92,7 +102,7 @@ impl Parser<'_> {
     }
 
     fn alignment(&mut self) -> Result<u32> {
-        let align = self.count()?;
+        let align = self.u32_literal()?;
         if align.is_power_of_two() {
             Ok(align)
         } else {
@@ -111,30 +121,34 @@ impl Parser<'_> {
         Ok(())
     }
 
+    /// `name`, `name<N>` or `name[2][3] = {...}`, which completes a variable from [`Parser::specifiers`].
     fn declarator(&mut self, mut variable: Variable) -> Result<Variable> {
         variable.name = self.name()?.to_owned();
         if self.eat(Token::Less) {
-            variable.count = Some(self.count()?);
+            variable.range_length = Some(self.u32_literal()?);
             self.expect(Token::Greater, "`>`")?;
         }
         let mut dimensions = Vec::new();
         while self.eat(Token::OpenBracket) {
-            dimensions.push(if self.token == Token::CloseBracket { 0 } else { self.integer()? });
+            dimensions.push(if self.token == Token::CloseBracket { OPEN_DIMENSION } else { self.integer()? });
             self.expect(Token::CloseBracket, "`]`")?;
         }
-        if variable.lanes > 1 {
-            dimensions.push(variable.lanes.into());
+        // A vector is initialised like one more dimension.
+        if variable.vector_length > 1 {
+            dimensions.push(variable.vector_length.into());
         }
-        self.extent(&dimensions, variable.ty)?;
+        // Refuse too large an array before reading its initialiser.
+        self.array_bytes(&dimensions, variable.ty)?;
         if self.eat(Token::Assign) {
             variable.initializer = self.initializer(&variable, &mut dimensions)?;
         }
-        variable.elements = self.extent(&dimensions, variable.ty)? / u64::from(variable.ty.bytes() * variable.lanes);
+        let element_bytes = variable.ty.bytes() * variable.vector_length;
+        variable.elements = self.array_bytes(&dimensions, variable.ty)? / u64::from(element_bytes);
         Ok(variable)
     }
 
-    /// The bytes in an array of `ty`.
-    fn extent(&mut self, dimensions: &[u64], ty: Type) -> Result<u64> {
+    /// The size of an array of `ty`, or an error if that is beyond the limit.
+    fn array_bytes(&mut self, dimensions: &[u64], ty: Type) -> Result<u64> {
         let grow = |size: u64, &length: &u64| size.checked_mul(length).filter(|&size| size <= limits::VARIABLE_BYTES);
         dimensions.iter().rev().try_fold(ty.bytes().into(), grow).ok_or_else(|| self.error("this array is too large"))
     }
@@ -144,7 +158,7 @@ impl Parser<'_> {
         if !matches!(variable.space, Space::Global | Space::Const) {
             return Err(self.error(format!("a {} variable cannot have an initialiser", variable.space)));
         }
-        if variable.ty.kind() == Kind::Opaque {
+        if variable.ty.class() == TypeClass::Opaque {
             // `{ filter_mode = nearest, ... }`: the host sets these properties when it binds the reference.
             while !matches!(self.token, Token::Semicolon | Token::End | Token::Invalid) {
                 self.advance();
@@ -153,10 +167,10 @@ impl Parser<'_> {
         }
         let mut initializer = Initializer::default();
         let length = self.values(&mut initializer, variable.ty, dimensions)?;
-        if let Some(open @ 0) = dimensions.first_mut() {
-            *open = length;
+        if dimensions.first() == Some(&OPEN_DIMENSION) {
+            dimensions[0] = length;
         }
-        if initializer.bytes.len() as u64 > self.extent(dimensions, variable.ty)? {
+        if initializer.bytes.len() as u64 > self.array_bytes(dimensions, variable.ty)? {
             return Err(self.error("only an array's first dimension may be left open"));
         }
         Ok(Some(initializer))
@@ -166,42 +180,55 @@ impl Parser<'_> {
     /// end, even after an inner list that is short, although its manual says that such a list is padded.
     fn values(&mut self, out: &mut Initializer, ty: Type, dimensions: &[u64]) -> Result<u64> {
         let Some((&length, inner)) = dimensions.split_first() else {
-            return self.value(out, ty).map(|()| 1);
+            self.value(out, ty)?;
+            return Ok(1);
         };
         if self.token != Token::OpenBrace {
             return Err(self.unexpected("`{`"));
         }
-        let count = self.bracketed(Token::CloseBrace, |parser| parser.values(out, ty, inner).map(drop))?.len() as u64;
-        if count > length && length != 0 { Err(self.error("this initialiser has too many values")) } else { Ok(count) }
+        let items = self.bracketed(Token::CloseBrace, |parser| parser.values(out, ty, inner).map(drop))?;
+        let count = items.len() as u64;
+        if length != OPEN_DIMENSION && count > length {
+            return Err(self.error("this initialiser has too many values"));
+        }
+        Ok(count)
     }
 
+    /// Appends one value: a constant or an address, or one byte of either, as in `0xFF00(symbol)`.
     fn value(&mut self, out: &mut Initializer, ty: Type) -> Result<()> {
-        let offset = out.bytes.len() as u64;
         let size = ty.bytes() as u8;
-        let masked = self.token == Token::Number && self.lexer.remainder().trim_start().starts_with('(');
-        let mut bytes = 0..size.min(8);
-        if masked {
-            let mask = self.integer()?;
-            let byte = (0..8).find(|byte| mask == 0xff << (8 * byte));
-            let byte = byte.ok_or_else(|| self.error("a mask must select one whole byte"))?;
-            bytes = byte..byte + 1;
-            self.advance();
-        }
+        let masked_byte = self.byte_mask()?;
         let bits = if self.token == Token::Name && self.text() != WARP_SIZE {
             let (symbol, addend) = self.symbol()?;
-            out.relocations.push(Relocation { offset, symbol, addend, bytes });
+            let bytes = match masked_byte {
+                Some(byte) => byte..byte + 1,
+                None => 0..size.min(ADDRESS_BYTES),
+            };
+            out.relocations.push(Relocation { offset: out.bytes.len() as u64, symbol, addend, bytes });
             0
-        } else if masked {
-            (self.integer()? >> (8 * bytes.start)) & 0xff
+        } else if let Some(byte) = masked_byte {
+            (self.integer()? >> (8 * byte)) & 0xff
         } else {
             let constant = self.constant()?;
             constant.bits_as(ty).ok_or_else(|| self.error(format!("this constant is not a {ty}")))?
         };
-        if masked {
+        if masked_byte.is_some() {
             self.expect(Token::CloseParen, "`)`")?;
         }
         out.bytes.extend_from_slice(&u128::from(bits).to_le_bytes()[..size.into()]);
         Ok(())
+    }
+
+    /// Reads `0xFF00(`, if that is what follows, and gives the number of the byte that the mask selects.
+    fn byte_mask(&mut self) -> Result<Option<u8>> {
+        if self.token != Token::Number || !self.lexer.remainder().trim_start().starts_with('(') {
+            return Ok(None);
+        }
+        let mask = self.integer()?;
+        let byte = (0..ADDRESS_BYTES).find(|byte| mask == 0xff << (8 * byte));
+        let byte = byte.ok_or_else(|| self.error("a mask must select one whole byte"))?;
+        self.advance();
+        Ok(Some(byte))
     }
 
     /// `name+4` or `generic(name)+4`. Global and constant addresses are generic ones too, so the two are the same.

@@ -1,26 +1,31 @@
 //! Literals and constant expressions, which follow C's precedence on 64-bit integers and doubles.
+//!
+//! They are evaluated as they are parsed, by precedence climbing.
 
 use std::cmp::Ordering;
 
-use super::{Parser, Result, Token};
-use crate::Constant::{self, Double, Signed, Single, Unsigned};
+use super::error::Result;
+use super::parser::Parser;
+use super::token::Token;
+use crate::ast::Constant::{self, Double, Signed, Single, Unsigned};
 
 /// PTX's only predefined constant.
 pub(super) const WARP_SIZE: &str = "WARP_SZ";
 
-/// The precedence of `*`, `/` and `%`.
-const PRODUCT: u8 = 10;
+/// The precedence of `||`, and that of `*`, `/` and `%`.
+const LOWEST_PRECEDENCE: u8 = 1;
+const HIGHEST_PRECEDENCE: u8 = 10;
 
 impl Parser<'_> {
     pub(super) fn constant(&mut self) -> Result<Constant> {
-        let condition = self.binary(1)?;
+        let condition = self.binary(LOWEST_PRECEDENCE)?;
         if !self.eat(Token::Question) {
             return Ok(condition);
         }
-        let chosen = self.nested(Self::constant)?;
+        let if_true = self.nested(Self::constant)?;
         self.expect(Token::Colon, "`:`")?;
-        let otherwise = self.nested(Self::constant)?;
-        Ok(if self.as_integer(condition)? != 0 { chosen } else { otherwise })
+        let if_false = self.nested(Self::constant)?;
+        Ok(if self.as_integer(condition)? != 0 { if_true } else { if_false })
     }
 
     pub(super) fn integer(&mut self) -> Result<u64> {
@@ -29,7 +34,7 @@ impl Parser<'_> {
     }
 
     /// A plain literal, for directives in which operators end the number: `%r<8>`.
-    pub(super) fn count(&mut self) -> Result<u32> {
+    pub(super) fn u32_literal(&mut self) -> Result<u32> {
         let value = self.literal()?.integer().and_then(|value| u32::try_from(value).ok());
         value.ok_or_else(|| self.error("expected a whole number below 2^32"))
     }
@@ -43,9 +48,10 @@ impl Parser<'_> {
         value.integer().ok_or_else(|| self.error("expected an integer, found a floating-point constant"))
     }
 
-    fn binary(&mut self, least: u8) -> Result<Constant> {
+    /// An expression whose operators have at least this precedence.
+    fn binary(&mut self, min_precedence: u8) -> Result<Constant> {
         let mut left = self.unary()?;
-        while let Some(precedence) = self.precedence().filter(|&precedence| precedence >= least) {
+        while let Some(precedence) = self.precedence().filter(|&precedence| precedence >= min_precedence) {
             let operator = self.token;
             self.advance();
             let right = self.binary(precedence + 1)?;
@@ -56,7 +62,7 @@ impl Parser<'_> {
 
     fn precedence(&self) -> Option<u8> {
         Some(match self.token {
-            Token::OrOr => 1,
+            Token::OrOr => LOWEST_PRECEDENCE,
             Token::AndAnd => 2,
             Token::Or => 3,
             Token::Caret => 4,
@@ -65,9 +71,9 @@ impl Parser<'_> {
             Token::Less | Token::Greater | Token::LessEqual | Token::GreaterEqual => 7,
             Token::ShiftLeft | Token::ShiftRight => 8,
             Token::Plus | Token::Minus => 9,
-            Token::Star | Token::Slash => PRODUCT,
+            Token::Star | Token::Slash => HIGHEST_PRECEDENCE,
             // A lone `%` is the remainder; followed by a letter or digit it starts a name.
-            Token::Name if self.text() == "%" => PRODUCT,
+            Token::Name if self.text() == "%" => HIGHEST_PRECEDENCE,
             _ => return None,
         })
     }
@@ -75,7 +81,7 @@ impl Parser<'_> {
     fn unary(&mut self) -> Result<Constant> {
         let operator = self.token;
         if self.eat(Token::OpenParen) {
-            return self.nested(Self::parenthesized);
+            return self.nested(Self::parenthesised);
         }
         if !matches!(operator, Token::Plus | Token::Minus | Token::Bang | Token::Tilde) {
             return self.literal();
@@ -93,11 +99,12 @@ impl Parser<'_> {
     }
 
     /// A cast or a bracketed expression, after the `(`.
-    fn parenthesized(&mut self) -> Result<Constant> {
+    fn parenthesised(&mut self) -> Result<Constant> {
         let signed = self.eat_word("s64");
         if !signed && !self.eat_word("u64") {
             let value = self.constant()?;
-            return self.expect(Token::CloseParen, "`)`").map(|_| value);
+            self.expect(Token::CloseParen, "`)`")?;
+            return Ok(value);
         }
         self.expect(Token::CloseParen, "`)`")?;
         let value = self.unary()?;
@@ -120,6 +127,7 @@ impl Parser<'_> {
     }
 }
 
+/// The value of a [`Token::Number`]. An integer is signed unless it has the suffix `U` or is too large.
 fn number(text: &str) -> Option<Constant> {
     let digits = text.strip_suffix(['U', 'u']).unwrap_or(text);
     let value = match digits.as_bytes() {
@@ -134,14 +142,20 @@ fn number(text: &str) -> Option<Constant> {
         _ => digits.parse(),
     };
     let value = value.ok()?;
-    Some(i64::try_from(value).ok().filter(|_| digits.len() == text.len()).map_or(Unsigned(value), Signed))
+    let has_suffix = digits.len() < text.len();
+    match i64::try_from(value) {
+        Ok(signed) if !has_suffix => Some(Signed(signed)),
+        _ => Some(Unsigned(value)),
+    }
 }
 
+/// `None` for a division by zero, or for operands that the operator does not take.
 fn apply(operator: Token, left: Constant, right: Constant) -> Option<Constant> {
     let (Some(a), Some(b)) = (left.integer(), right.integer()) else {
         return apply_to_doubles(operator, left, right);
     };
     let signed = matches!((left, right), (Signed(_), Signed(_)));
+    // C's usual arithmetic conversions: the result is unsigned if either operand is.
     let usual = |bits: u64| if signed { Signed(bits as i64) } else { Unsigned(bits) };
     let count = b as u32;
     Some(match (operator, left) {
@@ -150,6 +164,7 @@ fn apply(operator: Token, left: Constant, right: Constant) -> Option<Constant> {
         (Token::Star, _) => usual(a.wrapping_mul(b)),
         (Token::Slash, _) if signed => Signed((a as i64).checked_div(b as i64)?),
         (Token::Slash, _) => Unsigned(a.checked_div(b)?),
+        // `%`
         (Token::Name, _) => Unsigned(a.checked_rem(b)?),
         (Token::And, _) => Unsigned(a & b),
         (Token::Or, _) => Unsigned(a | b),

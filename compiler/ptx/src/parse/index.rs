@@ -1,18 +1,18 @@
 //! The top level of a module. Bodies and debug sections are skipped by matching braces, without making tokens.
 
-use super::token::{comment_length, string_end};
-use super::{ParseError, ParseErrorKind, Parser, Result, Token};
-use crate::module::BodyText;
-use crate::{Alias, Function, Linkage, Module, Prototype, Target, Tuning, Version};
+use super::error::{ParseError, ParseErrorKind, Result};
+use super::parser::Parser;
+use super::token::{Token, comment_length, string_end};
+use crate::declarations::{Alias, BodyText, Function, Linkage, ModuleIndex, Prototype, Target, Version};
 
 /// Later minor versions are accepted: they add instructions, and an unknown one fails only its own kernel.
 const NEWEST_MAJOR_VERSION: u32 = 9;
-/// The generations that such versions know.
+/// The numbers that `sm_N` may have in such versions.
 const ARCHITECTURES: std::ops::Range<u32> = 10..130;
 
-pub(crate) fn module(text: &str) -> Result<Module> {
+pub(crate) fn index(text: &str) -> Result<ModuleIndex> {
     let mut parser = Parser::new(text, 1);
-    let mut module = Module { version: parser.version()?, target: parser.target()?, ..Module::default() };
+    let mut module = ModuleIndex { version: parser.version()?, target: parser.target()?, ..ModuleIndex::default() };
     while parser.token != Token::End {
         parser.top_level(&mut module)?;
     }
@@ -24,9 +24,7 @@ impl Parser<'_> {
         if !self.eat_word("version") {
             return Err(ParseError { kind: ParseErrorKind::NotPtx, ..self.unexpected("PTX's `.version`") });
         }
-        let parts = self.text().split_once('.');
-        let version = parts.and_then(|(a, b)| Some(Version { major: a.parse().ok()?, minor: b.parse().ok()? }));
-        let version = version.ok_or_else(|| self.unexpected("a version such as 8.0"))?;
+        let version = parse_version(self.text()).ok_or_else(|| self.unexpected("a version such as 8.0"))?;
         if version.major > NEWEST_MAJOR_VERSION {
             let message = format!("PTX {} is newer than {NEWEST_MAJOR_VERSION}.x, the newest supported", self.text());
             return Err(ParseError { kind: ParseErrorKind::Version, ..self.error(message) });
@@ -40,21 +38,19 @@ impl Parser<'_> {
         if !self.eat_word("target") {
             return Err(self.unexpected("`.target`"));
         }
-        let architecture = self.separated(Self::name)?.into_iter().find_map(|name| {
-            let number = name.strip_prefix("sm_").or(name.strip_prefix("compute_"))?;
-            number.strip_suffix(['a', 'f']).unwrap_or(number).parse().ok()
-        });
-        let architecture = architecture.filter(|architecture| ARCHITECTURES.contains(architecture));
-        let message = "`.target` names no known architecture";
-        Ok(Target { architecture: architecture.ok_or_else(|| ParseError { line, ..self.error(message) })? })
+        // The other names in the list are options, such as `debug`.
+        match self.separated(Self::name)?.into_iter().find_map(parse_architecture) {
+            Some(architecture) if ARCHITECTURES.contains(&architecture) => Ok(Target { architecture }),
+            _ => Err(ParseError { line, ..self.error("`.target` names no known architecture") }),
+        }
     }
 
-    fn top_level(&mut self, module: &mut Module) -> Result<()> {
+    fn top_level(&mut self, module: &mut ModuleIndex) -> Result<()> {
         if self.word() == Some("target") {
             module.target = self.target()?;
         } else if self.eat_word("address_size") {
             let line = self.line();
-            if self.count()? != 64 {
+            if self.u32_literal()? != 64 {
                 return Err(ParseError { line, ..self.error("only `.address_size 64` is supported") });
             }
         } else if self.eat_word("file") {
@@ -62,16 +58,13 @@ impl Parser<'_> {
             module.files.insert(index, name);
         } else if self.eat_word("section") {
             self.advance();
-            self.skip_block()?;
+            self.skip_braces()?;
         } else if self.eat_word("pragma") {
             self.pragma()?;
         } else if self.eat_word("loc") {
-            self.location()?;
+            self.loc()?;
         } else if self.eat_word("alias") {
-            let (line, name) = (self.line(), self.name()?.to_owned());
-            self.expect(Token::Comma, "`,`")?;
-            module.aliases.push(Alias { name, target: self.name()?.to_owned(), line });
-            self.semicolon()?;
+            module.aliases.push(self.alias()?);
         } else if !self.eat(Token::Semicolon) {
             let linkage = self.linkage();
             match self.word() {
@@ -82,17 +75,14 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// `.file 1 "name", timestamp, size` from the number. Older Clang gives a folder and then a name.
-    pub(super) fn file(&mut self) -> Result<(u32, String)> {
-        let index = self.count()?;
-        let mut name = self.expect(Token::String, "a file name")?;
-        if self.token == Token::String {
-            name = self.advance();
-        }
-        while self.eat(Token::Comma) {
-            self.integer()?;
-        }
-        Ok((index, name[1..name.len() - 1].replace("\\\\", "\\")))
+    /// `.alias name, target;` from the first name.
+    fn alias(&mut self) -> Result<Alias> {
+        let line = self.line();
+        let name = self.name()?.to_owned();
+        self.expect(Token::Comma, "`,`")?;
+        let target = self.name()?.to_owned();
+        self.semicolon()?;
+        Ok(Alias { name, target, line })
     }
 
     fn function(&mut self, linkage: Linkage) -> Result<Function> {
@@ -105,52 +95,18 @@ impl Parser<'_> {
         let name = self.name()?.to_owned();
         let prototype = Prototype { returns, params: self.parameters()? };
         let tuning = self.tuning()?;
-        let body = if self.token == Token::OpenBrace { Some(self.skip_block()?) } else { None };
+        let body = if self.token == Token::OpenBrace { Some(self.skip_braces()?) } else { None };
         Ok(Function { name, is_entry, linkage, prototype, tuning, line, body })
     }
 
-    pub(super) fn tuning(&mut self) -> Result<Tuning> {
-        let mut tuning = Tuning::default();
-        loop {
-            if self.eat_word("maxntid") {
-                tuning.max_threads = Some(self.shape()?);
-            } else if self.eat_word("reqntid") {
-                tuning.required_threads = Some(self.shape()?);
-            } else if self.eat_word("maxnreg") {
-                tuning.max_registers = Some(self.count()?);
-            } else if self.eat_word("reqnctapercluster") {
-                tuning.needs_cluster |= self.shape()? != [1; 3];
-            } else if self.eat_word("explicitcluster") || self.eat_word("blocksareclusters") {
-                tuning.needs_cluster = true;
-            } else if self.eat_word("pragma") {
-                self.pragma()?;
-            } else if ["minnctapersm", "maxnctapersm", "maxclusterrank", "abi_preserve", "abi_preserve_control"]
-                .iter()
-                .any(|hint| self.eat_word(hint))
-            {
-                self.count()?;
-            } else if !self.eat_word("noreturn") {
-                return Ok(tuning);
-            }
-        }
-    }
-
-    fn shape(&mut self) -> Result<[u32; 3]> {
-        match self.separated(Self::count)?[..] {
-            [x] => Ok([x, 1, 1]),
-            [x, y] => Ok([x, y, 1]),
-            [x, y, z] => Ok([x, y, z]),
-            _ => Err(self.error("a shape has at most three dimensions")),
-        }
-    }
-
     /// Skips from a `{` past its `}`, and returns what lay between them.
-    fn skip_block(&mut self) -> Result<BodyText> {
+    fn skip_braces(&mut self) -> Result<BodyText> {
         if self.token != Token::OpenBrace {
             return Err(self.unexpected("`{`"));
         }
-        let (line, start) = (self.line(), self.lexer.span().end);
-        let length = block_length(self.lexer.remainder().as_bytes());
+        let line = self.line();
+        let start = self.lexer.span().end;
+        let length = closing_brace(self.lexer.remainder().as_bytes());
         let length = length.ok_or_else(|| self.error("this `{` is never closed"))?;
         self.lexer.bump(length + 1);
         self.advance();
@@ -158,11 +114,26 @@ impl Parser<'_> {
     }
 }
 
-/// The offset of the `}` that closes a block whose `{` came just before `text`.
-fn block_length(text: &[u8]) -> Option<usize> {
-    let (mut at, mut depth) = (0, 0usize);
+/// `8.0`
+fn parse_version(text: &str) -> Option<Version> {
+    let (major, minor) = text.split_once('.')?;
+    Some(Version { major: major.parse().ok()?, minor: minor.parse().ok()? })
+}
+
+/// The number in `sm_86`, `compute_90a` or `sm_100f`.
+fn parse_architecture(name: &str) -> Option<u32> {
+    let number = name.strip_prefix("sm_").or(name.strip_prefix("compute_"))?;
+    number.strip_suffix(['a', 'f']).unwrap_or(number).parse().ok()
+}
+
+/// The offset of the `}` that closes a `{` that came just before `text`. Most of a module's bytes pass through here, so
+/// it searches with `memchr` for the few that matter.
+fn closing_brace(text: &[u8]) -> Option<usize> {
+    let mut at = 0;
+    let mut depth = 0usize;
     loop {
         let next = at + memchr::memchr3(b'{', b'}', b'/', &text[at..])?;
+        // Skip the strings that start before it. If it lies in one of them, it does not count.
         while let Some(quote) = text.get(at..next).and_then(|before| memchr::memchr(b'"', before)) {
             at = string_end(text, at + quote + 1)?;
         }

@@ -79,10 +79,10 @@ pub(super) enum Token {
     ShiftLeft,
     #[token(">>")]
     ShiftRight,
-    /// What is no token. Comments and byte-order marks are here only because every pattern needs a variant.
-    #[token("//", blank)]
-    #[token("/*", blank)]
-    #[token("\u{feff}", blank)]
+    /// Text that is no token. Comments and byte-order marks are here only because every pattern needs a variant.
+    #[token("//", skip_trivia)]
+    #[token("/*", skip_trivia)]
+    #[token("\u{feff}", skip_trivia)]
     Invalid,
     End,
 }
@@ -90,7 +90,7 @@ pub(super) enum Token {
 /// The length of the comment at the start of `text`, or `None` if it is never closed.
 pub(super) fn comment_length(text: &[u8]) -> Option<usize> {
     match text {
-        [b'/', b'*', rest @ ..] => memchr::memmem::find(rest, b"*/").map(|end| end + 4),
+        [b'/', b'*', rest @ ..] => memchr::memmem::find(rest, b"*/").map(|length| length + "/**/".len()),
         _ => Some(memchr::memchr(b'\n', text).unwrap_or(text.len())),
     }
 }
@@ -106,8 +106,9 @@ pub(super) fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
-/// Skips all up to the next token at once, so that a long run of comments does not deepen the lexer's stack.
-fn blank(lexer: &mut Lexer<'_, Token>) -> FilterResult<(), ()> {
+/// Skips all comments and white space up to the next token at once, so that a long run of them does not deepen the
+/// lexer's stack.
+fn skip_trivia(lexer: &mut Lexer<'_, Token>) -> FilterResult<(), ()> {
     let text = lexer.source().as_bytes();
     let mut end = lexer.span().start;
     loop {
@@ -116,6 +117,7 @@ fn blank(lexer: &mut Lexer<'_, Token>) -> FilterResult<(), ()> {
                 Some(length) => length,
                 None => return FilterResult::Error(()),
             },
+            // A byte-order mark.
             [0xef, 0xbb, 0xbf, ..] => 3,
             [b' ' | b'\t'..=b'\r', ..] => 1,
             _ => break,
@@ -128,7 +130,13 @@ fn blank(lexer: &mut Lexer<'_, Token>) -> FilterResult<(), ()> {
 /// Takes the rest of a string, if it is closed. As a pattern this would need stack for every letter.
 fn string(lexer: &mut Lexer<'_, Token>) -> bool {
     let rest = lexer.remainder().as_bytes();
-    string_end(rest, 0).filter(|&end| rest[end - 1] == b'"').inspect(|&end| lexer.bump(end)).is_some()
+    match string_end(rest, 0) {
+        Some(end) if rest[end - 1] == b'"' => {
+            lexer.bump(end);
+            true
+        }
+        _ => false,
+    }
 }
 
 fn word_length(text: &[u8]) -> usize {
@@ -148,10 +156,12 @@ fn number(lexer: &mut Lexer<'_, Token>) {
     if lexer.slice().bytes().all(|byte| byte.is_ascii_digit()) && lexer.remainder().starts_with('.') {
         // `.align 4.b8` has no fraction.
         let rest = &lexer.remainder().as_bytes()[1..];
-        if !rest.first().is_some_and(|byte| byte.is_ascii_alphabetic() && !b"eE".contains(byte)) {
+        let starts_modifier = rest.first().is_some_and(|byte| byte.is_ascii_alphabetic() && !b"eE".contains(byte));
+        if !starts_modifier {
             lexer.bump(1 + word_length(rest));
         }
     }
+    // The sign of an exponent, as in `1.5e+1`. In `0x1e+1` it is an operator.
     let mantissa = lexer.slice().strip_suffix(['e', 'E']);
     if mantissa.is_some_and(|digits| digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.'))
         && let [b'+' | b'-', rest @ ..] = lexer.remainder().as_bytes()
