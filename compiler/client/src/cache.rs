@@ -12,18 +12,26 @@ use std::time::{Duration, SystemTime};
 use sha2::{Digest, Sha256};
 use understudy_options::Options;
 
+use crate::frame::{FrameTag, read_frame, write_frame};
 use crate::{protocol, sys};
 
-const KIND: [u8; 4] = *b"UNce";
+/// An entry is one frame, whose body is the key, the label's length in 8 bytes, the label and the object.
+const ENTRY_TAG: FrameTag = *b"UNce";
 const ENTRY_SUFFIX: &str = ".kernel";
 const PARTIAL_SUFFIX: &str = ".partial";
-/// A use is noted at most this often, and a partial entry this old has lost its writer.
 const HOUR: Duration = Duration::from_secs(3600);
+/// A hit updates the entry's modification time, which stands for its last use, at most this often.
+const LAST_USE_RESOLUTION: Duration = HOUR;
+/// A partial entry this old has lost its writer.
+const ABANDONED_AFTER: Duration = HOUR;
+/// Measuring the cache means listing it, so that is done about once for every so many bytes written.
+const BYTES_PER_TRIM: u64 = 1 << 20;
 
 /// All that changes an object, and nothing else.
-pub(crate) struct Key([u8; 32]);
+pub(crate) struct CacheKey([u8; 32]);
 
-impl Key {
+impl CacheKey {
+    /// `compiler` is the identity of the compiler's executable.
     pub fn new(compiler: &[u8], request: &[u8]) -> Self {
         let digest = Sha256::new().chain_update(protocol::BUILD).chain_update(Sha256::digest(compiler));
         Self(digest.chain_update(request).finalize().into())
@@ -65,10 +73,10 @@ impl Cache {
 
     /// The entries, most recently used first.
     pub fn list(&self) -> io::Result<Vec<Entry>> {
-        let describe = |(path, metadata): (PathBuf, Metadata)| Entry {
-            label: Stored::read(&path).map(|stored| stored.label),
-            bytes: metadata.len(),
-            last_used: last_used(&metadata),
+        let describe = |file: CacheFile| Entry {
+            label: VerifiedEntry::read(&file.path).map(|entry| entry.label),
+            bytes: file.bytes,
+            last_used: file.last_used,
         };
         Ok(self.files(ENTRY_SUFFIX)?.into_iter().map(describe).collect())
     }
@@ -76,69 +84,89 @@ impl Cache {
     /// Removes every entry, and nothing that we did not write. Returns how many there were.
     pub fn clear(&self) -> io::Result<usize> {
         let entries = self.files(ENTRY_SUFFIX)?;
-        entries.iter().try_for_each(|(path, _)| remove(path))?;
+        for entry in &entries {
+            remove(&entry.path)?;
+        }
         self.remove_abandoned()?;
         Ok(entries.len())
     }
 
-    pub(crate) fn load(&self, key: &Key) -> Option<Vec<u8>> {
-        Stored::read(&self.dir.join(key.file_name())).filter(|stored| stored.key == key.0).map(|stored| {
-            if stored.last_used.elapsed().is_ok_and(|age| age > HOUR) {
-                // A read-only cache still serves.
-                let _ = stored.file.set_modified(SystemTime::now());
-            }
-            stored.object
-        })
+    pub(crate) fn load(&self, key: &CacheKey) -> Option<Vec<u8>> {
+        let entry = VerifiedEntry::read(&self.dir.join(key.file_name())).filter(|entry| entry.key == key.0)?;
+        if is_older_than(entry.last_used, LAST_USE_RESOLUTION) {
+            // A read-only cache still serves.
+            let _ = entry.file.set_modified(SystemTime::now());
+        }
+        Some(entry.object)
     }
 
-    pub(crate) fn store(&self, key: &Key, label: &str, object: &[u8]) -> io::Result<()> {
+    pub(crate) fn store(&self, key: &CacheKey, label: &str, object: &[u8]) -> io::Result<()> {
         sys::create_private_dir(&self.dir)?;
         let body = [&key.0[..], &(label.len() as u64).to_le_bytes(), label.as_bytes(), object].concat();
-        let (path, mut entry) = (self.dir.join(key.file_name()), Vec::new());
-        protocol::write_frame(&mut entry, KIND, &body)?;
-        if sys::write_unnamed_first(&path, &entry).is_err() {
+        let path = self.dir.join(key.file_name());
+        let mut entry = Vec::new();
+        write_frame(&mut entry, ENTRY_TAG, &body)?;
+        if sys::write_via_unnamed_file(&path, &entry).is_err() {
             let mut partial = tempfile::Builder::new().suffix(PARTIAL_SUFFIX).tempfile_in(&self.dir)?;
             partial.write_all(&entry)?;
             partial.persist(path)?;
         }
-        // Measuring the cache means listing it, so that is done about once for every MiB written. Keys are random.
-        if u64::from(key.0[0]) << 12 <= body.len() as u64 {
+        // No process knows what the others have written, so chance decides. A key's first byte is uniformly random.
+        if u64::from(key.0[0]) * (BYTES_PER_TRIM / 256) <= body.len() as u64 {
             self.trim(Self::MAX_BYTES)?;
         }
         Ok(())
     }
 
+    /// Removes the least recently used entries, until the rest take at most `max_bytes`.
     fn trim(&self, max_bytes: u64) -> io::Result<()> {
         let mut total = 0;
-        for (path, metadata) in self.files(ENTRY_SUFFIX)? {
-            total += metadata.len();
+        for file in self.files(ENTRY_SUFFIX)? {
+            total += file.bytes;
             if total > max_bytes {
-                remove(&path)?;
+                remove(&file.path)?;
             }
         }
         self.remove_abandoned()
     }
 
     fn remove_abandoned(&self) -> io::Result<()> {
-        let is_abandoned = |metadata: &Metadata| last_used(metadata).elapsed().is_ok_and(|age| age > HOUR);
-        self.files(PARTIAL_SUFFIX)?.iter().filter(|file| is_abandoned(&file.1)).try_for_each(|file| remove(&file.0))
+        for file in self.files(PARTIAL_SUFFIX)? {
+            if is_older_than(file.last_used, ABANDONED_AFTER) {
+                remove(&file.path)?;
+            }
+        }
+        Ok(())
     }
 
-    /// Our files of one sort, newest first. Other processes may remove them at any moment.
-    fn files(&self, suffix: &str) -> io::Result<Vec<(PathBuf, Metadata)>> {
+    /// The files with this suffix, newest first. Other processes may remove them at any moment.
+    fn files(&self, suffix: &str) -> io::Result<Vec<CacheFile>> {
         let listing = match fs::read_dir(&self.dir) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             listing => listing?,
         };
-        let ours = listing.flatten().filter(|file| file.file_name().to_string_lossy().ends_with(suffix));
-        let mut files: Vec<_> = ours.filter_map(|file| Some((file.path(), file.metadata().ok()?))).collect();
-        files.sort_by_key(|(_, metadata)| std::cmp::Reverse(last_used(metadata)));
+        let mut files = Vec::new();
+        for file in listing.flatten() {
+            if file.file_name().to_string_lossy().ends_with(suffix)
+                && let Ok(metadata) = file.metadata()
+            {
+                files.push(CacheFile { path: file.path(), bytes: metadata.len(), last_used: last_used(&metadata) });
+            }
+        }
+        files.sort_by_key(|file| std::cmp::Reverse(file.last_used));
         Ok(files)
     }
 }
 
-/// An entry that passed its checks.
-struct Stored {
+/// A file in the cache's folder, which has not been opened.
+struct CacheFile {
+    path: PathBuf,
+    bytes: u64,
+    last_used: SystemTime,
+}
+
+/// An entry whose owner and checksum are right.
+struct VerifiedEntry {
     file: File,
     last_used: SystemTime,
     key: [u8; 32],
@@ -146,12 +174,16 @@ struct Stored {
     object: Vec<u8>,
 }
 
-impl Stored {
+impl VerifiedEntry {
     fn read(path: &Path) -> Option<Self> {
         // Opening a pipe would wait for ever.
-        let file = File::open(Some(path).filter(|path| path.is_file())?).ok()?;
-        let last_used = last_used(&file.metadata().ok().filter(sys::is_trusted)?);
-        let (_, body) = protocol::read_frame(&mut BufReader::new(&file), &[KIND]).ok()?;
+        if !path.is_file() {
+            return None;
+        }
+        let file = File::open(path).ok()?;
+        let metadata = file.metadata().ok().filter(sys::is_trusted)?;
+        let last_used = last_used(&metadata);
+        let (_, body) = read_frame(&mut BufReader::new(&file), &[ENTRY_TAG]).ok()?;
         let (&key, rest) = body.split_first_chunk()?;
         let (&label_length, rest) = rest.split_first_chunk()?;
         let (label, object) = rest.split_at_checked(u64::from_le_bytes(label_length).try_into().ok()?)?;
@@ -163,8 +195,16 @@ fn last_used(metadata: &Metadata) -> SystemTime {
     metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH)
 }
 
+fn is_older_than(time: SystemTime, age: Duration) -> bool {
+    time.elapsed().is_ok_and(|elapsed| elapsed > age)
+}
+
+/// Removes a file, unless another process already has.
 fn remove(path: &Path) -> io::Result<()> {
-    fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
 }
 
 #[cfg(test)]
@@ -182,8 +222,8 @@ mod tests {
         (root, cache)
     }
 
-    fn key(label: &str) -> Key {
-        Key::new(b"compiler", label.as_bytes())
+    fn key(label: &str) -> CacheKey {
+        CacheKey::new(b"compiler", label.as_bytes())
     }
 
     fn path(cache: &Cache, label: &str) -> PathBuf {
@@ -194,7 +234,7 @@ mod tests {
     fn an_entry_is_found_only_by_its_own_request_and_compiler() {
         let (_root, cache) = cache_with(&["a"]);
         assert_eq!(cache.load(&key("a")).unwrap(), [b'a'; 100]);
-        assert_eq!(cache.load(&Key::new(b"newer", b"a")), None);
+        assert_eq!(cache.load(&CacheKey::new(b"newer", b"a")), None);
         fs::copy(path(&cache, "a"), path(&cache, "b")).unwrap();
         assert_eq!(cache.load(&key("b")), None);
     }

@@ -4,7 +4,9 @@
 //! program. Each compile is one run of the `understudy` command. Requests and objects are opaque bytes here.
 
 mod cache;
+mod error;
 mod executable;
+mod frame;
 mod host;
 mod process;
 mod protocol;
@@ -17,36 +19,17 @@ use understudy_options::Options;
 use understudy_options::message::{Escaped, say_once};
 
 pub use cache::{Cache, Entry};
+pub use error::CompileError;
 pub use host::host_target;
-pub use protocol::serve;
+pub use protocol::{SUBCOMMAND, serve};
 
-use cache::Key;
+use cache::CacheKey;
 use executable::Executable;
 
-/// The command's hidden subcommand, which must call [`serve`].
-pub const SUBCOMMAND: &str = "compiler-process";
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum CompileError {
-    #[error(
-        "the compiler was not found at {}; put the `understudy` executable there or name it in UNDERSTUDY_COMPILER",
-        Escaped(.0.display())
-    )]
-    NotFound(PathBuf),
-    #[error("the compiler {} could not be started: {cause}", Escaped(.path.display()))]
-    NotStarted { path: PathBuf, cause: String },
-    #[error("the compiler process ended without an answer ({0})")]
-    NoAnswer(String),
-    #[error("the compiler process was stopped after {0} seconds")]
-    TimedOut(u64),
-    /// The compiler's own words.
-    #[error("{0}")]
-    Refused(String),
-}
-
-/// The library's end of compiling. Making one touches no file.
+/// The library's client of the compiler process. Making one touches no file.
 pub struct Compiler {
-    chosen: Option<PathBuf>,
+    /// The user's choice of executable, if any.
+    chosen_path: Option<PathBuf>,
     executable: OnceLock<Result<Executable, CompileError>>,
     cache: Option<Cache>,
 }
@@ -54,9 +37,9 @@ pub struct Compiler {
 impl Compiler {
     pub fn new(options: &Options) -> Self {
         Self {
-            chosen: options.compiler.clone(),
+            chosen_path: options.compiler.clone(),
             executable: OnceLock::new(),
-            cache: Cache::new(options).filter(|_| !options.nvidia.cache_disabled),
+            cache: if options.nvidia.cache_disabled { None } else { Cache::new(options) },
         }
     }
 
@@ -67,13 +50,13 @@ impl Compiler {
 
     /// The object for `request`, if the cache has it.
     pub fn cached(&self, request: &[u8]) -> Option<Vec<u8>> {
-        self.cache.as_ref()?.load(&Key::new(&self.executable().ok()?.identity, request))
+        self.cache.as_ref()?.load(&CacheKey::new(&self.executable().ok()?.identity, request))
     }
 
     /// The object for `request`, from the cache or else from one compiler process. `label` names the kernel to the user.
     pub fn compile(&self, request: &[u8], label: &str) -> Result<Vec<u8>, CompileError> {
         let executable = self.executable()?;
-        let key = Key::new(&executable.identity, request);
+        let key = CacheKey::new(&executable.identity, request);
         if let Some(object) = self.cache.as_ref().and_then(|cache| cache.load(&key)) {
             return Ok(object);
         }
@@ -91,7 +74,7 @@ impl Compiler {
     }
 
     fn executable(&self) -> Result<&Executable, CompileError> {
-        self.executable.get_or_init(|| Executable::find(self.chosen.as_deref())).as_ref().map_err(Clone::clone)
+        self.executable.get_or_init(|| Executable::find(self.chosen_path.as_deref())).as_ref().map_err(Clone::clone)
     }
 }
 

@@ -28,8 +28,8 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)
 }
 
-/// Every file has a name on Windows.
-pub fn write_unnamed_first(_: &Path, _: &[u8]) -> io::Result<()> {
+/// Every file has a name on Windows, so the caller must write a temporary file and rename it.
+pub fn write_via_unnamed_file(_: &Path, _: &[u8]) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
@@ -40,7 +40,7 @@ pub fn is_trusted(file: &Metadata) -> bool {
 
 /// Ends the process without running destructors under the feet of its other threads.
 pub fn exit_now() -> ! {
-    // SAFETY: the call has no preconditions.
+    // SAFETY: the pseudo-handle of the current process is always valid, and neither call takes a pointer.
     unsafe { TerminateProcess(GetCurrentProcess(), 0) };
     std::process::abort()
 }
@@ -51,27 +51,31 @@ pub struct Channel {
     incoming: Receiver<Vec<u8>>,
     unread: VecDeque<u8>,
     reader: JoinHandle<()>,
-    patience: Duration,
+    timeout: Duration,
 }
 
-/// Starts `command` without a window. The channel's calls give up after `patience`.
-pub fn spawn(mut command: Command, patience: Duration) -> io::Result<(Child, Channel)> {
-    let ((their_input, mut input), (mut output, their_output)) = (io::pipe()?, io::pipe()?);
-    let ((outgoing, to_write), (has_read, incoming)) = (mpsc::channel::<Vec<u8>>(), mpsc::channel());
+/// Starts `command` without a window. The channel's calls give `WouldBlock` after `timeout`.
+pub fn spawn(mut command: Command, timeout: Duration) -> io::Result<(Child, Channel)> {
+    let (their_input, mut input) = io::pipe()?;
+    let (mut output, their_output) = io::pipe()?;
+    let (outgoing, to_write) = mpsc::channel::<Vec<u8>>();
+    let (has_read, incoming) = mpsc::channel();
     thread::Builder::new().spawn(move || to_write.iter().try_for_each(|bytes| input.write_all(&bytes)))?;
     let reader = thread::Builder::new().spawn(move || {
         let mut buffer = [0; 1 << 14];
-        while let Ok(length @ 1..) = output.read(&mut buffer)
-            && has_read.send(buffer[..length].to_vec()).is_ok()
-        {}
+        while let Ok(length @ 1..) = output.read(&mut buffer) {
+            if has_read.send(buffer[..length].to_vec()).is_err() {
+                break;
+            }
+        }
     })?;
     command.stdin(their_input).stdout(their_output).creation_flags(DETACHED_PROCESS);
-    Ok((command.spawn()?, Channel { outgoing, incoming, unread: VecDeque::new(), reader, patience }))
+    Ok((command.spawn()?, Channel { outgoing, incoming, unread: VecDeque::new(), reader, timeout }))
 }
 
 impl Channel {
     /// A host cannot close handles that it does not know of.
-    pub fn is_lost(&self) -> bool {
+    pub fn was_closed_by_host(&self) -> bool {
         false
     }
 
@@ -81,9 +85,10 @@ impl Channel {
 
     pub fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.unread.is_empty() {
-            match self.incoming.recv_timeout(self.patience) {
+            match self.incoming.recv_timeout(self.timeout) {
                 Err(RecvTimeoutError::Timeout) => return Err(io::ErrorKind::WouldBlock.into()),
-                bytes => self.unread = bytes.unwrap_or_default().into(),
+                Err(RecvTimeoutError::Disconnected) => return Ok(0),
+                Ok(bytes) => self.unread = bytes.into(),
             }
         }
         self.unread.read(buffer)

@@ -1,0 +1,75 @@
+//! Cubins, which keep their PTX as text when built with `-lineinfo` or `-G`. Machine code is never looked at.
+
+use memchr::memmem;
+use object::LittleEndian as Le;
+use object::elf::{SHT_SYMTAB, STT_FUNC};
+use object::read::elf::{FileHeader, Sym};
+
+use super::elf::Elf;
+use super::error::ImageError;
+use super::source::Source;
+
+/// The PTX, with a NUL in place of every newline.
+const PTX_SECTION: &[u8] = b".nv_debug_ptx_txt";
+/// The name and the options of each tool that had a part in making the file.
+const TOOL_NOTES_SECTION: &[u8] = b".note.nv.tkinfo";
+
+pub(super) fn extract(cubin: &[u8]) -> Result<Vec<Source>, ImageError> {
+    let elf = Elf::parse(cubin)?;
+    if !elf.is_cubin() {
+        return Err(ImageError::Unsupported("an ELF file for a host processor"));
+    }
+    // A note does not say which text its options belong to, so one that forbids contraction does so for all.
+    let notes = elf.sections(TOOL_NOTES_SECTION)?;
+    let allows_contraction = !notes.iter().any(|note| memmem::find(note, b"-fmad false").is_some());
+    let mut sources = Vec::new();
+    for module in elf.sections(PTX_SECTION)?.into_iter().flat_map(split_modules) {
+        let text = module.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect();
+        sources.push(Source::new(text, allows_contraction));
+    }
+    if sources.is_empty() {
+        return Err(ImageError::NoPtx { architectures: vec![architecture(&elf)] });
+    }
+    Ok(sources)
+}
+
+/// The number in `sm_86`. It is the lowest byte of the flags, or from version 8 of the ABI the next.
+fn architecture(elf: &Elf) -> u32 {
+    let shift = if elf.header.e_ident().abi_version >= 8 { 8 } else { 0 };
+    (elf.header.e_flags(Le) >> shift) & 0xff
+}
+
+/// The linker joins sections that have one name, so each `.version` line after the first starts another module.
+fn split_modules(section: &[u8]) -> Vec<&[u8]> {
+    let version_lines = memmem::find_iter(section, b".version").filter(|&at| at == 0 || section[at - 1] == 0);
+    let mut modules = Vec::new();
+    let mut start = 0;
+    for next_start in version_lines.skip(1) {
+        modules.push(&section[start..next_start]);
+        start = next_start;
+    }
+    modules.push(&section[start..]);
+    modules
+}
+
+/// Whether it has a strong definition of a function whose name ends with `suffix`.
+pub(super) fn defines_function(cubin: &[u8], suffix: &[u8]) -> bool {
+    let Ok(elf) = Elf::parse(cubin) else { return false };
+    let Ok(symbols) = elf.section_table.symbols(Le, cubin, SHT_SYMTAB) else { return false };
+    // Every object that includes the runtime's header has weak stubs with the names of the runtime's functions.
+    symbols
+        .iter()
+        .filter(|symbol| symbol.st_type() == STT_FUNC && !symbol.is_undefined(Le) && !symbol.is_weak())
+        .any(|symbol| symbols.symbol_name(Le, symbol).is_ok_and(|name| name.ends_with(suffix)))
+}
+
+/// Whether a cubin came out of a device link: it has no code or data at all, or its host file has relocatable objects
+/// and no note names a tool other than the linker.
+pub(super) fn is_link_result(cubin: &[u8], has_relocatable_objects: bool) -> bool {
+    let Ok(elf) = Elf::parse(cubin) else { return false };
+    let has_section = |prefix| elf.sections(prefix).is_ok_and(|sections| !sections.is_empty());
+    let is_empty = !has_section(b".text") && !has_section(b".nv.global");
+    let notes = elf.sections(TOOL_NOTES_SECTION).unwrap_or_default();
+    let is_by_linker = notes.iter().all(|note| memmem::find(note, b"nvlink").is_some());
+    is_empty || (has_relocatable_objects && is_by_linker)
+}
