@@ -65,6 +65,11 @@ fn pack_flags(flags: &[u8; 8]) -> u32 {
     (u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u32
 }
 
+#[inline(always)]
+fn is_in_page(offset: u64, page_start: u64) -> bool {
+    (offset ^ page_start) < PAGE
+}
+
 fn describe_offset(region: &Region, offset: u64) -> String {
     region.describe_address(region.range.start + offset)
 }
@@ -148,22 +153,22 @@ impl CheckContext<'_> {
         let launch_number = self.operation.number;
         let tracks_initialisation = region.tracks_initialisation();
         let gives_taints = tracks_initialisation && access.wants_taints();
-        if !(clock.checks_races() || gives_taints) {
+        let checks_races = clock.checks_races();
+        if !(checks_races || gives_taints) {
             return;
         }
         let offsets = access.offsets_in(region, element);
         let mut lanes = lanes_downward(lanes).peekable();
         // A lane that reads what the one before did is skipped, unless it needs a taint of its own.
         let mut offset_to_skip = u64::MAX;
-        while let Some(page_number) = lanes.peek().map(|&lane| offsets[lane % LANES] / PAGE) {
-            let (mut guard, read_filter) = region.shadow.lock_for_kernel(page_number, clock.checks_races());
+        while let Some(page_start) = lanes.peek().map(|&lane| offsets[lane % LANES] & !(PAGE - 1)) {
+            let (mut guard, read_filter) = region.shadow.lock_for_kernel(page_start / PAGE, checks_races);
             let page = &mut *guard;
-            while let Some(lane) = lanes.next_if(|&lane| offsets[lane % LANES] / PAGE == page_number) {
+            while let Some(lane) = lanes.next_if(|&lane| is_in_page(offsets[lane % LANES], page_start)) {
                 let offset = offsets[lane % LANES];
-                if offset == offset_to_skip {
+                if std::mem::replace(&mut offset_to_skip, offset) == offset {
                     continue;
                 }
-                offset_to_skip = offset;
                 let in_page = offset % PAGE;
                 if gives_taints && page.is_uninitialised(in_page, bytes) {
                     let around = page.initialised_from(in_page & !u64::from(PADDING_WINDOW - 1));
@@ -172,9 +177,7 @@ impl CheckContext<'_> {
                 }
                 for WordAccess { word, byte_mask, .. } in split_into_words(in_page, bytes, 0) {
                     let mut is_redundant = true;
-                    if clock.checks_races()
-                        && let Some(cell) = page.cells.get_mut(word)
-                    {
+                    if checks_races && let Some(cell) = page.cells.get_mut(word) {
                         let has_other_reader = cell.read.block >= clock.first_block && cell.read.block != clock.block;
                         is_redundant = has_other_reader && cell.write.block < clock.ordered_below;
                         let epoch = clock.epoch(element_number, lane, AccessKind::Plain, byte_mask);
@@ -198,18 +201,20 @@ impl CheckContext<'_> {
         let element = &group.elements[index];
         let element_number = group.first_element + index as u32;
         let clock = self.warp_clock(Space::Global);
+        let checks_races = clock.checks_races();
         let kind = access_kind(group);
         let needs_old_value = group.action.needs_value();
         let tracks_initialisation = self.sanitizer.has(Check::Init) && region.tracks_initialisation();
         let offsets = access.offsets_in(region, element);
         let values = access.written_values(index);
-        let taints = access.written_taints(index);
+        // A copy on the stack takes no register in the loop.
+        let taints = *access.written_taints(index);
         let mut lanes = lanes_of(lanes).peekable();
-        while let Some(page_number) = lanes.peek().map(|&lane| offsets[lane % LANES] / PAGE) {
-            let (mut guard, read_filter) = region.shadow.lock_for_kernel(page_number, clock.checks_races());
+        while let Some(page_start) = lanes.peek().map(|&lane| offsets[lane % LANES] & !(PAGE - 1)) {
+            let (mut guard, read_filter) = region.shadow.lock_for_kernel(page_start / PAGE, checks_races);
             let page = &mut *guard;
             let is_filter_in_use = !read_filter.is_unused();
-            while let Some(lane) = lanes.next_if(|&lane| offsets[lane % LANES] / PAGE == page_number) {
+            while let Some(lane) = lanes.next_if(|&lane| is_in_page(offsets[lane % LANES], page_start)) {
                 let offset = offsets[lane % LANES];
                 let in_page = offset % PAGE;
                 if taints[lane % LANES] != 0 {
@@ -228,7 +233,7 @@ impl CheckContext<'_> {
                     let epoch = clock.epoch(element_number, lane, kind, byte_mask);
                     // A repeated write is excused only here. In shared memory, a tile that is refilled too early often
                     // gets the same values again, when a test's input is constant.
-                    if clock.checks_races()
+                    if checks_races
                         && let Some(cell) = page.cells.get_mut(word)
                         && !cell.record_if_repeat(epoch, value)
                         && let Some(earlier) = self.record_write(cell, epoch, value, clock)

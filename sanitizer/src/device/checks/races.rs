@@ -24,14 +24,13 @@ use crate::shadow::{AccessKind, Epoch, ShadowCell};
 /// of another warp, or of another block of this launch.
 #[inline(always)]
 fn is_worth_keeping(old: Epoch, new: Epoch, clock: WarpClock) -> bool {
-    if clock.is_after(old) {
-        false
-    } else if old.block == new.block {
-        let is_other_warp = (old.thread() ^ new.thread()) >= LANES as u32;
-        old.time == new.time || is_other_warp
-    } else {
-        old.block >= clock.first_block
-    }
+    let is_in_other_warp = || (old.thread() ^ new.thread()) >= LANES as u32;
+    !clock.is_after(old)
+        && if old.block == new.block {
+            old.time == new.time || is_in_other_warp()
+        } else {
+            old.block >= clock.first_block
+        }
 }
 
 /// Whether two values are equal in the bytes of a mask.
@@ -60,8 +59,9 @@ impl CheckContext<'_> {
     ) -> Option<EarlierAccess> {
         let write = EarlierAccess { epoch: cell.write, is_write: true };
         let is_plain = read.kind() == AccessKind::Plain;
-        let keeps_old = is_worth_keeping(cell.read, read, clock) && read.byte_mask() & !cell.read.byte_mask() == 0;
-        if is_plain && !keeps_old {
+        let last_read = cell.read;
+        let may_keep_last = is_worth_keeping(last_read, read, clock);
+        if is_plain && !(may_keep_last && read.byte_mask() & !last_read.byte_mask() == 0) {
             cell.read = read;
         }
         if clock.is_after(write.epoch) {
