@@ -45,26 +45,14 @@ pub use report::{Rule, Suppressions};
 pub use sanitizer::Sanitizer;
 pub use wording::count;
 
-/// Exit handlers and the fault handler use the sanitizer, so it lives as long as the process.
-static SANITIZER: OnceLock<Sanitizer> = OnceLock::new();
-
 /// Makes the process's sanitizer, if a setting needs one, and installs its hooks. Call it before opening the back end.
 /// Later calls give the same sanitizer.
 pub fn start(options: &Options) -> Result<Option<&'static Sanitizer>, String> {
+    /// Exit handlers and the fault handler use the sanitizer, so it lives as long as the process.
+    static SANITIZER: OnceLock<Sanitizer> = OnceLock::new();
+
     let Some(sanitizer) = Sanitizer::new(options)? else { return Ok(None) };
     let sanitizer = SANITIZER.get_or_init(|| sanitizer);
     understudy_backend::hooks::install(sanitizer);
     Ok(Some(sanitizer))
-}
-
-/// The sanitizer that [`start`] has made, if any.
-#[inline(always)]
-pub fn get() -> Option<&'static Sanitizer> {
-    SANITIZER.get()
-}
-
-/// The same, if it [looks for bugs](Sanitizer::finds_bugs).
-#[inline(always)]
-pub fn checking() -> Option<&'static Sanitizer> {
-    get().filter(|sanitizer| sanitizer.finds_bugs())
 }
