@@ -4,80 +4,102 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
-use understudy_backend::{DeviceId, Fault, Kernel, Launch, Result};
+use understudy_backend::{DeviceId, Kernel, Launch, Result};
 use understudy_options::Options;
 
-use crate::MULTIPROCESSOR;
-use crate::kernel::{self, Engines, Executable, Grid, Services, Worker};
-use crate::pool::{Cost, Outcome, Parked, Residency, Shape, Work};
-use crate::watchdog::{Timed, Watchdog};
+use crate::capabilities::MULTIPROCESSOR;
+use crate::exec::ExecResult;
+use crate::exec::traps::install_fault_handler;
+use crate::grid::{Grid, ParkedBlock, Worker};
+use crate::jit::{Tiering, capped_target};
+use crate::kernel::CpuKernel;
+use crate::pool::{ParkedUnit, Residency, UnitCost, Work, WorkInfo, WorkResult};
+use crate::prepared::PrepareOptions;
+use crate::sys::debugger;
+use crate::watchdog::{TimedGrid, Watchdog};
 
 /// Those of the largest GPU of compute capability 8.6. Programs count on more blocks being resident than they ask
 /// about, and would hang on a device of two multiprocessors; a launch that is stuck gets as many as fit there.
-const LARGEST_DEVICE: u32 = 84;
+const MOST_MULTIPROCESSORS: u32 = 84;
 
+/// Loads kernels and makes their launches, for all devices.
 pub struct Launcher {
-    engines: Arc<Engines>,
-    /// One for each device.
-    services: Vec<Arc<Services>>,
+    prepare_options: PrepareOptions,
+    tiering: Arc<Tiering>,
+    /// How many each device has had.
+    launches: Vec<AtomicU64>,
     multiprocessors: u32,
-    is_shuffled: bool,
+    /// That of `--schedule`.
+    seed: Option<u64>,
     watchdog: Option<&'static Watchdog>,
 }
 
 impl Launcher {
     pub fn new(options: &Options, multiprocessors: u32) -> Result<Self> {
-        let services = (0..options.devices.get()).map(|_| Arc::default()).collect();
+        let target = capped_target(understudy_client::host_target(), options.cpu_features);
         Ok(Self {
-            engines: Engines::new(options, multiprocessors),
-            services,
+            prepare_options: PrepareOptions {
+                target,
+                is_shuffled: options.checks.schedule.is_some(),
+                debugs_kernels: options.checks.debug_kernels.unwrap_or_else(debugger::is_under_gdb),
+            },
+            tiering: Arc::new(Tiering::new(options, target, multiprocessors)),
+            launches: (0..options.devices.get()).map(|_| AtomicU64::new(0)).collect(),
             multiprocessors,
-            is_shuffled: options.checks.schedule.is_some(),
+            seed: options.checks.schedule,
             watchdog: options.timeout.map(Watchdog::start).transpose()?,
         })
     }
 
     pub fn debugs_kernels(&self) -> bool {
-        self.engines.debugs_kernels
+        self.prepare_options.debugs_kernels
     }
 
     pub fn load(&self, kernel: understudy_ir::Kernel) -> Arc<dyn Kernel> {
-        Executable::new(kernel, &self.engines)
+        Arc::new(CpuKernel::new(kernel, self.prepare_options, Arc::clone(&self.tiering)))
     }
 
-    pub fn prepare(&self, device: DeviceId, launch: &Launch) -> Result<impl Work + use<>> {
-        kernel::catch_faults();
-        let kernel: Arc<dyn Any + Send + Sync> = launch.kernel.clone();
-        let executable = kernel.downcast().expect("a kernel comes back to its own back end");
-        let grid = Grid::new(&executable, launch, &self.services[device.index()])?;
+    /// # Safety
+    /// The memory that the launch names must be valid for what its kernel does there, while the work lives.
+    pub unsafe fn work_for(&self, device: DeviceId, launch: &Launch) -> Result<impl Work + use<>> {
+        install_fault_handler();
+        let kernel = (&*launch.kernel as &dyn Any).downcast_ref().expect("a kernel comes back to its own back end");
+        // SAFETY: the work owns the grid, so the memory is valid whenever its blocks run.
+        let grid = unsafe { Grid::new(kernel, launch, &self.launches[device.index()], self.seed) }?;
+        Ok(LaunchWork { launch: TimedGrid::new(grid, self.watchdog), residency: self.residency(launch) })
+    }
+
+    fn residency(&self, launch: &Launch) -> Residency {
         // Occupancy also counts shared memory and whole warps, so it never reports more than this.
-        let fitting = (MULTIPROCESSOR.threads / launch.block.iter().product::<u32>()).min(MULTIPROCESSOR.blocks);
-        let most = (fitting * self.multiprocessors.max(LARGEST_DEVICE)) as usize;
+        let per_multiprocessor =
+            (MULTIPROCESSOR.threads / launch.block.iter().product::<u32>()).min(MULTIPROCESSOR.blocks);
+        let most = (per_multiprocessor * self.multiprocessors.max(MOST_MULTIPROCESSORS)) as usize;
         // A block that has overtaken others may be waiting for them.
-        let promised = if self.is_shuffled { most } else { (fitting * self.multiprocessors) as usize };
-        let residency = Residency { promised, most, cooperative: launch.cooperative };
-        Ok(Blocks { launch: Timed::new(grid, self.watchdog), residency })
+        let promised = if self.seed.is_some() { most } else { (per_multiprocessor * self.multiprocessors) as usize };
+        Residency { promised, most, cooperative: launch.cooperative }
     }
 }
 
-struct Blocks {
-    launch: Arc<Timed>,
+struct LaunchWork {
+    launch: Arc<TimedGrid>,
     residency: Residency,
 }
 
-impl Work for Blocks {
-    fn shape(&self) -> Shape {
-        Shape { units: self.launch.grid.blocks(), cost: Cost::Unknown, residency: self.residency }
+impl Work for LaunchWork {
+    fn info(&self) -> WorkInfo {
+        WorkInfo { units: self.launch.grid.blocks(), cost: UnitCost::Unknown, residency: self.residency }
     }
 
-    fn run(&self, units: &mut Range<u64>) -> Outcome {
+    fn run(&self, units: &mut Range<u64>) -> WorkResult {
         self.launch.run(|grid| with_worker(|worker| grid.run(worker, units)))
     }
 
-    fn resume(&self, parked: Parked) -> Outcome {
-        let block = parked.downcast().expect("a launch parks only its own blocks");
-        self.launch.run(|grid| with_worker(|worker| grid.resume(worker, *block)))
+    unsafe fn resume(&self, parked: ParkedUnit) -> WorkResult {
+        let block = parked.downcast().expect("a launch parks only blocks");
+        // SAFETY: this work parked the block, so its grid did.
+        self.launch.run(|grid| with_worker(|worker| unsafe { grid.resume(worker, *block) }))
     }
 
     fn cancel(&self) {
@@ -85,12 +107,13 @@ impl Work for Blocks {
     }
 }
 
-fn with_worker(body: impl FnOnce(&mut Worker) -> std::result::Result<Option<kernel::Parked>, Fault>) -> Outcome {
+fn with_worker(body: impl FnOnce(&mut Worker) -> ExecResult<Option<ParkedBlock>>) -> WorkResult {
     thread_local!(static WORKER: RefCell<Worker> = RefCell::default());
     // A thread that is ending may already have lost its worker, and still wait for a kernel from a destructor.
-    let parked = match WORKER.try_with(|_| ()) {
+    let result = match WORKER.try_with(|_| ()) {
         Ok(()) => WORKER.with_borrow_mut(body),
         Err(_) => body(&mut Worker::default()),
     };
-    Ok(parked?.map(|block| Box::new(block) as Parked))
+    let parked = result.map_err(|fault| *fault)?;
+    Ok(parked.map(|block| Box::new(block) as ParkedUnit))
 }

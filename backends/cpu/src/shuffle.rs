@@ -12,16 +12,45 @@ pub fn mix(seed: u64, with: u64) -> u64 {
     z ^ z >> 31
 }
 
-/// The block that starts in the given turn.
-pub fn block(seed: u64, turn: u64, blocks: u64) -> u64 {
-    let first = turn / WINDOW * WINDOW;
-    let own = (mix(seed, turn), turn);
-    first + (first..blocks.min(first + WINDOW)).filter(|&other| (mix(seed, other), other) < own).count() as u64
+/// The order of one launch's blocks and warps. Without a seed it is that of their numbers.
+#[derive(Clone, Copy)]
+pub struct LaunchOrder {
+    seed: Option<u64>,
 }
 
-/// One of the bits of a set that is not empty.
-pub fn pick(seed: u64, set: u32) -> u32 {
-    (0..seed % u64::from(set.count_ones())).fold(set, |rest, _| rest & (rest - 1)).trailing_zeros()
+impl LaunchOrder {
+    /// `number` tells the launch from others under the same seed.
+    pub fn new(seed: Option<u64>, number: u64) -> LaunchOrder {
+        LaunchOrder { seed: seed.map(|seed| mix(seed, number)) }
+    }
+
+    /// The block that is the `nth` to start, of `blocks`.
+    #[inline]
+    pub fn block(self, nth: u64, blocks: u64) -> u64 {
+        self.seed.map_or(nth, |seed| shuffled_block(seed, nth, blocks))
+    }
+
+    /// What decides the order of a block's warps.
+    #[inline]
+    pub fn warp_seed(self, block: u64) -> Option<u64> {
+        self.seed.map(|seed| mix(!seed, block))
+    }
+}
+
+/// A permutation of each window: every position draws a random key, and takes the block of its key's rank.
+fn shuffled_block(seed: u64, nth: u64, blocks: u64) -> u64 {
+    let first = nth / WINDOW * WINDOW;
+    let key = |position: u64| (mix(seed, position), position);
+    let own = key(nth);
+    first + (first..blocks.min(first + WINDOW)).filter(|&other| key(other) < own).count() as u64
+}
+
+/// The number of one of the bits of a set that is not empty.
+pub fn pick(seed: u64, mut set: u32) -> u32 {
+    for _ in 0..seed % u64::from(set.count_ones()) {
+        set &= set - 1;
+    }
+    set.trailing_zeros()
 }
 
 #[cfg(test)]
@@ -30,10 +59,12 @@ mod tests {
 
     #[test]
     fn every_block_starts_once_and_within_its_window() {
-        let orders = [1, 2].map(|seed| Vec::from_iter((0..150).map(|turn| block(seed, turn, 150))));
+        let orders = [1, 2].map(|seed| Vec::from_iter((0..150).map(|nth| shuffled_block(seed, nth, 150))));
         assert!(orders[0] != orders[1]);
         for mut order in orders {
-            order.chunks_mut(WINDOW as usize).for_each(<[u64]>::sort_unstable);
+            for window in order.chunks_mut(WINDOW as usize) {
+                window.sort_unstable();
+            }
             assert!(order.into_iter().eq(0..150));
         }
     }

@@ -1,6 +1,6 @@
-//! Copies, fills and single words: the commands that touch memory themselves.
+//! Memcpy, memset and single words: the commands that touch memory themselves.
 //!
-//! A large box is cut into pieces by bytes, whatever its shape, so that one long row and many short ones both spread
+//! A large box is cut into pieces by bytes, whatever its info, so that one long row and many short ones both spread
 //! over the pool.
 
 use std::ops::Range;
@@ -8,24 +8,26 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use understudy_backend::{Address, Comparison, Extent, Memcpy, Memset, Pattern, Pitched, Word};
 
-use crate::pool::{Cost, Outcome, Residency, Shape, Work};
+use crate::pool::{Residency, UnitCost, Work, WorkInfo, WorkResult};
 
 /// Less than this is not worth another thread's while.
 const MIN_PIECE: u64 = 256 << 10;
 /// More would keep other queues waiting. It is still large enough for the C library to write round the cache.
 const MAX_PIECE: u64 = 64 << 20;
+/// A multiple of every pattern of a memset, and of a cache line.
+const PIECE_ALIGNMENT: u64 = 4096;
 
 /// A command that writes a box of bytes.
 pub enum BoxWrite {
-    Copy(Memcpy),
+    Memcpy(Memcpy),
     Memset(Memset),
 }
 
 impl BoxWrite {
     fn target(&self) -> (Pitched, Extent) {
         match self {
-            Self::Copy(copy) => (copy.to, copy.extent),
-            Self::Memset(fill) => (fill.to, fill.extent),
+            Self::Memcpy(copy) => (copy.to, copy.extent),
+            Self::Memset(memset) => (memset.to, memset.extent),
         }
     }
 
@@ -36,40 +38,49 @@ impl BoxWrite {
     /// The addresses written, if what lies between the rows is too little to matter.
     pub fn dense_range(&self) -> Option<Range<Address>> {
         let (to, extent) = self.target();
-        Some(span(to, extent)).filter(|span| span.end - span.start <= extent.bytes() + extent.bytes() / 4)
+        let span = span(to, extent);
+        (span.end - span.start <= extent.bytes() + extent.bytes() / 4).then_some(span)
     }
 
     /// The size of the pieces in which `threads` threads should do it.
-    pub fn piece(&self, threads: u32) -> u64 {
-        if let Self::Copy(copy) = self {
+    pub fn piece_bytes(&self, threads: u32) -> u64 {
+        if let Self::Memcpy(copy) = self {
             // CUDA leaves this undefined, but a program that shifts an array in place should get the same every time.
-            let (to, from) = (span(copy.to, copy.extent), span(copy.from, copy.extent));
+            let to = span(copy.to, copy.extent);
+            let from = span(copy.from, copy.extent);
             if to.start < from.end && from.start < to.end {
                 return self.bytes();
             }
         }
-        self.bytes().div_ceil(threads.into()).clamp(MIN_PIECE, MAX_PIECE).next_multiple_of(4096)
+        self.bytes().div_ceil(threads.into()).clamp(MIN_PIECE, MAX_PIECE).next_multiple_of(PIECE_ALIGNMENT)
     }
 
     /// Writes the bytes that have these numbers when counted along the rows.
     ///
     /// # Safety
-    /// The command's memory is valid.
+    /// The command's memory is valid. The part lies within the box, and is made of whole patterns.
     pub unsafe fn write(&self, part: Range<u64>) {
         let Extent { width, height, .. } = self.target().1;
         if part.end <= width {
             // SAFETY: the part lies in the first row. This spares small copies the divisions.
             return unsafe { self.write_row(part, 0, 0) };
         }
-        let (row, mut x) = (part.start / width, part.start % width);
-        let (mut y, mut z) = (row % height, row / height);
+        let row = part.start / width;
+        let mut x = part.start % width;
+        let mut y = row % height;
+        let mut z = row / height;
         let mut left = part.end - part.start;
         while left > 0 {
             let bytes = left.min(width - x);
             // SAFETY: these columns of this row are inside the box.
             unsafe { self.write_row(x..x + bytes, y, z) };
             left -= bytes;
-            (x, y, z) = if y + 1 == height { (0, 0, z + 1) } else { (0, y + 1, z) };
+            x = 0;
+            y += 1;
+            if y == height {
+                y = 0;
+                z += 1;
+            }
         }
     }
 
@@ -78,14 +89,14 @@ impl BoxWrite {
     unsafe fn write_row(&self, columns: Range<u64>, y: u64, z: u64) {
         let at = |side: Pitched| (side.row(y, z) + columns.start) as *mut u8;
         let bytes = (columns.end - columns.start) as usize;
-        // SAFETY: the caller vouches for the bytes. A fill's rows and pieces are whole, aligned patterns.
+        // SAFETY: the bytes are inside the command's valid memory. A memset's rows and pieces are whole, aligned patterns.
         unsafe {
             match self {
-                Self::Copy(copy) => at(copy.to).copy_from(at(copy.from), bytes),
-                Self::Memset(fill) => match fill.pattern {
-                    Pattern::U8(value) => at(fill.to).write_bytes(value, bytes),
-                    Pattern::U16(value) => std::slice::from_raw_parts_mut(at(fill.to).cast(), bytes / 2).fill(value),
-                    Pattern::U32(value) => std::slice::from_raw_parts_mut(at(fill.to).cast(), bytes / 4).fill(value),
+                Self::Memcpy(copy) => at(copy.to).copy_from(at(copy.from), bytes),
+                Self::Memset(memset) => match memset.pattern {
+                    Pattern::U8(value) => at(memset.to).write_bytes(value, bytes),
+                    Pattern::U16(value) => std::slice::from_raw_parts_mut(at(memset.to).cast(), bytes / 2).fill(value),
+                    Pattern::U32(value) => std::slice::from_raw_parts_mut(at(memset.to).cast(), bytes / 4).fill(value),
                 },
             }
         }
@@ -100,26 +111,30 @@ fn span(side: Pitched, extent: Extent) -> Range<Address> {
 /// A [`BoxWrite`] as work for the pool.
 pub struct Pieces {
     command: BoxWrite,
-    piece: u64,
+    piece_bytes: u64,
 }
 
 impl Pieces {
     /// # Safety
     /// The command's memory is valid for as long as this lives.
     pub unsafe fn new(command: BoxWrite, threads: u32) -> Self {
-        Self { piece: command.piece(threads), command }
+        Self { piece_bytes: command.piece_bytes(threads), command }
     }
 }
 
 impl Work for Pieces {
-    fn shape(&self) -> Shape {
-        Shape { units: self.command.bytes().div_ceil(self.piece), cost: Cost::Large, residency: Residency::UNLIMITED }
+    fn info(&self) -> WorkInfo {
+        WorkInfo {
+            units: self.command.bytes().div_ceil(self.piece_bytes),
+            cost: UnitCost::Large,
+            residency: Residency::UNLIMITED,
+        }
     }
 
-    fn run(&self, units: &mut Range<u64>) -> Outcome {
+    fn run(&self, units: &mut Range<u64>) -> WorkResult {
         let Range { start, end } = std::mem::take(units);
-        // SAFETY: promised to `new`.
-        unsafe { self.command.write(start * self.piece..(end * self.piece).min(self.command.bytes())) };
+        // SAFETY: `new` requires the memory to be valid, and pieces are whole patterns within the box.
+        unsafe { self.command.write(start * self.piece_bytes..(end * self.piece_bytes).min(self.command.bytes())) };
         Ok(None)
     }
 }
@@ -127,7 +142,7 @@ impl Work for Pieces {
 /// # Safety
 /// The word at `address` is aligned and writable.
 pub unsafe fn store(address: Address, value: Word) {
-    // SAFETY: the caller vouches for the word.
+    // SAFETY: the word is aligned and writable, and other threads use it only atomically or from kernels.
     unsafe {
         match value {
             Word::U32(value) => AtomicU32::from_ptr(address as _).store(value, Ordering::Release),
@@ -136,12 +151,12 @@ pub unsafe fn store(address: Address, value: Word) {
     }
 }
 
-/// Whether the word in memory compares so with `value`.
+/// Whether `comparison` holds between the word in memory and `value`.
 ///
 /// # Safety
 /// The word at `address` is aligned and readable.
 pub unsafe fn compare(address: Address, value: Word, comparison: Comparison) -> bool {
-    // SAFETY: the caller vouches for the word. A relaxed load is allowed on read-only memory too.
+    // SAFETY: the word is aligned and readable. A relaxed load is allowed on read-only memory too.
     let (found, value, unused_bits) = unsafe {
         match value {
             Word::U32(value) => (AtomicU32::from_ptr(address as _).load(Ordering::Relaxed).into(), value.into(), 32),
@@ -173,9 +188,11 @@ mod tests {
             let mut target = vec![0u8; 50];
             let to = Pitched { address: target.as_mut_ptr() as u64, row_pitch: 6, slice_pitch: 24 };
             let from = Pitched { address: source.as_ptr() as u64, row_pitch: 10, slice_pitch: 30 };
-            let copy = BoxWrite::Copy(Memcpy { to, from, extent, staging: None });
-            // SAFETY: both boxes lie inside their vectors.
-            [cut..30, 0..cut].into_iter().for_each(|part| unsafe { copy.write(part) });
+            let copy = BoxWrite::Memcpy(Memcpy { to, from, extent, staging: None });
+            for part in [cut..30, 0..cut] {
+                // SAFETY: both boxes lie inside their vectors.
+                unsafe { copy.write(part) };
+            }
             assert_eq!(target, expected, "cut at {cut}");
         }
     }

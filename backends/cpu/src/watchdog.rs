@@ -7,18 +7,18 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use understudy_backend::{Error, Fault, FaultKind, Result};
 
-use crate::kernel::Grid;
+use crate::grid::Grid;
 use crate::sys::threads;
 
 pub struct Watchdog {
     limit: Duration,
     /// The launches that have started, with their deadlines, the earliest first.
-    running: Mutex<Vec<(Instant, Weak<Timed>)>>,
+    running: Mutex<Vec<(Instant, Weak<TimedGrid>)>>,
     has_work: Condvar,
 }
 
 /// A launch, whose time runs from its first block.
-pub struct Timed {
+pub struct TimedGrid {
     pub grid: Grid,
     watchdog: Option<&'static Watchdog>,
     started: Once,
@@ -28,21 +28,22 @@ pub struct Timed {
 impl Watchdog {
     pub fn start(limit: Duration) -> Result<&'static Watchdog> {
         let watchdog = &*Box::leak(Box::new(Watchdog { limit, running: Mutex::default(), has_work: Condvar::new() }));
-        threads::spawn("understudy-dog", || watchdog.watch())
+        threads::spawn("understudy-dog", || watchdog.enforce_deadlines())
             .map_err(|error| Error::System(format!("a thread could not be started: {error}")))?;
         Ok(watchdog)
     }
 
-    fn watch(&self) {
+    fn enforce_deadlines(&self) {
         let mut running = self.running.lock();
         loop {
             match running.first() {
                 None => self.has_work.wait(&mut running),
                 Some(&(deadline, _)) if Instant::now() < deadline => {
-                    _ = self.has_work.wait_until(&mut running, deadline)
+                    self.has_work.wait_until(&mut running, deadline);
                 }
                 Some(_) => {
-                    if let Some(launch) = running.remove(0).1.upgrade() {
+                    let (_, launch) = running.remove(0);
+                    if let Some(launch) = launch.upgrade() {
                         launch.has_expired.store(true, Ordering::SeqCst);
                         launch.grid.cancel();
                     }
@@ -51,7 +52,7 @@ impl Watchdog {
         }
     }
 
-    fn add(&self, launch: Weak<Timed>) {
+    fn add(&self, launch: Weak<TimedGrid>) {
         let mut running = self.running.lock();
         if running.is_empty() {
             self.has_work.notify_one();
@@ -61,9 +62,9 @@ impl Watchdog {
     }
 }
 
-impl Timed {
-    pub fn new(grid: Grid, watchdog: Option<&'static Watchdog>) -> Arc<Timed> {
-        Arc::new(Timed { grid, watchdog, started: Once::new(), has_expired: AtomicBool::new(false) })
+impl TimedGrid {
+    pub fn new(grid: Grid, watchdog: Option<&'static Watchdog>) -> Arc<TimedGrid> {
+        Arc::new(TimedGrid { grid, watchdog, started: Once::new(), has_expired: AtomicBool::new(false) })
     }
 
     /// Runs some of the grid's blocks. Those that are cancelled end as if they had finished, so the fault is made here.
@@ -74,9 +75,9 @@ impl Timed {
     ) -> std::result::Result<T, Fault> {
         let Some(watchdog) = self.watchdog else { return blocks(&self.grid) };
         self.started.call_once(|| watchdog.add(Arc::downgrade(self)));
-        let outcome = blocks(&self.grid)?;
+        let result = blocks(&self.grid)?;
         if !self.has_expired.load(Ordering::SeqCst) {
-            return Ok(outcome);
+            return Ok(result);
         }
         let cause = format!("was stopped after {:?}, as --timeout (UNDERSTUDY_TIMEOUT) asks", watchdog.limit);
         Err(Fault::in_kernel(FaultKind::Timeout, self.grid.name(), cause))

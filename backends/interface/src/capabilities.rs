@@ -44,7 +44,7 @@ pub struct Features {
     pub managed_memory: bool,
     /// [`crate::Placement::Low`].
     pub low_addresses: bool,
-    /// [`crate::Memory::export`] and its kin.
+    /// [`crate::Memory::export`] and [`crate::Memory::import`].
     pub ipc: bool,
     /// [`crate::Command::WaitValue`] and [`crate::Command::WriteValue`].
     pub value_commands: bool,

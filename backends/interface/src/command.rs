@@ -15,7 +15,7 @@ pub enum Command {
     Wait(Arc<dyn Event>),
     /// Runs on a thread that is neither the program's nor needed by kernels, and holds the queue until it returns.
     Host(HostFunction),
-    /// Holds the queue until the word in memory compares so with `value`.
+    /// Holds the queue until `comparison` holds between the word in memory and `value`.
     WaitValue {
         address: Address,
         value: Word,
@@ -49,7 +49,7 @@ impl Extent {
     }
 }
 
-/// Where a box's rows lie. A pitch along a side of length one means nothing.
+/// Where a box's rows lie. The pitch of a dimension whose extent is 1 is ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pitched {
     pub address: Address,
@@ -78,6 +78,7 @@ pub struct Memcpy {
     pub staging: Option<Arc<[u8]>>,
 }
 
+/// Fills a box with a repeated value.
 #[derive(Clone, Copy, Debug)]
 pub struct Memset {
     /// Every row is aligned to the pattern, and a whole number of patterns wide.
@@ -103,6 +104,7 @@ impl Pattern {
     }
 }
 
+/// A launch of a kernel, whose sizes the driver has checked against the device.
 #[derive(Clone)]
 pub struct Launch {
     pub kernel: Arc<dyn Kernel>,

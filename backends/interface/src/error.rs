@@ -119,7 +119,7 @@ pub enum FaultKind {
 }
 
 impl FaultKind {
-    /// With the words that follow the kernel's name in the message.
+    /// The kind of a trap, and its [`Fault::cause`].
     pub fn of_trap(trap: Trap) -> (Self, &'static str) {
         match trap {
             Trap::Instruction => (Self::LaunchFailed, "executed a trap"),

@@ -16,7 +16,7 @@ pub trait Lane: Copy + Default + PartialEq + sealed::Sealed + 'static {
 }
 
 mod sealed {
-    /// Memory is reinterpreted on the word of [`Lane::TYPE`](super::Lane::TYPE), so no other crate may implement that.
+    /// Unsafe code trusts [`Lane::TYPE`](super::Lane::TYPE), so no other crate may implement that trait.
     pub trait Sealed {}
 }
 

@@ -8,6 +8,7 @@ use crate::{DeviceId, Result};
 /// An address in the one space that the host and all devices share.
 pub type Address = u64;
 
+/// The kind of memory that an allocation asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
     Device(DeviceId),
@@ -59,6 +60,7 @@ pub trait Memory: Send + Sync {
     unsafe fn close_import(&self, address: Address, bytes: u64);
 }
 
+/// What a device or the host may do in a mapping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     None,
@@ -85,7 +87,7 @@ pub trait Physical: Any + Send + Sync {
     fn export(&self) -> Result<SharedHandle>;
 }
 
-/// Addresses and memory, managed apart. All addresses and sizes are multiples of the granularity.
+/// Addresses that are reserved first, and get memory mapped into them later. All addresses and sizes are multiples of the granularity.
 pub trait VirtualMemory: Send + Sync {
     fn granularity(&self) -> u64;
 

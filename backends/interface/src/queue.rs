@@ -8,7 +8,10 @@ use crate::{Command, Error, Result};
 /// Runs commands one after another, without the program's help and concurrently with every other queue. Dropping a
 /// queue does not wait: what was submitted still runs.
 pub trait Queue: Send + Sync {
-    /// Adds a command and returns at once.
+    /// Adds a command, without waiting for any that came before it.
+    ///
+    /// It may still take time. A small command may be done on the calling thread. The first launch of a kernel with a
+    /// shape of block may prepare or compile it here, so that a kernel which cannot run fails at its own launch.
     ///
     /// # Safety
     /// The memory that the command names must be valid for what it does there, until it has finished.
@@ -19,13 +22,14 @@ pub trait Queue: Send + Sync {
     /// # Safety
     /// As for [`Queue::submit`].
     unsafe fn run(&self, command: Command) -> Result<()> {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the command's memory is valid until it has finished.
         unsafe { self.submit(command) }?;
         self.synchronize()
     }
 
-    /// Has a brief function of the checker's run when the queue gets here, on any thread. It must not call the driver.
-    fn note(&self, _function: Box<dyn FnOnce() + Send>) -> Result<()> {
+    /// Has the sanitizer's function called when the queue gets here: on any thread, or at once if the queue is idle. It
+    /// holds up this queue and no other, and must not call the driver. After a fault it is dropped instead.
+    fn note(&self, _callback: Box<dyn FnOnce() + Send>) -> Result<()> {
         Err(Error::Unsupported("checking for uninitialised memory"))
     }
 

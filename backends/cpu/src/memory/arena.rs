@@ -1,4 +1,4 @@
-//! The allocator. What is smaller than a page takes a slot in a page of equal slots; all else takes a run of pages.
+//! The allocator. What is smaller than a page takes a slot in a slab, which is a page of equal slots; all else takes a run of pages.
 //!
 //! No metadata lies in the memory itself, where a kernel that overruns its buffer would damage it, and where writing
 //! it would make untouched pages resident.
@@ -8,8 +8,8 @@ use std::io;
 use rustc_hash::FxHashMap;
 use understudy_backend::{Address, IpcHandle};
 
-use super::runs::Runs;
-use super::space::{Reach, Space};
+use super::runs::PageRuns;
+use super::space::{AddressLimit, ArenaSpace};
 use crate::sys::pages;
 
 /// CUDA's texture alignment, which every allocation has.
@@ -17,7 +17,7 @@ const MIN_SLOT: u64 = 512;
 
 pub struct Arena {
     page: u64,
-    runs: Runs,
+    runs: PageRuns,
     slabs: FxHashMap<Address, Slab>,
     /// For each slot size, by powers of two, the slabs that have a free slot.
     open: Vec<Vec<Address>>,
@@ -32,10 +32,10 @@ struct Slab {
 }
 
 impl Arena {
-    pub fn new(reach: Reach, max_cached: u64) -> Self {
+    pub fn new(limit: AddressLimit, max_cached: u64) -> Self {
         let page = pages::size();
         let open = vec![Vec::new(); (page / MIN_SLOT).ilog2() as usize];
-        Self { page, runs: Runs::new(reach, max_cached), slabs: FxHashMap::default(), open }
+        Self { page, runs: PageRuns::new(limit, max_cached), slabs: FxHashMap::default(), open }
     }
 
     #[inline]
@@ -60,9 +60,10 @@ impl Arena {
     /// The arguments are those of a live allocation from this arena, which nothing uses again.
     #[inline]
     pub unsafe fn free(&mut self, address: Address, bytes: u64) {
-        // SAFETY: an allocation without a slot is a whole run, which the caller gives up.
+        // SAFETY: an allocation without a slot is a whole run, which nothing uses again.
         let Some((slot, class)) = self.slot_for(bytes) else { return unsafe { self.runs.give_back(address, bytes) } };
-        let (page, open) = (address & !(self.page - 1), &mut self.open[class]);
+        let page = address & !(self.page - 1);
+        let open = &mut self.open[class];
         let slab = self.slabs.get_mut(&page).expect("a live slot has a slab");
         if u64::from(slab.taken.count_ones()) * slot == self.page {
             slab.position = open.len();
@@ -84,11 +85,11 @@ impl Arena {
     /// # Safety
     /// The arguments are those of a live allocation from this arena, and nothing writes to its pages meanwhile.
     pub unsafe fn export(&mut self, address: Address, bytes: u64) -> io::Result<IpcHandle> {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the allocation is live and of this arena, and nothing writes to its pages.
         unsafe { self.runs.exports.share(address, bytes) }
     }
 
-    pub fn space(&mut self) -> &mut Space {
+    pub fn space(&mut self) -> &mut ArenaSpace {
         &mut self.runs.space
     }
 
@@ -119,24 +120,26 @@ mod tests {
 
     #[test]
     fn random_allocations_are_aligned_apart_and_keep_their_contents() {
-        for (seed, reach) in [(1u64, Reach::Anywhere), (2, Reach::Anywhere), (3, Reach::Low)] {
+        for (seed, limit) in [(1u64, AddressLimit::None), (2, AddressLimit::None), (3, AddressLimit::Below4Gib)] {
             let mut state = seed;
             let mut random = move |below: u64| {
                 state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
                 (state >> 24) % below
             };
-            let mut arena = Arena::new(reach, MIB << seed);
-            let (mut live, mut order) = (BTreeMap::new(), Vec::new());
+            let mut arena = Arena::new(limit, MIB << seed);
+            let mut live = BTreeMap::new();
+            let mut order = Vec::new();
             for step in 0..20_000 {
                 if random(400) >= order.len() as u64 {
                     let magnitude = if random(20) == 0 { random(27) } else { 7 + random(8) };
                     let bytes = 1 + random(1 << magnitude);
                     let address = arena.allocate(bytes).unwrap();
                     assert_eq!(address % MIN_SLOT, 0);
-                    assert!(reach == Reach::Anywhere || address + bytes <= 1 << 32);
+                    assert!(limit == AddressLimit::None || address + bytes <= 1 << 32);
                     let before = live.range(..address + bytes).next_back();
                     assert!(before.is_none_or(|(start, (bytes, _))| start + bytes <= address), "seed {seed}");
-                    [address, address + bytes - 1].into_iter().for_each(|at| touch(at, 1, step as u8));
+                    touch(address, 1, step as u8);
+                    touch(address + bytes - 1, 1, step as u8);
                     live.insert(address, (bytes, step as u8));
                     order.push(address);
                 } else {
@@ -148,40 +151,48 @@ mod tests {
                     free(&mut arena, address, bytes);
                 }
             }
-            live.into_iter().for_each(|(address, (bytes, _))| free(&mut arena, address, bytes));
+            for (address, (bytes, _)) in live {
+                free(&mut arena, address, bytes);
+            }
             assert!(arena.slabs.is_empty() && arena.open.iter().all(Vec::is_empty));
         }
     }
 
     #[test]
     fn only_touched_pages_are_resident() {
-        let mut arena = Arena::new(Reach::Anywhere, MIB);
+        let mut arena = Arena::new(AddressLimit::None, MIB);
         let address = arena.allocate(8192 * MIB).unwrap();
-        (0..8).for_each(|gib| touch(address + gib * 1024 * MIB, 1, 1));
+        for gib in 0..8 {
+            touch(address + gib * 1024 * MIB, 1, 1);
+        }
         assert_eq!(pages::resident(address..address + 8192 * MIB), 8 * pages::size());
     }
 
     #[test]
     fn freed_memory_beyond_the_cache_returns_to_the_system() {
-        let mut arena = Arena::new(Reach::Anywhere, MIB);
-        let blocks: Vec<_> = (0..16_384).map(|_| arena.allocate(512).unwrap()).collect();
-        blocks.iter().for_each(|&address| touch(address, 512, 1));
-        let all = *blocks.iter().min().unwrap()..blocks.iter().max().unwrap() + 512;
+        let mut arena = Arena::new(AddressLimit::None, MIB);
+        let allocations: Vec<_> = (0..16_384).map(|_| arena.allocate(512).unwrap()).collect();
+        for &address in &allocations {
+            touch(address, 512, 1);
+        }
+        let all = *allocations.iter().min().unwrap()..allocations.iter().max().unwrap() + 512;
         assert_eq!(pages::resident(all.clone()), 8 * MIB);
-        blocks.into_iter().for_each(|address| free(&mut arena, address, 512));
+        for address in allocations {
+            free(&mut arena, address, 512);
+        }
         assert!(pages::resident(all) <= MIB);
     }
 
     #[test]
     fn an_impossible_size_is_refused() {
-        assert_eq!(Arena::new(Reach::Anywhere, MIB).allocate(u64::MAX), None);
-        assert_eq!(Arena::new(Reach::Anywhere, MIB).allocate(1 << 60), None);
-        assert_eq!(Arena::new(Reach::Low, MIB).allocate(1 << 32), None);
+        assert_eq!(Arena::new(AddressLimit::None, MIB).allocate(u64::MAX), None);
+        assert_eq!(Arena::new(AddressLimit::None, MIB).allocate(1 << 60), None);
+        assert_eq!(Arena::new(AddressLimit::Below4Gib, MIB).allocate(1 << 32), None);
     }
 
     #[test]
     fn an_exported_allocation_is_shared_until_it_is_freed() {
-        let mut arena = Arena::new(Reach::Anywhere, MIB);
+        let mut arena = Arena::new(AddressLimit::None, MIB);
         for bytes in [100, 100_000] {
             let [neighbour, address] = [(); 2].map(|()| arena.allocate(bytes).unwrap());
             touch(neighbour, bytes, 1);

@@ -9,7 +9,7 @@ use std::io;
 use rustc_hash::FxHashMap;
 use understudy_backend::{Address, IpcHandle};
 
-use super::enclosing_pages;
+use crate::sys::Locator;
 use crate::sys::pages::{self, PageSize, Protection};
 use crate::sys::shared_file::SharedFile;
 
@@ -33,16 +33,16 @@ impl Exports {
             Some(file) => file,
             none => none.insert(SharedFile::new(FILE_BYTES)?),
         };
-        let range = enclosing_pages(address, bytes);
+        let range = pages::enclosing(address, bytes);
         if let Entry::Vacant(unmoved) = self.moved.entry(range.start) {
-            // SAFETY: the pages are mapped, and the caller keeps writers away.
+            // SAFETY: the pages are mapped, and nothing writes to them meanwhile.
             let contents = unsafe { std::slice::from_raw_parts(range.start as _, (range.end - range.start) as usize) };
             copy_sparsely(contents, file, range.start)?;
             // SAFETY: the pages are the arena's, and the file now has their contents.
             unsafe { file.map_over(range.clone(), range.start, Protection::ReadWrite) }?;
             unmoved.insert(range.end);
         }
-        let [process, descriptor, inode] = file.locator()?;
+        let Locator { process, descriptor, inode } = file.locator()?;
         let words = [MAGIC, process, descriptor, inode, address, bytes, 0, 0].map(u64::to_le_bytes);
         Ok(IpcHandle(words.as_flattened().try_into().expect("eight words are 64 bytes")))
     }
@@ -56,7 +56,7 @@ impl Exports {
             && let Some(end) = self.moved.remove(&address)
         {
             file.discard(address..end);
-            // SAFETY: the pages are the arena's, and the caller gives up their contents.
+            // SAFETY: the pages are the arena's, and their contents are not needed.
             unsafe { pages::replace(address..end, Protection::ReadWrite) }?;
             pages::prefer(address..end, PageSize::Small);
         }
@@ -67,8 +67,12 @@ impl Exports {
 /// Leaves out pages of zeros, so that exporting a large untouched allocation does not make it resident.
 fn copy_sparsely(contents: &[u8], file: &SharedFile, offset: u64) -> io::Result<()> {
     let zeros = vec![0; pages::size() as usize];
-    let mut pages = contents.chunks(zeros.len()).zip((offset..).step_by(zeros.len()));
-    pages.try_for_each(|(page, offset)| if page == zeros { Ok(()) } else { file.write(offset, page) })
+    for (page, offset) in contents.chunks(zeros.len()).zip((offset..).step_by(zeros.len())) {
+        if page != zeros {
+            file.write(offset, page)?;
+        }
+    }
+    Ok(())
 }
 
 /// Maps the allocation that a handle names, and gives its address here and its size.
@@ -77,8 +81,8 @@ pub fn import(handle: &IpcHandle) -> io::Result<(Address, u64)> {
     let [MAGIC, process, descriptor, inode, address @ ..FILE_BYTES, bytes @ 1..FILE_BYTES, 0, 0] = words else {
         return Err(io::Error::other("it was not made by Understudy's CPU device"));
     };
-    let file = SharedFile::locate([process, descriptor, inode])?;
-    let there = enclosing_pages(address, bytes);
+    let file = SharedFile::locate(Locator { process, descriptor, inode })?;
+    let there = pages::enclosing(address, bytes);
     let start = pages::map(there.end - there.start, pages::size(), Protection::None)?;
     let here = start..start + (there.end - there.start);
     // SAFETY: the range was reserved just now, and is given up only if nothing will use it.

@@ -1,13 +1,13 @@
 //! The device's memory, which is the process's own: every placement but the 32-bit one comes from the same arena.
 
 mod arena;
+mod error;
 mod exports;
 mod free_ranges;
 mod runs;
 mod space;
 mod virtual_memory;
 
-use std::io;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -17,8 +17,9 @@ use understudy_backend::{Address, DeviceId, Error, IpcHandle, Memory, Placement,
 use crate::sys::machine;
 use crate::sys::pages::{self, PageSize};
 use arena::Arena;
+use error::system_error;
 pub use free_ranges::FreeRanges;
-use space::Reach;
+use space::AddressLimit;
 pub use virtual_memory::CpuVirtualMemory;
 
 /// The most freed memory that is kept for reuse.
@@ -35,15 +36,15 @@ pub struct CpuMemory {
 impl CpuMemory {
     /// `budget` is the size of all devices together.
     pub fn new(budget: u64) -> Self {
-        let arena = |reach| Mutex::new(Arena::new(reach, MAX_CACHED.min(budget / 8)));
+        let arena = |limit| Mutex::new(Arena::new(limit, MAX_CACHED.min(budget / 8)));
         Self {
-            anywhere: arena(Reach::Anywhere),
-            low: arena(Reach::Low),
+            anywhere: arena(AddressLimit::None),
+            low: arena(AddressLimit::Below4Gib),
             host_bytes: LazyLock::new(machine::memory_bytes),
         }
     }
 
-    /// Notes that every byte of `range` is about to be written. Huge pages make that and later kernels faster, and here
+    /// Says that every byte of `range` is about to be written. Huge pages make that and later kernels faster, and here
     /// they cannot make anything resident that would not have been.
     pub fn prepare_to_fill(&self, range: Range<Address>) {
         let whole = pages::huge_within(range);
@@ -52,7 +53,7 @@ impl CpuMemory {
         }
     }
 
-    /// Notes a launch of `threads` with these parameters. A buffer that they could fill between them gets huge pages,
+    /// Announces a launch of `threads` with these parameters. A buffer that they could fill between them gets huge pages,
     /// since faulting small ones in takes longer than most kernels do. One that is used sparsely is far larger.
     #[inline]
     pub fn prepare_to_launch(&self, threads: u64, parameters: &[u8]) {
@@ -83,19 +84,19 @@ impl Memory for CpuMemory {
     }
 
     unsafe fn free(&self, placement: Placement, address: Address, bytes: u64) {
-        // SAFETY: the caller gives up a live allocation, which came from this placement's arena.
+        // SAFETY: the allocation is live and unused, and came from this placement's arena.
         unsafe { self.arena(placement).lock().free(address, bytes) }
     }
 
     /// Kernels already reach all of the process's memory.
     fn register_host(&self, address: Address, bytes: u64) -> Result<bool> {
-        Ok(pages::is_mapped(enclosing_pages(address, bytes)))
+        Ok(pages::is_mapped(pages::enclosing(address, bytes)))
     }
 
     fn unregister_host(&self, _address: Address, _bytes: u64) {}
 
     unsafe fn export(&self, address: Address, bytes: u64) -> Result<IpcHandle> {
-        // SAFETY: the caller names a live allocation that no command uses.
+        // SAFETY: the allocation is live, and no command writes to it. A device allocation is from this arena.
         unsafe { self.anywhere.lock().export(address, bytes) }.map_err(system_error)
     }
 
@@ -104,18 +105,9 @@ impl Memory for CpuMemory {
     }
 
     unsafe fn close_import(&self, address: Address, bytes: u64) {
-        // SAFETY: these are the pages that `import` mapped, and the caller is done with them.
-        unsafe { pages::unmap(enclosing_pages(address, bytes)) }
+        // SAFETY: these are the pages that `import` mapped, and no command uses them.
+        unsafe { pages::unmap(pages::enclosing(address, bytes)) }
     }
-}
-
-fn enclosing_pages(address: Address, bytes: u64) -> Range<Address> {
-    let page = pages::size();
-    address / page * page..(address + bytes).div_ceil(page).saturating_mul(page)
-}
-
-fn system_error(error: io::Error) -> Error {
-    if error.kind() == io::ErrorKind::OutOfMemory { Error::OutOfMemory } else { Error::System(error.to_string()) }
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Runs of whole pages, by size class, with a bounded cache of freed ones.
+//! PageRuns of whole pages, by size class, with a bounded cache of freed ones.
 //!
 //! A cached run keeps its pages, so a program that frees and allocates in a loop pays for no system call and no page
 //! fault. Rounding a size up to its class costs addresses only, as the excess is never touched.
@@ -9,7 +9,7 @@ use std::ops::Range;
 use understudy_backend::Address;
 
 use super::exports::Exports;
-use super::space::{Reach, Space};
+use super::space::{AddressLimit, ArenaSpace};
 use crate::sys::pages;
 
 /// Each doubling of size has `1 << STEP_BITS` classes.
@@ -17,32 +17,42 @@ const STEP_BITS: u32 = 3;
 /// Beyond any address space, and far from overflow.
 const MAX_BYTES: u64 = 1 << 56;
 
-pub struct Runs {
-    pub space: Space,
+pub struct PageRuns {
+    pub space: ArenaSpace,
     pub exports: Exports,
     page_bits: u32,
     /// For each class, oldest first.
-    cached: Vec<VecDeque<Cached>>,
+    cached: Vec<VecDeque<CachedRun>>,
     cached_bytes: u64,
     max_cached: u64,
     frees: u64,
 }
 
-struct Cached {
+struct CachedRun {
     run: Range<Address>,
     /// The value of `frees` when it was freed.
-    age: u64,
+    freed_at: u64,
 }
 
-impl Runs {
-    pub fn new(reach: Reach, max_cached: u64) -> Self {
-        let (space, exports, page_bits) = (Space::new(reach), Exports::default(), pages::size().ilog2());
-        Self { space, exports, page_bits, cached: Vec::new(), cached_bytes: 0, max_cached, frees: 0 }
+impl PageRuns {
+    pub fn new(limit: AddressLimit, max_cached: u64) -> Self {
+        Self {
+            space: ArenaSpace::new(limit),
+            exports: Exports::default(),
+            page_bits: pages::size().ilog2(),
+            cached: Vec::new(),
+            cached_bytes: 0,
+            max_cached,
+            frees: 0,
+        }
     }
 
     #[inline]
     pub fn take(&mut self, bytes: u64) -> Option<Address> {
-        let (class, size) = (bytes <= MAX_BYTES).then(|| self.class_of(bytes))?;
+        if bytes > MAX_BYTES {
+            return None;
+        }
+        let (class, size) = self.class_of(bytes);
         if let Some(cached) = self.cached.get_mut(class).and_then(VecDeque::pop_back) {
             self.cached_bytes -= size;
             return Some(cached.run.start);
@@ -54,18 +64,18 @@ impl Runs {
     }
 
     /// # Safety
-    /// The arguments are those of one [`Runs::take`], and nothing uses the run again.
+    /// The arguments are those of one [`PageRuns::take`], and nothing uses the run again.
     #[inline]
     pub unsafe fn give_back(&mut self, address: Address, bytes: u64) {
         let (class, size) = self.class_of(bytes);
         let run = address..address + size;
-        // SAFETY: the caller gives up the run.
+        // SAFETY: nothing uses the run again, so its contents are not needed.
         if unsafe { self.exports.withdraw(address) }.is_err() {
             // Another process may still write to it, so it must never be handed out again.
             return;
         }
         if size > self.max_cached {
-            // SAFETY: the caller gives up the run.
+            // SAFETY: the run came from the space, and nothing uses it again.
             return unsafe { self.space.give_back(vec![run]) };
         }
         if self.cached_bytes + size > self.max_cached {
@@ -77,7 +87,7 @@ impl Runs {
         }
         self.frees += 1;
         self.cached_bytes += size;
-        self.cached[class].push_back(Cached { run, age: self.frees });
+        self.cached[class].push_back(CachedRun { run, freed_at: self.frees });
     }
 
     /// Gives the oldest runs back to the system until at most `bytes` are cached.
@@ -86,8 +96,10 @@ impl Runs {
         let mut classes: Vec<_> = self.cached.iter_mut().filter(|class| !class.is_empty()).collect();
         let mut leaving = Vec::new();
         while self.cached_bytes > bytes {
-            let oldest = classes.iter_mut().min_by_key(|class| class.front().map_or(u64::MAX, |cached| cached.age));
-            let Cached { run, .. } = oldest.and_then(|class| class.pop_front()).expect("cached bytes lie in some run");
+            let oldest =
+                classes.iter_mut().min_by_key(|class| class.front().map_or(u64::MAX, |cached| cached.freed_at));
+            let CachedRun { run, .. } =
+                oldest.and_then(|class| class.pop_front()).expect("cached bytes lie in some run");
             self.cached_bytes -= run.end - run.start;
             leaving.push(run);
         }
@@ -110,7 +122,8 @@ mod tests {
 
     #[test]
     fn each_class_has_one_size_with_little_waste() {
-        let (runs, page) = (Runs::new(Reach::Anywhere, 0), pages::size());
+        let runs = PageRuns::new(AddressLimit::None, 0);
+        let page = pages::size();
         let mut previous = (0, page);
         for bytes in (1..50_000).map(|pages| pages * page) {
             let (class, size) = runs.class_of(bytes);

@@ -13,8 +13,8 @@ use super::free_ranges::FreeRanges;
 use crate::sys::pages::{self, HUGE_PAGE, PageSize, Protection};
 
 /// The size from which a run has a mapping of its own.
-const ALONE: u64 = 32 << 20;
-const REGION: u64 = 4 * ALONE;
+const OWN_MAPPING_BYTES: u64 = 32 << 20;
+const REGION_BYTES: u64 = 4 * OWN_MAPPING_BYTES;
 /// A whole huge page, so that what follows stays aligned for them.
 const MARGIN: u64 = HUGE_PAGE;
 
@@ -23,30 +23,29 @@ pub const LARGE: u64 = 2 * HUGE_PAGE;
 
 /// Where addresses may lie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    Anywhere,
-    /// Below 4 GiB.
-    Low,
+pub enum AddressLimit {
+    None,
+    Below4Gib,
 }
 
-pub struct Space {
-    reach: Reach,
+pub struct ArenaSpace {
+    limit: AddressLimit,
     /// The start and end of each mapping, without its margins.
     mappings: BTreeMap<Address, Address>,
     /// The unused parts of regions. None has resident pages.
     free: FreeRanges,
-    /// The start and end of each large run that [`Space::enlarge_pages`] has not been applied to.
+    /// The start and end of each large run that [`ArenaSpace::enlarge_pages`] has not been applied to.
     small_paged: BTreeMap<Address, Address>,
 }
 
-impl Space {
-    pub fn new(reach: Reach) -> Self {
-        Self { reach, mappings: BTreeMap::new(), free: FreeRanges::default(), small_paged: BTreeMap::new() }
+impl ArenaSpace {
+    pub fn new(limit: AddressLimit) -> Self {
+        Self { limit, mappings: BTreeMap::new(), free: FreeRanges::default(), small_paged: BTreeMap::new() }
     }
 
     #[inline(never)]
     pub fn take(&mut self, bytes: u64) -> Option<Address> {
-        let start = if bytes >= ALONE { self.map(bytes) } else { self.carve(bytes) }?;
+        let start = if bytes >= OWN_MAPPING_BYTES { self.map(bytes) } else { self.carve(bytes) }?;
         if bytes >= LARGE {
             self.small_paged.insert(start, start + bytes);
         }
@@ -66,8 +65,8 @@ impl Space {
 
     fn carve(&mut self, bytes: u64) -> Option<Address> {
         self.free.take(bytes).or_else(|| {
-            let region = self.map(REGION)?;
-            self.free.add(region..region + REGION);
+            let region = self.map(REGION_BYTES)?;
+            self.free.add(region..region + REGION_BYTES);
             self.free.take(bytes)
         })
     }
@@ -75,10 +74,12 @@ impl Space {
     /// Returns the runs' pages to the system.
     ///
     /// # Safety
-    /// Each run came from one [`Space::take`], and nothing uses it again.
+    /// Each run came from one [`ArenaSpace::take`], and nothing uses it again.
     pub unsafe fn give_back(&mut self, mut runs: Vec<Range<Address>>) {
-        runs.iter().for_each(|run| _ = self.small_paged.remove(&run.start));
-        for run in runs.extract_if(.., |run| run.end - run.start >= ALONE) {
+        for run in &runs {
+            self.small_paged.remove(&run.start);
+        }
+        for run in runs.extract_if(.., |run| run.end - run.start >= OWN_MAPPING_BYTES) {
             self.mappings.remove(&run.start);
             // SAFETY: the run is all that its mapping holds.
             unsafe { pages::unmap(with_margins(run)) };
@@ -86,7 +87,7 @@ impl Space {
         runs.sort_unstable_by_key(|run| run.start);
         for neighbours in runs.chunk_by(|run, next| run.end == next.start) {
             let range = neighbours[0].start..neighbours[neighbours.len() - 1].end;
-            // SAFETY: the caller gives up the contents.
+            // SAFETY: the range is made of runs that nothing uses again.
             unsafe { pages::discard(range.clone()) };
             if range.end - range.start >= HUGE_PAGE {
                 pages::prefer(range.clone(), PageSize::Small);
@@ -102,10 +103,10 @@ impl Space {
 
     fn map(&mut self, bytes: u64) -> Option<Address> {
         let padded = bytes + 2 * MARGIN;
-        let first = match self.reach {
-            Reach::Anywhere => pages::map(padded, HUGE_PAGE, Protection::ReadWrite).ok()?,
+        let first = match self.limit {
+            AddressLimit::None => pages::map(padded, HUGE_PAGE, Protection::ReadWrite).ok()?,
             // From the top down, since an executable that is not position-independent has its heap at the bottom.
-            Reach::Low => (1..=(1u64 << 32).checked_sub(padded)? / HUGE_PAGE)
+            AddressLimit::Below4Gib => (1..=(1u64 << 32).checked_sub(padded)? / HUGE_PAGE)
                 .rev()
                 .find_map(|step| pages::map_at(step * HUGE_PAGE, padded, Protection::ReadWrite))?,
         };
@@ -120,7 +121,7 @@ fn with_margins(range: Range<Address>) -> Range<Address> {
     range.start - MARGIN..range.end + MARGIN
 }
 
-impl Drop for Space {
+impl Drop for ArenaSpace {
     fn drop(&mut self) {
         for (&start, &end) in &self.mappings {
             // SAFETY: allocations do not outlive the device that they came from.

@@ -1,7 +1,7 @@
-//! Addresses and memory managed apart, which the system's own virtual memory does directly.
+//! Reserving addresses and mapping memory into them, which the system's own virtual memory does directly.
 //!
 //! Memory that can be mapped twice must lie in a file. What can be exported has a file to itself; where files are
-//! sparse the rest shares one, because an allocator that grows by small steps makes more pieces than a process has
+//! sparse the rest shares one, because an allocator that grows by small steps makes more ranges than a process has
 //! descriptors.
 
 use std::any::Any;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use understudy_backend::{Access, Address, DeviceId, Error, Physical, Result, SharedHandle, Sharing, VirtualMemory};
 
-use super::system_error;
+use super::error::system_error;
 use crate::sys::pages::{self, Protection};
 use crate::sys::shared_file::SharedFile;
 
@@ -21,24 +21,25 @@ const COMMON_FILE_BYTES: u64 = 1 << 62;
 
 #[derive(Default)]
 pub struct CpuVirtualMemory {
-    /// The file of all private pieces, and the offset of the next.
+    /// The file of all private memory, and the offset at which the next range starts.
     common: Mutex<Option<(Arc<SharedFile>, u64)>>,
 }
 
-struct Piece {
+/// A range of a file.
+struct PhysicalRange {
     file: Arc<SharedFile>,
     offset: u64,
     bytes: u64,
     sharing: Sharing,
 }
 
-impl Piece {
+impl PhysicalRange {
     fn whole(file: SharedFile, bytes: u64, sharing: Sharing) -> Arc<dyn Physical> {
         Arc::new(Self { file: Arc::new(file), offset: 0, bytes, sharing })
     }
 }
 
-impl Physical for Piece {
+impl Physical for PhysicalRange {
     fn bytes(&self) -> u64 {
         self.bytes
     }
@@ -48,7 +49,7 @@ impl Physical for Piece {
     }
 }
 
-impl Drop for Piece {
+impl Drop for PhysicalRange {
     fn drop(&mut self) {
         if self.sharing == Sharing::Private {
             self.file.discard(self.offset..self.offset + self.bytes);
@@ -63,15 +64,17 @@ impl VirtualMemory for CpuVirtualMemory {
 
     fn reserve(&self, bytes: u64, alignment: u64, hint: Address) -> Result<Address> {
         let alignment = alignment.max(GRANULARITY);
-        let wanted = Some(hint).filter(|&hint| hint != 0 && hint.is_multiple_of(alignment));
-        match wanted.and_then(|hint| pages::map_at(hint, bytes, Protection::None)) {
-            Some(address) => Ok(address),
-            None => pages::map(bytes, alignment, Protection::None).map_err(system_error),
+        if hint != 0
+            && hint.is_multiple_of(alignment)
+            && let Some(address) = pages::map_at(hint, bytes, Protection::None)
+        {
+            return Ok(address);
         }
+        pages::map(bytes, alignment, Protection::None).map_err(system_error)
     }
 
     unsafe fn release(&self, address: Address, bytes: u64) {
-        // SAFETY: the caller gives up its reservation.
+        // SAFETY: the range is a reservation of ours in which nothing is mapped.
         unsafe { pages::unmap(address..address + bytes) }
     }
 
@@ -80,7 +83,7 @@ impl VirtualMemory for CpuVirtualMemory {
             return Err(Error::Unsupported("memory shared between processes"));
         }
         if sharing == Sharing::Exportable || !SharedFile::IS_SPARSE {
-            return Ok(Piece::whole(SharedFile::new(bytes).map_err(system_error)?, bytes, sharing));
+            return Ok(PhysicalRange::whole(SharedFile::new(bytes).map_err(system_error)?, bytes, sharing));
         }
         let mut common = self.common.lock();
         let (file, next) = match &mut *common {
@@ -89,7 +92,7 @@ impl VirtualMemory for CpuVirtualMemory {
         };
         let offset = *next;
         *next = offset.checked_add(bytes).filter(|&end| end <= COMMON_FILE_BYTES).ok_or(Error::OutOfMemory)?;
-        Ok(Arc::new(Piece { file: Arc::clone(file), offset, bytes, sharing }))
+        Ok(Arc::new(PhysicalRange { file: Arc::clone(file), offset, bytes, sharing }))
     }
 
     fn import(&self, handle: SharedHandle) -> Result<Arc<dyn Physical>> {
@@ -98,18 +101,19 @@ impl VirtualMemory for CpuVirtualMemory {
         if bytes == 0 || !bytes.is_multiple_of(GRANULARITY) {
             return Err(Error::BadSharedHandle("its size is not that of exported memory".into()));
         }
-        Ok(Piece::whole(file, bytes, Sharing::Exportable))
+        Ok(PhysicalRange::whole(file, bytes, Sharing::Exportable))
     }
 
     unsafe fn map(&self, address: Address, bytes: u64, memory: &dyn Physical, offset: u64) -> Result<()> {
-        let piece: &Piece = (memory as &dyn Any).downcast_ref().expect("memory comes back to its own back end");
-        // SAFETY: the caller has reserved the range and mapped nothing there.
-        unsafe { piece.file.map_over(address..address + bytes, piece.offset + offset, Protection::None) }
+        let physical: &PhysicalRange =
+            (memory as &dyn Any).downcast_ref().expect("memory comes back to its own back end");
+        // SAFETY: the range is reserved, and nothing is mapped there.
+        unsafe { physical.file.map_over(address..address + bytes, physical.offset + offset, Protection::None) }
             .map_err(system_error)
     }
 
     unsafe fn unmap(&self, address: Address, bytes: u64) -> Result<()> {
-        // SAFETY: the caller gives up its mapping, and the range stays reserved.
+        // SAFETY: the range is one mapping that no command uses. It stays reserved.
         unsafe { pages::replace(address..address + bytes, Protection::None) }.map_err(system_error)
     }
 
@@ -120,7 +124,7 @@ impl VirtualMemory for CpuVirtualMemory {
             Some(Access::Read) => Protection::Read,
             Some(Access::None) | None => Protection::None,
         };
-        // SAFETY: the range is the caller's mapping, which holds nothing of Rust's.
+        // SAFETY: the range is mapped device memory, which holds nothing of Rust's.
         unsafe { pages::protect(address..address + bytes, protection) }.map_err(system_error)
     }
 }

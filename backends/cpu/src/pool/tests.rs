@@ -5,8 +5,10 @@ use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
-use understudy_backend::FaultKind;
+use parking_lot::Mutex;
+use understudy_backend::{Fault, FaultKind};
 
 use super::*;
 
@@ -42,11 +44,11 @@ where
     S: Fn(u64) + Send + Sync,
     E: Fn(u64) -> std::result::Result<bool, Fault> + Send + Sync,
 {
-    fn shape(&self) -> Shape {
-        Shape { units: self.count, cost: Cost::Unknown, residency: RESIDENCY }
+    fn info(&self) -> WorkInfo {
+        WorkInfo { units: self.count, cost: UnitCost::Unknown, residency: RESIDENCY }
     }
 
-    fn run(&self, units: &mut Range<u64>) -> Outcome {
+    fn run(&self, units: &mut Range<u64>) -> WorkResult {
         for unit in units {
             (self.start)(unit);
             if !(self.may_end)(unit)? {
@@ -56,7 +58,7 @@ where
         Ok(None)
     }
 
-    fn resume(&self, parked: Parked) -> Outcome {
+    unsafe fn resume(&self, parked: ParkedUnit) -> WorkResult {
         if self.made.elapsed() > PATIENCE {
             return Err(fault("stuck"));
         }
@@ -73,10 +75,10 @@ fn bump(counter: &AtomicUsize) {
 }
 
 /// Submits to a new queue.
-fn launch(pool: &Pool, work: impl Work + 'static) -> Mark {
-    let queue = Progress::new(1);
+fn launch(pool: &Pool, work: impl Work + 'static) -> FenceValue {
+    let queue = Timeline::new(1);
     pool.submit(&queue, pool.job(work)).unwrap();
-    queue.mark()
+    queue.fence()
 }
 
 /// Waits without helping.
@@ -89,13 +91,17 @@ fn eventually(holds: impl Fn() -> bool) {
 }
 
 fn with_each_pool(test: impl Fn(Pool)) {
-    [(1, 1), (1, 2), (2, 2), (5, 8)].into_iter().for_each(|(threads, cores)| test(Pool::new(threads, cores)));
+    for (threads, cores) in [(1, 1), (1, 2), (2, 2), (5, 8)] {
+        test(Pool::new(threads, cores));
+    }
 }
 
 #[test]
-fn every_unit_runs_once_and_steps_keep_their_order() {
+fn every_unit_runs_once_and_items_keep_their_order() {
     with_each_pool(|pool| {
-        let (queue, done, sum) = (Progress::new(1), counter(), counter());
+        let queue = Timeline::new(1);
+        let done = counter();
+        let sum = counter();
         let mut before = 0;
         for count in (1..300).map(|step| step * step % 977 + 1) {
             let body = move |unit| {
@@ -105,7 +111,7 @@ fn every_unit_runs_once_and_steps_keep_their_order() {
             pool.submit(&queue, pool.job(plain(count as u64, body))).unwrap();
             before += count;
         }
-        pool.wait(&queue.mark()).unwrap();
+        pool.wait(&queue.fence()).unwrap();
         assert_eq!((done.load(SeqCst), sum.load(SeqCst)), (before, (0..before).fold(0, |all, unit| all ^ unit)));
         eventually(|| pool.is_idle());
     });
@@ -114,13 +120,14 @@ fn every_unit_runs_once_and_steps_keep_their_order() {
 #[test]
 fn work_runs_while_nobody_waits_and_after_the_pool_is_dropped() {
     with_each_pool(|pool| {
-        let (flag, done) = (counter(), counter());
-        let mark = launch(&pool, polling(3, |_| bump(done), |_| Ok(flag.load(SeqCst) == 1)));
+        let flag = counter();
+        let done = counter();
+        let fence = launch(&pool, polling(3, |_| bump(done), |_| Ok(flag.load(SeqCst) == 1)));
         drop(pool);
         eventually(|| done.load(SeqCst) == 3);
-        assert!(!mark.is_reached());
+        assert!(!fence.is_reached());
         bump(flag);
-        eventually(|| mark.is_reached());
+        eventually(|| fence.is_reached());
     });
 }
 
@@ -128,16 +135,18 @@ fn work_runs_while_nobody_waits_and_after_the_pool_is_dropped() {
 fn two_queues_play_ping_pong_however_unequal_their_priorities() {
     with_each_pool(|pool| {
         let ball = counter();
-        let marks = [(0, 1), (1, 32)].map(|(side, stride)| {
+        let fences = [(0, 1), (1, 32)].map(|(side, stride)| {
             let play = move |_| {
                 let _ = ball.fetch_update(SeqCst, SeqCst, |hits| (hits % 2 == side).then_some(hits + 1));
                 Ok(ball.load(SeqCst) >= 100)
             };
-            let queue = Progress::new(stride);
+            let queue = Timeline::new(stride);
             pool.submit(&queue, pool.job(polling(1, |_| (), play))).unwrap();
-            queue.mark()
+            queue.fence()
         });
-        marks.iter().for_each(|mark| pool.wait(mark).unwrap());
+        for fence in &fences {
+            pool.wait(fence).unwrap();
+        }
     });
 }
 
@@ -155,13 +164,14 @@ fn a_grid_barrier_completes_even_somewhat_beyond_what_was_promised() {
 #[test]
 fn no_more_units_are_resident_than_the_limit() {
     with_each_pool(|pool| {
-        let (started, flag) = (counter(), counter());
-        let mark = launch(&pool, polling(1000, |_| bump(started), |_| Ok(flag.load(SeqCst) == 1)));
+        let started = counter();
+        let flag = counter();
+        let fence = launch(&pool, polling(1000, |_| bump(started), |_| Ok(flag.load(SeqCst) == 1)));
         eventually(|| started.load(SeqCst) >= RESIDENCY.most);
         std::thread::sleep(Duration::from_millis(120));
         assert_eq!(started.load(SeqCst), RESIDENCY.most);
         bump(flag);
-        pool.wait(&mark).unwrap();
+        pool.wait(&fence).unwrap();
         assert_eq!(started.load(SeqCst), 1000);
     });
 }
@@ -170,12 +180,14 @@ fn no_more_units_are_resident_than_the_limit() {
 fn each_unit_may_wait_for_the_one_before() {
     with_each_pool(|pool| {
         // The first units never poll, so the chunks have grown by the time that one does.
-        let (next, polls) = (counter(), counter());
-        let in_turn = move |unit| {
+        let next = counter();
+        let polls = counter();
+        let in_order = move |unit| {
             let Some(place) = (unit as usize).checked_sub(5000) else { return Ok(true) };
-            Ok(polls.fetch_add(1, SeqCst) % 3 != 0 && next.compare_exchange(place, place + 1, SeqCst, SeqCst).is_ok())
+            Ok(!polls.fetch_add(1, SeqCst).is_multiple_of(3)
+                && next.compare_exchange(place, place + 1, SeqCst, SeqCst).is_ok())
         };
-        pool.wait(&launch(&pool, polling(7000, |_| (), in_turn))).unwrap();
+        pool.wait(&launch(&pool, polling(7000, |_| (), in_order))).unwrap();
         assert_eq!(next.load(SeqCst), 2000);
     });
 }
@@ -183,7 +195,8 @@ fn each_unit_may_wait_for_the_one_before() {
 #[test]
 fn a_waiting_thread_runs_only_what_it_waits_for() {
     with_each_pool(|pool| {
-        let (flag, waiter) = (counter(), std::thread::current().id());
+        let flag = counter();
+        let waiter = std::thread::current().id();
         let bystander = launch(&pool, {
             polling(
                 4,
@@ -194,9 +207,9 @@ fn a_waiting_thread_runs_only_what_it_waits_for() {
             )
         });
         for _ in 0..200 {
-            let queue = Progress::new(1);
-            pool.submit(&queue, Step::Wait(launch(&pool, plain(10, |_| ())))).unwrap();
-            pool.wait(&queue.mark()).unwrap();
+            let queue = Timeline::new(1);
+            pool.submit(&queue, QueueItem::Wait(launch(&pool, plain(10, |_| ())))).unwrap();
+            pool.wait(&queue.fence()).unwrap();
         }
         bump(flag);
         eventually(|| bystander.is_reached());
@@ -207,18 +220,40 @@ fn a_waiting_thread_runs_only_what_it_waits_for() {
 #[test]
 fn a_host_function_has_its_own_thread_and_holds_only_its_queue() {
     with_each_pool(|pool| {
-        let (queue, after) = (Progress::new(1), counter());
+        let queue = Timeline::new(1);
+        let after = counter();
         let (release, released) = mpsc::channel();
         let released = Mutex::new(released);
         let function = move || released.lock().recv_timeout(PATIENCE).unwrap();
-        pool.submit(&queue, Step::Host(Some(Arc::new(function)))).unwrap();
+        pool.submit(&queue, QueueItem::Host(Some(Arc::new(function)))).unwrap();
         pool.submit(&queue, pool.job(plain(1, |_| bump(after)))).unwrap();
         let other = launch(&pool, plain(100, |_| ()));
         eventually(|| other.is_reached());
         assert_eq!(after.load(SeqCst), 0);
         release.send(()).unwrap();
-        pool.wait(&queue.mark()).unwrap();
+        pool.wait(&queue.fence()).unwrap();
         assert_eq!(after.load(SeqCst), 1);
+    });
+}
+
+#[test]
+fn another_queue_runs_its_work_during_a_callback() {
+    with_each_pool(|pool| {
+        let queue = Timeline::new(1);
+        let done = counter();
+        let (release, released) = mpsc::channel();
+        let callback = move || {
+            bump(done);
+            released.recv_timeout(PATIENCE).unwrap();
+        };
+        pool.submit(&queue, pool.callback(Box::new(callback))).unwrap();
+        pool.submit(&queue, pool.job(plain(1, |_| bump(done)))).unwrap();
+        eventually(|| done.load(SeqCst) == 1);
+        pool.wait(&launch(&pool, plain(100, |_| ()))).unwrap();
+        assert_eq!(done.load(SeqCst), 1);
+        release.send(()).unwrap();
+        pool.wait(&queue.fence()).unwrap();
+        assert_eq!(done.load(SeqCst), 2);
     });
 }
 
@@ -226,8 +261,9 @@ fn a_host_function_has_its_own_thread_and_holds_only_its_queue() {
 fn a_queue_notices_a_value_that_the_host_writes() {
     with_each_pool(|pool| {
         for _ in 0..20 {
-            let (queue, flag) = (Progress::new(1), counter());
-            pool.submit(&queue, Step::Until(Box::new(|| flag.load(SeqCst) == 1))).unwrap();
+            let queue = Timeline::new(1);
+            let flag = counter();
+            pool.submit(&queue, QueueItem::Poll(Box::new(|| flag.load(SeqCst) == 1))).unwrap();
             pool.wait(&launch(&pool, plain(50, |_| ()))).unwrap();
             std::thread::sleep(Duration::from_millis(1));
             assert!(!queue.is_idle());
@@ -240,15 +276,16 @@ fn a_queue_notices_a_value_that_the_host_writes() {
 #[test]
 fn a_fault_ends_all_work_and_stays() {
     with_each_pool(|pool| {
-        let (queue, later) = (Progress::new(1), counter());
+        let queue = Timeline::new(1);
+        let later = counter();
         let endless = launch(&pool, polling(4, |_| (), |_| Ok(false)));
         let failing = polling(u64::MAX, |_| (), |unit| if unit == 3 { Err(fault("null")) } else { Ok(unit > 0) });
         pool.submit(&queue, pool.job(failing)).unwrap();
-        pool.submit(&queue, Step::Until(Box::new(|| false))).unwrap();
-        pool.submit(&queue, Step::Host(Some(Arc::new(|| bump(later))))).unwrap();
+        pool.submit(&queue, QueueItem::Poll(Box::new(|| false))).unwrap();
+        pool.submit(&queue, QueueItem::Host(Some(Arc::new(|| bump(later))))).unwrap();
         pool.submit(&queue, pool.job(plain(1, |_| bump(later)))).unwrap();
-        for mark in [queue.mark(), endless, launch(&pool, plain(1, |_| ()))] {
-            assert_eq!(pool.wait(&mark), Err(fault("null").into()));
+        for fence in [queue.fence(), endless, launch(&pool, plain(1, |_| ()))] {
+            assert_eq!(pool.wait(&fence), Err(fault("null").into()));
         }
         assert_eq!(later.load(SeqCst), 0);
     });
@@ -257,20 +294,21 @@ fn a_fault_ends_all_work_and_stays() {
 #[test]
 fn many_threads_submit_and_wait_at_once() {
     with_each_pool(|pool| {
-        let (done, common) = (counter(), Progress::new(1));
+        let done = counter();
+        let common = Timeline::new(1);
         std::thread::scope(|scope| {
             for _ in 0..6 {
                 scope.spawn(|| {
                     for round in 0..500 {
-                        pool.submit(&common, Step::Wait(launch(&pool, plain(7, |_| bump(done))))).unwrap();
+                        pool.submit(&common, QueueItem::Wait(launch(&pool, plain(7, |_| bump(done))))).unwrap();
                         if round % 3 == 0 {
-                            pool.wait(&common.mark()).unwrap();
+                            pool.wait(&common.fence()).unwrap();
                         }
                     }
                 });
             }
         });
-        pool.wait(&common.mark()).unwrap();
+        pool.wait(&common.fence()).unwrap();
         assert_eq!(done.load(SeqCst), 6 * 500 * 7);
     });
 }
@@ -279,9 +317,6 @@ fn many_threads_submit_and_wait_at_once() {
 fn an_idle_pool_has_every_worker_asleep() {
     with_each_pool(|pool| {
         pool.wait(&launch(&pool, plain(10_000, |_| ()))).unwrap();
-        eventually(|| {
-            let state = pool.0.state.lock();
-            (state.running, state.looking, state.polling) == (0, 0, 0)
-        });
+        eventually(|| pool.0.are_all_asleep());
     });
 }

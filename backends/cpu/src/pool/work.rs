@@ -3,21 +3,26 @@
 use std::any::Any;
 use std::ops::Range;
 
+use parking_lot::Mutex;
 use understudy_backend::Fault;
 
 /// A unit that was set aside while it polls, with all that it needs to go on.
-pub type Parked = Box<dyn Any + Send>;
+pub type ParkedUnit = Box<dyn Any + Send>;
 
-pub type Outcome = Result<Option<Parked>, Fault>;
+/// The unit that was parked, if one was.
+pub type WorkResult = Result<Option<ParkedUnit>, Fault>;
 
 pub trait Work: Send + Sync {
-    fn shape(&self) -> Shape;
+    fn info(&self) -> WorkInfo;
 
     /// Runs units from the front of the range until it is empty or one is parked. The rest stay in the range.
-    fn run(&self, units: &mut Range<u64>) -> Outcome;
+    fn run(&self, units: &mut Range<u64>) -> WorkResult;
 
-    /// Runs a unit that this work parked, until it ends or is parked again.
-    fn resume(&self, _parked: Parked) -> Outcome {
+    /// Runs a unit until it ends or is parked again.
+    ///
+    /// # Safety
+    /// This very work must have parked it.
+    unsafe fn resume(&self, _parked: ParkedUnit) -> WorkResult {
         unreachable!("work that parks a unit can resume it")
     }
 
@@ -26,17 +31,17 @@ pub trait Work: Send + Sync {
 }
 
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct WorkInfo {
     /// At least one.
     pub units: u64,
-    pub cost: Cost,
+    pub cost: UnitCost,
     pub residency: Residency,
 }
 
 /// What is known of the time that a unit takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Cost {
-    /// Each is worth a turn of its own.
+pub enum UnitCost {
+    /// Each is worth a time slice of its own.
     Large,
     /// Anything from nanoseconds to minutes, and not the same for all.
     Unknown,
@@ -56,4 +61,26 @@ pub struct Residency {
 impl Residency {
     /// For work that never parks.
     pub const UNLIMITED: Self = Self { promised: usize::MAX, most: usize::MAX, cooperative: false };
+}
+
+/// A function as work of one unit.
+pub(super) struct CallbackWork(Mutex<Option<Box<dyn FnOnce() + Send>>>);
+
+impl CallbackWork {
+    pub fn new(callback: Box<dyn FnOnce() + Send>) -> Self {
+        Self(Mutex::new(Some(callback)))
+    }
+}
+
+impl Work for CallbackWork {
+    fn info(&self) -> WorkInfo {
+        WorkInfo { units: 1, cost: UnitCost::Large, residency: Residency::UNLIMITED }
+    }
+
+    fn run(&self, units: &mut Range<u64>) -> WorkResult {
+        units.start = units.end;
+        let callback = self.0.lock().take().expect("a unit runs once");
+        callback();
+        Ok(None)
+    }
 }

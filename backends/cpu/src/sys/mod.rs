@@ -11,7 +11,12 @@ pub use system::{convention, debugger, machine, profiler, shared_file, threads};
 const STACK_BYTES: usize = 8 << 20;
 
 /// How another process of the same user finds a shared file, for as long as its owner keeps it open.
-type Locator = [u64; 3];
+pub struct Locator {
+    pub process: u64,
+    pub descriptor: u64,
+    /// Shows whether the descriptor still names the same file.
+    pub inode: u64,
+}
 
 /// Respects the affinity mask and a cgroup's CPU quota.
 pub fn cores() -> u32 {

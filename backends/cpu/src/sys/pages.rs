@@ -20,6 +20,12 @@ pub fn huge_within(range: Range<u64>) -> Range<u64> {
     range.start.next_multiple_of(HUGE_PAGE)..range.end / HUGE_PAGE * HUGE_PAGE
 }
 
+/// The pages that hold any of these bytes.
+pub fn enclosing(address: u64, bytes: u64) -> Range<u64> {
+    let page = size();
+    address / page * page..(address + bytes).div_ceil(page).saturating_mul(page)
+}
+
 #[derive(Clone, Copy)]
 pub enum PageSize {
     Small,

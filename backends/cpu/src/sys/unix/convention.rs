@@ -1,9 +1,4 @@
-//! How compiled kernels are called, and call us: as C does.
-
-/// The type of a compiled function with these parameters.
-macro_rules! compiled_function {
-    ($($parameter:ty),*) => { unsafe extern "C" fn($($parameter),*) };
-}
+//! How compiled kernels call the C library: as C does.
 
 /// The address at which compiled code can call an `unsafe extern "C"` function with these parameters.
 macro_rules! for_compiled_code {
@@ -12,4 +7,4 @@ macro_rules! for_compiled_code {
     };
 }
 
-pub(crate) use {compiled_function, for_compiled_code};
+pub(crate) use for_compiled_code;

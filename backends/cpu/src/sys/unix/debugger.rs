@@ -1,4 +1,4 @@
-//! gdb's interface for code that is made at run time.
+//! gdb's JIT interface, for code that is made at run time.
 //!
 //! gdb keeps a breakpoint in a function of a known name, and then reads a list of object files from a known variable.
 //! Neither is exported, so a program that has a JIT of its own keeps its own list.
@@ -28,24 +28,24 @@ global_asm!(
 );
 
 #[repr(C)]
-struct Descriptor {
+struct JitDescriptor {
     version: u32,
     action: u32,
-    changed: *mut Entry,
-    first: *mut Entry,
+    changed: *mut JitCodeEntry,
+    first: *mut JitCodeEntry,
 }
 
 #[repr(C)]
-struct Entry {
-    next: *mut Entry,
-    previous: *mut Entry,
+struct JitCodeEntry {
+    next: *mut JitCodeEntry,
+    previous: *mut JitCodeEntry,
     object: *const u8,
     bytes: u64,
 }
 
 unsafe extern "C" {
     fn __jit_debug_register_code();
-    static mut __jit_debug_descriptor: Descriptor;
+    static mut __jit_debug_descriptor: JitDescriptor;
 }
 
 const REGISTER: u32 = 1;
@@ -53,26 +53,31 @@ const REGISTER: u32 = 1;
 /// Shows gdb an object whose sections have their addresses. It stays for good.
 pub fn register(object: Vec<u8>) {
     static LOCK: Mutex<()> = Mutex::new(());
-    let (_alone, object) = (LOCK.lock(), object.leak());
+    let _lock = LOCK.lock();
+    let object = object.leak();
     // SAFETY: the lock guards the list, whose entries are never freed.
     unsafe {
         let descriptor = &raw mut __jit_debug_descriptor;
         let next = (*descriptor).first;
-        let entry = Entry { next, previous: null_mut(), object: object.as_ptr(), bytes: object.len() as u64 };
+        let entry = JitCodeEntry { next, previous: null_mut(), object: object.as_ptr(), bytes: object.len() as u64 };
         let entry = Box::into_raw(Box::new(entry));
         if let Some(next) = next.as_mut() {
             next.previous = entry;
         }
-        descriptor.write_volatile(Descriptor { version: 1, action: REGISTER, changed: entry, first: entry });
+        descriptor.write_volatile(JitDescriptor { version: 1, action: REGISTER, changed: entry, first: entry });
         __jit_debug_register_code();
     }
 }
 
 pub fn is_under_gdb() -> bool {
-    let tracer = || {
-        let status = std::fs::read_to_string("/proc/self/status").ok()?;
-        let tracer = status.lines().find_map(|line| line.strip_prefix("TracerPid:"))?.trim();
-        (tracer != "0").then(|| std::fs::read_to_string(format!("/proc/{tracer}/comm")).ok())?
-    };
-    tracer().is_some_and(|name| name.contains("gdb"))
+    tracer_name().is_some_and(|name| name.contains("gdb"))
+}
+
+/// The command of the process that is tracing this one, if any is.
+fn tracer_name() -> Option<String> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    match status.lines().find_map(|line| line.strip_prefix("TracerPid:"))?.trim() {
+        "0" => None,
+        tracer => std::fs::read_to_string(format!("/proc/{tracer}/comm")).ok(),
+    }
 }

@@ -8,6 +8,7 @@ use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_FIXED_NOREPLACE, MAP_NORESERVE, MAP_PRI
 use crate::sys::pages::{PageSize, Protection};
 
 const ANONYMOUS: c_int = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+const NO_FILE: c_int = -1;
 
 impl Protection {
     pub(super) fn bits(self) -> c_int {
@@ -32,9 +33,10 @@ pub(super) unsafe fn mmap(
     bytes: u64,
     protection: Protection,
     flags: c_int,
-    (descriptor, offset): (c_int, u64),
+    descriptor: c_int,
+    offset: u64,
 ) -> io::Result<u64> {
-    // SAFETY: nothing is replaced but what the caller allows.
+    // SAFETY: only `MAP_FIXED` can replace a mapping, and then the range is ours and unused.
     let start = unsafe { libc::mmap(address as _, bytes as _, protection.bits(), flags, descriptor, offset as _) };
     if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(start as u64) }
 }
@@ -43,7 +45,7 @@ pub(super) unsafe fn mmap(
 pub fn map(bytes: u64, alignment: u64, protection: Protection) -> io::Result<u64> {
     let padded = bytes.checked_add(alignment.saturating_sub(size())).ok_or(io::ErrorKind::OutOfMemory)?;
     // SAFETY: the system picks a free range.
-    let first = unsafe { mmap(0, padded, protection, ANONYMOUS, (-1, 0)) }?;
+    let first = unsafe { mmap(0, padded, protection, ANONYMOUS, NO_FILE, 0) }?;
     let start = first.next_multiple_of(alignment);
     for excess in [first..start, start + bytes..first + padded].into_iter().filter(|range| !range.is_empty()) {
         // SAFETY: this is padding of the mapping just made.
@@ -55,7 +57,7 @@ pub fn map(bytes: u64, alignment: u64, protection: Protection) -> io::Result<u64
 /// Like [`map`], exactly at `address` if nothing is there.
 pub fn map_at(address: u64, bytes: u64, protection: Protection) -> Option<u64> {
     // SAFETY: this flag never replaces a mapping.
-    let start = unsafe { mmap(address, bytes, protection, ANONYMOUS | MAP_FIXED_NOREPLACE, (-1, 0)) }.ok()?;
+    let start = unsafe { mmap(address, bytes, protection, ANONYMOUS | MAP_FIXED_NOREPLACE, NO_FILE, 0) }.ok()?;
     if start != address {
         // SAFETY: an old kernel took the address for a hint, and made this mapping elsewhere.
         unsafe { unmap(start..start + bytes) };
@@ -68,21 +70,21 @@ pub fn map_at(address: u64, bytes: u64, protection: Protection) -> Option<u64> {
 /// # Safety
 /// The range is ours, and its contents are not needed.
 pub unsafe fn replace(range: Range<u64>, protection: Protection) -> io::Result<()> {
-    // SAFETY: the caller owns the range.
-    unsafe { mmap(range.start, range.end - range.start, protection, ANONYMOUS | MAP_FIXED, (-1, 0)) }.map(drop)
+    // SAFETY: the range is ours and its contents are not needed, so `MAP_FIXED` replaces nothing that is in use.
+    unsafe { mmap(range.start, range.end - range.start, protection, ANONYMOUS | MAP_FIXED, NO_FILE, 0) }.map(drop)
 }
 
 /// # Safety
 /// The range is ours and nothing uses it again.
 pub unsafe fn unmap(range: Range<u64>) {
-    // SAFETY: the caller owns the range. Failure, at the limit of mappings, only leaks it.
+    // SAFETY: the range is ours, and nothing uses it again. Failure, at the limit of mappings, only leaks it.
     unsafe { libc::munmap(range.start as *mut c_void, (range.end - range.start) as usize) };
 }
 
 /// # Safety
 /// The range is ours, and no Rust reference points into it.
 pub unsafe fn protect(range: Range<u64>, protection: Protection) -> io::Result<()> {
-    // SAFETY: the caller owns the range.
+    // SAFETY: the range is ours, and no reference can be used to reach it against its new protection.
     let status = unsafe { libc::mprotect(range.start as _, (range.end - range.start) as usize, protection.bits()) };
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
@@ -96,7 +98,7 @@ pub unsafe fn publish_code(range: Range<u64>) {
         fn __clear_cache(start: u64, end: u64);
     }
     if cfg!(target_arch = "aarch64") {
-        // SAFETY: the caller's promise.
+        // SAFETY: cache maintenance changes no contents, and needs only that the range is readable.
         unsafe { __clear_cache(range.start, range.end) };
     }
 }
@@ -106,7 +108,7 @@ pub unsafe fn publish_code(range: Range<u64>) {
 /// # Safety
 /// The range is ours, and its contents are not needed.
 pub unsafe fn discard(range: Range<u64>) {
-    // SAFETY: the caller gives up the contents.
+    // SAFETY: the range is ours, and its contents are not needed.
     unsafe { libc::madvise(range.start as _, (range.end - range.start) as usize, libc::MADV_DONTNEED) };
 }
 
@@ -143,6 +145,6 @@ pub fn prefers_huge(address: u64) -> bool {
         Some((u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?).contains(&address))
     };
     let mappings = std::fs::read_to_string("/proc/self/smaps").unwrap();
-    let mut facts = mappings.lines().skip_while(|line| holds(line) != Some(true));
-    facts.find(|line| line.starts_with("VmFlags:")).unwrap().contains(" hg")
+    let mut lines = mappings.lines().skip_while(|line| holds(line) != Some(true));
+    lines.find(|line| line.starts_with("VmFlags:")).unwrap().contains(" hg")
 }

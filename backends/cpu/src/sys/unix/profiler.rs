@@ -21,9 +21,9 @@ fn add_line(code: Range<usize>, name: impl Display) -> io::Result<()> {
     // Anyone may have put something under this name: a link to a file of ours, or a pipe that nobody reads.
     let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
     let mut map = File::options().append(true).create(true).mode(0o600).custom_flags(flags).open(map_path())?;
-    let facts = map.metadata()?;
+    let metadata = map.metadata()?;
     // SAFETY: `geteuid` has no preconditions.
-    if !facts.is_file() || facts.nlink() != 1 || facts.uid() != unsafe { libc::geteuid() } {
+    if !metadata.is_file() || metadata.nlink() != 1 || metadata.uid() != unsafe { libc::geteuid() } {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
     map.write_all(format!("{:x} {:x} {name}\n", code.start, code.len()).as_bytes())

@@ -63,10 +63,14 @@ impl SharedFile {
     }
 
     pub fn locator(&self) -> io::Result<Locator> {
-        Ok([std::process::id().into(), self.0.as_raw_fd() as u64, self.0.metadata()?.ino()])
+        Ok(Locator {
+            process: std::process::id().into(),
+            descriptor: self.0.as_raw_fd() as u64,
+            inode: self.0.metadata()?.ino(),
+        })
     }
 
-    pub fn locate([process, descriptor, inode]: Locator) -> io::Result<Self> {
+    pub fn locate(Locator { process, descriptor, inode }: Locator) -> io::Result<Self> {
         let path = format!("/proc/{process}/fd/{descriptor}");
         // The numbers may since have been given to something else, which must not even be opened.
         let is_ours = std::fs::read_link(&path)?.to_string_lossy().starts_with("/memfd:understudy");
@@ -89,9 +93,10 @@ impl SharedFile {
     /// # Safety
     /// The range is ours, and its contents are not needed.
     pub unsafe fn map_over(&self, range: Range<u64>, offset: u64, protection: Protection) -> io::Result<()> {
-        let (flags, source) = (libc::MAP_SHARED | libc::MAP_FIXED, (self.0.as_raw_fd(), offset));
-        // SAFETY: the caller owns the range.
-        unsafe { pages::mmap(range.start, range.end - range.start, protection, flags, source) }.map(drop)
+        let flags = libc::MAP_SHARED | libc::MAP_FIXED;
+        // SAFETY: the range is ours and its contents are not needed, so `MAP_FIXED` replaces nothing that is in use.
+        unsafe { pages::mmap(range.start, range.end - range.start, protection, flags, self.0.as_raw_fd(), offset) }
+            .map(drop)
     }
 
     /// Gives a part of the file back to the system. It reads as zeros afterwards.

@@ -9,7 +9,8 @@ use crate::sys::STACK_BYTES;
 
 /// Starts a thread that never takes a signal meant for the program, which may be waiting for it on a thread of its own.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let mut blocked = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
     // SAFETY: `sigfillset` initialises `blocked`, and `pthread_sigmask` initialises `before`.
     unsafe {
         libc::sigfillset(blocked.as_mut_ptr());
@@ -34,7 +35,9 @@ pub fn stack_left() -> usize {
 }
 
 fn own_stack() -> Range<usize> {
-    let (mut attributes, mut lowest, mut bytes) = (MaybeUninit::uninit(), std::ptr::null_mut(), 0);
+    let mut attributes = MaybeUninit::uninit();
+    let mut lowest = std::ptr::null_mut();
+    let mut bytes = 0;
     // SAFETY: `attributes` is read and destroyed only once `pthread_getattr_np` has initialised it.
     unsafe {
         if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {

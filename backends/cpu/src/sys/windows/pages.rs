@@ -24,7 +24,7 @@ use crate::sys::pages::{PageSize, Protection};
 /// Every mapping starts at a multiple of this.
 const GRANULE: u64 = 64 << 10;
 /// Where mappings go that need more alignment. The system allocates from the two ends of the address space, and
-/// `--check` can disguise only addresses such as these.
+/// `--check=host` can translate only addresses such as these.
 const AREA: Range<u64> = 0x7000_0000_0000..0x7d00_0000_0000;
 
 /// Where the next search of [`AREA`] begins. The lock is also held while a reservation is taken apart.
@@ -73,8 +73,8 @@ fn find_room(mut from: u64, bytes: u64, alignment: u64) -> Option<u64> {
     loop {
         let start = from.checked_next_multiple_of(alignment)?;
         let end = start.checked_add(bytes).filter(|&end| end <= AREA.end)?;
-        let (pages, facts) = region_at(start)?;
-        if facts.State == MEM_FREE && end <= pages.end {
+        let (pages, info) = region_at(start)?;
+        if info.State == MEM_FREE && end <= pages.end {
             return Some(start);
         }
         from = pages.end;
@@ -83,7 +83,7 @@ fn find_room(mut from: u64, bytes: u64, alignment: u64) -> Option<u64> {
 
 /// Like [`map`], exactly at `address` if nothing is there.
 pub fn map_at(address: u64, bytes: u64, protection: Protection) -> Option<u64> {
-    let _alone = NEXT.lock();
+    let _lock = NEXT.lock();
     allocate(address, bytes, protection).ok()
 }
 
@@ -92,19 +92,20 @@ pub fn map_at(address: u64, bytes: u64, protection: Protection) -> Option<u64> {
 /// # Safety
 /// The range is ours, and its contents are not needed. Only reservations reach across its ends.
 pub(super) unsafe fn refill<T>(range: Range<u64>, fill: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    let (_alone, mut at) = (NEXT.lock(), range.start);
-    while let Some((pages, facts)) = region_at(at).filter(|_| at < range.end) {
+    let _lock = NEXT.lock();
+    let mut at = range.start;
+    while let Some((pages, info)) = region_at(at).filter(|_| at < range.end) {
         at = pages.end;
-        if facts.State == MEM_FREE {
+        if info.State == MEM_FREE {
             continue;
         }
-        let first = facts.AllocationBase;
-        while let Some((more, _)) = region_at(at).filter(|(_, facts)| facts.AllocationBase == first) {
+        let first = info.AllocationBase;
+        while let Some((more, _)) = region_at(at).filter(|(_, info)| info.AllocationBase == first) {
             at = more.end;
         }
-        // SAFETY: the caller gives up what is in the range, and what is outside holds nothing.
+        // SAFETY: what is in the range is not needed, and what is outside holds nothing.
         let status = unsafe {
-            match facts.Type {
+            match info.Type {
                 MEM_MAPPED => UnmapViewOfFile(MEMORY_MAPPED_VIEW_ADDRESS { Value: first }),
                 _ => VirtualFree(first, 0, MEM_RELEASE),
             }
@@ -124,21 +125,21 @@ pub(super) unsafe fn refill<T>(range: Range<u64>, fill: impl FnOnce() -> io::Res
 /// # Safety
 /// The range is ours, and its contents are not needed.
 pub unsafe fn replace(range: Range<u64>, protection: Protection) -> io::Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the range is ours and its contents are not needed, which is what `refill` asks.
     unsafe { refill(range.clone(), || allocate(range.start, range.end - range.start, protection).map(drop)) }
 }
 
 /// # Safety
 /// The range is ours and nothing uses it again.
 pub unsafe fn unmap(range: Range<u64>) {
-    // SAFETY: the caller's promise. Failure only leaks the range.
+    // SAFETY: the range is ours, and nothing uses it again. Failure only leaks the range.
     let _ = unsafe { refill(range, || Ok(())) };
 }
 
 /// # Safety
 /// The range is ours, and no Rust reference points into it.
 pub unsafe fn protect(range: Range<u64>, protection: Protection) -> io::Result<()> {
-    // SAFETY: the caller owns the range.
+    // SAFETY: the range is ours, and no reference can be used to reach it against its new protection.
     let change = || unsafe { VirtualProtect(range.start as _, length(&range), protection.bits(), &mut 0) };
     if range.is_empty() || change() != 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
@@ -148,7 +149,7 @@ pub unsafe fn protect(range: Range<u64>, protection: Protection) -> io::Result<(
 /// # Safety
 /// The range is readable.
 pub unsafe fn publish_code(range: Range<u64>) {
-    // SAFETY: the caller's promise.
+    // SAFETY: flushing changes no contents, and needs only that the range is readable.
     unsafe { FlushInstructionCache(GetCurrentProcess(), range.start as _, length(&range)) };
 }
 
@@ -157,7 +158,7 @@ pub unsafe fn publish_code(range: Range<u64>) {
 /// # Safety
 /// The range is ours, and its contents are not needed.
 pub unsafe fn discard(range: Range<u64>) {
-    // SAFETY: the caller gives up the contents. Unlocking pages that are not locked takes them from the process.
+    // SAFETY: the range is ours, and its contents are not needed. Unlocking pages that are not locked takes them from the process.
     unsafe {
         VirtualAlloc(range.start as _, length(&range), MEM_RESET, PAGE_READWRITE);
         VirtualUnlock(range.start as _, length(&range));

@@ -60,7 +60,7 @@ impl SharedFile {
     /// The range is ours, and its contents are not needed.
     pub unsafe fn map_over(&self, range: Range<u64>, offset: u64, protection: Protection) -> io::Result<()> {
         let part = offset..offset + (range.end - range.start);
-        // SAFETY: the caller owns the range.
+        // SAFETY: the range is ours and its contents are not needed, and nothing refers to the new view yet.
         unsafe {
             pages::refill(range.clone(), || self.section.map(part, Some(range.start)))?;
             pages::protect(range, protection)
