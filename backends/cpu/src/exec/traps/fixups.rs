@@ -26,23 +26,25 @@ impl BadAddress {
 }
 
 /// Assembly that lists the instructions from the label `2` to the label `3`, with `$fixup` as their fix-up.
+///
+/// The code refers to its entry by a relocation that changes nothing, or else the linker would drop the entry as unused.
 #[cfg(unix)]
 macro_rules! table_entry {
     ($fixup:literal) => {
-        // The flag `R` keeps the linker from dropping the section, to which no code refers.
         concat!(
-            ".pushsection understudy_fixups, \"aR\"\n",
+            ".pushsection understudy_fixups, \"a\"\n",
             ".balign 4\n",
-            concat!(".long 2b - ., 3b - ., ", $fixup, " - .\n"),
-            ".popsection",
+            concat!("9: .long 2b - ., 3b - ., ", $fixup, " - .\n"),
+            ".popsection\n",
+            ".reloc 2b, BFD_RELOC_NONE, 9b",
         )
     };
 }
 
+/// The same for COFF, where it takes a no-op to refer to the entry.
 #[cfg(windows)]
 macro_rules! table_entry {
     ($fixup:literal) => {
-        // COFF has no flag that keeps a section from MinGW's linker, so a no-op refers to it.
         concat!(
             ".pushsection .rdata$understudy_fixups_m, \"dr\"\n",
             ".balign 4\n",
@@ -100,6 +102,14 @@ fn table_bounds() -> (*const TableEntry, *const TableEntry) {
     unsafe extern "C" {
         static __start_understudy_fixups: [TableEntry; 0];
         static __stop_understudy_fixups: [TableEntry; 0];
+    }
+    // SAFETY: these are directives and no instructions. Without them the library would export the two symbols.
+    unsafe {
+        std::arch::asm!(
+            ".hidden __start_understudy_fixups",
+            ".hidden __stop_understudy_fixups",
+            options(nomem, nostack, preserves_flags),
+        );
     }
     ((&raw const __start_understudy_fixups).cast(), (&raw const __stop_understudy_fixups).cast())
 }
