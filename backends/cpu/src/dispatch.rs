@@ -39,9 +39,11 @@ unsafe fn intrinsic(context: &ExecutionContext, site: &CallSite, mask: u32, vect
         Intrinsic::GridWorkspace => uniform::give(operands, context.launch().workspace_address()),
         Intrinsic::LaunchNumber => uniform::give(operands, context.launch().number),
         Intrinsic::Sample(sample) => texture::sample(context, operands, sample)?,
-        // SAFETY: the operands are the kernel's own, and a context exists only where it may write through its addresses.
+        // SAFETY: the operands are the kernel's own, and a context exists only where it may write through its
+        // addresses.
         Intrinsic::SurfaceStore => unsafe { texture::store_texel(context, operands) }?,
-        // SAFETY: the operands are the kernel's own, and a context exists only where it may write through its addresses.
+        // SAFETY: the operands are the kernel's own, and a context exists only where it may write through its
+        // addresses.
         Intrinsic::AtomicSwap128 => unsafe { swap128::swap(context, operands) }?,
         Intrinsic::LoadMatrix(load) => ldmatrix::load_matrices(context, operands, load)?,
         Intrinsic::Mma(shape) => mma::multiply(operands, shape),

@@ -81,8 +81,8 @@ impl PreparedKernel {
         &self.tables.name
     }
 
-    /// Decoded at first need, since a kernel that finds its vectorised form in the cache has none. `None` if there is no
-    /// memory for it.
+    /// Decoded at first need, since a kernel that finds its vectorised form in the cache has none. `None` if there is
+    /// no memory for it.
     pub fn program(&self) -> Option<&Program> {
         self.program.get_or_init(|| Program::new(self.kernel.entry(), self.target)).as_ref()
     }

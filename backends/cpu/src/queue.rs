@@ -36,7 +36,8 @@ impl CpuQueue {
     /// # Safety
     /// As for [`Queue::submit`].
     unsafe fn accept(&self, command: Command, submission: Submission) -> Result<()> {
-        // SAFETY: the memory that the command names is valid until it has finished. The pool runs an item only until then.
+        // SAFETY: the memory that the command names is valid until it has finished. The pool runs an item only until
+        // then.
         let item = unsafe {
             match command {
                 Command::Memcpy(memcpy) => return self.write_box(BoxWrite::Memcpy(memcpy), submission),

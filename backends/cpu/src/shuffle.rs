@@ -1,7 +1,7 @@
 //! The orders that `--schedule` picks. Each is a pure function of the seed.
 
-/// How many blocks may overtake each other. A GPU starts blocks roughly in order, and scans count on that, but this many
-/// are resident together on any device that we stand in for.
+/// How many blocks may overtake each other. A GPU starts blocks roughly in order, and scans count on that, but this
+/// many are resident together on any device that we stand in for.
 const WINDOW: u64 = 64;
 
 /// A step of SplitMix64.

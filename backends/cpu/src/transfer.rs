@@ -89,7 +89,8 @@ impl BoxWrite {
     unsafe fn write_row(&self, columns: Range<u64>, y: u64, z: u64) {
         let at = |side: Pitched| (side.row(y, z) + columns.start) as *mut u8;
         let bytes = (columns.end - columns.start) as usize;
-        // SAFETY: the bytes are inside the command's valid memory. A memset's rows and pieces are whole, aligned patterns.
+        // SAFETY: the bytes are inside the command's valid memory. A memset's rows and pieces are whole, aligned
+        // patterns.
         unsafe {
             match self {
                 Self::Memcpy(copy) => at(copy.to).copy_from(at(copy.from), bytes),

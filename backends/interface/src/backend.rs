@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use crate::{Capabilities, DeviceId, Kernel, Memory, Queue, Result, VirtualMemory};
 
-/// A family of devices. Objects made by one back end are only ever handed back to the same one, which may downcast them.
+/// A family of devices. Objects made by one back end are only ever handed back to the same one, which may downcast
+/// them.
 pub trait Backend: Send + Sync {
     fn devices(&self) -> &[Capabilities];
 

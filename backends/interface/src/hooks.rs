@@ -1,4 +1,5 @@
-//! How a back end that runs [instrumented](understudy_ir::instrument) kernels on the host tells a sanitizer what they do.
+//! How a back end that runs [instrumented](understudy_ir::instrument) kernels on the host tells a sanitizer what they
+//! do.
 //!
 //! Neither side depends on the other. There is a trait for each lifetime, and each object makes the next:
 //!
@@ -54,8 +55,8 @@ pub trait ProcessHooks: Send + Sync {
     /// the fault then takes its usual course.
     fn host_faulted(&self, address: Address);
 
-    /// Whether the heap behind a kernel's `malloc` is to leave gaps between its allocations, and be announced by the next
-    /// two hooks.
+    /// Whether the heap behind a kernel's `malloc` is to leave gaps between its allocations, and be announced by the
+    /// next two hooks.
     fn checks_heap(&self) -> bool;
 
     fn heap_mapped(&self, range: Range<Address>);
@@ -77,8 +78,8 @@ pub struct InstrumentedKernel {
 
 /// What needs no `Launch::hooks`: coverage.
 pub trait KernelHooks: Any + Send + Sync {
-    /// So many threads have passed a [`Count`](understudy_ir::instrument::InstrumentationPoint::Count) point. Every other
-    /// kind of point goes to [`BlockHooks::point_reached`].
+    /// So many threads have passed a [`Count`](understudy_ir::instrument::InstrumentationPoint::Count) point. Every
+    /// other kind of point goes to [`BlockHooks::point_reached`].
     fn count(&self, point: u32, threads: u32);
 }
 
@@ -114,7 +115,8 @@ pub trait BlockHooks: Any + Send {
     /// The lane scheduler is about to run the block. A block that runs as warp loops has no time slices.
     fn slice_begins(&mut self);
 
-    /// Follows each [`BlockHooks::slice_begins`], last of all. `is_finished` is false if the block was parked or faulted.
+    /// Follows each [`BlockHooks::slice_begins`], last of all. `is_finished` is false if the block was parked or
+    /// faulted.
     fn slice_ends(&mut self, is_finished: bool);
 
     /// The active lanes have come to an instrumentation point, which says what the operands are.
@@ -132,7 +134,8 @@ pub trait BlockHooks: Any + Send {
     /// The lane scheduler has run the block to its end, or the launch has been cancelled.
     fn finished(&mut self, warp: &RunningWarp);
 
-    /// The block has polled in vain and is about to be parked. `memory` holds all its values, and its shared and local memory.
+    /// The block has polled in vain and is about to be parked. `memory` holds all its values, and its shared and local
+    /// memory.
     fn parked(&mut self, warp: &RunningWarp, memory: &[u8]) -> Result<(), Box<Abort>>;
 
     /// The block ends the launch, for any reason: an [`Abort`] too.
@@ -148,7 +151,8 @@ pub trait BlockHooks: Any + Send {
     fn free_refused(&mut self, warp: &RunningWarp, lane: usize, address: Address);
 }
 
-/// A hook's demand that the launch end. The back end makes a [`Fault`] of it, adding the kernel's name and the location.
+/// A hook's demand that the launch end. The back end makes a [`Fault`] of it, adding the kernel's name and the
+/// location.
 pub struct Abort {
     pub kind: FaultKind,
     /// The lane of the running warp that is to blame, if one is.

@@ -1,8 +1,8 @@
 //! Lane vectors, which hold one value for each lane of a warp, and masks, which hold one bit for each.
 //!
 //! This is how a back end that runs kernels on the host keeps a warp's values, and how it shows them to
-//! [hooks](crate::hooks). The layout is that of [`understudy_ir::abi`]: values are packed by their type, and a vector of
-//! predicates is one `u32`. Inactive lanes hold unspecified values.
+//! [hooks](crate::hooks). The layout is that of [`understudy_ir::abi`]: values are packed by their type, and a vector
+//! of predicates is one `u32`. Inactive lanes hold unspecified values.
 
 use understudy_ir::{LANES, Type};
 
@@ -42,7 +42,8 @@ macro_rules! impl_lane {
 
 impl_lane!(u8 B8, u16 B16, u32 B32, u64 B64);
 
-/// Evaluates `$body` with `$lane` naming the [`Lane`] of a type other than `B1`. A list narrows the types that can occur.
+/// Evaluates `$body` with `$lane` naming the [`Lane`] of a type other than `B1`. A list narrows the types that can
+/// occur.
 #[macro_export]
 macro_rules! with_lane {
     ($ty:expr, $lane:ident => $body:expr) => {

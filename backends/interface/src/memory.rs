@@ -87,7 +87,8 @@ pub trait Physical: Any + Send + Sync {
     fn export(&self) -> Result<SharedHandle>;
 }
 
-/// Addresses that are reserved first, and get memory mapped into them later. All addresses and sizes are multiples of the granularity.
+/// Addresses that are reserved first, and get memory mapped into them later. All addresses and sizes are multiples of
+/// the granularity.
 pub trait VirtualMemory: Send + Sync {
     fn granularity(&self) -> u64;
 

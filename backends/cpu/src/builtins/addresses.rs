@@ -1,7 +1,8 @@
 //! Checks a warp's addresses and turns them into the host's, for loads, stores and atomics.
 //!
-//! Alignment is always checked. An address of 32 bits is an offset into shared or local memory, and is checked against the
-//! size of that, so an access there cannot fault. One of 64 bits is the host's own, and is used only by a fallible access.
+//! Alignment is always checked. An address of 32 bits is an offset into shared or local memory, and is checked against
+//! the size of that, so an access there cannot fault. One of 64 bits is the host's own, and is used only by a fallible
+//! access.
 
 use understudy_backend::lanes::{Lane, LaneVector};
 use understudy_backend::{Fault, FaultKind};
@@ -91,7 +92,8 @@ impl<'a, A: Lane> WarpAddresses<'a, A> {
         Ok(self.window.base.wrapping_add(self.window.pitch.wrapping_mul(lane as u64)).wrapping_add(address) as *mut T)
     }
 
-    /// The host's address of a coalesced access: one in which all lanes are active, and each one's `T` follows the last.
+    /// The host's address of a coalesced access: one in which all lanes are active, and each one's `T` follows the
+    /// last.
     #[inline(always)]
     pub fn coalesced<T>(&self, mask: u32) -> ExecResult<Option<*mut [T; LANES]>> {
         let stride = size_of::<T>() as u64;

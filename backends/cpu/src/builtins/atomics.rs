@@ -1,8 +1,8 @@
 //! Atomics, a warp at a time, with warp aggregation: lanes share a locked instruction where they can.
 //!
 //! Neighbouring lanes with one address form a *run*, whose updates are applied to a copy one after another and then
-//! stored at once. In a coalesced access, the lanes that fill 16 bytes share one compare-and-swap. Shared and local memory
-//! need no locking, since only one thread runs a block.
+//! stored at once. In a coalesced access, the lanes that fill 16 bytes share one compare-and-swap. Shared and local
+//! memory need no locking, since only one thread runs a block.
 
 use std::slice;
 
@@ -65,8 +65,8 @@ unsafe fn execute<A: Lane, T: AtomicWord>(
     operands: &[LaneVector],
 ) -> ExecResult {
     let Op::Atomic(op, _) = site.op else { unreachable!("this builtin is for atomics") };
-    // SAFETY: `builtin_for` took `A` and `T` from the site's types. Each closure is a type of its own, so that the common
-    // operations get loops in which they are constants.
+    // SAFETY: `builtin_for` took `A` and `T` from the site's types. Each closure is a type of its own, so that the
+    // common operations get loops in which they are constants.
     unsafe {
         match op {
             Atomic::Add => update::<A, T>(context, site, mask, operands, || Atomic::Add),

@@ -1,7 +1,7 @@
 //! `ldmatrix`, and the forms of `wmma.load` that come to the same.
 //!
-//! Each result is a matrix of eight rows of 16 bytes, whose addresses eight neighbouring lanes give. Laid end to end, the
-//! rows are the result's lane vector.
+//! Each result is a matrix of eight rows of 16 bytes, whose addresses eight neighbouring lanes give. Laid end to end,
+//! the rows are the result's lane vector.
 
 use understudy_backend::lanes::Operands;
 use understudy_backend::{Fault, FaultKind};

@@ -1,4 +1,5 @@
-//! Loads and stores that an engine cannot do by itself: one copy if the access is coalesced, or else a gather or scatter.
+//! Loads and stores that an engine cannot do by itself: one copy if the access is coalesced, or else a gather or
+//! scatter.
 
 use std::sync::atomic::{Ordering, fence};
 
@@ -47,7 +48,9 @@ unsafe fn load<A: Lane, T: Lane>(
         } else {
             for (index, vector) in values.iter().enumerate() {
                 let lanes = vector.lanes_mut::<T>();
-                for_lanes!(lane in mask, addresses.copy(&mut lanes[lane], addresses.of::<T>(lane)?.wrapping_add(index))?);
+                for_lanes!(lane in mask, {
+                    addresses.copy(&mut lanes[lane], addresses.of::<T>(lane)?.wrapping_add(index))?;
+                });
             }
         }
     }
@@ -72,7 +75,9 @@ unsafe fn store<A: Lane, T: Lane>(
         }
         for (index, vector) in values.iter().enumerate() {
             let lanes = vector.lanes::<T>();
-            for_lanes!(lane in mask, addresses.copy(addresses.of::<T>(lane)?.wrapping_add(index), &lanes[lane])?);
+            for_lanes!(lane in mask, {
+                addresses.copy(addresses.of::<T>(lane)?.wrapping_add(index), &lanes[lane])?;
+            });
         }
     }
     Ok(())

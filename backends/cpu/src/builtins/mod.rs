@@ -1,7 +1,7 @@
 //! The builtins: the runtime's implementations of call sites, for both engines. Each works on a whole warp.
 //!
-//! A builtin follows a kernel's global or generic address only through [`access`](crate::exec::traps::access), and returns
-//! a fault as an error. [`dispatch`](crate::dispatch) chooses among them.
+//! A builtin follows a kernel's global or generic address only through [`access`](crate::exec::traps::access), and
+//! returns a fault as an error. [`dispatch`](crate::dispatch) chooses among them.
 
 mod addresses;
 pub mod atomics;

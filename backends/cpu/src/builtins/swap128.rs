@@ -6,7 +6,8 @@ use understudy_backend::lanes::Operands;
 use crate::exec::traps::access::{self, Bits128};
 use crate::exec::{ExecResult, ExecutionContext};
 
-/// The arguments are the address and the two halves of the new value, and for a compare-and-swap those of the expected one.
+/// The arguments are the address and the two halves of the new value, and for a compare-and-swap those of the expected
+/// one.
 ///
 /// # Safety
 /// The addresses must be the kernel's to write through.

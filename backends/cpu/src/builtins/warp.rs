@@ -6,7 +6,8 @@ use understudy_ir::{Binary, LANES, Op, Type, WarpOp, eval};
 
 use crate::exec::{CallSite, ExecResult, ExecutionContext};
 
-/// A [`Builtin`](crate::exec::Builtin). Lanes of `mask` may have different member masks, and each sees only its own members.
+/// A [`Builtin`](crate::exec::Builtin). Lanes of `mask` may have different member masks, and each sees only its own
+/// members.
 pub unsafe fn execute(_: &ExecutionContext, site: &CallSite, mask: u32, operands: &[LaneVector]) -> ExecResult {
     let Op::Warp(op) = site.op else { unreachable!("this builtin is for warp collectives") };
     let Some(result) = operands.get(site.args.len()) else { return Ok(()) };

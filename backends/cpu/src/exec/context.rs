@@ -24,8 +24,8 @@ pub type ThreadIndices = [[u32; LANES]; 3];
 /// Builtins have only a shared reference to the context, and a hook needs its state mutably.
 pub type BlockHookCell = RefCell<Box<dyn BlockHooks>>;
 
-/// The runtime's implementation of a call site. It takes the mask of active lanes, and the lane vectors of the arguments
-/// followed by those of the results. It may write results in inactive lanes too.
+/// The runtime's implementation of a call site. It takes the mask of active lanes, and the lane vectors of the
+/// arguments followed by those of the results. It may write results in inactive lanes too.
 ///
 /// # Safety
 /// The site must be the one that the builtin was chosen for. The vectors must have its types, and no result may overlap
@@ -87,8 +87,8 @@ impl<'a> ExecutionContext<'a> {
     ///
     /// # Safety
     /// The block's addresses must be aligned, hold the shared and local memory that `launch` asks for, and be this
-    /// thread's alone while the context lives. The kernel may write wherever its own addresses lead, so the submitter of
-    /// the launch must have vouched for those.
+    /// thread's alone while the context lives. The kernel may write wherever its own addresses lead, so the submitter
+    /// of the launch must have vouched for those.
     #[inline]
     pub unsafe fn new(
         kernel: &'a KernelTables,
@@ -211,7 +211,8 @@ impl ExecutionContext<'_> {
     #[inline(always)]
     pub unsafe fn call_compiled(&mut self, entry: usize, args: [u32; 3]) -> ExecResult {
         let traps = self.traps;
-        // SAFETY: the entry is in the scope's code, and its first parameter is an `abi::Context`, which `self` starts with.
+        // SAFETY: the entry is in the scope's code, and its first parameter is an `abi::Context`, which `self` starts
+        // with.
         let result = unsafe { traps.catch_traps(entry, std::ptr::from_mut(self).cast(), args) };
         result.map_err(|address| self.raised.take().unwrap_or_else(|| self.bad_address(address)))
     }

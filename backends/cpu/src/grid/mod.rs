@@ -1,10 +1,10 @@
 //! Runs the blocks of one launch, on any number of threads.
 //!
-//! A block runs in the best code that there is when it starts. Warp loops run it, and the blocks after it in its row, in one
-//! call. Coroutines and the SIMT fallback run under the [lane scheduler](crate::schedule), which may park it.
+//! A block runs in the best code that there is when it starts. Warp loops run it, and the blocks after it in its row,
+//! in one call. Coroutines and the SIMT fallback run under the [lane scheduler](crate::schedule), which may park it.
 //!
-//! [`Grid`] only joins the parts: the [`LaunchState`] that kernels see, the [`CodeSelection`], the memory [`layout`], the
-//! sanitizer's [`hooks`], and the [`LaunchOrder`] of `--schedule`.
+//! [`Grid`] only joins the parts: the [`LaunchState`] that kernels see, the [`CodeSelection`], the memory [`layout`],
+//! the sanitizer's [`hooks`], and the [`LaunchOrder`] of `--schedule`.
 
 mod hooks;
 mod layout;
@@ -140,8 +140,8 @@ impl Grid {
         self.code.count_compiled_blocks(count);
         let needs = CodeNeeds { frame_bytes: code.frame_bytes, scratch_bytes: 0 };
         self.with_context(worker, Some(code), needs, |context, _| {
-            // SAFETY: the code is one of this launch's variants, and the context has been made for it. The argument is that
-            // of `abi::WARP_LOOPS_ENTRY`.
+            // SAFETY: the code is one of this launch's variants, and the context has been made for it. The argument is
+            // that of `abi::WARP_LOOPS_ENTRY`.
             unsafe { context.call_compiled(code.entry, [count, 0, 0]) }
         })
     }
@@ -174,7 +174,8 @@ impl Grid {
                 _ => requested.as_ref().and_then(|variant| variant.code()),
             };
             let mut executor = FallbackExecutor::new(program, code.map(|code| code.entry), SLICE_STEPS);
-            // SAFETY: the program and the code are the same kernel's SIMT fallback, which the block has run from its start.
+            // SAFETY: the program and the code are the same kernel's SIMT fallback, which the block has run from its
+            // start.
             let reason = unsafe { self.schedule(worker, code, &mut executor, program.scratch_bytes, phase) }?;
             self.code.count_interpreted_steps(executor.steps_interpreted());
             worker.block.steps_interpreted += executor.steps_interpreted();
@@ -188,8 +189,8 @@ impl Grid {
     /// One run of the lane scheduler.
     ///
     /// # Safety
-    /// The executor must run this launch's kernel, with no compiled code but `code` and no more than `scratch_bytes`. For
-    /// a block that is continuing, it must run the same form as before.
+    /// The executor must run this launch's kernel, with no compiled code but `code` and no more than `scratch_bytes`.
+    /// For a block that is continuing, it must run the same form as before.
     unsafe fn schedule(
         &self,
         worker: &mut Worker,
@@ -205,8 +206,8 @@ impl Grid {
             if phase == BlockPhase::Starting {
                 scheduler.start(executor, self.state.threads_per_block(), frames, seed);
             }
-            // SAFETY: the context has been made for this executor's needs, in the block's own memory. That starts with the
-            // frames, and has not moved, because the same needs give the same layout.
+            // SAFETY: the context has been made for this executor's needs, in the block's own memory. That starts with
+            // the frames, and has not moved, because the same needs give the same layout.
             unsafe {
                 let reason = scheduler.run(context, executor)?;
                 hooks::scheduler_stopped(context, reason, frames)?;
@@ -233,8 +234,8 @@ impl Grid {
             hooks: self.hooks.of_block(&block.hooks),
         };
         TrapScope::enter(code.map_or(0..0, |code| code.object.code()), |traps| {
-            // SAFETY: the addresses are laid out for this launch, in buffers of the worker, which is borrowed mutably. The
-            // caller of `Grid::new` has vouched for the kernel's own addresses.
+            // SAFETY: the addresses are laid out for this launch, in buffers of the worker, which is borrowed mutably.
+            // The caller of `Grid::new` has vouched for the kernel's own addresses.
             let mut context = unsafe { ExecutionContext::new(&prepared.tables, &self.state, environment, traps) };
             let result = body(&mut context, &mut block.scheduler);
             if let Err(fault) = &result {

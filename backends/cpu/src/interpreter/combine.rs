@@ -1,7 +1,9 @@
-//! Instruction selection for the interpreter. Every micro-op costs a call and a trip through memory, so there should be few.
+//! Instruction selection for the interpreter. Every micro-op costs a call and a trip through memory, so there should be
+//! few.
 //!
-//! The commonest chains of instructions become one superinstruction, and what is the same for every warp is marked, to be
-//! computed once. Only instructions of one basic block are combined, since only there are their arguments sure to be at hand.
+//! The commonest chains of instructions become one superinstruction, and what is the same for every warp is marked, to
+//! be computed once. Only instructions of one basic block are combined, since only there are their arguments sure to be
+//! at hand.
 
 use smallvec::smallvec;
 use understudy_ir::effects::MemoryAccess;
@@ -169,8 +171,8 @@ impl<'a> Combiner<'a> {
         Some((Pattern::Access(FoldedAddress { mode, scale, offset }), args))
     }
 
-    /// Finds `base + index * scale` with a 32-bit index, which is how nearly every array is reached. Gives the mode, the
-    /// scale, and the index and base.
+    /// Finds `base + index * scale` with a 32-bit index, which is how nearly every array is reached. Gives the mode,
+    /// the scale, and the index and base.
     fn indexed(&self, block: BasicBlock, address: Value) -> Option<(AddressMode, u32, Values)> {
         let terms = self.made_by(block, address, Op::Binary(Binary::Add))?;
         let side = terms.iter().position(|&term| self.info(term).is_uniform)?;

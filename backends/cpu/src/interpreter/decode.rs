@@ -20,7 +20,8 @@ use crate::exec::Buffer;
 const SIMD_BYTES: u32 = 32;
 
 impl Program {
-    /// Its micro-ops use the instructions of `target`, which this CPU must have. Gives `None` if there is no memory for it.
+    /// Its micro-ops use the instructions of `target`, which this CPU must have. Gives `None` if there is no memory for
+    /// it.
     pub fn new(prepared: &Function, target: Option<Target>) -> Option<Program> {
         let plan = FallbackPlan::new(prepared);
         let function = &plan.function;

@@ -158,7 +158,9 @@ pub fn handler(op: Op, from: Type, to: Type) -> Multiversioned<Handler> {
         }
         Op::Binary(op) => with_constant!(
             op,
-            OP: Binary [Add Sub Mul MulHighS MulHighU DivS DivU RemS RemU And Or Xor Shl ShrS ShrU MinS MinU MaxS MaxU] => {
+            OP: Binary [
+                Add Sub Mul MulHighS MulHighU DivS DivU RemS RemU And Or Xor Shl ShrS ShrU MinS MinU MaxS MaxU
+            ] => {
                 with_lane!(to, T => each_lane!(T -> T, |a, b| eval::binary(OP, T::TYPE, a, b)))
             }
         ),
@@ -194,9 +196,9 @@ pub fn handler(op: Op, from: Type, to: Type) -> Multiversioned<Handler> {
 fn convert(op: Convert, from: Type, to: Type) -> Multiversioned<Handler> {
     macro_rules! between {
         ($op:expr, [$($variant:ident)*], $types:tt) => {
-            with_constant!($op, OP: Convert [$($variant)*] => with_lane!(from, $types, F => with_lane!(to, $types, T => {
-                each_lane!(F -> T, |a| eval::convert(OP, F::TYPE, T::TYPE, a))
-            })))
+            with_constant!($op, OP: Convert [$($variant)*] => with_lane!(from, $types, F => {
+                with_lane!(to, $types, T => each_lane!(F -> T, |a| eval::convert(OP, F::TYPE, T::TYPE, a)))
+            }))
         };
     }
     match op {

@@ -1,8 +1,8 @@
 //! Plain loads and stores of global and shared memory, with the last of their address arithmetic folded in.
 //!
 //! A warp, or half of one, whose access is coalesced or reads a single address moves its values as SIMD vectors. Any
-//! other is a gather or scatter. An address that fails a check is handed to the instruction's call site, which words the
-//! fault.
+//! other is a gather or scatter. An address that fails a check is handed to the instruction's call site, which words
+//! the fault.
 
 use std::marker::PhantomData;
 
@@ -137,8 +137,8 @@ impl<const WIDE: bool, const MODE: u8, I: Lane, T: Lane, const LOADS: bool> Warp
         }
     }
 
-    /// Moves the values of `N` lanes at once, if their accesses follow one another or all read one address. Gives whether
-    /// it did.
+    /// Moves the values of `N` lanes at once, if their accesses follow one another or all read one address. Gives
+    /// whether it did.
     #[inline(always)]
     unsafe fn try_together<const N: usize>(&self, start: usize) -> Result<bool, AccessError> {
         let last = start + N - 1;

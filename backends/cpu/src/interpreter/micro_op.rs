@@ -16,7 +16,8 @@ pub struct MicroOp {
 }
 
 /// # Safety
-/// The micro-op's operands must be lane vectors of the types that the handler was chosen for, in the activation's areas.
+/// The micro-op's operands must be lane vectors of the types that the handler was chosen for, in the activation's
+/// areas.
 pub type Handler = unsafe fn(&MicroOp, &mut Activation) -> ExecResult;
 
 /// What a load or store needs besides its operands.

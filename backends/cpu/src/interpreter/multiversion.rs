@@ -35,8 +35,8 @@ macro_rules! multiversion {
         unsafe fn wide($($param: $ty),*) -> $result {
             #[allow(dead_code, reason = "most bodies are the same in both versions")]
             const WIDE: bool = true;
-            // SAFETY: the decoder gives it only lane vectors of the types that it was chosen for, and picks it only on a
-            // CPU that has these features.
+            // SAFETY: the decoder gives it only lane vectors of the types that it was chosen for, and picks it only on
+            // a CPU that has these features.
             unsafe { $body }
         }
         $crate::interpreter::multiversion::Multiversioned::<unsafe fn($($ty),*) -> $result> { baseline, wide }

@@ -40,8 +40,8 @@ impl Program {
         loop {
             let block = &self.blocks[pc as usize];
             *fuel -= block.body.len() as i64 + 1;
-            // SAFETY: the areas have the sizes that the decoder worked out, and it gave each operand a vector of the right
-            // type in them. `reset_scratch` has initialised the flags.
+            // SAFETY: the areas have the sizes that the decoder worked out, and it gave each operand a vector of the
+            // right type in them. `reset_scratch` has initialised the flags.
             unsafe {
                 if !block.warp_invariant.is_empty() && !invariants_have_run.add(pc as usize).replace(true) {
                     run_micro_ops(&block.warp_invariant, &mut activation)?;

@@ -1,6 +1,8 @@
-//! The few operations on lane vectors that compilers do not vectorise well by themselves: those between lanes and mask bits.
+//! The few operations on lane vectors that compilers do not vectorise well by themselves: those between lanes and mask
+//! bits.
 //!
-//! Each has a portable form, and one in AVX2 for lanes of 32 and 64 bits. `WIDE` may be true only on a CPU that has that.
+//! Each has a portable form, and one in AVX2 for lanes of 32 and 64 bits. `WIDE` may be true only on a CPU that has
+//! that.
 
 use understudy_backend::lanes::Lane;
 use understudy_ir::LANES;

@@ -1,7 +1,7 @@
 //! Compiled code for kernels: which variants a kernel has, when each is compiled, and loading the result.
 //!
-//! A *variant* is a kernel's code for one shape of block. [`selection`] picks those of a launch, and [`tiering`] gets them
-//! their code. Until it has, the launch is interpreted.
+//! A *variant* is a kernel's code for one shape of block. [`selection`] picks those of a launch, and [`tiering`] gets
+//! them their code. Until it has, the launch is interpreted.
 
 mod code;
 pub mod loader;

@@ -88,8 +88,8 @@ impl CodeSelection {
         self.variants.tiering.add_hotness(&self.preferred, steps);
     }
 
-    /// The SIMT fallback, if a block that has been interpreted for so many steps should have it compiled. That is the only
-    /// form which a block can change to on its way, and it is worth that once the block alone has cost a compile.
+    /// The SIMT fallback, if a block that has been interpreted for so many steps should have it compiled. That is the
+    /// only form which a block can change to on its way, and it is worth that once the block alone has cost a compile.
     pub fn fallback_for_long_block(&self, steps: u64) -> Option<Arc<Variant>> {
         if steps < self.preferred.compile_cost().min(LONG_BLOCK_STEPS) {
             return None;

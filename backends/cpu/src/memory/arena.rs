@@ -1,4 +1,5 @@
-//! The allocator. What is smaller than a page takes a slot in a slab, which is a page of equal slots; all else takes a run of pages.
+//! The allocator. What is smaller than a page takes a slot in a slab, which is a page of equal slots; all else takes a
+//! run of pages.
 //!
 //! No metadata lies in the memory itself, where a kernel that overruns its buffer would damage it, and where writing
 //! it would make untouched pages resident.

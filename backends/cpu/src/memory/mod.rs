@@ -53,8 +53,8 @@ impl CpuMemory {
         }
     }
 
-    /// Announces a launch of `threads` with these parameters. A buffer that they could fill between them gets huge pages,
-    /// since faulting small ones in takes longer than most kernels do. One that is used sparsely is far larger.
+    /// Announces a launch of `threads` with these parameters. A buffer that they could fill between them gets huge
+    /// pages, since faulting small ones in takes longer than most kernels do. One that is used sparsely is far larger.
     #[inline]
     pub fn prepare_to_launch(&self, threads: u64, parameters: &[u8]) {
         let most = threads.saturating_mul(BYTES_PER_THREAD);

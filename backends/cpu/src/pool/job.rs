@@ -1,8 +1,8 @@
 //! Cuts one piece of work into time slices, for any number of threads.
 //!
-//! Units start in index order. They go out in chunks that grow while they prove short, so that tiny blocks are cheap. The
-//! chunks shrink towards the end, so that all threads finish together (guided self-scheduling), but never so far that taking
-//! one costs more than running it.
+//! Units start in index order. They go out in chunks that grow while they prove short, so that tiny blocks are cheap.
+//! The chunks shrink towards the end, so that all threads finish together (guided self-scheduling), but never so far
+//! that taking one costs more than running it.
 //!
 //! Once a unit has been parked, units depend on one another and go out singly. Parked ones are resumed in rotation.
 //! Each holds memory and slows the rotation, so more are started only after a whole round in which none ended.

@@ -1,7 +1,7 @@
 //! The thread pool that runs all queues.
 //!
-//! A queue is a [`Timeline`] and its [`QueueItem`]s. The [`run_queue`] decides whose item is next, a [`job`] cuts an item
-//! that takes time into slices, and the [`threads`] run those.
+//! A queue is a [`Timeline`] and its [`QueueItem`]s. The [`run_queue`] decides whose item is next, a [`job`] cuts an
+//! item that takes time into slices, and the [`threads`] run those.
 //!
 //! There is one lock. It is never held while work, a callback or a host function runs.
 

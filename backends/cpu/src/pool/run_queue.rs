@@ -33,8 +33,8 @@ pub enum QueueItem {
     /// Anything that takes time. It runs with the pool's lock released.
     Job(Job),
     Wait(FenceValue),
-    /// Waits for something that nobody announces, by asking again and again. The function is called under the pool's lock,
-    /// so it may do no more than read or write a word.
+    /// Waits for something that nobody announces, by asking again and again. The function is called under the pool's
+    /// lock, so it may do no more than read or write a word.
     Poll(Box<dyn Fn() -> bool + Send>),
     Timestamp(Arc<OnceLock<Instant>>),
     /// `None` once the function has been handed to its thread.
@@ -64,8 +64,8 @@ impl ActiveQueue {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum PoolLoad {
     Spare,
-    /// Only a job that no thread is running may be taken. Those in a slice may be waiting threads of the program's, which
-    /// serve no other queue.
+    /// Only a job that no thread is running may be taken. Those in a slice may be waiting threads of the program's,
+    /// which serve no other queue.
     Saturated,
 }
 

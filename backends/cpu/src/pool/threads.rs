@@ -1,9 +1,9 @@
 //! The pool's threads: when they start, spin, sleep and wake.
 //!
-//! At most `threads` threads work on one job. A thread of the program's that waits is one of them, but only for work that
-//! its wait depends on: anything else might be a kernel that runs until this very thread does something. Waking a thread
-//! takes tens of microseconds, so one with nothing to do spins briefly before it sleeps. Threads start at first need, and an
-//! idle pool uses no CPU.
+//! At most `threads` threads work on one job. A thread of the program's that waits is one of them, but only for work
+//! that its wait depends on: anything else might be a kernel that runs until this very thread does something. Waking a
+//! thread takes tens of microseconds, so one with nothing to do spins briefly before it sleeps. Threads start at first
+//! need, and an idle pool uses no CPU.
 //!
 //! Under `--schedule` one thread runs everything, and work is held back until the program waits. The order then depends
 //! on the seed and not on timing, unless the program stays away for long or polls.
@@ -295,8 +295,8 @@ impl PoolShared {
         state.run_queue.end_slice(queue, report);
     }
 
-    /// Tells the other threads what they need to know. Every change to the run queue is followed by this before the lock
-    /// is released.
+    /// Tells the other threads what they need to know. Every change to the run queue is followed by this before the
+    /// lock is released.
     fn announce(self: &Arc<Self>, state: &mut PoolState) {
         let offers_slice = state.run_queue.next(self.load(state)).is_some();
         let activity = Activity::new(state.run_queue.ended, offers_slice);
@@ -319,8 +319,8 @@ impl PoolShared {
     #[inline]
     fn wake_workers(self: &Arc<Self>, state: &mut PoolState, offers_slice: bool) {
         let wanted = if offers_slice {
-            // As many as are at work already, and each that finds a slice announces again. So their number doubles while
-            // work lasts, and a short job wakes few.
+            // As many as are at work already, and each that finds a slice announces again. So their number doubles
+            // while work lasts, and a short job wakes few.
             state.running.min(self.threads.saturating_sub(state.running)).max(1)
         } else {
             u32::from(state.searching == 0 && state.polling == 0 && state.run_queue.needs_polling())

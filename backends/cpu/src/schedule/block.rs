@@ -1,7 +1,7 @@
 //! Schedules the warps of one block, round robin, and keeps its barriers.
 //!
-//! Each warp runs until all its lanes have exited, wait at a barrier, or have yielded from polling. A block whose warps do
-//! nothing but poll is handed back, to be parked. A set of warps is a `u32`, like a set of lanes.
+//! Each warp runs until all its lanes have exited, wait at a barrier, or have yielded from polling. A block whose warps
+//! do nothing but poll is handed back, to be parked. A set of warps is a `u32`, like a set of lanes.
 
 use understudy_backend::FaultKind;
 use understudy_backend::lanes::lanes_of;
@@ -108,8 +108,8 @@ impl BlockScheduler {
     }
 
     /// # Safety
-    /// The context must be [prepared](LaneExecutor), with the memory that this block started with. The executor must have
-    /// the program counters and frames of the one that it started with.
+    /// The context must be [prepared](LaneExecutor), with the memory that this block started with. The executor must
+    /// have the program counters and frames of the one that it started with.
     pub unsafe fn run(
         &mut self,
         context: &mut ExecutionContext,

@@ -1,7 +1,7 @@
 //! The vectorised form's coroutines under the lane scheduler.
 //!
-//! A program counter is a [`ResumePoint`]. Compiled code runs one region at a time, and leaves the operands of the suspend
-//! point at its end in the [`SuspendRecord`] with which the warp's frame starts.
+//! A program counter is a [`ResumePoint`]. Compiled code runs one region at a time, and leaves the operands of the
+//! suspend point at its end in the [`SuspendRecord`] with which the warp's frame starts.
 
 use understudy_backend::lanes::{LaneVector, lanes_of};
 use understudy_ir::abi::{EXITED, ResumePoint, SuspendRecord};
@@ -71,8 +71,8 @@ impl LaneExecutor for CoroutineExecutor {
         _limit: u32,
         mut went: impl FnMut(LaneGroup, bool),
     ) -> ExecResult {
-        // SAFETY: a prepared context has the memory that the code needs, and its frame starts with a record. The arguments
-        // are those of `abi::COROUTINE_ENTRY`.
+        // SAFETY: a prepared context has the memory that the code needs, and its frame starts with a record. The
+        // arguments are those of `abi::COROUTINE_ENTRY`.
         let record = unsafe {
             (*record(context)).group_count = 0;
             context.call_compiled(self.entry, [ResumePoint(group.pc).region(), group.mask, 0])?;
@@ -96,7 +96,8 @@ impl LaneExecutor for CoroutineExecutor {
             let operands: [LaneVector; MOST_OPERANDS] = std::array::from_fn(|index| {
                 bound.site.args.get(index).map_or(result, |&ty| operand(context, index, ty))
             });
-            // SAFETY: the record has every waiting lane's arguments by their types, and a collective's result is a word.
+            // SAFETY: the record has every waiting lane's arguments by their types, and a collective's result is a
+            // word.
             unsafe {
                 context.execute(bound, lanes, &operands[..bound.site.operand_count()])?;
                 for lane in lanes_of(group.mask) {
@@ -108,7 +109,8 @@ impl LaneExecutor for CoroutineExecutor {
     }
 
     unsafe fn set_barrier_count(&self, context: &ExecutionContext, _: LaneGroup, count: u32) {
-        // SAFETY: the frame starts with a record. All the warp's lanes are at the barrier, so none has another result to read.
+        // SAFETY: the frame starts with a record. All the warp's lanes are at the barrier, so none has another result
+        // to read.
         unsafe { (*record(context)).answer = [count; LANES] }
     }
 }

@@ -55,7 +55,8 @@ pub trait LaneExecutor {
     /// Where lanes resume after the suspend point at `pc`.
     fn after(&self, pc: u32) -> u32;
 
-    /// Runs the group, stopping at `limit` if it can. Tells `went` where its lanes went, and whether they did so to poll.
+    /// Runs the group, stopping at `limit` if it can. Tells `went` where its lanes went, and whether they did so to
+    /// poll.
     ///
     /// # Safety
     /// The context must be prepared, and the lanes must be at that program counter.

@@ -12,8 +12,8 @@
 //!                   3:0-31                3, for the whole warp
 //! ```
 //!
-//! That alone would let a lane spin for ever on a lock that a later lane holds. So lanes that poll in vain *yield*: they
-//! do not run again until all the warp's other lanes have had their chance, and the block's other warps too.
+//! That alone would let a lane spin for ever on a lock that a later lane holds. So lanes that poll in vain *yield*:
+//! they do not run again until all the warp's other lanes have had their chance, and the block's other warps too.
 
 use smallvec::SmallVec;
 use understudy_backend::lanes::lanes_of;

@@ -1,13 +1,14 @@
 //! Dense MMA in AVX2 registers, in tiles of eight by eight, with the bits that [`dot`] defines.
 //!
-//! A *line* is a row of A or a column of B. One register of a warp holds eight lines, each in a group of four lanes, and
-//! the adder does not mind the order of its terms. So nothing is collected into matrices: the left factor is read where it
-//! lies, a number at a time, and the right one is only transposed so that a SIMD vector runs across its lines. That leaves
-//! the even lines in the lower half of the vector and the odd ones in the upper, which is how two registers hold a row of C.
+//! A *line* is a row of A or a column of B. One register of a warp holds eight lines, each in a group of four lanes,
+//! and the adder does not mind the order of its terms. So nothing is collected into matrices: the left factor is read
+//! where it lies, a number at a time, and the right one is only transposed so that a SIMD vector runs across its lines.
+//! That leaves the even lines in the lower half of the vector and the odd ones in the upper, which is how two registers
+//! hold a row of C.
 //!
-//! Products are exact in an `f32`, and converting one to an integer cuts it as the adder does. That fails near the limits
-//! of the format, so an MMA with an infinity, a NaN or an extreme exponent bails out to the reference. Values named
-//! `bail_out` are negative in some lane if it must.
+//! Products are exact in an `f32`, and converting one to an integer cuts it as the adder does. That fails near the
+//! limits of the format, so an MMA with an infinity, a NaN or an extreme exponent bails out to the reference. Values
+//! named `bail_out` are negative in some lane if it must.
 
 use understudy_ir::LANES;
 use understudy_ir::matrix::{Element, Form, Fragment, Major, MmaShape, Role, Sum};
@@ -161,8 +162,8 @@ fn exponent(value: Floats, format: Element, offset: i32) -> Words {
     (biased + (offset - F32_BIAS)).times_sign(size)
 }
 
-/// Folds into each element of a tile the pairs of numbers of its dot product. `fold` takes the row, its values so far, a
-/// number of the left factor, and those of the right one for all eight columns.
+/// Folds into each element of a tile the pairs of numbers of its dot product. `fold` takes the row, its values so far,
+/// a number of the left factor, and those of the right one for all eight columns.
 #[inline]
 #[target_feature(enable = "avx2,fma,f16c")]
 fn fold_pairs(

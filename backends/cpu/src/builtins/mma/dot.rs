@@ -1,8 +1,8 @@
 //! The tensor cores' dot products, bit for bit as an H200 gives them. `tests/sweeps/tensor.forms` holds the evidence.
 //!
 //! A tensor core does not round each step. It takes the exact products and the addend, aligns them to the largest
-//! exponent among them, drops from each whatever falls more than 25 bits below that, and adds what is left as integers. An
-//! `f32` result is then truncated, and an `f16` one rounded to nearest.
+//! exponent among them, drops from each whatever falls more than 25 bits below that, and adds what is left as integers.
+//! An `f32` result is then truncated, and an `f16` one rounded to nearest.
 //!
 //! For example, with the addend 1 the largest exponent is 0, so terms are counted in units of 2^-25:
 //!
@@ -12,8 +12,8 @@
 //! | four products of 2^-12 and 1.75 * 2^-13 | 1.75 each | 1 each |
 //! | a product of 2^-12 and 1.5 * 2^-12 | 3 | 3 |
 //!
-//! The total is 2^25 + 7, where the exact one is 2^25 + 10. The last place of an `f32` is four units here, so the result
-//! is truncated to 2^25 + 4 units, or 1 + 2^-23. Rounding the exact total would have given 1 + 2^-22.
+//! The total is 2^25 + 7, where the exact one is 2^25 + 10. The last place of an `f32` is four units here, so the
+//! result is truncated to 2^25 + 4 units, or 1 + 2^-23. Rounding the exact total would have given 1 + 2^-22.
 
 use understudy_ir::matrix::{Element, Form, MmaShape};
 use understudy_ir::{Convert, Type, eval};

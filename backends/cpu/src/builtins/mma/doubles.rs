@@ -18,8 +18,8 @@ pub fn multiply(operands: &mut Operands, shape: MmaShape) {
     compute(operands, shape);
 }
 
-/// A register of A is eight rows by four values of k, and one of B is eight columns by four. Two registers of C hold the
-/// even and the odd columns of eight rows.
+/// A register of A is eight rows by four values of k, and one of B is eight columns by four. Two registers of C hold
+/// the even and the odd columns of eight rows.
 #[inline(always)]
 fn compute(operands: &mut Operands, shape: MmaShape) {
     let row_groups = usize::from(shape.m) / 8;

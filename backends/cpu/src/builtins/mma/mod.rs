@@ -1,7 +1,8 @@
-//! MMA, the tensor cores' matrix multiply-accumulate: D = A * B + C, of matrices that are spread over a warp's registers.
+//! MMA, the tensor cores' matrix multiply-accumulate: D = A * B + C, of matrices that are spread over a warp's
+//! registers.
 //!
-//! [`matrices`] and [`dot`] are the reference, for every shape and CPU. `avx2` gives the same bits faster for the common
-//! shapes and ordinary numbers, and leaves the rest to the reference.
+//! [`matrices`] and [`dot`] are the reference, for every shape and CPU. `avx2` gives the same bits faster for the
+//! common shapes and ordinary numbers, and leaves the rest to the reference.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;

@@ -1,7 +1,7 @@
 //! The SIMD sampler: the common reads, in batches of eight threads, with the bits of the reference.
 //!
-//! It takes a line, plane or volume with one level. A batch in which a thread reads far outside the texture, or filters an
-//! infinity or a NaN, bails out to the reference.
+//! It takes a line, plane or volume with one level. A batch in which a thread reads far outside the texture, or filters
+//! an infinity or a NaN, bails out to the reference.
 
 use understudy_backend::lanes::Operands;
 use understudy_ir::LANES;

@@ -1,6 +1,7 @@
 //! The reference for texture reads: one thread's, of any kind.
 //!
-//! A handle is the address of a [`Descriptor`], which says where the texels are. Either may be bad, so every read can fail.
+//! A handle is the address of a [`Descriptor`], which says where the texels are. Either may be bad, so every read can
+//! fail.
 
 use understudy_ir::texture::{Descriptor, Filter, Geometry, Level, Method, Sample, Sampler, field};
 

@@ -1,8 +1,8 @@
 //! Texture reads, and formatted stores to surfaces, with the arithmetic of NVIDIA's texture units.
 //!
-//! The rules in these modules were fitted to an H100's answers. Coordinates and levels have eight fractional bits, and the
-//! weights of all the texels in a read are integers that add up to 256. [`image`] is the reference, a thread at a time;
-//! `avx2` gives the same bits for the common reads, eight threads at a time.
+//! The rules in these modules were fitted to an H100's answers. Coordinates and levels have eight fractional bits, and
+//! the weights of all the texels in a read are integers that add up to 256. [`image`] is the reference, a thread at a
+//! time; `avx2` gives the same bits for the common reads, eight threads at a time.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;

@@ -200,7 +200,8 @@ pub unsafe fn fetch_add<T: Lane>(at: *mut T, value: T) -> Result<T, BadAddress> 
 /// Reads 16 bytes in one piece. Before Armv8.4, only a swap that succeeds does that.
 ///
 /// # Safety
-/// `at` must be aligned to 16. On some processors the bytes are written back, so they must be the caller's to overwrite.
+/// `at` must be aligned to 16. On some processors the bytes are written back, so they must be the caller's to
+/// overwrite.
 #[inline(always)]
 pub unsafe fn load_128(at: *mut [u64; 2]) -> Result<[u64; 2], BadAddress> {
     if !is_aarch64_feature_detected!("lse2") {
@@ -241,8 +242,8 @@ pub fn can_swap_128() -> bool {
     true
 }
 
-/// A sequentially consistent compare-and-swap of 16 bytes. Gives what was there. If that is not `expected` it is written
-/// back, which shows that it was read in one piece.
+/// A sequentially consistent compare-and-swap of 16 bytes. Gives what was there. If that is not `expected` it is
+/// written back, which shows that it was read in one piece.
 ///
 /// # Safety
 /// As for [`store_128`].

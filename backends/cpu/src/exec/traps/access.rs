@@ -36,7 +36,8 @@ const MAX_BYTES: usize = 256;
 /// Copies a value of 1, 2, 4 or 8 bytes, or of a multiple of 16. If it fails, a part may have been written.
 ///
 /// # Safety
-/// Whatever is mapped at `to` must be the caller's to overwrite. `WIDE` picks AVX on x86-64, which the CPU must then have.
+/// Whatever is mapped at `to` must be the caller's to overwrite. `WIDE` picks AVX on x86-64, which the CPU must then
+/// have.
 #[inline(always)]
 pub unsafe fn copy<const WIDE: bool, T>(to: *mut T, from: *const T) -> Result<(), BadAddress> {
     const {

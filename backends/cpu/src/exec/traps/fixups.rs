@@ -1,7 +1,7 @@
 //! The exception table: the ranges of our own instructions that may fault, each with the fix-up at which to go on.
 //!
-//! Every expansion of [`fallible_asm`] adds an entry to a section, which the linker joins into one table. An access that
-//! succeeds pays nothing for it.
+//! Every expansion of [`fallible_asm`] adds an entry to a section, which the linker joins into one table. An access
+//! that succeeds pays nothing for it.
 
 use std::cell::Cell;
 
@@ -27,7 +27,8 @@ impl BadAddress {
 
 /// Assembly that lists the instructions from the label `2` to the label `3`, with `$fixup` as their fix-up.
 ///
-/// The code refers to its entry by a relocation that changes nothing, or else the linker would drop the entry as unused.
+/// The code refers to its entry by a relocation that changes nothing, or else the linker would drop the entry as
+/// unused.
 #[cfg(unix)]
 macro_rules! table_entry {
     ($fixup:literal) => {
@@ -57,8 +58,8 @@ macro_rules! table_entry {
 
 /// Like `asm!`, but if one of the instructions faults, the enclosing function returns `Err(BadAddress)`.
 ///
-/// The instructions must leave every register that is not an operand as they found it at each point, and may not use the
-/// labels `2`, `3` and `9`. Rust allows no outputs beside a label operand, so results go through memory.
+/// The instructions must leave every register that is not an operand as they found it at each point, and may not use
+/// the labels `2`, `3` and `9`. Rust allows no outputs beside a label operand, so results go through memory.
 macro_rules! fallible_asm {
     ($($instruction:expr),+; $($operand:tt)*) => {
         std::arch::asm!(

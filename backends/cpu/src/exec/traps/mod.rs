@@ -2,8 +2,8 @@
 //!
 //! Invariant: recovery never skips a Rust frame, so every destructor runs. A fault can reach us in three ways:
 //!
-//! - **In Rust.** Rust follows a kernel's address only through the functions of [`access`]. Each is a few instructions of
-//!   inline assembly that are listed in an [exception table](fixups), as the Linux kernel's accesses to user memory
+//! - **In Rust.** Rust follows a kernel's address only through the functions of [`access`]. Each is a few instructions
+//!   of inline assembly that are listed in an [exception table](fixups), as the Linux kernel's accesses to user memory
 //!   are. The fault handler resumes at the fix-up in the same function, which returns [`BadAddress`].
 //! - **In compiled code.** [`TrapScope::catch_traps`] calls it straight from a trampoline that saves the stack pointer.
 //!   The handler resets the stack to there, which discards the frames of compiled code and no others.

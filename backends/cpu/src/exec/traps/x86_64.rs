@@ -132,7 +132,8 @@ pub unsafe fn compare_and_swap<T: Lane>(at: *mut T, expected: T, new: T) -> Resu
             fallible_asm!(
                 $instruction,
                 "mov [{found}], rax";
-                at = in(reg) at, new = in(reg) new.bits(), found = in(reg) &mut found, inout("rax") expected.bits() => _,
+                at = in(reg) at, new = in(reg) new.bits(), found = in(reg) &mut found,
+                inout("rax") expected.bits() => _,
             )
         };
     }
@@ -179,7 +180,8 @@ pub unsafe fn fetch_add<T: Lane>(at: *mut T, value: T) -> Result<T, BadAddress> 
 /// Reads 16 bytes in one piece.
 ///
 /// # Safety
-/// `at` must be aligned to 16. On some processors the bytes are written back, so they must be the caller's to overwrite.
+/// `at` must be aligned to 16. On some processors the bytes are written back, so they must be the caller's to
+/// overwrite.
 #[inline(always)]
 pub unsafe fn load_128(at: *mut [u64; 2]) -> Result<[u64; 2], BadAddress> {
     let mut found = [0; 2];
@@ -223,8 +225,8 @@ pub unsafe fn compare_and_swap_128(
     new: [u64; 2],
 ) -> Result<[u64; 2], BadAddress> {
     let mut found = [0; 2];
-    // SAFETY: it writes only the bytes at `at`, and a local. `rbx` cannot be an operand, so it is borrowed, and put back
-    // on both paths: this access has a fix-up of its own for that.
+    // SAFETY: it writes only the bytes at `at`, and a local. `rbx` cannot be an operand, so it is borrowed, and put
+    // back on both paths: this access has a fix-up of its own for that.
     unsafe {
         asm!(
             "xchg rsi, rbx",

@@ -158,7 +158,8 @@ pub unsafe fn publish_code(range: Range<u64>) {
 /// # Safety
 /// The range is ours, and its contents are not needed.
 pub unsafe fn discard(range: Range<u64>) {
-    // SAFETY: the range is ours, and its contents are not needed. Unlocking pages that are not locked takes them from the process.
+    // SAFETY: the range is ours, and its contents are not needed. Unlocking pages that are not locked takes them from
+    // the process.
     unsafe {
         VirtualAlloc(range.start as _, length(&range), MEM_RESET, PAGE_READWRITE);
         VirtualUnlock(range.start as _, length(&range));

@@ -1,7 +1,7 @@
 //! The handler of `SIGSEGV` and `SIGBUS`, on Linux.
 //!
-//! A process has one handler for each signal, and whoever installs one last comes first. A kernel's faults must come to us
-//! first, so when the program installs a handler of its own, the next launch installs ours over it. The program's
+//! A process has one handler for each signal, and whoever installs one last comes first. A kernel's faults must come to
+//! us first, so when the program installs a handler of its own, the next launch installs ours over it. The program's
 //! handler has meanwhile saved ours as its predecessor, and may pass faults on to it or put it back. So we stand in the
 //! chain twice, with a different predecessor each time:
 //!
@@ -93,7 +93,8 @@ impl Chain {
     /// had this signal already, and gets one more.
     ///
     /// That is usually what the layer displaced. But a handler that installs itself a second time saves, as its
-    /// predecessor, the very layer that leads to it. When the signal comes round again, it goes on to an earlier layer's.
+    /// predecessor, the very layer that leads to it. When the signal comes round again, it goes on to an earlier
+    /// layer's.
     fn next_action(&self, layer: usize, visited: &mut c_int) -> sigaction {
         // If the program's handler is in front of ours, it has had the signal too.
         let front = self.front().sa_sigaction;
@@ -136,8 +137,8 @@ unsafe fn handle_in_layer(layer: usize, signal: c_int, info: *mut siginfo_t, con
             None => {}
         }
     }
-    // The visited layers travel with the signal in `si_errno`, which Linux leaves at zero. A thread-local variable would
-    // go stale whenever a handler leaves by `siglongjmp`.
+    // The visited layers travel with the signal in `si_errno`, which Linux leaves at zero. A thread-local variable
+    // would go stale whenever a handler leaves by `siglongjmp`.
     let chain = if signal == libc::SIGBUS { &SIGBUS_CHAIN } else { &SIGSEGV_CHAIN };
     let action = chain.next_action(layer, &mut details.si_errno);
     // SAFETY: the action is the default or one that the program installed, and the arguments are this signal's.
