@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Context, Result};
-use understudy_client::{Cache, Entry};
+use understudy_client::{Cache, CacheEntry};
 use understudy_options::message::Escaped;
 use understudy_options::{Bytes, Options};
 
@@ -34,7 +34,7 @@ impl CacheCommand {
         match self.action {
             Action::Show => writeln!(out, "{}", summary(options)?)?,
             Action::List => {
-                for Entry { label, bytes, .. } in entries(&open(options)?)? {
+                for CacheEntry { label, bytes, .. } in entries(&open(options)?)? {
                     writeln!(out, "{:>9}  {}", Bytes(bytes), Escaped(label.as_deref().unwrap_or("(damaged)")))?;
                 }
             }
@@ -61,6 +61,6 @@ fn open(options: &Options) -> Result<Cache> {
     Cache::new(options).context("there is no cache, as this user has no home: set UNDERSTUDY_CACHE_DIR")
 }
 
-fn entries(cache: &Cache) -> Result<Vec<Entry>> {
+fn entries(cache: &Cache) -> Result<Vec<CacheEntry>> {
     cache.list().with_context(|| format!("cannot read {}", cache.dir().display()))
 }

@@ -14,13 +14,12 @@ use crate::words::counted;
 /// Starts the files that the run's processes add to. Gives their variables, which hold wherever a process goes.
 pub fn start_files(checks: &Checks) -> Result<Vec<(&'static str, OsString)>> {
     let mut variables = Vec::new();
-    let empty_report = checks::REPORT_ENDS.concat();
     for (variable, path, empty) in
-        [(checks::REPORT, &checks.report, &*empty_report), (checks::COVERAGE, &checks.coverage, "")]
+        [(checks::REPORT, &checks.report, checks::EMPTY_REPORT), (checks::COVERAGE, &checks.coverage, "")]
     {
         let Some(path) = path else { continue };
         // An enclosing run has started it already.
-        if env::var_os(checks::JOURNALS).is_none() || env::var_os(variable).is_none_or(|outer| outer != *path) {
+        if env::var_os(checks::FINDINGS_FILES).is_none() || env::var_os(variable).is_none_or(|outer| outer != *path) {
             fs::write(path, empty).with_context(|| format!("cannot write {}", Escaped(path.display())))?;
         }
         variables.push((variable, path.into()));
@@ -42,7 +41,7 @@ impl FindingsFile {
     }
 
     pub fn variable(&self) -> Result<(&'static str, OsString)> {
-        crate::gpu_use::add_to_list(checks::JOURNALS, &self.0)
+        crate::gpu_use::add_to_list(checks::FINDINGS_FILES, &self.0)
     }
 
     /// Sums the findings up, and says whether there were none.

@@ -55,7 +55,7 @@ pub fn run(selection: &Selection, out: &mut impl Write) -> Result<()> {
 fn fallback_reason(module: &Module, index: usize, gpu: Option<Gpu>, selection: &Selection) -> Result<Option<String>> {
     if let Some(gpu) = gpu {
         let lowered = module.prepare_for_amd(gpu, index, selection.shape(), &mut ())?;
-        return Ok(lowered.takes_turns.then(|| AMD_FALLBACK_REASON.to_owned()));
+        return Ok(lowered.has_scheduler_loop.then(|| AMD_FALLBACK_REASON.to_owned()));
     }
     let kernel = module.prepare(index, understudy_client::host_target(), &mut ())?;
     Ok(VectorisedPlan::new(kernel.entry(), selection.shape()).err().map(|bailout| bailout.to_string()))

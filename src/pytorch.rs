@@ -25,12 +25,12 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files![
     "__init__.py",
     "_attention.py",
+    "_fallbacks.py",
     "_memory.py",
     "_operator.py",
     "_precision.py",
     "_random.py",
-    "_registry.py",
-    "_twins.py"
+    "_registry.py"
 ];
 
 /// What belongs in the libraries' folder `dir`: each file's path and content.

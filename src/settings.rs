@@ -24,7 +24,7 @@ impl Args for Settings {
                 .overrides_with(setting.flag)
                 .help_heading("Settings")
                 .help(format!("{} [env: {}]", setting.help, setting.variable));
-            match setting.alone {
+            match setting.implicit_value {
                 Some(value) => flag.num_args(0..=1).require_equals(true).default_missing_value(value),
                 None => flag,
             }

@@ -9,7 +9,7 @@ mod report;
 use std::path::Path;
 use std::process::Command;
 
-use understudy_testkit::{Nvcc, Outcome, Run, Tool, understudy, with_test_settings};
+use understudy_testkit::{Nvcc, ProcessOutput, Run, Tool, understudy, with_test_settings};
 
 use generate::Kernel;
 
@@ -37,7 +37,7 @@ fn new_folder() -> tempfile::TempDir {
 
 fn whole_runs() {
     let program = Nvcc::new("tests/samples/vector_add.cu").program();
-    let figures = |outcome: Outcome| {
+    let figures = |outcome: ProcessOutput| {
         let outcome = outcome.expect_success();
         Measurement { seconds: outcome.elapsed.as_secs_f64(), peak_bytes: outcome.peak_memory as f64 }
     };

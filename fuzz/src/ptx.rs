@@ -74,7 +74,7 @@ fn mutate(input: &mut Vec<u8>, random: &mut Random) {
 
 fn run(input: &[u8]) -> bool {
     let text = String::from_utf8_lossy(input);
-    let sources = text.split(NEXT_MODULE).map(|text| Source { text: text.to_owned(), fuse: true });
+    let sources = text.split(NEXT_MODULE).map(|text| Source { text: text.to_owned(), allows_contraction: true });
     let Ok(program) = Program::link(sources.collect()) else { return false };
     let addresses = vec![1 << 40; program.globals().len()];
     for global in program.globals() {

@@ -30,7 +30,7 @@ fn is_found(line: &[u8], pattern: &[u8]) -> bool {
 fn run(input: &[u8]) -> bool {
     let text = String::from_utf8_lossy(input);
     let (finding, file) = text.split_once('\n').unwrap_or(("x", &text));
-    let covers = |file: &str| Suppressions::parse(file).map(|read| read.cover(Rule::Leak, finding));
+    let covers = |file: &str| Suppressions::parse(file).map(|read| read.matches(Rule::Leak, finding));
     let outcome = covers(file);
     assert_eq!(outcome, covers(&format!("\u{feff}{}\r\n", file.replace('\n', "\t\r\n"))));
     assert!(!outcome.as_ref().is_err_and(|error| error.contains(char::is_control)), "{outcome:?}");

@@ -8,7 +8,7 @@ use understudy_sanitizer::Sanitizer;
 
 /// The layers to install. The default is none.
 #[derive(Default)]
-pub struct Wanted {
+pub struct LayerConfig {
     pub trace: Option<Trace>,
     pub summary: bool,
     /// The bytes that each device seems to have.
@@ -21,7 +21,7 @@ pub struct Wanted {
     pub sanitizer: Option<&'static Sanitizer>,
 }
 
-impl Wanted {
+impl LayerConfig {
     /// Whether calls, kernels and copies are timed.
     #[inline]
     pub(crate) fn times_calls(&self) -> bool {
@@ -29,14 +29,14 @@ impl Wanted {
     }
 }
 
-static WANTED: OnceLock<Wanted> = OnceLock::new();
+static CONFIG: OnceLock<LayerConfig> = OnceLock::new();
 
 /// Only the first call has an effect.
-pub fn set(wanted: Wanted) -> &'static Wanted {
-    WANTED.get_or_init(|| wanted)
+pub fn set(config: LayerConfig) -> &'static LayerConfig {
+    CONFIG.get_or_init(|| config)
 }
 
 #[inline]
-pub fn wanted() -> &'static Wanted {
-    WANTED.get().expect("a layer is installed before it is called")
+pub fn config() -> &'static LayerConfig {
+    CONFIG.get().expect("a layer is installed before it is called")
 }

@@ -11,7 +11,7 @@ use cuda_types::*;
 
 use crate::api::{Api, Below};
 use crate::call::InterceptedCall;
-use crate::config::wanted;
+use crate::config::config;
 use crate::driver::CallStream;
 use crate::entry_point::role::WorkOperands;
 use crate::entry_point::{Operand, Role};
@@ -76,7 +76,7 @@ impl<'a> Interception<'a> {
     /// Says whether the result stands. If not, the cache has given up its memory and the call is to be made again.
     #[inline(never)]
     fn end(&mut self, result: CUresult) -> bool {
-        if result == CUDA_ERROR_OUT_OF_MEMORY && wanted().cache && !self.is_retry && cache::evict_all() {
+        if result == CUDA_ERROR_OUT_OF_MEMORY && config().cache && !self.is_retry && cache::evict_all() {
             self.is_retry = true;
             return false;
         }
@@ -85,10 +85,10 @@ impl<'a> Interception<'a> {
     }
 
     fn before(&mut self) {
-        if wanted().cache {
+        if config().cache {
             self.prepare_cache();
         }
-        if wanted().times_calls() {
+        if config().times_calls() {
             self.open_span();
             self.call.began = sys::now();
             self.begin_record = trace::begin_call(&self.call);
@@ -98,10 +98,10 @@ impl<'a> Interception<'a> {
     fn after(&mut self, result: CUresult) {
         let role = &self.call.info().role;
         let has_succeeded = result == CUDA_SUCCESS;
-        if wanted().times_calls() {
+        if config().times_calls() {
             self.report(result);
         }
-        if wanted().cache {
+        if config().cache {
             let has_not_begun = matches!(role, Role::BeginCapture) && !has_succeeded;
             if has_not_begun || self.capturing_stream.is_some_and(|stream| !stream.is_capturing()) {
                 cache::count_captures(-1);
@@ -109,7 +109,7 @@ impl<'a> Interception<'a> {
         }
         if has_succeeded && let Role::Work { operands: WorkOperands::Launch { .. } | WorkOperands::Graph(_), .. } = role
         {
-            for counter in &wanted().launch_counters {
+            for counter in &config().launch_counters {
                 counter.fetch_add(1, Ordering::Relaxed);
             }
         }

@@ -9,7 +9,7 @@ use cuda_types::*;
 use rustc_hash::FxHashMap;
 
 use crate::api::{Api, Below, interceptors, replace};
-use crate::config::wanted;
+use crate::config::config;
 use crate::contexts::registry;
 use crate::per_process::{PerProcess, lock};
 use crate::pointers::{ToU64, read_output};
@@ -21,21 +21,21 @@ static OWNERS: PerProcess<Mutex<FxHashMap<u64, CUcontext>>> = PerProcess::new(Mu
 
 /// `description` starts with its article, as in "a stream".
 pub fn created(handle: u64, description: &str, owner: Option<CUcontext>) {
-    let Some(sanitizer) = wanted().sanitizer else { return };
-    sanitizer.created(handle as usize, handle, description);
+    let Some(sanitizer) = config().sanitizer else { return };
+    sanitizer.created_handle(handle as usize, handle, description);
     if let Some(owner) = owner {
         lock(&OWNERS).insert(handle, owner);
     }
 }
 
 pub fn destroyed(handle: u64) {
-    let Some(sanitizer) = wanted().sanitizer else { return };
-    sanitizer.destroyed(handle as usize);
+    let Some(sanitizer) = config().sanitizer else { return };
+    sanitizer.destroyed_handle(handle as usize);
     lock(&OWNERS).remove(&handle);
 }
 
 pub fn forget_context(context: CUcontext) {
-    let Some(sanitizer) = wanted().sanitizer else { return };
+    let Some(sanitizer) = config().sanitizer else { return };
     let abandoned: Vec<_> = lock(&OWNERS).extract_if(|_, owner| *owner == context).collect();
     for (handle, _) in abandoned {
         sanitizer.abandoned_handle(handle as usize);

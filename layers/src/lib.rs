@@ -40,14 +40,14 @@ mod trace;
 mod work;
 
 pub use api::Api;
-pub use config::Wanted;
+pub use config::LayerConfig;
 pub use trace::start_afresh;
 
 /// Puts the wanted layers in front of the driver in `api`. A process does this once.
-pub fn install(api: &mut Api, wanted: Wanted) {
-    let wanted = config::set(wanted);
-    let keeps_ledger = wanted.times_calls() || wanted.budget.is_some() || wanted.sanitizer.is_some();
-    let intercepts_all = wanted.times_calls() || wanted.cache || !wanted.launch_counters.is_empty();
+pub fn install(api: &mut Api, config: LayerConfig) {
+    let config = config::set(config);
+    let keeps_ledger = config.times_calls() || config.budget.is_some() || config.sanitizer.is_some();
+    let intercepts_all = config.times_calls() || config.cache || !config.launch_counters.is_empty();
     if !keeps_ledger && !intercepts_all {
         return;
     }
@@ -55,13 +55,13 @@ pub fn install(api: &mut Api, wanted: Wanted) {
     sys::after_exit_handlers(finish_output);
     driver::DRIVER.set(api);
     contexts::lifecycle::install(api);
-    if wanted.cache {
+    if config.cache {
         memory::cache::install(api);
     }
     if keeps_ledger {
         memory::install(api);
     }
-    if wanted.sanitizer.is_some() {
+    if config.sanitizer.is_some() {
         leaks::install(api);
     }
     if intercepts_all {

@@ -10,7 +10,7 @@ use understudy_options::Bytes;
 use understudy_options::message::{Escaped, say};
 
 use crate::api::ROWS;
-use crate::config::wanted;
+use crate::config::config;
 use crate::entry_point::{EntryPointInfo, Role};
 use crate::memory::ledger::{self, Allocation, AllocationKey};
 use crate::per_process::{PerProcess, lock};
@@ -64,7 +64,7 @@ static SUMMARY: PerProcess<Mutex<Summary>> = PerProcess::new(|| {
 
 #[inline]
 pub fn count_call(info: &EntryPointInfo, result: CUresult, nanoseconds: u64) {
-    if wanted().summary {
+    if config().summary {
         // Neither is the program's failure: cudart's own clean-up always runs after the driver has shut down.
         let failed = u64::from(!matches!(result, CUDA_SUCCESS | CUDA_ERROR_NOT_READY | CUDA_ERROR_DEINITIALIZED));
         let mut summary = lock(&SUMMARY);
@@ -74,7 +74,7 @@ pub fn count_call(info: &EntryPointInfo, result: CUresult, nanoseconds: u64) {
 }
 
 pub fn count_spans(spans: &[Span]) {
-    if !wanted().summary {
+    if !config().summary {
         return;
     }
     let mut summary = lock(&SUMMARY);

@@ -6,21 +6,18 @@ use std::path::PathBuf;
 use crate::values::alternatives;
 
 /// Lists files, as `PATH` lists folders, to which each finding adds a line. There is one for each enclosing `run`.
-pub const JOURNALS: &str = "UNDERSTUDY_INTERNAL_FINDINGS";
+pub const FINDINGS_FILES: &str = "UNDERSTUDY_INTERNAL_FINDINGS";
 pub const REPORT: &str = "UNDERSTUDY_REPORT";
 pub const COVERAGE: &str = "UNDERSTUDY_COVERAGE";
 pub const SUPPRESSIONS: &str = "UNDERSTUDY_SUPPRESSIONS";
 
-/// What stands before and after the results in a SARIF report. Processes add theirs in between, a line each.
-pub const REPORT_ENDS: [&str; 2] = [
-    concat!(
-        r#"{"version":"2.1.0","$schema":"https://json.schemastore.org/sarif-2.1.0.json","runs":[{"tool":{"driver":"#,
-        r#"{"name":"Understudy","version":""#,
-        env!("CARGO_PKG_VERSION"),
-        "\"}},\"results\":[\n"
-    ),
-    "\n]}]}\n",
-];
+/// A SARIF report without results. Processes add theirs, a line each.
+pub const EMPTY_REPORT: &str = concat!(
+    r#"{"version":"2.1.0","$schema":"https://json.schemastore.org/sarif-2.1.0.json","runs":[{"tool":{"driver":"#,
+    r#"{"name":"Understudy","version":""#,
+    env!("CARGO_PKG_VERSION"),
+    "\"}},\"results\":[\n\n]}]}\n",
+);
 
 /// A word that `--check` takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

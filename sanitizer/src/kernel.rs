@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use understudy_ir::debug_info::{DebugInfo, ptx_line};
-use understudy_ir::instrument::{AccessGroup, BarrierFacts, InstrumentationPoint, Metadata};
+use understudy_ir::instrument::{AccessGroup, BarrierProperties, InstrumentationPoint, Metadata};
 use understudy_options::message::Escaped;
 
 use crate::report::{Finding, Rule};
@@ -44,7 +44,7 @@ impl KernelInfo {
 
     /// The facts of a point that is known to precede a barrier.
     #[inline]
-    pub fn barrier_facts(&self, point: u32) -> &BarrierFacts {
+    pub fn barrier_facts(&self, point: u32) -> &BarrierProperties {
         match self.point(point) {
             InstrumentationPoint::Barrier(facts) => facts,
             _ => unreachable!("the point was recorded as a barrier"),

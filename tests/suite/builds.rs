@@ -4,14 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use understudy_testkit::{Outcome, Run, Tool, command, repository, understudy, with_test_settings};
+use understudy_testkit::{ProcessOutput, Run, Tool, command, repository, understudy, with_test_settings};
 
 fn nvcc() -> PathBuf {
     Tool::Cuda13.prefix().join("bin/nvcc")
 }
 
 /// Runs nvcc in `dir` on a program that checks its one kernel.
-fn build(dir: &Path, options: &str) -> Outcome {
+fn build(dir: &Path, options: &str) -> ProcessOutput {
     let source = repository().join("tests/programs/one_kernel.cu");
     let mut run = understudy();
     run.current_dir(dir).arg("run").arg(nvcc()).arg(source).args(options.split(' ')).args(["-o", "product"]);
@@ -55,7 +55,7 @@ fn nvccs_other_products_are_still_made_and_have_ptx() {
 }
 
 /// Runs `script` in a shell that has applied `env`, in an empty folder, with the project's folder as `$1`.
-fn project(name: &str, script: &str) -> Outcome {
+fn project(name: &str, script: &str) -> ProcessOutput {
     let dir = tempfile::tempdir().unwrap();
     let mut shell = Command::new("sh");
     with_test_settings(&mut shell).current_dir(&dir).env("CUDACXX", nvcc()).env("CUDA_PATH", Tool::Cuda13.prefix());

@@ -6,12 +6,12 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 
-use understudy_testkit::{Outcome, Product, Run, TIME_LIMIT, command, understudy, with_test_settings};
+use understudy_testkit::{ProcessOutput, Product, Run, TIME_LIMIT, command, understudy, with_test_settings};
 
 use crate::samples::Sample;
 
 /// Runs a script in which `$0` is the command and `$1` is `argument`.
-fn shell(script: &str, argument: impl AsRef<OsStr>) -> Outcome {
+fn shell(script: &str, argument: impl AsRef<OsStr>) -> ProcessOutput {
     with_test_settings(&mut Command::new("sh")).args(["-c", script]).arg(command()).arg(argument).run()
 }
 

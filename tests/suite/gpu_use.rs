@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 
-use understudy_testkit::{Nvcc, Outcome, Run, TIME_LIMIT, command, understudy, with_test_settings};
+use understudy_testkit::{Nvcc, ProcessOutput, Run, TIME_LIMIT, command, understudy, with_test_settings};
 
 use crate::samples::Sample;
 
@@ -15,12 +15,12 @@ fn requiring() -> Command {
 }
 
 /// Runs a script in which `$0` is a program with one kernel, and `$1` is `other`.
-fn script(text: &str, other: &Path) -> Outcome {
+fn script(text: &str, other: &Path) -> ProcessOutput {
     requiring().args(["sh", "-c", text]).arg(Nvcc::new("tests/programs/one_kernel.cu").program()).arg(other).run()
 }
 
 #[track_caller]
-fn ends(outcome: &Outcome, status: i32, counts: &str) {
+fn ends(outcome: &ProcessOutput, status: i32, counts: &str) {
     assert!(outcome.status.code() == Some(status), "{outcome}");
     assert!(outcome.stderr.contains(&format!("understudy: {counts}")), "{outcome}");
 }

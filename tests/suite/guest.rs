@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-use understudy_testkit::{Nvcc, Outcome, Run, TIME_LIMIT, command, understudy};
+use understudy_testkit::{Nvcc, ProcessOutput, Run, TIME_LIMIT, command, understudy};
 
 use crate::samples::Sample;
 
@@ -54,13 +54,13 @@ impl Scratch {
 
 /// Asserts that the program passed, and that standard error has `message`, or nothing if that is empty.
 #[track_caller]
-pub fn passes_saying(outcome: Outcome, message: &str) {
+pub fn passes_saying(outcome: ProcessOutput, message: &str) {
     let is_said = if message.is_empty() { outcome.stderr.is_empty() } else { outcome.stderr.contains(message) };
     assert!(outcome.status.success() && outcome.stdout == "ok\n" && is_said, "{outcome}");
 }
 
 #[track_caller]
-fn fails_saying(outcome: Outcome, message: &str) {
+fn fails_saying(outcome: ProcessOutput, message: &str) {
     assert!(outcome.status.code() == Some(1) && outcome.stderr.contains(message), "{outcome}");
 }
 

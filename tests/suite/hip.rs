@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use understudy_testkit::{Nvcc, Outcome, Run, Tool, conformance, hip, library, understudy};
+use understudy_testkit::{Nvcc, ProcessOutput, Run, Tool, conformance, hip, library, understudy};
 
 use crate::samples::{self, Sample};
 
@@ -153,7 +153,7 @@ fn the_self_test_notices_kernels_that_do_nothing() {
 fn without_hip_or_a_gpu_there_is_one_message_and_no_device() {
     let program = Sample::named("vector_add").nvcc().program();
     let fails_with = |mut command: Command, why: &str| {
-        let outcome: Outcome = command.arg("run").arg(&program).run();
+        let outcome: ProcessOutput = command.arg("run").arg(&program).run();
         let said: Vec<_> = outcome.stderr.lines().filter(|line| line.starts_with("understudy: ")).collect();
         assert!(matches!(said[..], [line] if line.contains(why)) && outcome.stderr.contains("gave 100"), "{outcome}");
     };

@@ -3,14 +3,14 @@
 use std::fs;
 use std::process::Command;
 
-use understudy_testkit::{Nvcc, Outcome, Run, command, understudy, with_test_settings};
+use understudy_testkit::{Nvcc, ProcessOutput, Run, command, understudy, with_test_settings};
 
 /// Seconds of CPU time, which are ample for a build without optimisation, and KiB of address space.
 const CAPS: &str = "ulimit -t 30 && ulimit -v 1000000";
 
 const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
 
-fn inspect(image: impl AsRef<[u8]>) -> Outcome {
+fn inspect(image: impl AsRef<[u8]>) -> ProcessOutput {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, image).unwrap();
     let script = format!(r#"{CAPS} && exec "$0" inspect "$1""#);

@@ -3,13 +3,13 @@
 use std::fs;
 use std::process::Command;
 
-use understudy_testkit::{ENGINES, Nvcc, Outcome, Run, library, understudy, with_test_settings};
+use understudy_testkit::{ENGINES, Nvcc, ProcessOutput, Run, library, understudy, with_test_settings};
 
 use crate::samples::Sample;
 
 /// Asserts that we wrote exactly one message, and that it holds all of `parts`.
 #[track_caller]
-pub fn says_once(outcome: &Outcome, parts: &[&str]) {
+pub fn says_once(outcome: &ProcessOutput, parts: &[&str]) {
     assert_eq!(outcome.stderr.matches("understudy: ").count(), 1, "{outcome}");
     assert!(parts.iter().all(|part| outcome.stderr.contains(part)), "{parts:?}: {outcome}");
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use understudy_testkit::{Nvcc, Outcome, Run, understudy};
+use understudy_testkit::{Nvcc, ProcessOutput, Run, understudy};
 
 use crate::samples::Sample;
 
@@ -16,12 +16,12 @@ fn without_ptx() -> Vec<u8> {
     fs::read(Sample::named("vector_add").nvcc().flags(["-gencode", "arch=compute_80,code=sm_80"]).program()).unwrap()
 }
 
-fn inspect(path: &Path) -> Outcome {
+fn inspect(path: &Path) -> ProcessOutput {
     understudy().arg("inspect").arg(path).run()
 }
 
 /// Inspects a package `demo` with these files as a folder and as a wheel, which must give the same report.
-fn report(files: &[(&str, &[u8])]) -> Outcome {
+fn report(files: &[(&str, &[u8])]) -> ProcessOutput {
     let root = tempfile::tempdir().unwrap();
     let site = root.path().join("site");
     let wheel = root.path().join("demo-1.0-py3-none-any.whl");

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use understudy_testkit::{ENGINES, Nvcc, Outcome, Run, arm, files_in, repository, understudy};
+use understudy_testkit::{ENGINES, Nvcc, ProcessOutput, Run, arm, files_in, repository, understudy};
 
 pub struct Sample {
     source: PathBuf,
@@ -33,7 +33,7 @@ impl Sample {
 
     /// Panics unless `outcome` is that of this sample passing.
     #[track_caller]
-    pub fn judge(&self, outcome: Outcome) {
+    pub fn judge(&self, outcome: ProcessOutput) {
         let outcome = outcome.expect_success();
         let stderr_fits =
             self.directive("stderr").map_or(outcome.stderr.is_empty(), |text| outcome.stderr.contains(text));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use understudy_testkit::windows::{Binding, Mingw, built_command, path, runtime, understudy, wine};
-use understudy_testkit::{ENGINES, Nvcc, Outcome, Product, Run, TIME_LIMIT, conformance};
+use understudy_testkit::{ENGINES, Nvcc, ProcessOutput, Product, Run, TIME_LIMIT, conformance};
 
 const MEMORY_AREAS: [&str; 7] =
     ["arrays", "copies", "host_memory", "linear_memory", "memory_kinds", "pools", "virtual_memory"];
@@ -34,7 +34,7 @@ fn run(options: &[&str], program: &Path) -> Command {
     run
 }
 
-fn output(outcome: &Outcome) -> String {
+fn output(outcome: &ProcessOutput) -> String {
     outcome.stdout.replace("\r\n", "\n")
 }
 

@@ -63,12 +63,12 @@ impl Hooks {
     /// The program has asked for an object, knows it as `value`, and should destroy it.
     #[inline]
     pub(crate) fn handle_created(&self, handle: usize, value: u64, noun: &str) {
-        self.notify(|sanitizer| sanitizer.created(handle, value, noun));
+        self.notify(|sanitizer| sanitizer.created_handle(handle, value, noun));
     }
 
     #[inline]
     pub(crate) fn handle_destroyed(&self, handle: usize) {
-        self.notify(|sanitizer| sanitizer.destroyed(handle));
+        self.notify(|sanitizer| sanitizer.destroyed_handle(handle));
     }
 
     /// The handle has ended with its owner.
@@ -92,9 +92,9 @@ impl Hooks {
         allocate: impl FnOnce(u64) -> std::result::Result<Address, E>,
     ) -> std::result::Result<Address, E> {
         let Some(sanitizer) = self.checking else { return allocate(bytes) };
-        let padded = sanitizer.padded(bytes);
+        let padded = sanitizer.with_red_zone(bytes);
         let address = allocate(padded)?;
-        sanitizer.regions.add_block(address..address + padded);
+        sanitizer.regions.add_backing(address..address + padded);
         Ok(address)
     }
 
@@ -102,13 +102,13 @@ impl Hooks {
     #[inline]
     pub(crate) fn free_buffer(&self, address: Address, bytes: u64, free: impl FnOnce(u64) + Send + Sync + 'static) {
         let Some(sanitizer) = self.checking else { return free(bytes) };
-        let padded = sanitizer.padded(bytes);
-        sanitizer.regions.retire_block(address..address + padded, Box::new(move || free(padded)));
+        let padded = sanitizer.with_red_zone(bytes);
+        sanitizer.regions.quarantine_backing(address..address + padded, Box::new(move || free(padded)));
     }
 
     /// A range of addresses has gone back to the back end, with no quarantine.
     pub(crate) fn addresses_released(&self, range: Range<Address>) {
-        self.notify(|sanitizer| sanitizer.regions.forget_block(range));
+        self.notify(|sanitizer| sanitizer.regions.forget_backing(range));
     }
 
     /// The address by which the program is to know a buffer. Under `--check=host`, the host cannot dereference it.
@@ -157,7 +157,7 @@ impl Hooks {
 
     /// The allocation has ended with its context.
     pub(crate) fn abandoned(&self, address: Address) {
-        self.notify(|sanitizer| sanitizer.abandoned(address));
+        self.notify(|sanitizer| sanitizer.abandoned_memory(address));
     }
 
     /// Other processes may now write to the allocation that holds `address`.

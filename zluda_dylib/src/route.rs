@@ -5,7 +5,7 @@
 
 use std::sync::OnceLock;
 
-use understudy_layers::{Api, Wanted};
+use understudy_layers::{Api, LayerConfig};
 use understudy_options::{Backend, Options};
 
 use crate::{exports, forward, process};
@@ -32,7 +32,7 @@ fn first_call() -> &'static Api {
 
 fn choose(api: &mut Api, options: Options) {
     let Options { backend, memory, layers, .. } = options.clone();
-    let mut wanted = Wanted { trace: layers.trace, summary: layers.summary, ..Wanted::default() };
+    let mut wanted = LayerConfig { trace: layers.trace, summary: layers.summary, ..LayerConfig::default() };
     if backend == Backend::Nvidia {
         let named = layers.nvidia_driver.as_deref();
         if named.is_some_and(forward::stands_in_as) {

@@ -48,7 +48,7 @@ pub struct Cache {
 
 /// One cached object, as the user sees it.
 #[derive(Debug)]
-pub struct Entry {
+pub struct CacheEntry {
     /// The kernel's name, which is a program's text. `None` if the entry is unusable.
     pub label: Option<String>,
     pub bytes: u64,
@@ -72,8 +72,8 @@ impl Cache {
     }
 
     /// The entries, most recently used first.
-    pub fn list(&self) -> io::Result<Vec<Entry>> {
-        let describe = |file: CacheFile| Entry {
+    pub fn list(&self) -> io::Result<Vec<CacheEntry>> {
+        let describe = |file: CacheFile| CacheEntry {
             label: VerifiedEntry::read(&file.path).map(|entry| entry.label),
             bytes: file.bytes,
             last_used: file.last_used,

@@ -18,7 +18,7 @@ use std::sync::OnceLock;
 use understudy_options::Options;
 use understudy_options::message::{Escaped, say_once};
 
-pub use cache::{Cache, Entry};
+pub use cache::{Cache, CacheEntry};
 pub use error::CompileError;
 pub use host::host_target;
 pub use protocol::{SUBCOMMAND, serve};

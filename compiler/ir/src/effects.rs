@@ -5,7 +5,7 @@
 //! operation is described once, here, and they all know it. Only code that lowers an operation matches it by name.
 
 use crate::amd::Wave;
-use crate::expand::Compound;
+use crate::legalise::Compound;
 pub use crate::signature::{Operand, Signature};
 use crate::{
     Access, Atomic, Barrier, Binary, Float, Instruction, Intrinsic, Op, Order, Scope, Space, Type, Value, WarpOp,

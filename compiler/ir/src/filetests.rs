@@ -35,7 +35,7 @@ const EXPECT: &str = "// expect:\n";
 const INNER_PASSES: &[Pass] = &[
     Pass::on_functions("dead-code", dead_code::run),
     Pass::on_functions("peephole", peephole::run),
-    Pass::on_functions("close-loops", loops::close),
+    Pass::on_functions("close-loops", loops::form_lcssa),
     Pass::on_functions("induction", induction::run),
     Pass::on_functions("specialise", |function| specialise::run(function, BLOCK, LANES as u32)),
 ];

@@ -14,12 +14,12 @@ pub mod debug_info;
 pub mod effects;
 mod entities;
 pub mod eval;
-pub mod expand;
 #[cfg(test)]
 mod filetests;
 mod function;
 pub mod instrument;
 mod kernel;
+pub mod legalise;
 pub mod lower;
 pub mod matrix;
 mod op;

@@ -4,9 +4,9 @@
 
 use crate::passes::{
     canonicalise_arm_nans, canonicalise_nans, contract_fma, if_convert, inline, insert_barriers, interleave_locals,
-    local_cse, loops, lower_calls, narrow, renumber, simplify, variables,
+    local_cse, loops, lower_calls, mem2reg, narrow, renumber, simplify,
 };
-use crate::{Function, Kernel, Target, VerifierError, expand, instrument, verify};
+use crate::{Function, Kernel, Target, VerifierError, instrument, legalise, verify};
 
 /// What the passes know beyond the kernel itself.
 #[derive(Clone, Copy, Debug)]
@@ -44,14 +44,14 @@ enum PassBody {
 }
 
 pub const PASSES: &[Pass] = &[
-    Pass::on_functions("mem2reg", variables::promote),
+    Pass::on_functions("mem2reg", mem2reg::promote),
     Pass::on_functions("simplify", simplify::run),
     Pass::on_kernel("inline", |kernel, _| inline::run(kernel)),
     Pass::on_kernel("lower-calls", |kernel, _| lower_calls::run(kernel)),
     Pass::on_functions("simplify", simplify::run),
     Pass::on_functions("contract-fma", contract_fma::run),
     Pass::on_functions("canonicalise-nans", canonicalise_nans::run),
-    Pass::on_kernel("legalise", |kernel, options| expand::run(kernel, options.can_flush_subnormals())),
+    Pass::on_kernel("legalise", |kernel, options| legalise::run(kernel, options.can_flush_subnormals())),
     Pass::on_functions("canonicalise-arm-nans", canonicalise_arm_nans::run)
         .only_if(|options| options.target == Some(Target::Neon)),
     Pass::on_kernel("instrument", |kernel, _| instrument::run(kernel)),
@@ -60,7 +60,7 @@ pub const PASSES: &[Pass] = &[
     Pass::on_functions("simplify", simplify::run),
     Pass::on_functions("if-convert", if_convert::run),
     Pass::on_functions("local-cse", local_cse::run),
-    Pass::on_functions("merge-latches", loops::single_latches),
+    Pass::on_functions("merge-latches", loops::merge_latches),
     Pass::on_kernel("insert-barriers", |kernel, _| insert_barriers::run(kernel))
         .only_if(|options| options.is_for_cpu() && !options.keep_races),
     Pass::on_functions("renumber", renumber::run),

@@ -14,7 +14,7 @@ pub fn prepared(body: &str) -> Kernel {
          {body}
          done: ret; }}"
     );
-    let mut kernel = Program::link(vec![Source { text, fuse: true }]).unwrap().lower(0).unwrap();
+    let mut kernel = Program::link(vec![Source { text, allows_contraction: true }]).unwrap().lower(0).unwrap();
     prepare(&mut kernel, &PipelineOptions::new(Some(Target::Avx2))).unwrap();
     kernel
 }

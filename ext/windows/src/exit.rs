@@ -22,14 +22,14 @@ fn handlers() -> MutexGuard<'static, Vec<Handler>> {
 
 /// Handlers run in the reverse of the order in which they were given.
 pub fn at_exit(handler: extern "C" fn()) {
-    judge_exit(move |status| {
+    at_exit_with_status(move |status| {
         handler();
         status
     });
 }
 
 /// Like [`at_exit`], for a handler that takes the exit status and returns the one that the process is to have.
-pub fn judge_exit(handler: impl FnOnce(u32) -> u32 + Send + 'static) {
+pub fn at_exit_with_status(handler: impl FnOnce(u32) -> u32 + Send + 'static) {
     static ATTACHED: Once = Once::new();
     handlers().push(Box::new(handler));
     ATTACHED.call_once(|| {

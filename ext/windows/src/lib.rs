@@ -9,7 +9,7 @@ mod module;
 mod text;
 
 pub use detour::Detour;
-pub use exit::{at_exit, judge_exit};
+pub use exit::{at_exit, at_exit_with_status};
 pub use memory::{Section, is_mapped, region_at};
 pub use module::Module;
 pub use text::{from_wide, import_name, wide};

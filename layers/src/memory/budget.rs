@@ -5,7 +5,7 @@ use cuda_types::*;
 use super::ledger::{self, MemoryLocation};
 use super::request::AllocationRequest;
 use crate::api::{Api, Below, interceptors, replace};
-use crate::config::wanted;
+use crate::config::config;
 use crate::driver;
 use crate::pointers::{self, ToU64, read_output};
 
@@ -38,7 +38,7 @@ macro_rules! for_width {
             fn $get_info(free: *mut $size, total: *mut $size) |forward| {
                 let result = forward();
                 if result == CUDA_SUCCESS
-                    && let Some(budget) = wanted().budget
+                    && let Some(budget) = config().budget
                 {
                     let used = driver::current_device().map(MemoryLocation::Device).map_or(0, ledger::used);
                     // SAFETY: the call has succeeded, and these are its output parameters.
@@ -53,7 +53,7 @@ macro_rules! for_width {
             fn $total_mem(total: *mut $size, device: CUdevice) |forward| {
                 let result = forward();
                 if result == CUDA_SUCCESS
-                    && let Some(budget) = wanted().budget
+                    && let Some(budget) = config().budget
                 {
                     // SAFETY: the call has succeeded, and `total` is its output parameter.
                     unsafe { clamp_output(total, budget) };

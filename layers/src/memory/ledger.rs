@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use cuda_types::*;
 use rustc_hash::FxHashMap;
 
-use crate::config::wanted;
+use crate::config::config;
 use crate::leaks;
 use crate::per_process::{PerProcess, lock};
 
@@ -127,7 +127,7 @@ impl Reservation {
         let usage = ledger.usage(location);
         let mut reserved = 0;
         if let MemoryLocation::Device(_) = location
-            && let Some(budget) = wanted().budget
+            && let Some(budget) = config().budget
         {
             if bytes > budget.saturating_sub(usage.used + usage.reserved) {
                 return None;

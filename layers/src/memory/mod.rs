@@ -13,14 +13,14 @@ mod request;
 mod virtual_memory;
 
 use crate::api::Api;
-use crate::config::wanted;
+use crate::config::config;
 
 pub fn install(api: &mut Api) {
     arrays::install(api);
     linear::install(api);
     pools::install(api);
     virtual_memory::install(api);
-    if wanted().budget.is_some() {
+    if config().budget.is_some() {
         budget::install(api);
     }
 }

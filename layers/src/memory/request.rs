@@ -3,7 +3,7 @@
 use cuda_types::*;
 
 use super::ledger::{AllocationKey, MemoryLocation, Reservation};
-use crate::config::wanted;
+use crate::config::config;
 use crate::contexts::registry;
 use crate::pointers::{ToU64, read_output};
 use crate::{driver, leaks};
@@ -43,7 +43,7 @@ impl AllocationRequest {
         allocated: impl FnOnce() -> Option<Allocated>,
     ) -> CUresult {
         let Some(location) = self.location else { return allocate() };
-        let sanitizer = wanted().sanitizer;
+        let sanitizer = config().sanitizer;
         if sanitizer.is_some_and(|sanitizer| sanitizer.fails_allocation()) {
             return CUDA_ERROR_OUT_OF_MEMORY;
         }

@@ -20,7 +20,7 @@ use understudy_options::layers::Trace;
 use understudy_options::message::{Escaped, say};
 
 use crate::call::InterceptedCall;
-use crate::config::wanted;
+use crate::config::config;
 use crate::memory::ledger::MemoryLocation;
 use crate::per_process::PerProcess;
 use crate::span::Span;
@@ -35,7 +35,7 @@ enum Tracer {
 }
 
 static TRACER: PerProcess<Tracer> = PerProcess::new(|| {
-    let opened = match &wanted().trace {
+    let opened = match &config().trace {
         None => Ok(Tracer::Off),
         Some(Trace::Json(path)) => ChromeTrace::open(path).map(Tracer::Chrome),
         Some(text) => TextTrace::open(text.file()).map(Tracer::Text),
@@ -53,7 +53,7 @@ fn failure_message(path: &Path, error: impl Display) -> String {
 #[cold]
 fn give_up(error: io::Error) {
     let is_first_failure = !HAS_FAILED.swap(true, Ordering::Relaxed);
-    if is_first_failure && let Some(path) = wanted().trace.as_ref().and_then(Trace::file) {
+    if is_first_failure && let Some(path) = config().trace.as_ref().and_then(Trace::file) {
         say(failure_message(path, error));
     }
 }

@@ -14,7 +14,7 @@ pub struct Setting {
     /// What stands for the value in a usage line.
     pub value_name: &'static str,
     /// The value that the flag implies when it is given none, if that is allowed. Any other is joined to it by `=`.
-    pub alone: Option<&'static str>,
+    pub implicit_value: Option<&'static str>,
     pub help: &'static str,
     /// Stores the value, or says which ones are good.
     pub(super) store: fn(&mut Options, &OsStr) -> Result<(), String>,

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 from torch._C import DispatchKey
 
-from . import _memory, _twins
+from . import _fallbacks, _memory
 from ._operator import Operator, find, unsupported
 
 # PyTorch's CUDA code for these launches nothing. Neither does that for views, which are known by their schemas.
@@ -65,7 +65,7 @@ def register() -> object:
     dense["copy_"] = functools.partial(_copy, _cpu_kernel("copy_", memory))
     decompositions = {
         name: function
-        for name, function in _twins.DECOMPOSITIONS.items()
+        for name, function in _fallbacks.DECOMPOSITIONS.items()
         if torch._C._dispatch_has_kernel(f"aten::{name}")
     }
     tables = {"CUDA": dense | decompositions, "AutogradCUDA": decompositions}
@@ -101,7 +101,7 @@ def _cpu_kernel(name: str, memory: type[_memory.AliasedMemory], key: str = "CPU"
     def kernel(*args: Any, **kwargs: Any) -> Any:
         nonlocal operator
         if operator is None:
-            fallback = _twins.CPU_FALLBACKS.get(name)
+            fallback = _fallbacks.CPU_FALLBACKS.get(name)
             if not fallback and not torch._C._dispatch_has_computed_kernel_for_dispatch_key(f"aten::{name}", key):
                 raise unsupported(name, "on CUDA tensors: it has no code for the CPU")
             operator = Operator(name, fallback, memory)

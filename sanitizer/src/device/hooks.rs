@@ -55,11 +55,11 @@ impl ProcessHooks for Sanitizer {
     }
 
     fn heap_mapped(&self, range: Range<Address>) {
-        self.regions.add_block(range);
+        self.regions.add_backing(range);
     }
 
     fn heap_unmapped(&self, range: Range<Address>) {
-        self.regions.forget_block(range);
+        self.regions.forget_backing(range);
     }
 }
 

@@ -18,7 +18,7 @@ const RED_ZONE_BYTES: u64 = 4096;
 
 impl Sanitizer {
     /// How much to ask the back end for, with the red zone.
-    pub fn padded(&self, bytes: u64) -> u64 {
+    pub fn with_red_zone(&self, bytes: u64) -> u64 {
         if self.has(Check::Memory) { bytes.saturating_add(RED_ZONE_BYTES) } else { bytes }
     }
 
@@ -61,7 +61,7 @@ impl Sanitizer {
     }
 
     /// Records memory that is freed with its owner, such as a context.
-    pub fn abandoned(&self, address: Address) {
+    pub fn abandoned_memory(&self, address: Address) {
         if let Some(region) = self.regions.free(address, Deallocation::immediate(Origin::Driver)) {
             self.leaks.abandon_region(&region);
         }

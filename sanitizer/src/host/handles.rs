@@ -8,7 +8,7 @@ use crate::stack::Stack;
 
 impl Sanitizer {
     /// Records a handle that the program should destroy. The program knows it as `value`, and `noun` has its article.
-    pub fn created(&self, handle: usize, value: u64, noun: &str) {
+    pub fn created_handle(&self, handle: usize, value: u64, noun: &str) {
         if is_internal_call() {
             return;
         }
@@ -16,7 +16,7 @@ impl Sanitizer {
         self.leaks.add_handle(handle, LeakRecord { value, noun: noun.to_owned(), created: Stack::capture() });
     }
 
-    pub fn destroyed(&self, handle: usize) {
+    pub fn destroyed_handle(&self, handle: usize) {
         self.leaks.destroy_handle(handle, Stack::capture());
     }
 

@@ -108,18 +108,18 @@ impl RegionMap {
     }
 
     /// Records backing memory, by its host addresses.
-    pub fn add_block(&self, backing: Range<Address>) {
+    pub fn add_backing(&self, backing: Range<Address>) {
         self.backing.lock().add(backing);
     }
 
     /// Drops backing memory at once, with its regions.
-    pub fn forget_block(&self, backing: Range<Address>) {
+    pub fn forget_backing(&self, backing: Range<Address>) {
         self.backing.lock().remove(backing.start);
         self.forget(backing);
     }
 
     /// Puts backing memory that no work uses any more in quarantine. `release` is called when it comes out.
-    pub fn retire_block(&self, backing: Range<Address>, release: ReleaseFn) {
+    pub fn quarantine_backing(&self, backing: Range<Address>, release: ReleaseFn) {
         for address in [backing.start, device_va::to_device(backing.start)] {
             self.free(address, Deallocation::immediate(Origin::Driver));
             if let Some(region) = self.find(address) {

@@ -41,7 +41,7 @@ impl Reporter {
         if let Some(path) = &settings.report {
             sarif::update(path, None)?;
         }
-        let findings_files = match std::env::var_os(checks::JOURNALS) {
+        let findings_files = match std::env::var_os(checks::FINDINGS_FILES) {
             Some(list) if !list.is_empty() => std::env::split_paths(&list).collect(),
             _ => Vec::new(),
         };
@@ -56,7 +56,7 @@ impl Reporter {
     pub fn report(&self, finding: Finding) {
         let rule = finding.rule();
         let text = finding.text();
-        if self.suppressions.cover(rule, &text) {
+        if self.suppressions.matches(rule, &text) {
             return;
         }
         let mut reported = self.reported.lock();

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::ser::{Formatter, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 use understudy_ir::debug_info::SourceLine;
-use understudy_options::checks::REPORT_ENDS;
+use understudy_options::checks::EMPTY_REPORT;
 
 use super::finding::Finding;
 use crate::sys;
@@ -48,8 +48,7 @@ pub fn update(path: &Path, finding: Option<&Finding>) -> Result<(), String> {
 
 /// Starts afresh unless `old` is a report by this version of the tool.
 fn updated(old: &str, finding: Option<&Finding>) -> String {
-    let empty = REPORT_ENDS.concat();
-    let mut log: SarifLog = serde_json::from_str(&empty).expect("the empty report is SARIF");
+    let mut log: SarifLog = serde_json::from_str(EMPTY_REPORT).expect("the empty report is SARIF");
     let [run] = &mut log.runs;
     if let Ok(SarifLog { runs: [old_run], .. }) = serde_json::from_str(old)
         && old_run.tool.get() == run.tool.get()
@@ -168,7 +167,7 @@ mod tests {
     fn a_file_that_is_not_our_report_is_replaced() {
         let foreign = updated("", Some(&leak("a", None))).replace("Understudy", "Other");
         for old in ["", "{", "[]", &foreign] {
-            assert_eq!(updated(old, None), REPORT_ENDS.concat());
+            assert_eq!(updated(old, None), EMPTY_REPORT);
         }
     }
 }

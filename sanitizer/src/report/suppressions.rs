@@ -38,7 +38,7 @@ impl Suppressions {
     }
 
     /// Whether a finding of this rule with this text is suppressed.
-    pub fn cover(&self, rule: Rule, text: &str) -> bool {
+    pub fn matches(&self, rule: Rule, text: &str) -> bool {
         self.0.iter().any(|Suppression { rules, pattern }| {
             rules.contains(&rule) && text.lines().any(|line| contains_pattern(line, pattern))
         })
@@ -88,14 +88,14 @@ mod tests {
     #[test]
     fn a_line_covers_its_rules_where_its_pattern_is_found() {
         let file = Suppressions::parse("# why\n\nrace: cub::*Sort\nleak:a.cu:1\n*:third_party/\nmisaligned:*").unwrap();
-        assert!(file.cover(Rule::StreamRace, "x\nkernel `cub::RadixSort`"));
-        assert!(!file.cover(Rule::Leak, "cub::Sort"));
-        assert!(!file.cover(Rule::DataRace, "Sort cub::"));
-        assert!(!file.cover(Rule::DataRace, "cub::\nSort"));
-        assert!(file.cover(Rule::Leak, "at a.cu:1, then"));
-        assert!(!file.cover(Rule::Leak, "at a.cu:12"));
-        assert!(file.cover(Rule::Deadlock, "/third_party/k.cu"));
-        assert!(file.cover(Rule::Misaligned, "anything"));
+        assert!(file.matches(Rule::StreamRace, "x\nkernel `cub::RadixSort`"));
+        assert!(!file.matches(Rule::Leak, "cub::Sort"));
+        assert!(!file.matches(Rule::DataRace, "Sort cub::"));
+        assert!(!file.matches(Rule::DataRace, "cub::\nSort"));
+        assert!(file.matches(Rule::Leak, "at a.cu:1, then"));
+        assert!(!file.matches(Rule::Leak, "at a.cu:12"));
+        assert!(file.matches(Rule::Deadlock, "/third_party/k.cu"));
+        assert!(file.matches(Rule::Misaligned, "anything"));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_void};
 
 pub use understudy_windows::is_mapped;
-use understudy_windows::{Module, judge_exit, region_at};
+use understudy_windows::{Module, at_exit_with_status, region_at};
 use windows_sys::Win32::System::Memory::{PAGE_READWRITE, PAGE_WRITECOPY};
 
 use super::ExitCheck;
@@ -15,7 +15,7 @@ pub fn at_exit(check: ExitCheck) {
     unsafe impl Send for SendCheck {}
 
     let check = SendCheck(check);
-    judge_exit(move |status| {
+    at_exit_with_status(move |status| {
         // Naming the whole wrapper makes the closure capture that, and not just the field, which is not `Send`.
         let wrapper = check;
         if (wrapper.0)(status as i32) { 1 } else { status }

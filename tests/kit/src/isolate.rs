@@ -5,7 +5,7 @@
 use std::process::Command;
 use std::{env, thread};
 
-use crate::{Outcome, Run, with_test_settings};
+use crate::{ProcessOutput, Run, with_test_settings};
 
 /// Tells the child which call of [`isolated`] it stands for.
 const MARKER: &str = "TESTKIT_ISOLATED";
@@ -16,7 +16,7 @@ const MARKER: &str = "TESTKIT_ISOLATED";
 /// different variables. In the parent it returns the child's output. The child runs the rest of the test's code too,
 /// and there it returns `None`.
 #[track_caller]
-pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) -> Option<Outcome> {
+pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) -> Option<ProcessOutput> {
     let call = format!("{} {variables:?}", std::panic::Location::caller());
     let finished = format!("finished {call}");
     if let Ok(wanted) = env::var(MARKER) {
@@ -38,7 +38,7 @@ pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) -> Option<Outco
 
 /// Like [`isolated`], for variables whose values are owned.
 #[track_caller]
-pub fn isolated_with(variables: &[(&str, String)], body: impl FnOnce()) -> Option<Outcome> {
+pub fn isolated_with(variables: &[(&str, String)], body: impl FnOnce()) -> Option<ProcessOutput> {
     isolated(&variables.iter().map(|(name, value)| (*name, value.as_str())).collect::<Vec<_>>(), body)
 }
 

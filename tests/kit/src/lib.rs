@@ -22,6 +22,6 @@ pub mod windows;
 pub use driver::{Driver, check};
 pub use isolate::{isolated, isolated_with};
 pub use nvcc::{Nvcc, Product};
-pub use process::{Outcome, Run, TIME_LIMIT};
+pub use process::{ProcessOutput, Run, TIME_LIMIT};
 pub use product::{ENGINES, command, files_in, library, library_dir, repository, understudy, with_test_settings};
 pub use tools::{PYTHONS, Tool, client_environment, lock, tools_dir};

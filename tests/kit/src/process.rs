@@ -14,7 +14,7 @@ use crate::sys;
 pub const TIME_LIMIT: Duration = Duration::from_secs(240);
 
 /// How a child process ended.
-pub struct Outcome {
+pub struct ProcessOutput {
     /// The command line, for messages.
     pub command: String,
     pub status: ExitStatus,
@@ -27,7 +27,7 @@ pub struct Outcome {
     pub peak_memory: u64,
 }
 
-impl Outcome {
+impl ProcessOutput {
     /// Panics, showing the output, unless the process exited with 0.
     #[track_caller]
     pub fn expect_success(self) -> Self {
@@ -36,7 +36,7 @@ impl Outcome {
     }
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for ProcessOutput {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let how = if self.timed_out { "ran out of time".to_owned() } else { format!("ended with {}", self.status) };
         write!(f, "{} {how}\n--- stdout\n{}--- stderr\n{}", self.command, self.stdout, self.stderr)
@@ -46,16 +46,16 @@ impl fmt::Display for Outcome {
 /// Runs a [`Command`] and captures its output.
 pub trait Run {
     /// Feeds `input` to the process and kills it, with its own children, after `limit`.
-    fn run_with(&mut self, input: &[u8], limit: Duration) -> Outcome;
+    fn run_with(&mut self, input: &[u8], limit: Duration) -> ProcessOutput;
 
     /// Runs with no input, for at most [`TIME_LIMIT`].
-    fn run(&mut self) -> Outcome {
+    fn run(&mut self) -> ProcessOutput {
         self.run_with(&[], TIME_LIMIT)
     }
 }
 
 impl Run for Command {
-    fn run_with(&mut self, input: &[u8], limit: Duration) -> Outcome {
+    fn run_with(&mut self, input: &[u8], limit: Duration) -> ProcessOutput {
         // Files, not pipes: they never fill up, and a surviving grandchild cannot hold them open against us.
         let [mut stdin, stdout, stderr] = [(); 3].map(|()| tempfile::tempfile().expect("a temporary file"));
         stdin.write_all(input).and_then(|()| stdin.rewind()).expect("a temporary file is writable");
@@ -82,7 +82,7 @@ impl Run for Command {
             (elapsed, watchdog.join().expect("the watchdog does not panic"))
         });
         let (status, peak_memory) = group.reap();
-        Outcome { command, status, timed_out, stdout: text(stdout), stderr: text(stderr), elapsed, peak_memory }
+        ProcessOutput { command, status, timed_out, stdout: text(stdout), stderr: text(stderr), elapsed, peak_memory }
     }
 }
 

@@ -9,7 +9,7 @@ mod tools;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use understudy_testkit::{Nvcc, Outcome, Run, repository, understudy};
+use understudy_testkit::{Nvcc, ProcessOutput, Run, repository, understudy};
 
 /// A program in `tests/checks`, built with the lines of its kernels and of its host code.
 pub fn program(name: &str) -> PathBuf {
@@ -27,11 +27,11 @@ fn line_of(name: &str, comment: &str) -> usize {
     1 + source(name).lines().position(|line| line.ends_with(&format!("// {comment}"))).unwrap()
 }
 
-fn run(options: &[&str], program: &Path, arguments: &[&str]) -> Outcome {
+fn run(options: &[&str], program: &Path, arguments: &[&str]) -> ProcessOutput {
     understudy().arg("run").args(options).arg(program).args(arguments).run()
 }
 
 /// Each finding in an outcome, from its rule on.
-fn findings(outcome: &Outcome) -> Vec<&str> {
+fn findings(outcome: &ProcessOutput) -> Vec<&str> {
     outcome.stderr.split("understudy: ").filter_map(|message| message.strip_prefix("error: ")).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use understudy_testkit::{ENGINES, Outcome, Run, hip, repository, understudy};
+use understudy_testkit::{ENGINES, ProcessOutput, Run, hip, repository, understudy};
 
 use super::{findings, program, run, source};
 
@@ -26,7 +26,7 @@ fn cases(file: &str) -> Vec<PlantedBug> {
 
 impl PlantedBug {
     /// Whether the run failed with a finding that has this bug's rule and names its line.
-    fn is_found(&self, file: &str, outcome: &Outcome) -> bool {
+    fn is_found(&self, file: &str, outcome: &ProcessOutput) -> bool {
         let place = format!("{file}.cu:{}", self.line);
         let names_place = |text: &str| {
             text.match_indices(&place).any(|(at, _)| !text[at + place.len()..].starts_with(char::is_numeric))

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use tempfile::TempDir;
-use understudy_testkit::{Nvcc, Outcome, Run, Tool, distribution, repository, with_test_settings};
+use understudy_testkit::{Nvcc, ProcessOutput, Run, Tool, distribution, repository, with_test_settings};
 
 use super::{release, tarball};
 
@@ -53,7 +53,7 @@ impl Job {
         bash
     }
 
-    fn set_up(&self, inputs: &[(&str, &str)]) -> Outcome {
+    fn set_up(&self, inputs: &[(&str, &str)]) -> ProcessOutput {
         let mut step = self.step();
         step.env("ACTION_REPOSITORY", "owner/name").envs(inputs.iter().copied());
         step.arg(repository().join("action/setup.sh")).run()

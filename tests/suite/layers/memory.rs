@@ -1,11 +1,11 @@
 //! The budget and the cache, in front of another driver.
 
-use understudy_testkit::{Nvcc, Outcome, Run};
+use understudy_testkit::{Nvcc, ProcessOutput, Run};
 
 use super::forwarded;
 
 /// The driver behind has 256 MiB, and traces what reaches it.
-fn scenario(name: &str, options: &[&str]) -> Outcome {
+fn scenario(name: &str, options: &[&str]) -> ProcessOutput {
     let program = Nvcc::new("tests/programs/forwarded_memory.cpp").flags(["-cudart", "none", "-lcuda"]).program();
     let mut run = forwarded();
     run.envs([("UNDERSTOOD_MEMORY", "256MiB"), ("UNDERSTOOD_TRACE", "on")]);

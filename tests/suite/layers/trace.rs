@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use understudy_testkit::{Outcome, Run};
+use understudy_testkit::{ProcessOutput, Run};
 
 use super::{BACK_ENDS, direct, expect_line, traced};
 
@@ -18,7 +18,7 @@ impl Trace {
         Self(serde_json::from_slice(&fs::read(file).unwrap()).expect("a trace is strict JSON"))
     }
 
-    fn of(mut run: Command, scenario: &str) -> (Self, Outcome) {
+    fn of(mut run: Command, scenario: &str) -> (Self, ProcessOutput) {
         let dir = tempfile::tempdir().unwrap();
         let outcome = run.current_dir(&dir).arg("--trace=trace.json").arg(traced()).arg(scenario).run();
         (Self::read(&dir.path().join("trace.json")), outcome)

@@ -50,7 +50,7 @@ fn mutated_instructions_are_refused_or_lowered_soundly() {
 
 fn is_accepted(form: &Form) -> bool {
     let text = Batch { inputs: form.kinds(Role::Input), forms: vec![form] }.ptx();
-    let Ok(program) = Program::link(vec![Source { text, fuse: true }]) else { return false };
+    let Ok(program) = Program::link(vec![Source { text, allows_contraction: true }]) else { return false };
     let Ok(mut kernel) = program.lower(0) else { return false };
     understudy_ir::prepare(&mut kernel, &understudy_ir::PipelineOptions::new(understudy_client::host_target()))
         .unwrap_or_else(|bug| panic!("`{}`: {bug}", form.code));

@@ -14,7 +14,7 @@ use std::time::Duration;
 use std::{env, iter};
 
 use anyhow::{Result, ensure};
-use understudy_testkit::{Outcome, Run, TIME_LIMIT, tools_dir};
+use understudy_testkit::{ProcessOutput, Run, TIME_LIMIT, tools_dir};
 
 use super::run::{ClientRun, Extent};
 use crate::install;
@@ -86,7 +86,7 @@ impl CrateSuite {
         ensure!(!matches!(run.options.extent, Extent::Sample(_)), "a crate's tests are too few to sample");
         let (toolkit, variables) = (self.prepare)()?;
         let mut log = String::new();
-        let mut cargo_test = |arguments: &[&str], limit| -> Result<Outcome> {
+        let mut cargo_test = |arguments: &[&str], limit| -> Result<ProcessOutput> {
             let mut cargo = run.command(env::var_os("CARGO").unwrap_or("cargo".into()))?;
             let search_path = iter::once(toolkit.join("lib")).chain(run.options.library.parent().map(PathBuf::from));
             cargo.env_remove("CUDA_PATH").envs(variables.clone()).env("LD_LIBRARY_PATH", env::join_paths(search_path)?);
@@ -117,7 +117,7 @@ impl CrateSuite {
 }
 
 /// The word for the file of outcomes, and the detail. A test whose process did not live to give its result has crashed.
-fn classify(outcome: &Outcome) -> (&'static str, String) {
+fn classify(outcome: &ProcessOutput) -> (&'static str, String) {
     if outcome.status.success() && outcome.stdout.contains("test result: ok. 1 passed") {
         return ("passed", String::new());
     }

@@ -20,13 +20,13 @@ const NAME_OF_NAMES: usize = 1;
 const EMPTY_MODULE: &str = ".version 6.0\n.target sm_50\n.address_size 64\n";
 
 pub(super) fn wrap_in_cubin(sources: &[Source]) -> Vec<u8> {
-    let empty = [Source { text: EMPTY_MODULE.into(), fuse: true }];
+    let empty = [Source { text: EMPTY_MODULE.into(), allows_contraction: true }];
     let sources = if sources.is_empty() { &empty } else { sources };
     let mut writer = ElfWriter::new();
     for (index, source) in sources.iter().enumerate() {
         writer.add_section(&format!(".nv_debug_ptx_txt.{index}"), source.text.replace('\n', "\0").as_bytes());
     }
-    if sources.iter().any(|source| !source.fuse) {
+    if sources.iter().any(|source| !source.allows_contraction) {
         writer.add_section(".note.nv.tkinfo", b"-fmad false");
     }
     writer.finish()

@@ -30,8 +30,8 @@ pub fn run(function: &mut Function, implicit_args: &mut ImplicitArgs) {
     function.rewrite(|b, inst| {
         let Op::Barrier(kind) = inst.op else { return None };
         let threads = inst.args[1];
-        let is_for_all = b.as_constant(threads) == Some(0);
-        if is_for_all && kind == Barrier::Sync {
+        let is_block_wide = b.as_constant(threads) == Some(0);
+        if is_block_wide && kind == Barrier::Sync {
             b.block_barrier();
             return Some(Values::new());
         }
@@ -40,7 +40,7 @@ pub fn run(function: &mut Function, implicit_args: &mut ImplicitArgs) {
         let offset = b.mul_imm(inst.args[0], BYTES_PER_BARRIER.into());
         let state = b.add(states, offset);
         let sync = |b: &mut Builder| {
-            if is_for_all { b.block_barrier() } else { arrive_and_wait(b, state, threads, has_arrivals) }
+            if is_block_wide { b.block_barrier() } else { arrive_and_wait(b, state, threads, has_arrivals) }
         };
         match kind {
             Barrier::Sync => sync(b),
@@ -88,16 +88,16 @@ fn clear_state(function: &mut Function, implicit_args: &mut ImplicitArgs) {
 /// The hardware's barrier serves where it can, because it alone knows which warps have exited. If the kernel
 /// `has_arrivals`, a count that covers the block is not enough for that: a warp that only arrives would be missed.
 fn arrive_and_wait(b: &mut Builder, state: Value, threads: Value, has_arrivals: bool) {
-    let mut is_for_all = b.equals(threads, 0);
+    let mut is_block_wide = b.equals(threads, 0);
     if !has_arrivals {
         let [x, y, z] = [Axis::X, Axis::Y, Axis::Z].map(|axis| b.special(Special::BlockSize(axis)));
         let area = b.mul(x, y);
         let block_threads = b.mul(area, z);
         let covers_block = b.compare(Compare::GeU, threads, block_threads);
-        is_for_all = b.or(is_for_all, covers_block);
+        is_block_wide = b.or(is_block_wide, covers_block);
     }
-    b.when(is_for_all, Builder::block_barrier);
-    b.unless(is_for_all, |b| {
+    b.when(is_block_wide, Builder::block_barrier);
+    b.unless(is_block_wide, |b| {
         let on_arrival = arrive(b, state, threads);
         b.do_while(|b| {
             let now = b.load(relaxed(Space::Shared), state, B32);

@@ -23,7 +23,7 @@ use super::wave::Wave;
 use super::{collectives, mailbox};
 use crate::Type::{B1, B32};
 use crate::analysis::{Cfg, live_in, polling_blocks};
-use crate::passes::variables::{demote, promote};
+use crate::passes::mem2reg::{demote, promote};
 use crate::{BasicBlock, Builder, Compare, Function, Op, Space, Terminator, Type, Value, Values, Variable, WarpOp};
 
 // The states of a lane.

@@ -51,7 +51,7 @@ pub struct Lowered {
     pub implicit_args: Vec<ImplicitArg>,
     pub implicit_args_start: u32,
     /// Whether it has a scheduler loop for its lanes, because plain lockstep might not make progress.
-    pub takes_turns: bool,
+    pub has_scheduler_loop: bool,
 }
 
 /// Fails if a kernel, as lowering from PTX left it, uses what this target lacks.
@@ -100,7 +100,7 @@ pub fn lower_observed(
         request,
         implicit_args_start: lowering.implicit_args.start,
         implicit_args: lowering.implicit_args.list,
-        takes_turns: lowering.needs_scheduler_loop,
+        has_scheduler_loop: lowering.needs_scheduler_loop,
     })
 }
 

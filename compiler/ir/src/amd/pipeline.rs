@@ -3,7 +3,7 @@
 use super::implicit_args::ImplicitArgs;
 use super::{barriers, collectives, forward_progress, memory, reports};
 use crate::analysis::{Cfg, polling_blocks};
-use crate::passes::{simplify, variables};
+use crate::passes::{mem2reg, simplify};
 use crate::pipeline::PassObserver;
 use crate::simt::vectorised::{ExecutionMode, VectorisedPlan};
 use crate::{BlockShape, Function, Kernel};
@@ -80,7 +80,7 @@ fn suits_lockstep(function: &Function, shape: BlockShape) -> bool {
 
 /// The other passes write their code with variables, and leave dead instructions behind.
 fn clean_up(function: &mut Function) {
-    variables::promote(function);
+    mem2reg::promote(function);
     simplify::run(function);
     *function = function.compacted(&Cfg::new(function).order);
 }

@@ -68,7 +68,7 @@ pub fn find_groups(
             for (offset, &value) in (start..).step_by(bytes as usize).zip(values) {
                 // What a compiler has widened a read by is never used, and need not exist.
                 if effects.has_side_effects() || uses[value] > 0 {
-                    operands.group.add(ElementAccess { offset, bytes, whole, line: inst.line });
+                    operands.group.add(ElementAccess { offset, bytes, instruction: whole, line: inst.line });
                     operands.values.push(value);
                 }
             }

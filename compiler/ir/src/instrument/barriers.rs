@@ -43,7 +43,7 @@ pub fn analyse(function: &mut Function, metadata: &mut Metadata) -> SecondaryMap
         let after = reachable([block], forward);
         if let InstrumentationPoint::Barrier(info) = &mut metadata.points[number as usize] {
             let later = barriers.iter().filter(|other| other.number > number && after.contains(other.block));
-            info.later.extend(later.map(|other| other.number));
+            info.following.extend(later.map(|other| other.number));
         }
         // A thread that leaves a loop early looks the same whether it returns or breaks.
         if cfg.innermost_loop(block).is_some() {

@@ -19,7 +19,7 @@ fn may_leave_variable(builder: &mut Builder, group: &AccessGroup, root: Value) -
     let Some((variable, start)) = &group.variable else {
         return (group.space == Space::Shared).then(|| builder.constant(Type::B1, 1));
     };
-    let required = || group.elements.iter().map(|element| group.needs(element));
+    let required = || group.elements.iter().map(|element| group.required_offsets(element));
     let lowest = required().map(|[start, _]| start).min()?;
     let end = required().map(|[_, end]| end).max()?;
     let variable_bytes = match variable.bytes {
@@ -41,9 +41,9 @@ fn misses_bounds_cache(builder: &mut Builder, group: &AccessGroup, root: Value, 
         let address = builder.add_imm(caches, (point * size_of::<BoundsCache>() + field) as u64);
         builder.load(Access::weak(Space::Global), address, Type::B64)
     };
-    let least = load_field(offset_of!(BoundsCache, least));
+    let lowest = load_field(offset_of!(BoundsCache, lowest));
     let count = load_field(offset_of!(BoundsCache, count));
-    let distance = builder.sub(root, least);
+    let distance = builder.sub(root, lowest);
     let is_outside = builder.compare(Compare::GeU, distance, count);
     let low_half = builder.resize(root, Type::B32);
     let misalignment = builder.and_imm(low_half, u64::from(alignment) - 1);

@@ -7,7 +7,7 @@ use smallvec::smallvec;
 
 use super::accesses::{GroupOperands, find_groups};
 use super::definedness::{Taints, is_traced};
-use super::metadata::{AccessGroup, AddressWindow, ElementAccess, InstrumentationPoint, Metadata, Use};
+use super::metadata::{AccessGroup, AddressWindow, ElementAccess, InstrumentationPoint, Metadata, ValueUse};
 use super::provenance::Provenance;
 use super::{barriers, bounds};
 use crate::analysis::Cfg;
@@ -51,7 +51,7 @@ fn instrument_function(function: &mut Function, metadata: &mut Metadata) {
             instrumenter.instrument(&mut builder, inst, groups.remove(&inst));
         }
         if let Terminator::Branch(condition, _) = terminator {
-            instrumenter.check_use(&mut builder, condition, Use::Branch { guards_write: guards_write[block] });
+            instrumenter.check_use(&mut builder, condition, ValueUse::Branch { guards_write: guards_write[block] });
         }
         builder.terminate(terminator);
         instrumenter.taints.pass_along_edges(&mut builder);
@@ -86,7 +86,7 @@ impl Instrumenter<'_> {
     }
 
     /// Tells the sanitizer of a use that matters, if the value may be uninitialised.
-    fn check_use(&mut self, builder: &mut Builder, value: Value, how: Use) {
+    fn check_use(&mut self, builder: &mut Builder, value: Value, how: ValueUse) {
         if let Some(taint) = self.taints.get(value) {
             self.emit(builder, InstrumentationPoint::Use(how), &[taint]);
         }
@@ -98,7 +98,7 @@ impl Instrumenter<'_> {
         let access = inst.op.effects().access();
         builder.line = inst.line;
         if let Some(operands) = group {
-            self.check_use(builder, operands.root, Use::Address(operands.group.space));
+            self.check_use(builder, operands.root, ValueUse::Address(operands.group.space));
             self.check_group(builder, operands);
         }
         if let Some(window) = self.metadata.instrumentation.translation
@@ -132,7 +132,7 @@ impl Instrumenter<'_> {
             (_, MemoryEffect::Access(access)) if effects.observes_other_threads() => {
                 let is_used = inst.results.iter().any(|&result| self.uses[result] > 0);
                 let has_changed = may_have_changed_memory(builder, access.action, inst);
-                self.emit(builder, InstrumentationPoint::Observed { is_used, space: access.space }, &[has_changed]);
+                self.emit(builder, InstrumentationPoint::OrderedRead { is_used, space: access.space }, &[has_changed]);
             }
             _ if inst.op == Op::Intrinsic(Intrinsic::GlobalTimer) => {
                 self.emit(builder, InstrumentationPoint::Clock, &[])
@@ -148,7 +148,7 @@ impl Instrumenter<'_> {
             group.add(ElementAccess {
                 offset: 0,
                 bytes: MATRIX_ROW_BYTES,
-                whole: (0, alignment.into()),
+                instruction: (0, alignment.into()),
                 line: inst.line,
             });
             let rows_left = ROWS_PER_RESULT * (inst.results.len() - index * RESULTS_PER_ADDRESS);

@@ -74,7 +74,7 @@ pub enum InstrumentationPoint {
     /// is traced, `-> (a bit for each element that is uninitialised, the taint of the first)`.
     Access(AccessGroup),
     /// `(b32: whether it changed memory)`, after an atomic or ordered read.
-    Observed {
+    OrderedRead {
         is_used: bool,
         space: Space,
     },
@@ -84,11 +84,11 @@ pub enum InstrumentationPoint {
     /// `(mask)`, after a warp collective.
     Converged,
     /// Before a barrier.
-    Barrier(BarrierFacts),
+    Barrier(BarrierProperties),
     /// The start of code that only threads which have passed these barriers should run. They are named by their points.
     Epilogue(Vec<u32>),
     /// `(taint)`
-    Use(Use),
+    Use(ValueUse),
 }
 
 impl InstrumentationPoint {
@@ -99,7 +99,7 @@ impl InstrumentationPoint {
         match (self, args, results) {
             (Access(group), [root, ..], [] | [B32, B32]) => *root == group.space.address_type(),
             (Variable(_), [B32], [B32])
-            | (Observed { .. } | Converged | Use(_), [B32], [])
+            | (OrderedRead { .. } | Converged | Use(_), [B32], [])
             | (Count | Fence(_) | Clock | Barrier(_) | Epilogue(_), [], []) => true,
             _ => false,
         }
@@ -111,23 +111,24 @@ impl InstrumentationPoint {
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct BoundsCache {
-    pub least: u64,
+    pub lowest: u64,
     pub count: u64,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct BarrierFacts {
+pub struct BarrierProperties {
     /// All of a warp must come to this very instruction.
     pub is_aligned: bool,
     /// It is `__syncthreads`, for which that holds of the whole block.
-    pub is_for_all: bool,
+    pub is_block_wide: bool,
     pub waits: bool,
     /// The points of the barriers that can follow without going round a loop.
-    pub later: Vec<u32>,
+    pub following: Vec<u32>,
 }
 
+/// A use of a value for which it must be initialised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Use {
+pub enum ValueUse {
     /// The address of an access.
     Address(Space),
     /// A branch, and whether it decides on a write to global memory.
@@ -169,7 +170,7 @@ pub struct ElementAccess {
     pub offset: i64,
     pub bytes: u32,
     /// The offset and the alignment of the instruction's whole access.
-    pub whole: (i64, u32),
+    pub instruction: (i64, u32),
     pub line: u32,
 }
 
@@ -189,7 +190,7 @@ impl AccessGroup {
     }
 
     pub(super) fn add(&mut self, element: ElementAccess) {
-        let (start, alignment) = element.whole;
+        let (start, alignment) = element.instruction;
         self.span[0] = self.span[0].min(element.offset);
         self.span[1] = self.span[1].max(element.offset + i64::from(element.bytes));
         self.root_alignment = match self.root_alignment {
@@ -200,9 +201,9 @@ impl AccessGroup {
     }
 
     /// The offsets that must lie in the variable. NVIDIA's compiler widens reads, so those need only start there.
-    pub fn needs(&self, element: &ElementAccess) -> [i64; 2] {
+    pub fn required_offsets(&self, element: &ElementAccess) -> [i64; 2] {
         match self.action {
-            Action::Read => [element.whole.0, element.whole.0 + 1],
+            Action::Read => [element.instruction.0, element.instruction.0 + 1],
             _ => [element.offset, element.offset + i64::from(element.bytes)],
         }
     }
@@ -217,7 +218,7 @@ impl fmt::Display for InstrumentationPoint {
                 let offsets: Vec<i64> = group.elements.iter().map(|element| element.offset).collect();
                 write!(out, "{:?} of {:?} at offsets {offsets:?}", group.action, group.space)
             }
-            InstrumentationPoint::Observed { space, .. } => write!(out, "ordered read of {space:?}"),
+            InstrumentationPoint::OrderedRead { space, .. } => write!(out, "ordered read of {space:?}"),
             InstrumentationPoint::Fence(scope) => write!(out, "fence of scope {scope:?}"),
             InstrumentationPoint::Clock => write!(out, "read of the clock"),
             InstrumentationPoint::Converged => write!(out, "lanes have converged"),

@@ -20,7 +20,7 @@ pub use threads::{Axis, Barrier, Special, Trap, WarpOp};
 pub use types::Type;
 
 use crate::entities::{FunctionId, Variable};
-use crate::expand::Compound;
+use crate::legalise::Compound;
 
 /// What an instruction does. Arguments and results are in the instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

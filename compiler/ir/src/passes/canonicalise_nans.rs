@@ -15,8 +15,8 @@
 //! sign. Arm needs [a further pass](super::canonicalise_arm_nans).
 
 use super::canonicalise_arm_nans::QUIET_BIT;
-use crate::expand::rounding::is_near_addend;
-use crate::expand::{Compound, Format};
+use crate::legalise::rounding::is_near_addend;
+use crate::legalise::{Compound, Format};
 use crate::{BasicBlock, Builder, Convert, Edge, Float, FloatCompare, Function, Inst, Instruction, Op, Type, Value};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -11,7 +11,7 @@
 //! ```
 
 use super::dead_code;
-use crate::expand::{Compound, Format};
+use crate::legalise::{Compound, Format};
 use crate::{BasicBlock, Binary, Float, FloatMode, Function, Inst, Instruction, Op, Scope, Type, Value};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;

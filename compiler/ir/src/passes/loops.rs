@@ -1,12 +1,12 @@
 //! Loop canonicalisation: gives loops the regular shape that running lanes together needs.
 
 use super::dead_code;
-use super::variables::{demote, promote};
+use super::mem2reg::{demote, promote};
 use crate::analysis::{Cfg, live_in};
 use crate::{BasicBlock, Builder, Edge, Function, Terminator, Value};
 
 /// Sends all of a loop's back edges through one latch, where lanes that `continue` reconverge with the rest.
-pub fn single_latches(function: &mut Function) {
+pub fn merge_latches(function: &mut Function) {
     merge_header_edges(function, HeaderEdges::Back, 2);
 }
 
@@ -15,7 +15,7 @@ pub fn single_latches(function: &mut Function) {
 /// Each loop gets a preheader, a latch that only jumps back, and a block on each edge that leaves it. What later code
 /// reads from a loop becomes a parameter of those exit blocks: there, and only there, values that lanes computed in
 /// different iterations come together.
-pub fn close(function: &mut Function) {
+pub fn form_lcssa(function: &mut Function) {
     merge_header_edges(function, HeaderEdges::Back, 1);
     merge_header_edges(function, HeaderEdges::Entering, 1);
     let cfg = Cfg::new(function);

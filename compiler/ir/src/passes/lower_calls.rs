@@ -18,7 +18,7 @@ use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use smallvec::smallvec;
 
 use super::inline::callees;
-use super::variables::{demote, promote};
+use super::mem2reg::{demote, promote};
 use crate::analysis::{Cfg, live_in};
 use crate::copy::Copier;
 use crate::{

@@ -5,14 +5,14 @@
 pub struct Source {
     pub text: String,
     /// Whether FMA contraction is allowed: false if the image was built with `-fmad=false`.
-    pub fuse: bool,
+    pub allows_contraction: bool,
 }
 
 impl Source {
     /// Text up to the first NUL. Bytes that are not UTF-8 are legal in comments, and are replaced.
-    pub(super) fn new(mut bytes: Vec<u8>, fuse: bool) -> Self {
+    pub(super) fn new(mut bytes: Vec<u8>, allows_contraction: bool) -> Self {
         bytes.truncate(memchr::memchr(0, &bytes).unwrap_or(bytes.len()));
         let text = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-        Self { text, fuse }
+        Self { text, allows_contraction }
     }
 }

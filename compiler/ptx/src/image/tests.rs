@@ -25,10 +25,10 @@ fn groups_are_opened() {
 #[test]
 fn the_option_against_fma_contraction_is_read() {
     let mut plain = entry(PTX, 80, 0, b"\x48\0\0\0\x0e\0\0\0 --fmad false \0\0", b"text");
-    assert!(extract(&fatbin(std::slice::from_ref(&plain)), 86).unwrap()[0].fuse);
+    assert!(extract(&fatbin(std::slice::from_ref(&plain)), 86).unwrap()[0].allows_contraction);
     // Point the header's field for options at the extra bytes.
     plain[20] = 64;
-    assert!(!extract(&fatbin(&[plain]), 86).unwrap()[0].fuse);
+    assert!(!extract(&fatbin(&[plain]), 86).unwrap()[0].allows_contraction);
 }
 
 #[test]

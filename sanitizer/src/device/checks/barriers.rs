@@ -16,7 +16,7 @@
 //! ```
 
 use understudy_backend::lanes::{Operands, lanes_of};
-use understudy_ir::instrument::{BarrierFacts, InstrumentationPoint};
+use understudy_ir::instrument::{BarrierProperties, InstrumentationPoint};
 use understudy_options::checks::Check;
 
 use crate::device::context::CheckContext;
@@ -38,7 +38,7 @@ impl<'a> CheckContext<'a> {
         self.thread_location(Some(arrival.thread), arrival.line)
     }
 
-    fn barrier_facts(&self, arrival: Arrival) -> &'a BarrierFacts {
+    fn barrier_facts(&self, arrival: Arrival) -> &'a BarrierProperties {
         self.launch.kernel.barrier_facts(arrival.point)
     }
 
@@ -67,7 +67,7 @@ impl<'a> CheckContext<'a> {
     }
 
     /// Some lanes are about to reach a barrier.
-    pub(super) fn check_barrier_arrival(&mut self, operands: &Operands, point: u32, facts: &BarrierFacts) {
+    pub(super) fn check_barrier_arrival(&mut self, operands: &Operands, point: u32, facts: &BarrierProperties) {
         let warp = self.warp.context().warp;
         if !facts.waits {
             // `bar.arrive` orders what the warp has done so far, and the warp goes on.
@@ -97,7 +97,7 @@ impl<'a> CheckContext<'a> {
         let mut first = None;
         for warp in lanes_of(warps) {
             if let Some(arrival) = self.block.barriers.waiting[warp].take()
-                && self.barrier_facts(arrival).is_for_all
+                && self.barrier_facts(arrival).is_block_wide
             {
                 self.check_same_barrier(*first.get_or_insert(arrival), arrival);
             }
@@ -113,7 +113,8 @@ impl<'a> CheckContext<'a> {
         if first.point == other.point {
             return;
         }
-        let can_follow = |earlier: Arrival, later: Arrival| self.barrier_facts(earlier).later.contains(&later.point);
+        let can_follow =
+            |earlier: Arrival, later: Arrival| self.barrier_facts(earlier).following.contains(&later.point);
         if can_follow(first, other) {
             self.report_different_barriers(first, other, "warps");
         } else if can_follow(other, first) || self.sanitizer.has(Check::Strict) {

@@ -22,8 +22,8 @@ const GRID_WORKSPACE_BYTES: u64 = 8;
 /// The roots for which all of a group's accesses are aligned and in one region.
 #[derive(Clone, Copy)]
 struct ValidRoots {
-    least: i64,
-    greatest: i64,
+    lowest: i64,
+    highest: i64,
     /// The bits that an aligned root does not have.
     misaligned_bits: u64,
 }
@@ -38,7 +38,7 @@ impl ValidRoots {
         let mut valid = 0;
         for lane in lanes_of(lanes) {
             let root = roots[lane];
-            if (self.least..=self.greatest).contains(&(root as i64)) && root & self.misaligned_bits == 0 {
+            if (self.lowest..=self.highest).contains(&(root as i64)) && root & self.misaligned_bits == 0 {
                 valid |= 1 << lane;
             }
         }
@@ -52,7 +52,7 @@ impl ValidRoots {
         let mut differences = 0;
         let mut bits = 0;
         for &root in roots {
-            differences |= root.wrapping_sub(self.least as u64) | (self.greatest as u64).wrapping_sub(root);
+            differences |= root.wrapping_sub(self.lowest as u64) | (self.highest as u64).wrapping_sub(root);
             bits |= root;
         }
         (differences | bits) as i64 >= 0 && bits & self.misaligned_bits == 0
@@ -60,7 +60,7 @@ impl ValidRoots {
 
     #[inline(always)]
     fn to_bounds_cache(self) -> BoundsCache {
-        BoundsCache { least: self.least as u64, count: (self.greatest - self.least + 1).max(0) as u64 }
+        BoundsCache { lowest: self.lowest as u64, count: (self.highest - self.lowest + 1).max(0) as u64 }
     }
 }
 
@@ -80,8 +80,8 @@ impl CheckContext<'_> {
             {
                 let cached = &self.block.regions.slots[slot];
                 let valid = ValidRoots {
-                    least: cached.start as i64 - span_start,
-                    greatest: (cached.start + cached.bytes) as i64 - span_end,
+                    lowest: cached.start as i64 - span_start,
+                    highest: (cached.start + cached.bytes) as i64 - span_end,
                     misaligned_bits: u64::from(alignment) - 1,
                 };
                 valid_lanes = valid.select(roots, unchecked);

@@ -18,7 +18,7 @@ impl CheckContext<'_> {
         lane: usize,
         space: &str,
     ) -> Finding {
-        let (_, whole_bytes) = element.whole;
+        let (_, whole_bytes) = element.instruction;
         let summary = describe_access(group.action, whole_bytes.max(element.bytes), space);
         self.lane_location(lane, element.line).finding(rule, summary)
     }
@@ -33,7 +33,7 @@ impl CheckContext<'_> {
         root: u64,
         window: Option<&str>,
     ) -> bool {
-        let (offset, alignment) = element.whole;
+        let (offset, alignment) = element.instruction;
         let address = root.wrapping_add_signed(offset);
         if address.is_multiple_of(alignment.into()) {
             return true;

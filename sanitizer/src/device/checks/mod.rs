@@ -30,7 +30,7 @@ impl CheckContext<'_> {
             InstrumentationPoint::Access(group) => {
                 return self.check_access(&mut WarpAccess { point, group, operands });
             }
-            &InstrumentationPoint::Observed { is_used, space } => self.record_poll(operands, is_used, space),
+            &InstrumentationPoint::OrderedRead { is_used, space } => self.record_poll(operands, is_used, space),
             &InstrumentationPoint::Fence(scope) => self.block.fence(self.launch, scope),
             InstrumentationPoint::Clock => self.block.polling.has_progressed = true,
             InstrumentationPoint::Converged => self.check_warp_collective(operands),

@@ -18,7 +18,7 @@
 
 use understudy_backend::lanes::Operands;
 use understudy_ir::Space;
-use understudy_ir::instrument::{AccessGroup, ElementAccess, Use};
+use understudy_ir::instrument::{AccessGroup, ElementAccess, ValueUse};
 
 use crate::device::access::{WarpAccess, describe_shared_offset};
 use crate::device::context::CheckContext;
@@ -119,14 +119,14 @@ impl CheckContext<'_> {
     }
 
     /// Values that may be tainted choose an address or decide a branch.
-    pub(super) fn check_use(&mut self, operands: &Operands, how: Use) {
+    pub(super) fn check_use(&mut self, operands: &Operands, how: ValueUse) {
         let taints = operands.arg_vector::<u32>(0);
         if self.block.taints.is_empty() {
             return;
         }
         let (effect, affects_global) = match how {
-            Use::Address(space) => ("chooses an address", space == Space::Global),
-            Use::Branch { guards_write } => ("decides a branch", guards_write),
+            ValueUse::Address(space) => ("chooses an address", space == Space::Global),
+            ValueUse::Branch { guards_write } => ("decides a branch", guards_write),
         };
         for lane in operands.lanes() {
             let taint = taints[lane];

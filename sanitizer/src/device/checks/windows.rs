@@ -80,7 +80,7 @@ impl CheckContext<'_> {
         let space_name = if space == Space::Shared { "shared" } else { "local" };
         let mut is_good = true;
         for element in &group.elements {
-            let [first, end] = group.needs(element);
+            let [first, end] = group.required_offsets(element);
             // Signed, so that an access before the window has a small negative offset.
             let offset = i64::from(root.wrapping_add(first as u32).wrapping_sub(window.start) as i32);
             if offset >= 0 && offset + (end - first) <= window.bytes.into() {

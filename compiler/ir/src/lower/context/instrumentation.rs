@@ -8,7 +8,7 @@ use understudy_ptx::{Instruction, Variable as Declaration};
 
 use super::LoweringContext;
 use crate::debug_info::LINE_BITS;
-use crate::instrument::{BarrierFacts, InstrumentationPoint, NamedVariable};
+use crate::instrument::{BarrierProperties, InstrumentationPoint, NamedVariable};
 use crate::lower::source_lines;
 use crate::{Inst, Space, Type, Value};
 
@@ -51,11 +51,12 @@ impl LoweringContext<'_, '_> {
     /// Describes the barrier that is emitted next, whose operands are `number` and `thread_count`.
     pub fn instrument_barrier(&mut self, is_aligned: bool, waits: bool, number: Value, thread_count: Value) {
         // Barrier 0 for the whole block is `__syncthreads`.
-        let is_for_all = is_aligned && self.as_constant(number) == Some(0) && self.as_constant(thread_count) == Some(0);
+        let is_block_wide =
+            is_aligned && self.as_constant(number) == Some(0) && self.as_constant(thread_count) == Some(0);
         if let Some(metadata) = &mut self.kernel.metadata
             && metadata.instrumentation.events
         {
-            let facts = BarrierFacts { is_aligned, is_for_all, waits, later: Vec::new() };
+            let facts = BarrierProperties { is_aligned, is_block_wide, waits, following: Vec::new() };
             metadata.emit(&mut self.builder, InstrumentationPoint::Barrier(facts), &[], &[]);
         }
     }

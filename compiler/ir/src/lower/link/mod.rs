@@ -28,7 +28,11 @@ pub(super) fn link(sources: Vec<Source>) -> Result<LinkedProgram, LoadError> {
     for source in sources {
         program.text_bytes += source.text.len();
         let ptx = Module::parse(source.text).map_err(LoadError::Parse)?;
-        modules.push(LinkedModule { ptx, allows_contraction: source.fuse, symbols: SymbolTable::default() });
+        modules.push(LinkedModule {
+            ptx,
+            allows_contraction: source.allows_contraction,
+            symbols: SymbolTable::default(),
+        });
     }
 
     let resolution = resolve(&modules)?;

@@ -41,7 +41,7 @@ pub fn run(kernel: &mut Kernel) {
         let barrier = with_barriers.new_inst(Op::Barrier(Barrier::Sync), &[zero, zero], &[], 0);
         with_barriers[block].insts.insert(index, barrier);
     }
-    if VectorisedPlan::new(&with_barriers, BlockShape::Any).is_ok_and(|plan| plan.stays_together()) {
+    if VectorisedPlan::new(&with_barriers, BlockShape::Any).is_ok_and(|plan| plan.is_block_convergent()) {
         *kernel.entry_mut() = with_barriers;
     }
 }

@@ -129,14 +129,14 @@ fn member_mask_is_active_mask(region: &Region, block: BasicBlock, collective: &I
 
 /// Whether all the threads of a block that do not exit always reach the same barrier, and suspend nowhere else.
 pub fn allows_warp_loops(plan: &VectorisedPlan) -> bool {
-    plan.stays_together()
+    plan.is_block_convergent()
         && plan.regions.iter().flat_map(Region::successors).all(|next| plan.regions[next].follows_barrier())
 }
 
 impl VectorisedPlan {
     /// Whether all the threads of a block that do not exit always reach the same suspend point, and that is a barrier
     /// for all of them or the back edge of a polling loop.
-    pub fn stays_together(&self) -> bool {
+    pub fn is_block_convergent(&self) -> bool {
         self.regions.iter().all(|region| {
             let mut exits = region.cfg.order.iter().filter_map(|&block| self.region_exit(region, block));
             !may_suspend_apart(region, &region.block_wide_linearisation)

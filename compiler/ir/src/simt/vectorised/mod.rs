@@ -82,7 +82,7 @@ fn build(prepared: &Function, options: PlanOptions) -> Result<VectorisedPlan, Ba
     induction::run(&mut function);
     specialise::run(&mut function, options.shape, options.width);
     // Otherwise the latch of an inner loop at the end of a polling loop would close both, and count as polling too.
-    loops::single_latches(&mut function);
+    loops::merge_latches(&mut function);
 
     let mut divergent_collectives = FxHashSet::default();
     for _ in 0..MAX_ATTEMPTS {

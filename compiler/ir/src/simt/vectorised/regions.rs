@@ -32,7 +32,7 @@ use crate::abi::SuspendPoint;
 use crate::analysis::{Cfg, live_in};
 use crate::copy::Copier;
 use crate::effects::MemoryAccess;
-use crate::passes::variables::{demote, promote};
+use crate::passes::mem2reg::{demote, promote};
 use crate::passes::{loops, simplify};
 use crate::{Binary, Builder, Function, Instruction, Op, Terminator, Type, Value, Values, Variable};
 
@@ -193,7 +193,7 @@ fn new_region(
     if !Cfg::new(&function).reducible {
         return Err(Bailout::Irreducible);
     }
-    loops::close(&mut function);
+    loops::form_lcssa(&mut function);
     let function = function.compacted(&Cfg::new(&function).order);
     Ok(Region {
         synchronises: uses_ordered_read(&function),

@@ -4,7 +4,7 @@
 //! constant operands, each sequence folds to a few shifts and masks.
 
 use super::instruction::{ArithmeticInst, BIT_TYPES, INTEGER_TYPES, WORD_TYPES};
-use crate::expand::expr::{IntExpr, IntoExpr};
+use crate::legalise::expr::{IntExpr, IntoExpr};
 use crate::lower::error::{Result, invalid};
 use crate::lower::types::PtxType;
 use crate::{Binary, Type, Unary};

@@ -2,8 +2,8 @@
 
 use super::float::{FloatOperands, NARROW_FLOAT_TYPES, WIDE_FLOAT_TYPES, element_format};
 use super::instruction::{ArithmeticInst, BIT_TYPES, INTEGER_TYPES};
-use crate::expand::expr::{FloatExpr, IntExpr};
-use crate::expand::rounding::{F32_MIN_EXPONENT, F64_MIN_EXPONENT};
+use crate::legalise::expr::{FloatExpr, IntExpr};
+use crate::legalise::rounding::{F32_MIN_EXPONENT, F64_MIN_EXPONENT};
 use crate::lower::error::{Result, invalid};
 use crate::lower::types::{PtxType, ir_type};
 use crate::{Binary, Compare, FloatCompare, Type};

@@ -4,10 +4,10 @@ use super::float::{FloatOperands, ROUNDINGS, compound, convert_format, element_f
 use super::instruction::ArithmeticInst;
 use super::integer::clamp;
 use crate::eval::F64_QUIET_BIT;
-use crate::expand::expr::{FloatExpr, IntExpr};
-use crate::expand::formats::{bias_to_nearest_even, widen};
-use crate::expand::rounding::NearestResult;
-use crate::expand::{Compound, Format};
+use crate::legalise::expr::{FloatExpr, IntExpr};
+use crate::legalise::formats::{bias_to_nearest_even, widen};
+use crate::legalise::rounding::NearestResult;
+use crate::legalise::{Compound, Format};
 use crate::lower::error::{Result, invalid};
 use crate::lower::types::{PtxType, ir_type};
 use crate::{Convert, Float, FloatMode, Rounding, Type};

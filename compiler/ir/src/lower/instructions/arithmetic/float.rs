@@ -3,9 +3,9 @@
 //! Rounding modes and `.ftz` stay on the operations, for [legalisation](crate::expand) to remove after FMA contraction.
 
 use super::instruction::ArithmeticInst;
-use crate::expand::expr::{FloatExpr, IntExpr, IntoExpr};
-use crate::expand::formats::{flush_half, widen};
-use crate::expand::{Approximate, Compound, Format};
+use crate::legalise::expr::{FloatExpr, IntExpr, IntoExpr};
+use crate::legalise::formats::{flush_half, widen};
+use crate::legalise::{Approximate, Compound, Format};
 use crate::lower::error::Result;
 use crate::lower::types::PtxType;
 use crate::{Float, FloatCompare, FloatMode, Op, Rounding, Type};

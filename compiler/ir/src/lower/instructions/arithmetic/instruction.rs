@@ -1,4 +1,4 @@
-//! An arithmetic instruction while it is lowered, with its operands as [expressions](crate::expand::expr).
+//! An arithmetic instruction while it is lowered, with its operands as [expressions](crate::legalise::expr).
 //!
 //! Operand 0 is the destination, and the rest are the sources.
 
@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use understudy_ptx::Operand;
 
 use crate::Builder;
-use crate::expand::expr::{IntExpr, SharedBuilder};
+use crate::legalise::expr::{IntExpr, SharedBuilder};
 use crate::lower::context::LoweringContext;
 use crate::lower::context::operand::split_pair;
 use crate::lower::error::{Result, invalid};

@@ -3,7 +3,7 @@
 //! Index arithmetic becomes the plainest primitives, so that the uniformity analysis sees through it.
 
 use super::instruction::{ArithmeticInst, INTEGER_TYPES, WORD_TYPES};
-use crate::expand::expr::IntExpr;
+use crate::legalise::expr::IntExpr;
 use crate::lower::error::{Result, invalid};
 use crate::lower::types::{PtxType, ir_type};
 use crate::{Binary, Type};

@@ -13,7 +13,7 @@ mod video;
 pub(super) use float::ROUNDINGS;
 
 use super::definition::{InstructionDef, pure};
-use crate::expand::Approximate;
+use crate::legalise::Approximate;
 use crate::lower::error::Result;
 use crate::{Binary, Float, Unary};
 use instruction::ArithmeticInst;

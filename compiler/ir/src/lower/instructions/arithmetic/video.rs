@@ -7,7 +7,7 @@
 use super::bits::CountMode;
 use super::instruction::{ArithmeticInst, WORD_TYPES};
 use super::integer::{clamp, extract_element, max_op, min_op};
-use crate::expand::expr::IntExpr;
+use crate::legalise::expr::IntExpr;
 use crate::lower::error::{Problem, Result, invalid};
 use crate::lower::types::PtxType;
 use crate::{Binary, Compare, Type};

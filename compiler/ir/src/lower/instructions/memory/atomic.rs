@@ -5,7 +5,7 @@
 use understudy_ptx::Operand;
 
 use super::modifiers::{ignore_cache_hints, take_order, take_vector_length};
-use crate::expand::{Compound, Format};
+use crate::legalise::{Compound, Format};
 use crate::lower::context::LoweringContext;
 use crate::lower::context::address::{MemoryAddress, StateSpace};
 use crate::lower::error::{Result, invalid};
