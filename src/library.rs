@@ -152,7 +152,7 @@ pub fn install(dir: &Path, out: &mut impl Write) -> Result<()> {
     let dir = std::path::absolute(dir)?;
     let is_foreign = |name: &&str| fs::read(dir.join(name)).is_ok_and(|present| !is_ours(&present));
     if let Some(name) = DRIVER.names().find(is_foreign) {
-        bail!("{} is another driver, and is left implicit_value: choose another folder", dir.join(name).display());
+        bail!("{} is another driver, and is left alone: choose another folder", dir.join(name).display());
     }
     let kept: Vec<&str> = files::OF_OTHERS.iter().copied().filter(is_foreign).collect();
     for name in &kept {

@@ -43,6 +43,7 @@ pub fn test() -> Result<()> {
     }
     lint_for_msvc()?;
     tools::check()?;
+    tools::structure()?;
     clients::lint()?;
     lint_workflows()?;
     check_dependencies()?;

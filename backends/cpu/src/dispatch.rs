@@ -12,7 +12,7 @@ use crate::builtins::{atomics, heap, instrument, ldmatrix, memory, mma, printf, 
 use crate::exec::traps::{Callback, RaisedTrap, callback_address};
 use crate::exec::{BoundSite, Builtin, CallSite, ExecResult, ExecutionContext};
 
-/// The instruction must be a [call site](abi::is_site).
+/// The instruction must be a [call site](abi::is_call_site).
 pub fn bind(function: &Function, inst: &Instruction) -> BoundSite {
     let site = CallSite::new(function, inst);
     let builtin: Builtin = match site.op {

@@ -59,7 +59,7 @@ impl PreparedKernel {
 
         let function = kernel.entry();
         let sites: Vec<_> =
-            abi::sites(function).into_iter().map(|inst| dispatch::bind(function, &function[inst])).collect();
+            abi::call_sites(function).into_iter().map(|inst| dispatch::bind(function, &function[inst])).collect();
         let globals_needed = |op: Op| if let Op::GlobalAddress(index) = op { index as usize + 1 } else { 0 };
         // gdb's line tables and `--schedule` both need the SIMT fallback.
         let needs_fallback = kernel.line_table.is_some() || options.is_shuffled;

@@ -104,7 +104,7 @@ impl Queue for CpuQueue {
         unsafe { self.accept(command, Submission::Synchronous) }
     }
 
-    fn note(&self, callback: Box<dyn FnOnce() + Send>) -> Result<()> {
+    fn add_callback(&self, callback: Box<dyn FnOnce() + Send>) -> Result<()> {
         if self.timeline.is_idle() {
             callback();
             return Ok(());
@@ -197,8 +197,8 @@ mod tests {
             first_log.send("first begins").unwrap();
             first_log.send(released.recv_timeout(PATIENCE).unwrap_or("first gave up")).unwrap();
         };
-        slow.note(Box::new(first)).unwrap();
-        slow.note(Box::new(move || log.send("second").unwrap())).unwrap();
+        slow.add_callback(Box::new(first)).unwrap();
+        slow.add_callback(Box::new(move || log.send("second").unwrap())).unwrap();
         open_gate.send(()).unwrap();
         assert_eq!(events.recv_timeout(PATIENCE), Ok("first begins"));
 

@@ -29,7 +29,7 @@ pub trait Queue: Send + Sync {
 
     /// Has the sanitizer's function called when the queue gets here: on any thread, or at once if the queue is idle. It
     /// holds up this queue and no other, and must not call the driver. After a fault it is dropped instead.
-    fn note(&self, _callback: Box<dyn FnOnce() + Send>) -> Result<()> {
+    fn add_callback(&self, _callback: Box<dyn FnOnce() + Send>) -> Result<()> {
         Err(Error::Unsupported("checking for uninitialised memory"))
     }
 

@@ -28,7 +28,7 @@ pub const FRAME_ALIGNMENT: u32 = 64;
 /// it read.
 pub const WINDOW_SLACK: u32 = 64 * 1024;
 
-/// The offset from [`Context::rows`] of the bounce buffer, which stands in for the memory of an access that compiled
+/// The offset from [`Context::site_operands`] of the bounce buffer, which stands in for the memory of an access that compiled
 /// code cannot do in place.
 pub const BOUNCE_BUFFER: u32 = 16 * LANE_VECTOR_BYTES;
 pub const BOUNCE_BUFFER_BYTES: u32 = 64 * LANE_VECTOR_BYTES;
@@ -54,7 +54,7 @@ pub struct Context {
     /// [`BOUNCE_BUFFER`]. It does not return from a fault, and so never from a [`trap_site`].
     pub execute: u64,
     /// The lane vectors of a call site: its arguments, and then its results.
-    pub rows: u64,
+    pub site_operands: u64,
     /// For each warp, three `B32` lane vectors: its threads' x, y and z.
     pub thread_indices: u64,
     /// The block's shared memory.
@@ -76,13 +76,13 @@ pub struct Context {
     pub dynamic_shared_bytes: u32,
     pub local_bytes: u32,
     /// Written by [`FALLBACK_ENTRY`] before it returns.
-    pub stop: Stop,
+    pub fallback_exit: FallbackExit,
 }
 
 /// Where the SIMT fallback has left its lanes: up to two groups, each with the basic block that it is to run next.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
-pub struct Stop {
+pub struct FallbackExit {
     pub pcs: [u32; 2],
     pub masks: [u32; 2],
     /// The basic block that they came from.
@@ -100,7 +100,7 @@ pub struct SuspendRecord {
     /// Its `B64` argument.
     wide_operand: [u64; LANES],
     /// Its result, which the scheduler writes.
-    pub answer: [u32; LANES],
+    pub result: [u32; LANES],
     /// The [`ResumePoint`] and the mask of each group of lanes that suspended in the last call.
     pub groups: [[u32; 2]; LANES],
     pub group_count: u32,
@@ -171,7 +171,7 @@ impl ResumePoint {
 
     /// The suspend point before the region, unless that is the first.
     #[inline]
-    pub fn wait(self) -> Option<SuspendPoint> {
+    pub fn suspend_point(self) -> Option<SuspendPoint> {
         match self.0 % (1 << Self::SUSPEND_POINT_BITS) {
             Self::KERNEL_START => None,
             Self::POLL => Some(SuspendPoint::Poll),
@@ -187,12 +187,12 @@ pub const fn trap_site(trap: Trap) -> u32 {
 }
 
 /// Whether compiled code may leave this operation to the runtime.
-pub fn is_site(op: Op) -> bool {
+pub fn is_call_site(op: Op) -> bool {
     op.effects().access().is_some() || matches!(op, Op::Intrinsic(_) | Op::Warp(_))
 }
 
 /// The call sites of a prepared function, in the order of their numbers.
-pub fn sites(function: &Function) -> Vec<Inst> {
+pub fn call_sites(function: &Function) -> Vec<Inst> {
     let insts = function.blocks.values().flat_map(|block| &block.insts);
-    insts.copied().filter(|&inst| is_site(function[inst].op)).collect()
+    insts.copied().filter(|&inst| is_call_site(function[inst].op)).collect()
 }

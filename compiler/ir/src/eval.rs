@@ -157,20 +157,20 @@ pub fn convert(op: Convert, from: Type, to: Type, a: u64) -> u64 {
 }
 
 /// The `f64` NaN that a GPU gives for an invalid operation on numbers, such as `∞ - ∞`.
-pub const FRESH_NAN: u64 = 0xfff8 << 48;
+pub const DEFAULT_NAN: u64 = 0xfff8 << 48;
 
 /// The bit that tells a quiet `f64` NaN from a signalling one.
 pub(crate) const F64_QUIET_BIT: u64 = 1 << 51;
 
 /// The `result` of arithmetic on `operands`, with a GPU's bits if it is NaN: the first NaN among the operands, made
-/// quiet, or else [`FRESH_NAN`].
+/// quiet, or else [`DEFAULT_NAN`].
 #[inline(always)]
-pub fn with_gpus_nan(result: f64, operands: &[f64]) -> f64 {
+pub fn with_gpu_nan(result: f64, operands: &[f64]) -> f64 {
     if !result.is_nan() {
         return result;
     }
     let propagated = operands.iter().find(|operand| operand.is_nan());
-    f64::from_bits(propagated.map_or(FRESH_NAN, |nan| nan.to_bits() | F64_QUIET_BIT))
+    f64::from_bits(propagated.map_or(DEFAULT_NAN, |nan| nan.to_bits() | F64_QUIET_BIT))
 }
 
 /// Turns a subnormal `f32` into a zero of the same sign.
@@ -229,12 +229,12 @@ pub fn atomic(op: Atomic, ty: Type, old: u64, a: u64, b: u64) -> u64 {
         Atomic::AddFloatFlush if ty == Type::B64 => match (f64::from_bits(old), f64::from_bits(a)) {
             (_, added) if added.is_nan() => a,
             (stored, _) if stored.is_nan() => old,
-            (stored, added) => with_gpus_nan(stored + added, &[]).to_bits(),
+            (stored, added) => with_gpu_nan(stored + added, &[]).to_bits(),
         },
         Atomic::AddFloatFlush => flush_f32(add_f32(flush_f32(old), flush_f32(a))),
         Atomic::AddFloat if ty == Type::B64 => {
             let operands = [old, a].map(f64::from_bits);
-            with_gpus_nan(operands[0] + operands[1], &operands).to_bits()
+            with_gpu_nan(operands[0] + operands[1], &operands).to_bits()
         }
         Atomic::AddFloat if ty == Type::B32 => add_f32(old, a),
         Atomic::AddFloat => add_f16(old, a),

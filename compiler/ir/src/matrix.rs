@@ -63,7 +63,7 @@ impl Element {
 
 /// The part that a matrix plays in `D = A * B + C`. D is laid out like C.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum MatrixRole {
     A,
     B,
     C,
@@ -71,7 +71,7 @@ pub enum Role {
 
 /// Row-major or column-major: PTX's `.row` and `.col`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Major {
+pub enum MatrixLayout {
     Row,
     Column,
 }
@@ -79,7 +79,7 @@ pub enum Major {
 /// A matrix spread over a warp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fragment {
-    pub role: Role,
+    pub role: MatrixRole,
     pub rows: usize,
     pub columns: usize,
     pub element: Element,
@@ -98,23 +98,23 @@ impl Fragment {
 
     /// Whether this is B or C of `m8n32`. Its A is the same either way.
     fn is_transposed(self) -> bool {
-        self.role != Role::A && self.columns == 32
+        self.role != MatrixRole::A && self.columns == 32
     }
 
     /// The direction in which a lane holds adjacent elements.
-    pub fn major(self) -> Major {
-        if self.role == Role::B || self.is_transposed() { Major::Column } else { Major::Row }
+    pub fn major(self) -> MatrixLayout {
+        if self.role == MatrixRole::B || self.is_transposed() { MatrixLayout::Column } else { MatrixLayout::Row }
     }
 
     /// The length of a run: how many adjacent elements a lane holds.
     pub fn run(self) -> usize {
-        if self.role == Role::C { 2 } else { self.element.per_register() }
+        if self.role == MatrixRole::C { 2 } else { self.element.per_register() }
     }
 
     /// The row and column of a lane's element number `index`.
     pub fn position(self, lane: usize, index: usize) -> (usize, usize) {
         if self.is_transposed() {
-            let role = if self.role == Role::B { Role::A } else { Role::C };
+            let role = if self.role == MatrixRole::B { MatrixRole::A } else { MatrixRole::C };
             let (column, row) = Fragment { role, rows: self.columns, columns: self.rows, ..self }.position(lane, index);
             return (row, column);
         }
@@ -126,7 +126,7 @@ impl Fragment {
         let along = lane % GROUP_LANES * run + index % run;
         match self.role {
             // Tiles go down a band of up to 16 rows, then along it, and then on to the next band.
-            Role::A => {
+            MatrixRole::A => {
                 let tiles_down = (self.rows / TILE_LINES).min(2);
                 let tiles_along = self.columns / tile_length;
                 let band = tile / (tiles_down * tiles_along);
@@ -135,11 +135,11 @@ impl Fragment {
                 (tile_row * TILE_LINES + line, tile_column * tile_length + along)
             }
             // Tiles go down the whole matrix first.
-            Role::B => {
+            MatrixRole::B => {
                 let tiles_down = self.rows / tile_length;
                 (tile % tiles_down * tile_length + along, tile / tiles_down * TILE_LINES + line)
             }
-            Role::C => {
+            MatrixRole::C => {
                 let tiles_down = self.rows / TILE_LINES;
                 (tile % tiles_down * TILE_LINES + line, tile / tiles_down * tile_length + along)
             }
@@ -163,7 +163,7 @@ pub struct MatrixLoad {
 
 /// Which instruction a [`MmaShape`] stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Form {
+pub enum MmaForm {
     Mma,
     Wmma,
     /// `mma.sp`: A holds half of its columns, and a last argument, the sparsity metadata, says which. The sparsity
@@ -172,17 +172,17 @@ pub enum Form {
         selector: u8,
     },
     /// `mma.m8n8k4` on `f16`: four separate products, each in a quad pair (eight lanes), with layouts of their own.
-    Quads {
-        a: Major,
-        b: Major,
+    QuadPairs {
+        a: MatrixLayout,
+        b: MatrixLayout,
     },
 }
 
 /// How integer products are made and summed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Sum {
+pub enum Accumulation {
     /// The sum wraps.
-    Plain,
+    Wrapping,
     /// `.satfinite`
     Saturating,
     /// `.xor.popc` on single bits: exclusive or takes the place of multiplication.
@@ -197,23 +197,23 @@ pub struct MmaShape {
     pub k: u16,
     /// The elements of D, A, B and C, in PTX's order.
     pub elements: [Element; 4],
-    pub form: Form,
-    pub sum: Sum,
+    pub form: MmaForm,
+    pub accumulation: Accumulation,
 }
 
 impl MmaShape {
-    /// D, A, B and C. The four products of [`Form::Quads`] count as stacked, which gives the right sizes.
+    /// D, A, B and C. The four products of [`MmaForm::QuadPairs`] count as stacked, which gives the right sizes.
     pub fn fragments(self) -> [Fragment; 4] {
         let [m, n, k] = [self.m, self.n, self.k].map(usize::from);
-        let products = if matches!(self.form, Form::Quads { .. }) { 4 } else { 1 };
-        let a_columns = if matches!(self.form, Form::Sparse { .. }) { k / 2 } else { k };
+        let products = if matches!(self.form, MmaForm::QuadPairs { .. }) { 4 } else { 1 };
+        let a_columns = if matches!(self.form, MmaForm::Sparse { .. }) { k / 2 } else { k };
         let fragment = |role, rows, columns, element| Fragment { role, rows: rows * products, columns, element };
         let [d, a, b, c] = self.elements;
         [
-            fragment(Role::C, m, n, d),
-            fragment(Role::A, m, a_columns, a),
-            fragment(Role::B, k, n, b),
-            fragment(Role::C, m, n, c),
+            fragment(MatrixRole::C, m, n, d),
+            fragment(MatrixRole::A, m, a_columns, a),
+            fragment(MatrixRole::B, k, n, b),
+            fragment(MatrixRole::C, m, n, c),
         ]
     }
 }

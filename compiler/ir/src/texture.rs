@@ -132,7 +132,7 @@ fn narrow_to_half(value: f32) -> u32 {
 
 /// CUDA's read mode: what a kernel gets for a stored value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reading {
+pub enum ReadMode {
     /// The value itself, widened to 32 bits.
     Stored,
     /// A normalised float: an integer as a fraction of the greatest.
@@ -143,7 +143,7 @@ pub enum Reading {
 
 /// CUDA's address mode: what a coordinate outside the texture reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Addressing {
+pub enum TextureAddressMode {
     Wrap,
     Clamp,
     Mirror,
@@ -162,9 +162,9 @@ pub struct Sampler {
     pub channel: Channel,
     /// How many channels a texel has: 1 to 4.
     pub channels: u8,
-    pub reading: Reading,
+    pub read_mode: ReadMode,
     /// For each axis.
-    pub addressing: [Addressing; 3],
+    pub addressing: [TextureAddressMode; 3],
     /// Whether coordinates run from 0 to 1, and not to the texture's size.
     pub normalized: bool,
     /// Within a mipmap level.
@@ -205,7 +205,7 @@ impl Sampler {
     /// descriptor, so no bytes make this panic.
     #[inline]
     pub fn decode(bytes: &[u8; Self::BYTES]) -> Option<Self> {
-        use {Addressing::*, Channel::*, Filter::*, Reading::*, sampler_field::*};
+        use {Channel::*, Filter::*, ReadMode::*, TextureAddressMode::*, sampler_field::*};
         let channels = bytes[CHANNELS];
         if !(1..=4).contains(&channels) {
             return None;
@@ -218,7 +218,7 @@ impl Sampler {
         Some(Self {
             channel: [U8, S8, U16, S16, U32, S32, F16, F32][variant(CHANNEL) % 8],
             channels,
-            reading: *[Stored, Fraction, StandardRgb].get(variant(READ_MODE))?,
+            read_mode: *[Stored, Fraction, StandardRgb].get(variant(READ_MODE))?,
             addressing: [addressing(ADDRESSING[0]), addressing(ADDRESSING[1]), addressing(ADDRESSING[2])],
             normalized: bytes[NORMALIZED] != 0,
             filter: filter(FILTER),
@@ -235,7 +235,7 @@ impl Sampler {
         let mut bytes = [0; Self::BYTES];
         bytes[CHANNEL] = self.channel as u8;
         bytes[CHANNELS] = self.channels;
-        bytes[READ_MODE] = self.reading as u8;
+        bytes[READ_MODE] = self.read_mode as u8;
         for (offset, mode) in ADDRESSING.into_iter().zip(self.addressing) {
             bytes[offset] = mode as u8;
         }
@@ -316,7 +316,7 @@ impl Geometry {
 
 /// How a read picks its mipmap level and its texels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Method {
+pub enum SampleMethod {
     /// From the first level.
     Base,
     /// The level is one more argument.
@@ -333,7 +333,7 @@ pub enum Method {
 pub struct Sample {
     pub shape: Geometry,
     pub is_layered: bool,
-    pub method: Method,
+    pub method: SampleMethod,
     /// The coordinates are whole texels, and not floats.
     pub by_index: bool,
     pub has_offsets: bool,
@@ -350,8 +350,8 @@ mod tests {
         let sampler = Sampler {
             channel: Channel::S16,
             channels: 4,
-            reading: Reading::StandardRgb,
-            addressing: [Addressing::Border; 3],
+            read_mode: ReadMode::StandardRgb,
+            addressing: [TextureAddressMode::Border; 3],
             normalized: true,
             filter: Filter::Linear,
             level_filter: Filter::Linear,

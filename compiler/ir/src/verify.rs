@@ -5,9 +5,9 @@ use cranelift_entity::SecondaryMap;
 
 use crate::Type::{B1, B8, B16, B32, B64};
 use crate::analysis::Cfg;
-use crate::matrix::{Element, Form, Fragment, MmaShape};
+use crate::matrix::{Element, Fragment, MmaForm, MmaShape};
 use crate::signature::{Signature, Unifier};
-use crate::texture::{Method, Sample};
+use crate::texture::{Sample, SampleMethod};
 use crate::{BasicBlock, Convert, Edge, Function, Kernel, Op, Terminator, Type, Value};
 
 /// IR that breaks a rule. It is always a bug of ours, never the program's.
@@ -146,7 +146,7 @@ fn fits_mma(shape: MmaShape, args: &[Type], results: &[Type]) -> bool {
         std::iter::repeat_n(ty, fragment.registers())
     };
     let [d, a, b, c] = shape.fragments().map(registers);
-    let sparsity_metadata = matches!(shape.form, Form::Sparse { .. }).then_some(B32);
+    let sparsity_metadata = matches!(shape.form, MmaForm::Sparse { .. }).then_some(B32);
     a.chain(b).chain(c).chain(sparsity_metadata).eq(args.iter().copied()) && d.eq(results.iter().copied())
 }
 
@@ -154,9 +154,9 @@ fn fits_mma(shape: MmaShape, args: &[Type], results: &[Type]) -> bool {
 fn sample_words(sample: Sample) -> usize {
     let coordinates = sample.shape.coordinates();
     let for_method = match sample.method {
-        Method::Base | Method::Gather { .. } => 0,
-        Method::Level => 1,
-        Method::Gradient => 2 * coordinates,
+        SampleMethod::Base | SampleMethod::Gather { .. } => 0,
+        SampleMethod::Level => 1,
+        SampleMethod::Gradient => 2 * coordinates,
     };
     let offsets = if sample.has_offsets { coordinates } else { 0 };
     let layer = 1;

@@ -8,7 +8,7 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use inkwell::IntPredicate;
 use inkwell::module::Linkage;
 use understudy_ir::debug_info::LineTable;
-use understudy_ir::simt::fallback::{FallbackPlan, Onward};
+use understudy_ir::simt::fallback::{DirectJump, FallbackPlan};
 use understudy_ir::simt::vectorised::uniformity_within_block;
 use understudy_ir::{BasicBlock, Edge, Terminator, Type, Value, abi};
 
@@ -57,14 +57,14 @@ struct LaneGroup<'c> {
 
 impl<'c> FallbackEmitter<'_, 'c> {
     fn spill_slot(&self, value: Value) -> Option<Val<'c>> {
-        self.plan.slots[value].map(|offset| self.llvm.add_imm(self.frame, offset.into()))
+        self.plan.spill_slots[value].map(|offset| self.llvm.add_imm(self.frame, offset.into()))
     }
 
     fn block(&self, warp: &mut WarpEmitter<'_, 'c>, block: BasicBlock) {
         let function = &self.plan.function;
         self.llvm.position_at(self.labels[block.index()]);
         // The scheduler executes every barrier. A warp collective is emitted, for when the whole warp arrives together.
-        if self.plan.wait(block).is_some_and(|inst| !inst.op.is_collective()) {
+        if self.plan.suspend_point(block).is_some_and(|inst| !inst.op.is_collective()) {
             self.llvm.unreachable();
             return;
         }
@@ -133,10 +133,10 @@ impl<'c> FallbackEmitter<'_, 'c> {
     fn move_all_lanes(&self, from: BasicBlock, to: BasicBlock) {
         let llvm = self.llvm;
         let pc = self.plan.pc(to);
-        let onward = self.plan.onward(from, to);
-        if onward != Onward::Never {
+        let direct_jump = self.plan.direct_jump(from, to);
+        if direct_jump != DirectJump::Never {
             let to_scheduler = llvm.new_label();
-            if onward == Onward::WholeWarp {
+            if direct_jump == DirectJump::WholeWarp {
                 llvm.continue_if(llvm.compare(IntPredicate::EQ, self.mask, llvm.full_mask()), to_scheduler);
             }
             if to <= from {
@@ -157,10 +157,10 @@ impl<'c> FallbackEmitter<'_, 'c> {
     /// Tells the scheduler where the lanes are, and returns to it.
     fn return_diverged(&self, from: BasicBlock, groups: [LaneGroup<'c>; 2]) {
         for (index, group) in (0..).zip(groups) {
-            self.runtime.set_field(field!(stop.pcs) + WORD_BYTES * index, self.llvm.u32(group.pc));
-            self.runtime.set_field(field!(stop.masks) + WORD_BYTES * index, group.mask);
+            self.runtime.set_field(field!(fallback_exit.pcs) + WORD_BYTES * index, self.llvm.u32(group.pc));
+            self.runtime.set_field(field!(fallback_exit.masks) + WORD_BYTES * index, group.mask);
         }
-        self.runtime.set_field(field!(stop.from), self.llvm.u32(from.as_u32()));
+        self.runtime.set_field(field!(fallback_exit.from), self.llvm.u32(from.as_u32()));
         self.llvm.ret();
     }
 }

@@ -181,12 +181,13 @@ impl<'c> Runtime<'_, 'c> {
 impl<'c> Runtime<'_, 'c> {
     /// The address of a lane vector through which a call site's arguments, and after those its results, are passed.
     pub fn site_operand(&self, index: usize) -> Val<'c> {
-        self.llvm.add_imm(self.field(field!(rows), Type::B64), index as i64 * i64::from(abi::LANE_VECTOR_BYTES))
+        self.llvm
+            .add_imm(self.field(field!(site_operands), Type::B64), index as i64 * i64::from(abi::LANE_VECTOR_BYTES))
     }
 
     /// The address of the [`abi::BOUNCE_BUFFER`].
     pub fn bounce_buffer(&self) -> Val<'c> {
-        self.llvm.add_imm(self.field(field!(rows), Type::B64), abi::BOUNCE_BUFFER.into())
+        self.llvm.add_imm(self.field(field!(site_operands), Type::B64), abi::BOUNCE_BUFFER.into())
     }
 
     /// Has the runtime execute the call site with this number for the lanes of `mask`.

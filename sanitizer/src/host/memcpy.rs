@@ -53,10 +53,12 @@ impl Sanitizer {
         let target = target.filter(|region| region.tracks_initialisation());
         match (source, target) {
             (Some(source), Some(target)) => {
-                queue.note(Box::new(move || copy_shadow(&source, read.footprint, &target, write.footprint)))
+                queue.add_callback(Box::new(move || copy_shadow(&source, read.footprint, &target, write.footprint)))
             }
-            (None, Some(target)) => queue.note(Box::new(move || initialise(&target, write.footprint))),
-            (Some(source), None) if is_to_host => queue.note(Box::new(move || self.check_initialised(&read, &source))),
+            (None, Some(target)) => queue.add_callback(Box::new(move || initialise(&target, write.footprint))),
+            (Some(source), None) if is_to_host => {
+                queue.add_callback(Box::new(move || self.check_initialised(&read, &source)))
+            }
             _ => Ok(()),
         }
     }
@@ -65,7 +67,7 @@ impl Sanitizer {
         let footprint = Footprint { side: memset.to, extent: memset.extent };
         match self.record_range_access(&RangeAccess { operation, footprint, is_write: true }) {
             Some(region) if self.has(Check::Init) && region.tracks_initialisation() => {
-                queue.note(Box::new(move || initialise(&region, footprint)))
+                queue.add_callback(Box::new(move || initialise(&region, footprint)))
             }
             _ => Ok(()),
         }

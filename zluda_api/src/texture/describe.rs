@@ -1,7 +1,7 @@
 //! Validates a view and a way of sampling, and makes the descriptor that kernels read.
 
 use cuda_types::*;
-use understudy_ir::texture::{Addressing, Channel, Descriptor, Filter, Reading, Sampler};
+use understudy_ir::texture::{Channel, Descriptor, Filter, ReadMode, Sampler, TextureAddressMode};
 
 use super::resource::{Format, Resource};
 use crate::memory::array::Geometry;
@@ -13,8 +13,9 @@ pub const TEXTURE_FLAGS: u32 = CU_TRSF_READ_AS_INTEGER
     | CU_TRSF_DISABLE_TRILINEAR_OPTIMIZATION
     | CU_TRSF_SEAMLESS_CUBEMAP;
 
-fn addressing(mode: CUaddress_mode) -> Result<Addressing> {
-    let known = [Addressing::Wrap, Addressing::Clamp, Addressing::Mirror, Addressing::Border];
+fn addressing(mode: CUaddress_mode) -> Result<TextureAddressMode> {
+    let known =
+        [TextureAddressMode::Wrap, TextureAddressMode::Clamp, TextureAddressMode::Mirror, TextureAddressMode::Border];
     known.get(mode.0 as usize).copied().ok_or_else(|| Error::invalid_value("unknown address mode"))
 }
 
@@ -23,11 +24,11 @@ fn filter(mode: CUfilter_mode) -> Result<Filter> {
 }
 
 /// A channel of the border colour, cut down to what a texel could hold. For integers, the float's bits are the value.
-fn border_bits(colour: f32, channel: Channel, reading: Reading) -> u32 {
+fn border_bits(colour: f32, channel: Channel, read_mode: ReadMode) -> u32 {
     let mask = u32::MAX >> (32 - 8 * channel.bytes());
     match channel.range() {
         None => channel.narrow(colour.to_bits()),
-        Some(_) if reading == Reading::Stored => colour.to_bits() & mask,
+        Some(_) if read_mode == ReadMode::Stored => colour.to_bits() & mask,
         Some((least, most)) => ((colour * most as f32) as i64).clamp(least.max(-most), most) as u32 & mask,
     }
 }
@@ -38,18 +39,18 @@ fn sampler(resource: &Resource, format: Format, description: &CUDA_TEXTURE_DESC)
     let (channel, is_fraction) = format.channel()?;
     let can_be_fraction = channel.range().is_some() && channel.bytes() < 4;
     let reads_fraction = is_fraction || (can_be_fraction && !has(CU_TRSF_READ_AS_INTEGER));
-    let reading = if !reads_fraction {
-        Reading::Stored
+    let read_mode = if !reads_fraction {
+        ReadMode::Stored
     } else if has(CU_TRSF_SRGB) && channel == Channel::U8 {
-        Reading::StandardRgb
+        ReadMode::StandardRgb
     } else {
-        Reading::Fraction
+        ReadMode::Fraction
     };
     let [x, y, z] = description.addressMode.map(addressing);
     let mut sampler = Sampler {
         channel,
         channels: format.channels as u8,
-        reading,
+        read_mode,
         addressing: [x?, y?, z?],
         normalized: has(CU_TRSF_NORMALIZED_COORDINATES) || matches!(resource, Resource::Mipmapped(_)),
         filter: filter(description.filterMode)?,
@@ -58,11 +59,11 @@ fn sampler(resource: &Resource, format: Format, description: &CUDA_TEXTURE_DESC)
         level_bias: description.mipmapLevelBias,
         level_range: [description.minMipmapLevelClamp, description.maxMipmapLevelClamp],
         border: std::array::from_fn(|at| {
-            if at < format.channels as usize { border_bits(description.borderColor[at], channel, reading) } else { 0 }
+            if at < format.channels as usize { border_bits(description.borderColor[at], channel, read_mode) } else { 0 }
         }),
     };
     // Integers are not interpolated.
-    if reading == Reading::Stored && channel.range().is_some() {
+    if read_mode == ReadMode::Stored && channel.range().is_some() {
         sampler.filter = Filter::Point;
         sampler.level_filter = Filter::Point;
     }

@@ -98,7 +98,7 @@ impl<'a> ExecutionContext<'a> {
     ) -> Self {
         let BlockEnvironment { index, addresses, thread_indices, hooks } = block;
         let abi = Context {
-            rows: addresses.scratch,
+            site_operands: addresses.scratch,
             frame: addresses.frames,
             local: addresses.local,
             shared: addresses.shared,
@@ -129,7 +129,7 @@ impl<'a> ExecutionContext<'a> {
     /// [`BlockAddresses::scratch`]
     #[inline(always)]
     pub fn scratch(&self) -> *mut u8 {
-        self.abi.rows as *mut u8
+        self.abi.site_operands as *mut u8
     }
 
     /// The frame of the selected warp.

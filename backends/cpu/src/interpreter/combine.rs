@@ -86,7 +86,7 @@ impl<'a> Combiner<'a> {
         // Backwards, so that an instruction which has been folded into all its users is found dead.
         let mut selected = Vec::with_capacity(function[block].insts.len());
         for inst in function.instructions(block).rev() {
-            let is_needed = |&result: &Value| self.reads[index(result)] > 0 || self.plan.slots[result].is_some();
+            let is_needed = |&result: &Value| self.reads[index(result)] > 0 || self.plan.spill_slots[result].is_some();
             if inst.op.is_pure() && !inst.results.iter().any(is_needed) {
                 continue;
             }

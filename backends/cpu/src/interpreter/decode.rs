@@ -100,7 +100,7 @@ fn grow(size: &mut u32, bytes: u32) -> u32 {
 impl Decoder<'_> {
     /// The value's spill slot, if it has one, in the frame or in the staged frame.
     fn slot(&self, value: Value, area: Area) -> Option<Operand> {
-        self.plan.slots[value].map(|offset| Operand::new(area, offset))
+        self.plan.spill_slots[value].map(|offset| Operand::new(area, offset))
     }
 
     fn new_scratch(&mut self, bytes: u32) -> Operand {
@@ -169,7 +169,7 @@ impl Decoder<'_> {
             let args: SmallVec<[Operand; 8]> = selected.args.iter().map(|&arg| self.operand(arg)).collect();
             let results: SmallVec<[Operand; 8]> =
                 inst.results.iter().map(|&result| self.assign(&selected, result, &mut decoded)).collect();
-            if self.plan.wait(block).is_some() {
+            if self.plan.suspend_point(block).is_some() {
                 let operands = [&args[..], &results].concat();
                 decoded.suspend_point = Some(Box::new(self.suspend_point(block, inst, operands, &decoded.commits)));
             }
@@ -249,7 +249,7 @@ impl Decoder<'_> {
             (_, Op::Barrier(_) | Op::Warp(WarpOp::Sync)) => return None,
             (_, Op::Fence(Scope::System)) => (runtime::FENCE, 0),
             (_, Op::Warp(WarpOp::Shuffle)) => (lanewise::shuffle(), 0),
-            (_, op) if abi::is_site(op) => {
+            (_, op) if abi::is_call_site(op) => {
                 let first = self.tables.site_operands.len() as u64;
                 self.tables.site_operands.extend(args.iter().chain(results));
                 let access = AccessInfo { site: inst.site, ..AccessInfo::default() };
@@ -312,6 +312,6 @@ impl Decoder<'_> {
                 moves.push(self.masked_move(ty, to, from));
             }
         }
-        DecodedEdge { pc: self.plan.pc(edge.block), onward: self.plan.onward(block, edge.block), moves }
+        DecodedEdge { pc: self.plan.pc(edge.block), direct_jump: self.plan.direct_jump(block, edge.block), moves }
     }
 }

@@ -1,7 +1,7 @@
 //! A decoded kernel.
 
 use understudy_backend::lanes::LaneVector;
-use understudy_ir::simt::fallback::Onward;
+use understudy_ir::simt::fallback::DirectJump;
 use understudy_ir::{Barrier, Trap};
 
 use super::lanewise::MaskedCopy;
@@ -55,7 +55,7 @@ pub(super) enum BlockExit {
 
 pub(super) struct DecodedEdge {
     pub pc: u32,
-    pub onward: Onward,
+    pub direct_jump: DirectJump,
     /// What binds the parameters of the target.
     pub moves: Vec<MaskedMove>,
 }

@@ -1,7 +1,7 @@
 //! The interpreter's loop.
 
-use understudy_ir::abi::{self, Stop};
-use understudy_ir::simt::fallback::Onward;
+use understudy_ir::abi::{self, FallbackExit};
+use understudy_ir::simt::fallback::DirectJump;
 
 use super::micro_op::{Activation, MicroOp};
 use super::operand::Areas;
@@ -31,12 +31,12 @@ impl Program {
         mask: u32,
         limit: u32,
         fuel: &mut i64,
-    ) -> ExecResult<Stop> {
+    ) -> ExecResult<FallbackExit> {
         let invariants_have_run = context.scratch().cast::<bool>();
         let is_whole_warp = mask == u32::MAX;
         let mut activation = Activation { areas: self.areas_for(context, mask), mask, context, tables: &self.tables };
         // Two comparisons with variables are quicker than a match on the edge.
-        let stop_at = [Onward::Never, if is_whole_warp { Onward::Never } else { Onward::WholeWarp }];
+        let stop_at = [DirectJump::Never, if is_whole_warp { DirectJump::Never } else { DirectJump::WholeWarp }];
         loop {
             let block = &self.blocks[pc as usize];
             *fuel -= block.body.len() as i64 + 1;
@@ -53,7 +53,7 @@ impl Program {
                 }
                 run_moves(&block.spills, areas, mask);
                 let edge = match &block.exit {
-                    BlockExit::Exit => return Ok(Stop { pcs: [abi::EXITED; 2], masks: [mask, 0], from: pc }),
+                    BlockExit::Exit => return Ok(FallbackExit { pcs: [abi::EXITED; 2], masks: [mask, 0], from: pc }),
                     BlockExit::Trap(trap) => return Err(activation.context.trap_fault(*trap, mask)),
                     BlockExit::Jump(edge) => edge,
                     BlockExit::Branch(condition, [yes, no]) => match areas.vector(*condition).predicates() & mask {
@@ -62,13 +62,13 @@ impl Program {
                         taken => {
                             run_moves(&yes.moves, areas, taken);
                             run_moves(&no.moves, areas, mask & !taken);
-                            return Ok(Stop { pcs: [yes.pc, no.pc], masks: [taken, mask & !taken], from: pc });
+                            return Ok(FallbackExit { pcs: [yes.pc, no.pc], masks: [taken, mask & !taken], from: pc });
                         }
                     },
                 };
                 run_moves(&edge.moves, areas, mask);
-                if stop_at.contains(&edge.onward) || edge.pc >= limit || *fuel < 0 {
-                    return Ok(Stop { pcs: [edge.pc; 2], masks: [mask, 0], from: pc });
+                if stop_at.contains(&edge.direct_jump) || edge.pc >= limit || *fuel < 0 {
+                    return Ok(FallbackExit { pcs: [edge.pc; 2], masks: [mask, 0], from: pc });
                 }
                 pc = edge.pc;
             }

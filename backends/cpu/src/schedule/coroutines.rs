@@ -4,8 +4,8 @@
 //! suspend point at its end in the [`SuspendRecord`] with which the warp's frame starts.
 
 use understudy_backend::lanes::{LaneVector, lanes_of};
+use understudy_ir::abi::SuspendPoint;
 use understudy_ir::abi::{EXITED, ResumePoint, SuspendRecord};
-use understudy_ir::simt::vectorised::SuspendPoint;
 use understudy_ir::{LANES, Type};
 
 use super::executor::{Awaited, BARRIER_PREDICATE, LaneExecutor, LaneGroup, union};
@@ -41,7 +41,7 @@ impl LaneExecutor for CoroutineExecutor {
     }
 
     fn awaited(&self, pc: u32) -> Option<Awaited> {
-        match ResumePoint(pc).wait()? {
+        match ResumePoint(pc).suspend_point()? {
             SuspendPoint::Barrier(barrier) => Some(Awaited::Barrier(barrier)),
             SuspendPoint::Collective(_) => Some(Awaited::Members),
             SuspendPoint::Poll => None,
@@ -54,7 +54,7 @@ impl LaneExecutor for CoroutineExecutor {
     }
 
     fn collective_site(&self, pc: u32) -> u32 {
-        match ResumePoint(pc).wait() {
+        match ResumePoint(pc).suspend_point() {
             Some(SuspendPoint::Collective(site)) => site,
             _ => unreachable!("the lanes are at a warp collective"),
         }
@@ -81,7 +81,7 @@ impl LaneExecutor for CoroutineExecutor {
         let mut exited = group.mask;
         for &[pc, mask] in &record.groups[..record.group_count as usize] {
             exited &= !mask;
-            went(LaneGroup { pc, mask }, ResumePoint(pc).wait() == Some(SuspendPoint::Poll));
+            went(LaneGroup { pc, mask }, ResumePoint(pc).suspend_point() == Some(SuspendPoint::Poll));
         }
         went(LaneGroup { pc: EXITED, mask: exited }, false);
         Ok(())
@@ -101,7 +101,7 @@ impl LaneExecutor for CoroutineExecutor {
             unsafe {
                 context.execute(bound, lanes, &operands[..bound.site.operand_count()])?;
                 for lane in lanes_of(group.mask) {
-                    (*record(context)).answer[lane] = results[lane];
+                    (*record(context)).result[lane] = results[lane];
                 }
             }
         }
@@ -111,6 +111,6 @@ impl LaneExecutor for CoroutineExecutor {
     unsafe fn set_barrier_count(&self, context: &ExecutionContext, _: LaneGroup, count: u32) {
         // SAFETY: the frame starts with a record. All the warp's lanes are at the barrier, so none has another result
         // to read.
-        unsafe { (*record(context)).answer = [count; LANES] }
+        unsafe { (*record(context)).result = [count; LANES] }
     }
 }

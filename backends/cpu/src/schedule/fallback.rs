@@ -118,7 +118,7 @@ impl LaneExecutor for FallbackExecutor<'_> {
         let stop = unsafe {
             if let Some(entry) = self.compiled {
                 context.call_compiled(entry, [group.pc, group.mask, limit])?;
-                context.abi().stop
+                context.abi().fallback_exit
             } else {
                 if !self.has_reset_scratch {
                     self.has_reset_scratch = true;

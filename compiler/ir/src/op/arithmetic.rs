@@ -87,11 +87,11 @@ pub struct FloatMode {
     /// PTX's `.ftz`.
     pub flush: bool,
     /// The instruction named no rounding mode, so it may be contracted into an `fma`.
-    pub fusable: bool,
+    pub contractible: bool,
 }
 
 impl FloatMode {
-    pub const PLAIN: FloatMode = FloatMode { rounding: Rounding::Nearest, flush: false, fusable: false };
+    pub const PLAIN: FloatMode = FloatMode { rounding: Rounding::Nearest, flush: false, contractible: false };
 }
 
 listed! {

@@ -19,7 +19,7 @@ pub fn run(function: &mut Function) {
             return None;
         }
         let result = builder.float(op, &inst.args);
-        let mut first_nan = builder.constant(Type::B64, eval::FRESH_NAN);
+        let mut first_nan = builder.constant(Type::B64, eval::DEFAULT_NAN);
         for &arg in inst.args.iter().rev() {
             let is_nan = builder.float_compare(FloatCompare::Nan, arg, arg);
             first_nan = builder.select(is_nan, arg, first_nan);

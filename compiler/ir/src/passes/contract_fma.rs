@@ -36,7 +36,7 @@ impl FloatOperation {
 
     /// Another operation of the same format and mode.
     fn with(self, op: Float) -> Op {
-        let mode = FloatMode { fusable: false, ..self.mode };
+        let mode = FloatMode { contractible: false, ..self.mode };
         self.narrow.map_or(Op::Float(op, mode), |format| Op::Compound(Compound::Narrow(op, format, mode)))
     }
 
@@ -137,7 +137,7 @@ fn find_products(function: &Function, insts: &[Inst], uses: &SecondaryMap<Value,
     for inst in insts.iter().map(|&inst| &function[inst]) {
         let Some(operation) = FloatOperation::of(inst.op) else { continue };
         let result = inst.results[0];
-        if operation.op == Float::Mul && operation.mode.fusable {
+        if operation.op == Float::Mul && operation.mode.contractible {
             origins.insert(result, (products.len(), false));
             let factors = [inst.args[0], inst.args[1]];
             products.push(Multiplication { operation, factors, sum_operands: Vec::new(), other_uses: uses[result] });
@@ -152,7 +152,7 @@ fn find_products(function: &Function, insts: &[Inst], uses: &SecondaryMap<Value,
                     origins.insert(result, (index, !negated));
                     product.other_uses += uses[result];
                 }
-                Float::Add | Float::Sub if operation.mode.fusable => {
+                Float::Add | Float::Sub if operation.mode.contractible => {
                     product.sum_operands.push(SumOperand { sum: result, position, negated });
                 }
                 _ => continue,

@@ -5,7 +5,7 @@ use crate::{Function, abi};
 
 pub fn run(function: &mut Function) {
     *function = function.compacted(&Cfg::new(function).order);
-    for (site, inst) in (0..).zip(abi::sites(function)) {
+    for (site, inst) in (0..).zip(abi::call_sites(function)) {
         function[inst].site = site;
     }
 }

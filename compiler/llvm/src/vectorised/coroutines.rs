@@ -70,7 +70,7 @@ fn emit_region<'c>(environment: &RegionEnvironment<'_, 'c>, region: &Region, mas
         warp.define(param, environment.spill_slots[slot].reload(runtime, Some(frame)));
     }
     if let Some(param) = region.suspend_result() {
-        let results = llvm.add_imm(frame, offset_of!(SuspendRecord, answer) as i64);
+        let results = llvm.add_imm(frame, offset_of!(SuspendRecord, result) as i64);
         let repr = if region.uniformity[param].is_uniform() {
             ValueRepr::uniform(llvm, runtime.load_lane(Type::B32, results, warp.first_active_lane()))
         } else {

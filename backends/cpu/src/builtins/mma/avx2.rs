@@ -11,7 +11,7 @@
 //! named `bail_out` are negative in some lane if it must.
 
 use understudy_ir::LANES;
-use understudy_ir::matrix::{Element, Form, Fragment, Major, MmaShape, Role, Sum};
+use understudy_ir::matrix::{Accumulation, Element, Fragment, MatrixLayout, MatrixRole, MmaForm, MmaShape};
 
 use super::dot::{self, KEPT_BITS, SumOrder, TF32_IGNORED_BITS};
 use super::registers::Registers;
@@ -70,11 +70,11 @@ pub struct TiledMma {
 
 impl Factor {
     fn new(fragment: Fragment, first: usize) -> Factor {
-        let lines = if fragment.role == Role::A { fragment.rows } else { fragment.columns };
+        let lines = if fragment.role == MatrixRole::A { fragment.rows } else { fragment.columns };
         let mut registers = vec![Vec::new(); lines / 8];
         for register in 0..fragment.registers() {
             let (row, column) = fragment.position(0, register * fragment.element.per_register());
-            let line = if fragment.role == Role::A { row } else { column };
+            let line = if fragment.role == MatrixRole::A { row } else { column };
             registers[line / 8].push(first + register);
         }
         Factor { element: fragment.element, panels: vec![Panel::default(); registers.len()], registers }
@@ -232,13 +232,13 @@ fn add_floats(sums: &mut Tile, [left, right]: [&Panel; 2], slots: usize, format:
 
 #[inline]
 #[target_feature(enable = "avx2,fma,f16c")]
-fn add_integers(sums: &mut Tile, [left, right]: [&Panel; 2], slots: usize, how: Sum) {
+fn add_integers(sums: &mut Tile, [left, right]: [&Panel; 2], slots: usize, how: Accumulation) {
     let mut totals = [Words::splat(0); 8];
     fold_pairs(&mut totals, [&left.values[..slots], &right.values], |_, total, a, b| total + a.dot_pairs(b));
     for (sum, total) in sums.iter_mut().zip(totals) {
         let wrapped = *sum + total;
         let overflowed = ((wrapped ^ *sum) & (wrapped ^ total)).shift_signed(31);
-        *sum = if how == Sum::Saturating {
+        *sum = if how == Accumulation::Saturating {
             overflowed.select(total.shift_signed(31) ^ i32::MAX, wrapped)
         } else {
             wrapped
@@ -250,7 +250,7 @@ impl TiledMma {
     /// `None` if this CPU or this shape needs the reference.
     pub fn new(shape: MmaShape) -> Option<TiledMma> {
         let [d, a, b, _] = shape.fragments();
-        if !simd::is_available() || !matches!(shape.form, Form::Mma | Form::Wmma) || a.element == Element::B1 {
+        if !simd::is_available() || !matches!(shape.form, MmaForm::Mma | MmaForm::Wmma) || a.element == Element::B1 {
             return None;
         }
         let order = SumOrder::new(shape, shape.k.into());
@@ -266,7 +266,7 @@ impl TiledMma {
         let mut factors = [Factor::new(a, 0), Factor::new(b, a.registers())];
         let positions = (0..d.elements()).step_by(2).map(|index| d.position(0, index));
         let mut pairs: Vec<[usize; 2]> = positions.map(|(row, column)| [row / 8, column / 8]).collect();
-        if d.major() == Major::Column {
+        if d.major() == MatrixLayout::Column {
             factors.reverse();
             for pair in &mut pairs {
                 pair.reverse();
@@ -299,7 +299,7 @@ impl TiledMma {
             for (tile, &[row, column]) in tiles.iter_mut().zip(&self.pairs) {
                 let panels = [&left.panels[row], &right.panels[column]];
                 match d {
-                    Element::S32 => add_integers(tile, panels, slots.len(), self.shape.sum),
+                    Element::S32 => add_integers(tile, panels, slots.len(), self.shape.accumulation),
                     _ => bail_out = bail_out | add_floats(tile, panels, slots.len(), self.order.format),
                 }
             }

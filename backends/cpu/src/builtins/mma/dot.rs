@@ -15,7 +15,7 @@
 //! The total is 2^25 + 7, where the exact one is 2^25 + 10. The last place of an `f32` is four units here, so the
 //! result is truncated to 2^25 + 4 units, or 1 + 2^-23. Rounding the exact total would have given 1 + 2^-22.
 
-use understudy_ir::matrix::{Element, Form, MmaShape};
+use understudy_ir::matrix::{Element, MmaForm, MmaShape};
 use understudy_ir::{Convert, Type, eval};
 
 /// The bits below the largest exponent that survive the alignment.
@@ -46,14 +46,14 @@ impl SumOrder {
         let is_fp8 = matches!(a, Element::E4M3 | Element::E5M2);
         // FP8 takes two passes, over alternate pairs of products. So does `wmma` on `tf32`, over each half.
         let is_in_second_pass = |k: &usize| match a {
-            Element::TF32 => shape.form == Form::Wmma && *k >= products / 2,
+            Element::TF32 => shape.form == MmaForm::Wmma && *k >= products / 2,
             _ => is_fp8 && k & 2 != 0,
         };
         let (second, first): (Vec<usize>, _) = (0..products).partition(is_in_second_pass);
         SumOrder {
             passes: if second.is_empty() { vec![first] } else { vec![first, second] },
             format: if c == d { d } else { Element::F32 },
-            adds_c_last: is_fp8 || (matches!(shape.form, Form::Quads { .. }) && d == Element::F32),
+            adds_c_last: is_fp8 || (matches!(shape.form, MmaForm::QuadPairs { .. }) && d == Element::F32),
         }
     }
 }
@@ -163,8 +163,8 @@ pub fn multiply_add(shape: MmaShape, [n, k]: [usize; 2], left: &[u32], right: &[
             for pass in &order.passes {
                 sum = match shape.form {
                     // Later GPUs emulate this form with ordinary arithmetic.
-                    Form::Quads { .. } if d == Element::F16 => exact(0) + exact(1) + sum + (exact(2) + exact(3)),
-                    Form::Quads { .. } => pass.iter().fold(sum, |sum, &k| sum + exact(k)),
+                    MmaForm::QuadPairs { .. } if d == Element::F16 => exact(0) + exact(1) + sum + (exact(2) + exact(3)),
+                    MmaForm::QuadPairs { .. } => pass.iter().fold(sum, |sum, &k| sum + exact(k)),
                     _ => add(pass.iter().map(|&k| product(k)).chain([Term::new(sum, order.format)]), order.format),
                 };
             }

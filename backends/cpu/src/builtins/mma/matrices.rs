@@ -2,7 +2,7 @@
 //! distributes D.
 
 use understudy_ir::LANES;
-use understudy_ir::matrix::{Element, Form, Fragment, Major, MmaShape, Role, Sum};
+use understudy_ir::matrix::{Accumulation, Element, Fragment, MatrixLayout, MatrixRole, MmaForm, MmaShape};
 
 use super::dot;
 use super::registers::Registers;
@@ -27,14 +27,14 @@ pub fn multiply(warp: &mut impl Registers, shape: MmaShape, FragmentLayouts { a,
     let right = b.collect(warp, a.registers);
     let mut sums = c.collect(warp, a.registers + b.registers);
     match shape.form {
-        Form::Mma | Form::Wmma => multiply_add(shape, [n, k], &left, &right, &mut sums),
-        Form::Quads { .. } => {
+        MmaForm::Mma | MmaForm::Wmma => multiply_add(shape, [n, k], &left, &right, &mut sums),
+        MmaForm::QuadPairs { .. } => {
             for ((left, right), sums) in left.chunks(m * k).zip(right.chunks(k * n)).zip(sums.chunks_mut(m * n)) {
                 multiply_add(shape, [n, k], left, right, sums);
             }
         }
         // Each row of A meets only the rows of B that it has elements for.
-        Form::Sparse { selector } => {
+        MmaForm::Sparse { selector } => {
             let indices = warp.input(a.registers + b.registers + c.registers);
             for (row, (left, sums)) in left.chunks(k / 2).zip(sums.chunks_mut(n)).enumerate() {
                 let columns = (0..k / 2).map(|held| sparse_column(indices, a.fragment, selector.into(), row, held));
@@ -64,10 +64,10 @@ struct HeldElement {
 }
 
 impl FragmentLayout {
-    fn new(form: Form, fragment: Fragment) -> FragmentLayout {
+    fn new(form: MmaForm, fragment: Fragment) -> FragmentLayout {
         let matrix_index = |lane, index| {
             let (row, column) = match (form, fragment.role) {
-                (Form::Quads { a: major, .. }, Role::A) | (Form::Quads { b: major, .. }, _) => {
+                (MmaForm::QuadPairs { a: major, .. }, MatrixRole::A) | (MmaForm::QuadPairs { b: major, .. }, _) => {
                     quad_position(fragment, major, lane, index)
                 }
                 _ => fragment.position(lane, index),
@@ -112,17 +112,17 @@ impl FragmentLayout {
 }
 
 /// Lanes `4q` to `4q + 3` and the four that are 16 further on make MMA `q` of `m8n8k4`. The four matrices are stacked.
-fn quad_position(fragment: Fragment, major: Major, lane: usize, index: usize) -> (usize, usize) {
+fn quad_position(fragment: Fragment, major: MatrixLayout, lane: usize, index: usize) -> (usize, usize) {
     let in_quad = lane % 4;
     let upper = lane / 16 * 4;
     let (row, column) = match (fragment.role, major) {
-        (Role::C, _) if fragment.element == Element::F32 => {
+        (MatrixRole::C, _) if fragment.element == Element::F32 => {
             (upper + (lane & 1) + (index & 2), (index & 5) + (lane & 2))
         }
-        (Role::C, _) | (Role::A, Major::Row) => (upper + in_quad, index),
-        (Role::A, Major::Column) => (upper + index, in_quad),
-        (Role::B, Major::Row) => (in_quad, upper + index),
-        (Role::B, Major::Column) => (index, upper + in_quad),
+        (MatrixRole::C, _) | (MatrixRole::A, MatrixLayout::Row) => (upper + in_quad, index),
+        (MatrixRole::A, MatrixLayout::Column) => (upper + index, in_quad),
+        (MatrixRole::B, MatrixLayout::Row) => (in_quad, upper + index),
+        (MatrixRole::B, MatrixLayout::Column) => (index, upper + in_quad),
     };
     (lane / 4 % 4 * (fragment.rows / 4) + row, column)
 }
@@ -156,10 +156,10 @@ fn multiply_add(shape: MmaShape, [n, k]: [usize; 2], left: &[u32], right: &[u32]
         totals.fill(0);
         for (&x, others) in row.iter().zip(right.chunks(n)) {
             for (total, &y) in totals.iter_mut().zip(others) {
-                *total += if shape.sum == Sum::Xor { x ^ y } else { x.wrapping_mul(y) };
+                *total += if shape.accumulation == Accumulation::Xor { x ^ y } else { x.wrapping_mul(y) };
             }
         }
-        let add = if shape.sum == Sum::Saturating { i32::saturating_add } else { i32::wrapping_add };
+        let add = if shape.accumulation == Accumulation::Saturating { i32::saturating_add } else { i32::wrapping_add };
         for (sum, &total) in sums.iter_mut().zip(&totals) {
             *sum = add(*sum as i32, total) as u32;
         }

@@ -1,6 +1,6 @@
 use understudy_ir::LANES;
 use understudy_ir::matrix::Element::{self, *};
-use understudy_ir::matrix::{Form, Fragment, MmaShape, Role, Sum};
+use understudy_ir::matrix::{Accumulation, Fragment, MatrixRole, MmaForm, MmaShape};
 
 use super::avx2::TiledMma;
 use super::matrices::{self, FragmentLayouts};
@@ -26,23 +26,27 @@ impl Registers for TestRegisters {
 fn dense_shapes() -> Vec<MmaShape> {
     let mut shapes = Vec::new();
     let mut add = |form, [m, n, k]: [u16; 3], elements: [Element; 4]| {
-        let sums = if elements[0] == S32 { &[Sum::Plain, Sum::Saturating][..] } else { &[Sum::Plain] };
-        shapes.extend(sums.iter().map(|&sum| MmaShape { m, n, k, elements, form, sum }));
+        let sums = if elements[0] == S32 {
+            &[Accumulation::Wrapping, Accumulation::Saturating][..]
+        } else {
+            &[Accumulation::Wrapping]
+        };
+        shapes.extend(sums.iter().map(|&accumulation| MmaShape { m, n, k, elements, form, accumulation }));
     };
     let short = [[F32, F16, F16, F32], [F16; 4], [F32, BF16, BF16, F32], [S32, S8, U8, S32], [S32, U8, S8, S32]];
     let others = [[F32, TF32, TF32, F32], [F32, E4M3, E5M2, F32], [F16, E5M2, E4M3, F16], [S32, S4, U4, S32]];
     for elements in short.into_iter().chain(others) {
         for bits in [128, 256] {
-            add(Form::Mma, [16, 8, (bits / elements[1].bits()) as u16], elements);
+            add(MmaForm::Mma, [16, 8, (bits / elements[1].bits()) as u16], elements);
         }
     }
     for elements in short.into_iter().chain([[F32, F16, F16, F16], [F16, F16, F16, F32]]) {
         for sides in [[16, 16, 16], [32, 8, 16], [8, 32, 16]] {
-            add(Form::Wmma, sides, elements);
+            add(MmaForm::Wmma, sides, elements);
         }
     }
-    add(Form::Wmma, [16, 16, 8], others[0]);
-    add(Form::Wmma, [8, 8, 32], others[3]);
+    add(MmaForm::Wmma, [16, 16, 8], others[0]);
+    add(MmaForm::Wmma, [8, 8, 32], others[3]);
     shapes
 }
 
@@ -62,7 +66,7 @@ fn matrix(random: &mut Random, fragment: Fragment, round: u32) -> Vec<[u32; LANE
     let least = if round.is_multiple_of(2) { bias.saturating_sub(6) } else { random.below(2 * bias + 1) };
     let spread = random.pick(&[0, 3, 12]);
     let mut element = || match format {
-        [0, _] if fragment.role == Role::C => (1u32 << 31).wrapping_add(random.below(1 << 16)) - (1 << 15),
+        [0, _] if fragment.role == MatrixRole::C => (1u32 << 31).wrapping_add(random.below(1 << 16)) - (1 << 15),
         [0, _] => random.word() >> (32 - bits),
         [_, fraction] if round % 8 == 1 => ((bias + 1) << fraction) - 1,
         _ => random.float(format, least, spread),

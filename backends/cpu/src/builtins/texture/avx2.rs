@@ -5,7 +5,7 @@
 
 use understudy_backend::lanes::Operands;
 use understudy_ir::LANES;
-use understudy_ir::texture::{Addressing, Channel, Filter, Geometry, Level, Method, Reading, Sample};
+use understudy_ir::texture::{Channel, Filter, Geometry, Level, ReadMode, Sample, SampleMethod, TextureAddressMode};
 
 use super::filter::{HALF, Precision, SINGLE, power_of_two};
 use super::image::{Image, OFFSET_BITS};
@@ -73,8 +73,8 @@ impl<'a> SimdSampler<'a> {
     pub fn new(image: &'a Image, level: Level, sample: Sample) -> Option<Self> {
         let sampler = &image.sampler;
         let is_plain_read = match sample.method {
-            Method::Base if sample.by_index => true,
-            Method::Gather { .. } => false,
+            SampleMethod::Base if sample.by_index => true,
+            SampleMethod::Gather { .. } => false,
             _ => !sample.by_index && image.last_level == 0 && level.row_pitch != 0,
         };
         let strides = [sampler.texel_bytes().into(), level.row_pitch.into(), level.slice_pitch];
@@ -84,7 +84,7 @@ impl<'a> SimdSampler<'a> {
             && sample.shape != Geometry::Cube
             && !sample.as_halves
             && sampler.channels.is_power_of_two()
-            && sampler.reading != Reading::StandardRgb
+            && sampler.read_mode != ReadMode::StandardRgb
             && level.sides.iter().all(|&side| side > 0 && (sample.by_index || side <= MAX_DISTANCE / 4))
             && bytes <= i32::MAX as u64
             && simd::is_available();
@@ -184,21 +184,22 @@ impl<'a> SimdSampler<'a> {
         let mode = position::addressing(sampler, index);
         if is_filtered {
             let is_between = first.is_up_to(last).without(first.equals(Words::splat(last)));
-            axis.fraction =
-                fixed & (ONE - 1) as i32 & if mode == Addressing::Clamp { is_between } else { Words::splat(-1) };
+            axis.fraction = fixed
+                & (ONE - 1) as i32
+                & if mode == TextureAddressMode::Clamp { is_between } else { Words::splat(-1) };
         }
         for which in 0..1 + usize::from(is_filtered) {
             let texel = first + which as i32;
             let repeated = |period: i32| texel - ((texel.to_floats() + 0.5) / period as f32).floor() * period;
             let texel = match mode {
-                Addressing::Clamp => texel.at_least(0).min_unsigned(last),
+                TextureAddressMode::Clamp => texel.at_least(0).min_unsigned(last),
                 _ if !Words::splat(-1).without(texel.is_up_to(last)).any() => texel,
-                Addressing::Wrap => repeated(last + 1),
-                Addressing::Mirror => {
+                TextureAddressMode::Wrap => repeated(last + 1),
+                TextureAddressMode::Mirror => {
                     let forth = repeated(2 * last + 2);
                     forth.min(Words::splat(2 * last + 1) - forth)
                 }
-                Addressing::Border => {
+                TextureAddressMode::Border => {
                     axis.inside[which] = axis.inside[which] & texel.is_up_to(last);
                     texel
                 }
@@ -271,7 +272,7 @@ impl<'a> SimdSampler<'a> {
     #[target_feature(enable = "avx2,fma,f16c")]
     fn nearest(&self, axes: &[AxisPositions; 3], mut take: impl FnMut(usize, Words)) -> Result<(), BadAddress> {
         let sampler = &self.image.sampler;
-        let range = sampler.channel.range().filter(|_| sampler.reading != Reading::Stored);
+        let range = sampler.channel.range().filter(|_| sampler.read_mode != ReadMode::Stored);
         self.corner(axes, [0; 3], |channel, wide| take(channel, range.map_or(wide, |(_, most)| fraction(wide, most))))
     }
 

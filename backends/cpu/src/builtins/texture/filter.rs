@@ -4,7 +4,7 @@
 //! member, the products are summed exactly, and the total is rounded once, to the format's own precision. Fractions
 //! are summed as 16-bit integers.
 
-use understudy_ir::texture::{Channel, Reading, Sampler};
+use understudy_ir::texture::{Channel, ReadMode, Sampler};
 
 use super::position::ONE;
 
@@ -34,7 +34,7 @@ const LINEAR: [u16; 256] = [
 
 /// Whether a channel is in sRGB, which alpha never is.
 fn is_colour(sampler: &Sampler, index: usize) -> bool {
-    sampler.reading == Reading::StandardRgb && index < 3
+    sampler.read_mode == ReadMode::StandardRgb && index < 3
 }
 
 fn linear(stored: u32) -> f32 {
@@ -51,7 +51,7 @@ fn fraction(value: i32, most: i64) -> u32 {
 pub fn convert(sampler: &Sampler, texel: Texel) -> [u32; 4] {
     std::array::from_fn(|index| match (sampler.channel.widen(texel[index]), sampler.channel.range()) {
         (wide, _) if is_colour(sampler, index) => linear(wide).to_bits(),
-        (wide, Some((_, most))) if sampler.reading != Reading::Stored => fraction(wide.cast_signed(), most),
+        (wide, Some((_, most))) if sampler.read_mode != ReadMode::Stored => fraction(wide.cast_signed(), most),
         (wide, _) => wide,
     })
 }

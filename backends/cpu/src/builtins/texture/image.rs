@@ -3,7 +3,7 @@
 //! A handle is the address of a [`Descriptor`], which says where the texels are. Either may be bad, so every read can
 //! fail.
 
-use understudy_ir::texture::{Descriptor, Filter, Geometry, Level, Method, Sample, Sampler, field};
+use understudy_ir::texture::{Descriptor, Filter, Geometry, Level, Sample, SampleMethod, Sampler, field};
 
 use super::cube::{self, FACE_COUNT};
 use super::filter::{self, Texel, WeightedSum};
@@ -58,11 +58,11 @@ impl Image {
             coordinates.at = [s, t, 0.0];
         }
         let level_of_detail = match sample.method {
-            Method::Base | Method::Gather { .. } => 0,
-            Method::Gradient if sample.by_index => 0,
-            Method::Level if sample.by_index => take(1)[0].cast_signed(),
-            Method::Level => position::fixed_level(f32::from_bits(take(1)[0])),
-            Method::Gradient => {
+            SampleMethod::Base | SampleMethod::Gather { .. } => 0,
+            SampleMethod::Gradient if sample.by_index => 0,
+            SampleMethod::Level if sample.by_index => take(1)[0].cast_signed(),
+            SampleMethod::Level => position::fixed_level(f32::from_bits(take(1)[0])),
+            SampleMethod::Gradient => {
                 let mut gradients = [take(dimensions), take(dimensions)].map(|gradient| gradient.map(f32::from_bits));
                 if sample.shape == Geometry::Cube {
                     gradients = gradients.map(|gradient| cube::project_gradient(at, gradient));
@@ -75,7 +75,7 @@ impl Image {
             coordinates.offsets = take(dimensions).map(|offset| offset.cast_signed() << UNUSED_BITS >> UNUSED_BITS);
         }
         match sample.method {
-            Method::Gather { channel } => self.gather(&coordinates, channel.into()),
+            SampleMethod::Gather { channel } => self.gather(&coordinates, channel.into()),
             _ if sample.by_index => {
                 Ok(filter::convert(&self.sampler, self.fetch(&coordinates, level_of_detail.cast_unsigned())?))
             }

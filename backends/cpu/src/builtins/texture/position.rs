@@ -1,6 +1,6 @@
 //! From coordinates to texels, weights and levels.
 
-use understudy_ir::texture::{Addressing, Filter, Geometry, Sampler};
+use understudy_ir::texture::{Filter, Geometry, Sampler, TextureAddressMode};
 
 /// One, with eight fractional bits.
 pub const ONE: u32 = 256;
@@ -36,8 +36,8 @@ impl AxisPosition {
         let is_cube = coordinates.shape == Geometry::Cube;
         let mode = match filter {
             _ if !(is_cube && sampler.seamless) => addressing(sampler, axis),
-            Filter::Linear => Addressing::Border,
-            Filter::Point => Addressing::Clamp,
+            Filter::Linear => TextureAddressMode::Border,
+            Filter::Point => TextureAddressMode::Clamp,
         };
         let side = side.max(1);
         let at = if coordinates.at[axis].is_nan() { 0.0 } else { f64::from(coordinates.at[axis]) };
@@ -53,7 +53,7 @@ impl AxisPosition {
         };
 
         let first = fixed >> ONE.ilog2();
-        let is_clamped = mode == Addressing::Clamp && !(0..i64::from(side - 1)).contains(&first);
+        let is_clamped = mode == TextureAddressMode::Clamp && !(0..i64::from(side - 1)).contains(&first);
         Self {
             first,
             texels: [first, first + 1].map(|index| address(index, side.into(), mode)),
@@ -70,9 +70,9 @@ fn floor(value: f64) -> i64 {
 }
 
 /// Only normalised coordinates repeat.
-pub fn addressing(sampler: &Sampler, axis: usize) -> Addressing {
+pub fn addressing(sampler: &Sampler, axis: usize) -> TextureAddressMode {
     match sampler.addressing[axis] {
-        Addressing::Wrap | Addressing::Mirror if !sampler.normalized => Addressing::Clamp,
+        TextureAddressMode::Wrap | TextureAddressMode::Mirror if !sampler.normalized => TextureAddressMode::Clamp,
         mode => mode,
     }
 }
@@ -87,12 +87,12 @@ pub fn normalised_bits(side: u32) -> i32 {
 }
 
 /// A normalised coordinate in texels.
-fn scale(at: f64, side: u32, mode: Addressing) -> f64 {
+fn scale(at: f64, side: u32, mode: TextureAddressMode) -> f64 {
     let unit = f64::from(1 << normalised_bits(side));
     // From here on every float is an even number, so it is at the start of a repeating texture.
     const WHOLE: f64 = (1 << 24) as f64;
     let at = match mode {
-        Addressing::Wrap | Addressing::Mirror if at.abs() >= WHOLE => 0.0,
+        TextureAddressMode::Wrap | TextureAddressMode::Mirror if at.abs() >= WHOLE => 0.0,
         _ => at.clamp(-WHOLE, WHOLE),
     };
     floor(at * unit) as f64 / unit * f64::from(side)
@@ -100,13 +100,13 @@ fn scale(at: f64, side: u32, mode: Addressing) -> f64 {
 
 /// Applies an addressing mode to a texel's index. `None` is the border.
 #[inline]
-fn address(index: i64, side: i64, mode: Addressing) -> Option<u32> {
+fn address(index: i64, side: i64, mode: TextureAddressMode) -> Option<u32> {
     let inside = match mode {
         _ if (0..side).contains(&index) => index,
-        Addressing::Border => return None,
-        Addressing::Clamp => index.clamp(0, side - 1),
-        Addressing::Wrap => index.rem_euclid(side),
-        Addressing::Mirror => index.rem_euclid(2 * side).min((-1 - index).rem_euclid(2 * side)),
+        TextureAddressMode::Border => return None,
+        TextureAddressMode::Clamp => index.clamp(0, side - 1),
+        TextureAddressMode::Wrap => index.rem_euclid(side),
+        TextureAddressMode::Mirror => index.rem_euclid(2 * side).min((-1 - index).rem_euclid(2 * side)),
     };
     Some(inside as u32)
 }

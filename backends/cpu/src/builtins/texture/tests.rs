@@ -1,9 +1,9 @@
 use understudy_backend::lanes::lanes_of;
 use understudy_ir::LANES;
 use understudy_ir::texture::Channel::*;
-use understudy_ir::texture::Reading::*;
+use understudy_ir::texture::ReadMode::*;
 use understudy_ir::texture::{
-    Addressing, Channel, Descriptor, Filter, Geometry, Level, Method, Reading, Sample, Sampler,
+    Channel, Descriptor, Filter, Geometry, Level, ReadMode, Sample, SampleMethod, Sampler, TextureAddressMode,
 };
 
 use super::avx2::SimdSampler;
@@ -15,8 +15,8 @@ use crate::builtins::random::Random;
 const PLAIN: Sampler = Sampler {
     channel: F32,
     channels: 1,
-    reading: Stored,
-    addressing: [Addressing::Clamp; 3],
+    read_mode: Stored,
+    addressing: [TextureAddressMode::Clamp; 3],
     normalized: false,
     filter: Filter::Linear,
     level_filter: Filter::Point,
@@ -27,7 +27,7 @@ const PLAIN: Sampler = Sampler {
 };
 
 /// The eight texels of a volume, and an H100's results for positions in it, which are in 256ths.
-type Recording = (Channel, Reading, [u32; 8], [([u32; 3], u32); 6]);
+type Recording = (Channel, ReadMode, [u32; 8], [([u32; 3], u32); 6]);
 
 #[rustfmt::skip]
 const RECORDED: [Recording; 4] = [
@@ -47,8 +47,8 @@ const RECORDED: [Recording; 4] = [
 
 #[test]
 fn filtering_gives_the_hardwares_bits() {
-    for (channel, reading, texels, reads) in RECORDED {
-        let sampler = Sampler { channel, reading, ..PLAIN };
+    for (channel, read_mode, texels, reads) in RECORDED {
+        let sampler = Sampler { channel, read_mode, ..PLAIN };
         for ([x, y, z], expected) in reads {
             let mut sum = WeightedSum::new(&sampler);
             for (slice, weight) in texels.as_chunks::<4>().0.iter().zip(split(ONE, z)) {
@@ -60,16 +60,16 @@ fn filtering_gives_the_hardwares_bits() {
 }
 
 fn random_sampler(random: &mut Random) -> Sampler {
-    use Addressing::*;
+    use TextureAddressMode::*;
     let channel = random.pick(&[U8, S8, U16, S16, U32, S32, F16, F16, F32, F32, F32]);
-    let reading =
+    let read_mode =
         if matches!(channel, U8 | S8 | U16 | S16) { random.pick(&[Stored, Fraction, Fraction]) } else { Stored };
-    let can_filter = reading == Fraction || channel.range().is_none();
+    let can_filter = read_mode == Fraction || channel.range().is_none();
     let channels = random.pick(&[1, 2, 4]);
     Sampler {
         channel,
         channels,
-        reading,
+        read_mode,
         addressing: [(); 3].map(|()| random.pick(&[Wrap, Clamp, Mirror, Border])),
         normalized: random.below(2) == 0,
         filter: if can_filter && random.below(3) > 0 { Filter::Linear } else { Filter::Point },
@@ -103,7 +103,7 @@ fn the_simd_sampler_gives_the_bits_of_the_reference() {
         let shape = random.pick(&[Geometry::Line, Geometry::Plane, Geometry::Volume]);
         let [is_layered, by_index, has_offsets] = [(); 3].map(|()| random.below(4) == 0);
         let is_layered = is_layered && shape != Geometry::Volume;
-        let sample = Sample { shape, is_layered, method: Method::Base, by_index, has_offsets, as_halves: false };
+        let sample = Sample { shape, is_layered, method: SampleMethod::Base, by_index, has_offsets, as_halves: false };
         let mut sides = [0, 1, 2].map(|axis| if axis < shape.coordinates() { 1 + random.below(9) } else { 1 });
         if shape == Geometry::Line && round % 16 == 0 {
             sides[0] = random.pick(&[8000, 9001, 70_001]);

@@ -10,7 +10,7 @@ use crate::lower::context::address::StateSpace;
 use crate::lower::context::operand::split_pair;
 use crate::lower::error::{Result, invalid, unsupported};
 use crate::lower::types::PtxType;
-use crate::texture::{Geometry, Level, Method, Sample, field};
+use crate::texture::{Geometry, Level, Sample, SampleMethod, field};
 use crate::{Access, Compare, Intrinsic, Op, Space, Value, Values};
 
 pub(super) const INSTRUCTIONS: &[InstructionDef] = &[
@@ -88,16 +88,20 @@ pub(super) fn load_field(cx: &mut LoweringContext, descriptor: Value, offset: u6
 }
 
 fn tex(cx: &mut LoweringContext) -> Result<()> {
-    let method = cx.take_choice(&[("base", Method::Base), ("level", Method::Level), ("grad", Method::Gradient)]);
-    sample(cx, method.unwrap_or(Method::Base))
+    let method = cx.take_choice(&[
+        ("base", SampleMethod::Base),
+        ("level", SampleMethod::Level),
+        ("grad", SampleMethod::Gradient),
+    ]);
+    sample(cx, method.unwrap_or(SampleMethod::Base))
 }
 
 fn tld4(cx: &mut LoweringContext) -> Result<()> {
     let channel = cx.require_choice(&[("r", 0), ("g", 1), ("b", 2), ("a", 3)])?;
-    sample(cx, Method::Gather { channel })
+    sample(cx, SampleMethod::Gather { channel })
 }
 
-fn sample(cx: &mut LoweringContext, method: Method) -> Result<()> {
+fn sample(cx: &mut LoweringContext, method: SampleMethod) -> Result<()> {
     let [results, image, rest @ ..] = cx.operands else { return Err(invalid("it takes at least two operands")) };
     let image = ImageOperand::read(cx, image)?;
     let result_type = cx.take_type(&[PtxType::U32, PtxType::S32, PtxType::F16, PtxType::F16x2, PtxType::F32])?;
@@ -108,9 +112,9 @@ fn sample(cx: &mut LoweringContext, method: Method) -> Result<()> {
     arguments.extend(image.coordinates);
     let dimensions = image.geometry.coordinates();
     let method_operand_lengths: &[usize] = match method {
-        Method::Level => &[1],
-        Method::Gradient => &[dimensions, dimensions],
-        Method::Base | Method::Gather { .. } => &[],
+        SampleMethod::Level => &[1],
+        SampleMethod::Gradient => &[dimensions, dimensions],
+        SampleMethod::Base | SampleMethod::Gather { .. } => &[],
     };
     let mut rest = rest.iter();
     for &length in method_operand_lengths {

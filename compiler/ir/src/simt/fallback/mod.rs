@@ -21,7 +21,7 @@ pub struct FallbackPlan {
     /// A basic block's number is its program counter.
     pub function: Function,
     /// The spill slot of each value that crosses basic blocks: the offset of a lane vector in the warp's frame.
-    pub slots: SecondaryMap<Value, Option<u32>>,
+    pub spill_slots: SecondaryMap<Value, Option<u32>>,
     pub frame_bytes: u32,
     /// The basic blocks whose back edges must let other threads run.
     pub polling: EntitySet<BasicBlock>,
@@ -29,7 +29,7 @@ pub struct FallbackPlan {
 
 /// When lanes that all take an edge may go on without returning to the scheduler, if no other lanes are due first.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Onward {
+pub enum DirectJump {
     Always,
     /// The edge leads to a warp collective, at which a full warp has nobody to wait for.
     WholeWarp,
@@ -49,12 +49,12 @@ impl FallbackPlan {
         rematerialise_launch_values(&mut function);
         let function = function.compacted(&Cfg::new(&function).order);
         let cfg = Cfg::new(&function);
-        let (slots, frame_bytes) = spill_slots::assign(&function, &cfg, is_suspend_point);
-        FallbackPlan { polling: polling_blocks(&function, &cfg), function, slots, frame_bytes }
+        let (spill_slots, frame_bytes) = spill_slots::assign(&function, &cfg, is_suspend_point);
+        FallbackPlan { polling: polling_blocks(&function, &cfg), function, spill_slots, frame_bytes }
     }
 
     /// The barrier or warp collective that `block` consists of, if it is one that the scheduler executes.
-    pub fn wait(&self, block: BasicBlock) -> Option<&Instruction> {
+    pub fn suspend_point(&self, block: BasicBlock) -> Option<&Instruction> {
         self.function.instructions(block).next().filter(|inst| is_suspend_point(inst.op))
     }
 
@@ -65,15 +65,15 @@ impl FallbackPlan {
     }
 
     /// Whether the edge can be taken without the scheduler.
-    pub fn onward(&self, from: BasicBlock, to: BasicBlock) -> Onward {
+    pub fn direct_jump(&self, from: BasicBlock, to: BasicBlock) -> DirectJump {
         let polls = to <= from && self.polling.contains(from);
         if polls || self.pc(to) == abi::EXITED {
-            return Onward::Never;
+            return DirectJump::Never;
         }
-        match self.wait(to) {
-            None => Onward::Always,
-            Some(inst) if inst.op.is_collective() => Onward::WholeWarp,
-            Some(_) => Onward::Never,
+        match self.suspend_point(to) {
+            None => DirectJump::Always,
+            Some(inst) if inst.op.is_collective() => DirectJump::WholeWarp,
+            Some(_) => DirectJump::Never,
         }
     }
 }

@@ -6,9 +6,9 @@ use super::FallbackPlan;
 
 impl Display for FallbackPlan {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        let value_note = |value| self.slots[value].map(|offset| format!("spilled at {offset}"));
+        let value_note = |value| self.spill_slots[value].map(|offset| format!("spilled at {offset}"));
         let block_note = |block| {
-            if self.wait(block).is_some() {
+            if self.suspend_point(block).is_some() {
                 Some("suspend point".to_owned())
             } else {
                 self.polling.contains(block).then(|| "polls".to_owned())

@@ -29,7 +29,6 @@ mod width;
 
 use rustc_hash::FxHashSet;
 
-pub use crate::abi::SuspendPoint;
 pub use bailout::{Bailout, bailout};
 pub use linearise::{Linearisation, LinearisedBlock};
 pub use plan::{ExecutionMode, Region, RegionExit, SpillSlot, SpillSlotData, VectorisedPlan};

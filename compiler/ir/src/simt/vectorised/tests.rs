@@ -1,6 +1,7 @@
 //! Tests of the plans that small kernels get.
 
-use super::{Bailout, ExecutionMode, SuspendPoint, Uniformity, VectorisedPlan};
+use super::{Bailout, ExecutionMode, Uniformity, VectorisedPlan};
+use crate::abi::SuspendPoint;
 use crate::tests::prepared;
 use crate::{BlockShape, Op};
 

@@ -140,7 +140,7 @@ impl FloatConversion {
         Ok(FloatConversion {
             source,
             destination,
-            mode: FloatMode { rounding: rounding.unwrap_or(Rounding::Nearest), flush, fusable: false },
+            mode: FloatMode { rounding: rounding.unwrap_or(Rounding::Nearest), flush, contractible: false },
             integer_rounding,
             saturates: inst.take_flag("sat"),
             stays_finite: destination.format.is_narrow() && inst.take_flag("satfinite"),

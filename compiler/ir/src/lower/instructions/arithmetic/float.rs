@@ -115,8 +115,8 @@ pub(super) fn arithmetic(inst: &ArithmeticInst, op: Float) -> Result<()> {
     let is_narrow = operands.format.is_narrow();
     let rounding = inst.take_choice(if is_narrow { &[("rn", Rounding::Nearest)] } else { ROUNDINGS });
     // An instruction that names its rounding must be rounded by itself.
-    let fusable = rounding.is_none() && op != Float::Fma && inst.allows_contraction();
-    let mode = FloatMode { rounding: rounding.unwrap_or(Rounding::Nearest), flush: operands.flush, fusable };
+    let contractible = rounding.is_none() && op != Float::Fma && inst.allows_contraction();
+    let mode = FloatMode { rounding: rounding.unwrap_or(Rounding::Nearest), flush: operands.flush, contractible };
 
     let args = if ty == PtxType::F32
         && op != Float::Mul
@@ -229,7 +229,7 @@ fn div_approx(inst: &ArithmeticInst) -> Result<()> {
     let [a, b] = inst.sources([PtxType::F32; 2])?;
     let quotient = if operands.flush {
         let reciprocal = compound(Compound::Approximate { function: Approximate::Reciprocal, flush: true }, &[b]);
-        let mode = FloatMode { fusable: inst.allows_contraction(), ..operands.mode() };
+        let mode = FloatMode { contractible: inst.allows_contraction(), ..operands.mode() };
         operands.apply(Float::Mul, mode, &[a, reciprocal])
     } else {
         compound(Compound::Approximate { function: Approximate::FastQuotient, flush: false }, &[a, b])

@@ -4,10 +4,10 @@
 use crate::lower::context::LoweringContext;
 use crate::lower::error::{Result, invalid};
 use crate::lower::types::PtxType;
-use crate::matrix::{Element, Fragment, GROUP_LANES, Major, Role};
+use crate::matrix::{Element, Fragment, GROUP_LANES, MatrixLayout, MatrixRole};
 use crate::{Op, Special, Type, Value, WarpOp};
 
-pub(super) const LAYOUTS: &[(&str, Major)] = &[("row", Major::Row), ("col", Major::Column)];
+pub(super) const LAYOUTS: &[(&str, MatrixLayout)] = &[("row", MatrixLayout::Row), ("col", MatrixLayout::Column)];
 
 pub(super) const ELEMENTS: &[(&str, Element)] = {
     use Element::*;
@@ -63,7 +63,7 @@ pub(super) fn register_type(fragment: Fragment) -> PtxType {
 /// How many registers an operand of `wmma` lists. For an `f16` input that is always eight, and those that the fragment
 /// does not need repeat the others.
 pub(super) fn wmma_register_count(fragment: Fragment) -> usize {
-    if fragment.element == Element::F16 && fragment.role != Role::C { 8 } else { fragment.registers() }
+    if fragment.element == Element::F16 && fragment.role != MatrixRole::C { 8 } else { fragment.registers() }
 }
 
 /// The lane's group of four, and its index in that group.

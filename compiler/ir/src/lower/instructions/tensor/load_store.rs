@@ -16,7 +16,7 @@ use crate::lower::context::address::MemoryAddress;
 use crate::lower::error::{Result, invalid};
 use crate::lower::instructions::definition::{InstructionDef, effectful};
 use crate::lower::types::{PtxType, ir_type};
-use crate::matrix::{Element, Fragment, GROUP_LANES, Major, MatrixLoad, Role, TILE_LINES};
+use crate::matrix::{Element, Fragment, GROUP_LANES, MatrixLayout, MatrixLoad, MatrixRole, TILE_LINES};
 use crate::{Access, Intrinsic, LANES, Op, Space, Special, Type, Value, Values};
 
 pub(super) const INSTRUCTIONS: &[InstructionDef] = &[
@@ -96,14 +96,15 @@ fn repeat_to(registers: &[Value], count: usize) -> Values {
 }
 
 fn take_wmma_fragment(cx: &mut LoweringContext) -> Result<Fragment> {
-    let role = cx.require_choice(&[("a", Role::A), ("b", Role::B), ("c", Role::C), ("d", Role::C)])?;
+    let role =
+        cx.require_choice(&[("a", MatrixRole::A), ("b", MatrixRole::B), ("c", MatrixRole::C), ("d", MatrixRole::C)])?;
     let shape = take_shape(cx)?;
     let element = cx.require_choice(ELEMENTS)?;
     // An accumulator has the shapes of all the inputs that may be summed into it.
     let inputs: &[Element] = match (role, element) {
-        (Role::C, Element::F32) => &[Element::F16, Element::TF32],
-        (Role::C, Element::S32) => &[Element::S8, Element::S4, Element::B1],
-        (Role::C, Element::F16 | Element::F64) | (Role::A | Role::B, _) => &[element],
+        (MatrixRole::C, Element::F32) => &[Element::F16, Element::TF32],
+        (MatrixRole::C, Element::S32) => &[Element::S8, Element::S4, Element::B1],
+        (MatrixRole::C, Element::F16 | Element::F64) | (MatrixRole::A | MatrixRole::B, _) => &[element],
         _ => &[],
     };
     if !inputs.iter().any(|&input| is_wmma_shape(shape, input)) {
@@ -111,9 +112,9 @@ fn take_wmma_fragment(cx: &mut LoweringContext) -> Result<Fragment> {
     }
     let [m, n, k] = shape.map(usize::from);
     let (rows, columns) = match role {
-        Role::A => (m, k),
-        Role::B => (k, n),
-        Role::C => (m, n),
+        MatrixRole::A => (m, k),
+        MatrixRole::B => (k, n),
+        MatrixRole::C => (m, n),
     };
     Ok(Fragment { role, rows, columns, element })
 }
@@ -121,7 +122,7 @@ fn take_wmma_fragment(cx: &mut LoweringContext) -> Result<Fragment> {
 /// The matrix of a `wmma.load` or `wmma.store`. Memory holds it as *lines*: rows if it is row-major, else columns.
 struct MatrixInMemory {
     fragment: Fragment,
-    layout: Major,
+    layout: MatrixLayout,
     start: MemoryAddress,
     /// The `B32` number of elements from one line to the next.
     stride: Value,
@@ -131,7 +132,7 @@ fn wmma(cx: &mut LoweringContext, direction: LoadOrStore) -> Result<()> {
     let fragment = take_wmma_fragment(cx)?;
     let layout = cx.require_choice(LAYOUTS)?;
     let (registers, start) = registers_and_address(cx, direction)?;
-    let line_length = if layout == Major::Row { fragment.columns } else { fragment.rows };
+    let line_length = if layout == MatrixLayout::Row { fragment.columns } else { fragment.rows };
     let stride = match cx.operands {
         [_, _] => cx.b32(line_length as u32),
         [_, _, stride] => cx.read(stride, PtxType::U32)?,
@@ -184,7 +185,7 @@ impl MatrixInMemory {
     /// is the stride in bytes.
     fn element_offset(&self, cx: &mut LoweringContext, pitch: Value, index: usize) -> Value {
         let (row, column) = self.fragment.position(0, index);
-        let (line, along) = if self.layout == Major::Row { (row, column) } else { (column, row) };
+        let (line, along) = if self.layout == MatrixLayout::Row { (row, column) } else { (column, row) };
         let line_offset = cx.mul_imm(pitch, line as u64);
         cx.add_imm(line_offset, (along * self.fragment.element.bits() / 8) as u64)
     }

@@ -9,7 +9,7 @@ use crate::lower::error::{Result, invalid, unsupported};
 use crate::lower::instructions::arithmetic::ROUNDINGS;
 use crate::lower::instructions::definition::{InstructionDef, effectful};
 use crate::lower::types::{PtxType, ir_type};
-use crate::matrix::{Element, Form, Fragment, GROUP_LANES, Major, MmaShape, Sum, TILE_LINES};
+use crate::matrix::{Accumulation, Element, Fragment, GROUP_LANES, MatrixLayout, MmaForm, MmaShape, TILE_LINES};
 use crate::{Float, FloatMode, Intrinsic, Op, Rounding, Value, Values};
 
 pub(super) const INSTRUCTIONS: &[InstructionDef] = &[
@@ -34,26 +34,26 @@ fn mma(cx: &mut LoweringContext) -> Result<()> {
         let [matrices @ .., metadata, selector] = cx.operands else { return Err(invalid("it takes 6 operands")) };
         cx.operands = matrices;
         sparsity_metadata = Some(cx.read(metadata, PtxType::B32)?);
-        Form::Sparse { selector: (immediate(selector)? % GROUP_LANES as u64) as u8 }
+        MmaForm::Sparse { selector: (immediate(selector)? % GROUP_LANES as u64) as u8 }
     } else if [m, n, k] == [8, 8, 4] && a == Element::F16 {
-        Form::Quads { a: a_layout, b: b_layout }
+        MmaForm::QuadPairs { a: a_layout, b: b_layout }
     } else {
-        Form::Mma
+        MmaForm::Mma
     };
 
     // For every type but `f64`, the manual's shapes are those in which a row of A has certain sizes.
     let row_bits = usize::from(k) * a.bits();
     let exists = match form {
-        Form::Quads { .. } => true,
-        _ if a_layout != Major::Row || b_layout != Major::Column || n != 8 => false,
-        Form::Sparse { .. } => m == 16 && matches!(row_bits, 256 | 512) && !matches!(a, Element::B1 | Element::F64),
+        MmaForm::QuadPairs { .. } => true,
+        _ if a_layout != MatrixLayout::Row || b_layout != MatrixLayout::Column || n != 8 => false,
+        MmaForm::Sparse { .. } => m == 16 && matches!(row_bits, 256 | 512) && !matches!(a, Element::B1 | Element::F64),
         _ if a == Element::F64 => matches!((m, k), (8, 4) | (16, 4 | 8 | 16)),
         _ => matches!((m, row_bits, c), (16, 128 | 256, _) | (8, 128, Element::S32)),
     };
     if !exists {
         return Err(invalid("it has no such shape and layout for its types"));
     }
-    let shape = MmaShape { m, n, k, elements: [d, a, b, c], form, sum: take_accumulation(cx, a)? };
+    let shape = MmaShape { m, n, k, elements: [d, a, b, c], form, accumulation: take_accumulation(cx, a)? };
     multiply_accumulate(cx, shape, Fragment::registers, sparsity_metadata)
 }
 
@@ -70,19 +70,19 @@ fn wmma(cx: &mut LoweringContext) -> Result<()> {
     if !is_wmma_shape([m, n, k], a) {
         return Err(invalid("it has no such shape for its types"));
     }
-    let shape = MmaShape { m, n, k, elements, form: Form::Wmma, sum: take_accumulation(cx, a)? };
+    let shape = MmaShape { m, n, k, elements, form: MmaForm::Wmma, accumulation: take_accumulation(cx, a)? };
     multiply_accumulate(cx, shape, wmma_register_count, None)
 }
 
-fn take_accumulation(cx: &mut LoweringContext, input: Element) -> Result<Sum> {
+fn take_accumulation(cx: &mut LoweringContext, input: Element) -> Result<Accumulation> {
     use Element::*;
     match input {
         B1 => {
             cx.require_flag("popc")?;
-            cx.require_choice(&[("xor", Sum::Xor), ("and", Sum::Plain)])
+            cx.require_choice(&[("xor", Accumulation::Xor), ("and", Accumulation::Wrapping)])
         }
-        S8 | U8 | S4 | U4 if cx.take_flag("satfinite") => Ok(Sum::Saturating),
-        _ => Ok(Sum::Plain),
+        S8 | U8 | S4 | U4 if cx.take_flag("satfinite") => Ok(Accumulation::Saturating),
+        _ => Ok(Accumulation::Wrapping),
     }
 }
 
