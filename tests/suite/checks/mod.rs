@@ -1,8 +1,8 @@
 //! The sanitizer, `--check`, and the debugging options beside it. `tests/checks` has the programs.
 
+mod false_positives;
 mod planted;
 mod python;
-mod quiet;
 mod reports;
 mod tools;
 
