@@ -43,6 +43,8 @@ macro_rules! table_entry {
 }
 
 /// The same for COFF, where it takes a no-op to refer to the entry.
+///
+/// It needs the option `att_syntax`. In Intel syntax, LLVM drops the `$` from the name of the section.
 #[cfg(windows)]
 macro_rules! table_entry {
     ($fixup:literal) => {
@@ -51,7 +53,7 @@ macro_rules! table_entry {
             ".balign 4\n",
             concat!("9: .long 2b - ., 3b - ., ", $fixup, " - .\n"),
             ".popsection\n",
-            "nop dword ptr [rip + 9b]",
+            "nopl 9b(%rip)",
         )
     };
 }

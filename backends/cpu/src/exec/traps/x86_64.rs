@@ -8,6 +8,13 @@ use understudy_backend::lanes::Lane;
 use super::fixups::{BadAddress, fallible_asm, table_entry};
 use super::scope::Callback;
 
+/// [`fallible_asm`] in AT&T syntax, which [`table_entry`] needs on Windows.
+macro_rules! fallible_att {
+    ($($instruction:expr),+; $($operand:tt)*) => {
+        fallible_asm!($($instruction),+; $($operand)* options(att_syntax),)
+    };
+}
+
 /// Undoes the prologue of [`trampoline`], and returns from it.
 macro_rules! trampoline_epilogue {
     () => {
@@ -88,16 +95,16 @@ pub fn set_first_argument(registers: &mut libc::mcontext_t, value: usize) {
 pub unsafe fn copy<const WIDE: bool, T>(to: *mut T, from: *const T) -> Result<(), BadAddress> {
     macro_rules! scalar {
         ($load:literal, $store:literal) => {
-            fallible_asm!($load, $store; to = in(reg) to, from = in(reg) from, value = out(reg) _,)
+            fallible_att!($load, $store; to = in(reg) to, from = in(reg) from, value = out(reg) _,)
         };
     }
     macro_rules! vectors {
         ($move:literal, $register:tt, $offsets:literal) => {
-            fallible_asm!(
+            fallible_att!(
                 concat!(".irp at, ", $offsets),
                 r".if {bytes} > \at",
-                concat!($move, " ", $register, r", [{from} + \at]"),
-                concat!($move, r" [{to} + \at], ", $register),
+                concat!($move, r" \at({from}), %", $register),
+                concat!($move, " %", $register, r", \at({to})"),
                 ".endif",
                 ".endr";
                 to = in(reg) to, from = in(reg) from, bytes = const size_of::<T>(), out($register) _,
@@ -107,10 +114,10 @@ pub unsafe fn copy<const WIDE: bool, T>(to: *mut T, from: *const T) -> Result<()
     // SAFETY: each form writes only the `T` at `to`, and a register that it declares. AVX is used only under `WIDE`.
     unsafe {
         match size_of::<T>() {
-            1 => scalar!("movzx {value:e}, byte ptr [{from}]", "mov [{to}], {value:l}"),
-            2 => scalar!("movzx {value:e}, word ptr [{from}]", "mov [{to}], {value:x}"),
-            4 => scalar!("mov {value:e}, [{from}]", "mov [{to}], {value:e}"),
-            8 => scalar!("mov {value:r}, [{from}]", "mov [{to}], {value:r}"),
+            1 => scalar!("movzbl ({from}), {value:e}", "mov {value:l}, ({to})"),
+            2 => scalar!("movzwl ({from}), {value:e}", "mov {value:x}, ({to})"),
+            4 => scalar!("mov ({from}), {value:e}", "mov {value:e}, ({to})"),
+            8 => scalar!("mov ({from}), {value:r}", "mov {value:r}, ({to})"),
             bytes if WIDE && bytes.is_multiple_of(32) => vectors!("vmovups", "ymm0", "0,32,64,96,128,160,192,224"),
             // Among AVX instructions, one in the older encoding is slow.
             _ if WIDE => vectors!("vmovups", "xmm0", "0,16,32,48,64,80,96,112,128,144,160,176,192,208,224,240"),
@@ -129,9 +136,9 @@ pub unsafe fn compare_and_swap<T: Lane>(at: *mut T, expected: T, new: T) -> Resu
     let mut found = 0u64;
     macro_rules! swap {
         ($instruction:literal) => {
-            fallible_asm!(
+            fallible_att!(
                 $instruction,
-                "mov [{found}], rax";
+                "mov %rax, ({found})";
                 at = in(reg) at, new = in(reg) new.bits(), found = in(reg) &mut found,
                 inout("rax") expected.bits() => _,
             )
@@ -140,9 +147,9 @@ pub unsafe fn compare_and_swap<T: Lane>(at: *mut T, expected: T, new: T) -> Resu
     // SAFETY: it writes only the `T` at `at`, and a local.
     unsafe {
         match size_of::<T>() {
-            2 => swap!("lock cmpxchg [{at}], {new:x}"),
-            4 => swap!("lock cmpxchg [{at}], {new:e}"),
-            8 => swap!("lock cmpxchg [{at}], {new:r}"),
+            2 => swap!("lock cmpxchg {new:x}, ({at})"),
+            4 => swap!("lock cmpxchg {new:e}, ({at})"),
+            8 => swap!("lock cmpxchg {new:r}, ({at})"),
             _ => unreachable!("no atomic has one byte"),
         }
     }
@@ -158,9 +165,9 @@ pub unsafe fn fetch_add<T: Lane>(at: *mut T, value: T) -> Result<T, BadAddress> 
     let mut found = 0u64;
     macro_rules! add {
         ($instruction:literal) => {
-            fallible_asm!(
+            fallible_att!(
                 $instruction,
-                "mov [{found}], {value:r}";
+                "mov {value:r}, ({found})";
                 at = in(reg) at, value = inout(reg) value.bits() => _, found = in(reg) &mut found,
             )
         };
@@ -168,9 +175,9 @@ pub unsafe fn fetch_add<T: Lane>(at: *mut T, value: T) -> Result<T, BadAddress> 
     // SAFETY: it writes only the `T` at `at`, and a local.
     unsafe {
         match size_of::<T>() {
-            2 => add!("lock xadd [{at}], {value:x}"),
-            4 => add!("lock xadd [{at}], {value:e}"),
-            8 => add!("lock xadd [{at}], {value:r}"),
+            2 => add!("lock xadd {value:x}, ({at})"),
+            4 => add!("lock xadd {value:e}, ({at})"),
+            8 => add!("lock xadd {value:r}, ({at})"),
             _ => unreachable!("no atomic has one byte"),
         }
     }
@@ -187,9 +194,9 @@ pub unsafe fn load_128(at: *mut [u64; 2]) -> Result<[u64; 2], BadAddress> {
     let mut found = [0; 2];
     // SAFETY: it writes only a local.
     unsafe {
-        fallible_asm!(
-            "movaps xmm0, [{at}]",
-            "movups [{found}], xmm0";
+        fallible_att!(
+            "movaps ({at}), %xmm0",
+            "movups %xmm0, ({found})";
             at = in(reg) at, found = in(reg) &mut found, out("xmm0") _,
         );
     }
@@ -205,7 +212,7 @@ pub unsafe fn store_128(at: *mut [u64; 2], value: [u64; 2]) -> Result<(), BadAdd
     // SAFETY: any 16 bytes are valid as either type, and it writes only those at `at`.
     unsafe {
         let value = std::mem::transmute::<[u64; 2], std::arch::x86_64::__m128i>(value);
-        fallible_asm!("movaps [{at}], {value}"; at = in(reg) at, value = in(xmm_reg) value,);
+        fallible_att!("movaps {value}, ({at})"; at = in(reg) at, value = in(xmm_reg) value,);
     }
     Ok(())
 }
@@ -229,13 +236,13 @@ pub unsafe fn compare_and_swap_128(
     // back on both paths: this access has a fix-up of its own for that.
     unsafe {
         asm!(
-            "xchg rsi, rbx",
-            "2: lock cmpxchg16b [rdi]",
-            "3: mov rbx, rsi",
-            "mov [r8], rax",
-            "mov [r8 + 8], rdx",
+            "xchg %rsi, %rbx",
+            "2: lock cmpxchg16b (%rdi)",
+            "3: mov %rsi, %rbx",
+            "mov %rax, (%r8)",
+            "mov %rdx, 8(%r8)",
             "jmp 5f",
-            "4: mov rbx, rsi",
+            "4: mov %rsi, %rbx",
             "jmp {failed}",
             "5:",
             table_entry!("4b"),
@@ -246,7 +253,7 @@ pub unsafe fn compare_and_swap_128(
             in("rcx") new[1],
             inout("rax") expected[0] => _,
             inout("rdx") expected[1] => _,
-            options(nostack),
+            options(nostack, att_syntax),
         );
     }
     Ok(found)
