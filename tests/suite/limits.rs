@@ -72,8 +72,8 @@ fn nesting() {
 
 #[test]
 fn names() {
-    let named = |length| {
-        let prefix = format!("%{}", "1".repeat(length));
+    let named = |length: usize| {
+        let prefix = format!("%{}_", "1".repeat(length - 1));
         module("", &format!(".reg .b32 {prefix}<9>; mov.b32 {prefix}8, 1;"))
     };
     is_read(named((1 << 20) - 2));
@@ -94,15 +94,15 @@ fn long_runs_of_what_is_skipped() {
 #[test]
 fn registers() {
     is_read(module("", ".reg .b32 %x<4000000000>; mov.b32 %x3999999999, 1;"));
-    let wide = joined(270_000, ",", |register| format!("%x{register}"));
-    is_refused(module("", &format!(".reg .v8 .b128 {wide};")), "more than 4194304 registers");
+    let wide = joined(1_050_000, ",", |register| format!("%x{register}"));
+    is_refused(module("", &format!(".reg .v4 .b32 {wide};")), "more than 4194304 registers");
 }
 
 #[test]
 fn variables_and_parameters() {
-    is_read(module(".global .u8 a[1 << 40] = {1};", ""));
-    is_refused(module(".global .u16 a[1 << 40];", ""), "this array is too large");
-    is_refused(module("", ".local .u8 a[1 << 30];"), "more than 524288 bytes of local memory");
+    is_read(module(".global .u8 a[0x10000000000] = {1};", ""));
+    is_refused(module(".global .u16 a[0x10000000000];", ""), "this array is too large");
+    is_refused(module("", ".local .u8 a[0x40000000];"), "more than 524288 bytes of local memory");
     let list = |count, declared: &str| joined(count, ",", |at| declared.replace('#', &at.to_string()));
     let takes = |count| format!(".func f({}) {{}}", list(count, ".param .b8 p#[32768]"));
     let calls =

@@ -26,4 +26,5 @@ mod samples;
 mod sweeps;
 mod targets;
 mod tiers;
+mod validation;
 mod windows;

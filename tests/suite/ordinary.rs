@@ -39,7 +39,7 @@ fn ptx_means_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn the_library_loads_such_ptx_from_memory_and_from_a_file() {
+fn the_library_loads_such_ptx_if_it_is_ascii_from_memory_and_from_a_file() {
     let cu = Driver::ours();
     let dir = tempfile::tempdir().unwrap();
     cu.enter();
@@ -50,9 +50,11 @@ fn the_library_loads_such_ptx_from_memory_and_from_a_file() {
         let mut modules = [CUmodule::NULL; 2];
         // SAFETY: the strings end in a NUL, and each result is a live local.
         unsafe {
-            check(cu.cuModuleLoadData(&mut modules[0], text.as_ptr().cast()));
-            check(cu.cuModuleLoad(&mut modules[1], path.as_ptr().cast()));
-            for module in modules {
+            // NVIDIA's assembler takes only ASCII.
+            let expected = if variant.is_ascii() { CUDA_SUCCESS } else { CUDA_ERROR_INVALID_PTX };
+            assert_eq!(cu.cuModuleLoadData(&mut modules[0], text.as_ptr().cast()), expected);
+            assert_eq!(cu.cuModuleLoad(&mut modules[1], path.as_ptr().cast()), expected);
+            for module in modules.into_iter().filter(|_| expected == CUDA_SUCCESS) {
                 check(cu.cuModuleGetFunction(&mut CUfunction::default(), module, c"k".as_ptr()));
             }
         }

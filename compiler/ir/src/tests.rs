@@ -8,7 +8,7 @@ use crate::*;
 /// The prepared kernel with this body. `%p` is its pointer, `%n` its number, and `%t` and `%y` the thread's x and y.
 pub fn prepared(body: &str) -> Kernel {
     let text = format!(
-        ".version 7.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 p, .param .u32 n) {{
+        ".version 8.4\n.target sm_90\n.address_size 64\n.entry k(.param .u64 p, .param .u32 n) {{
          .reg .b32 %t, %y, %n, %a, %b; .reg .b64 %p, %q; .reg .pred %c; .shared .b32 s[64];
          ld.param.u64 %p, [p]; ld.param.u32 %n, [n]; mov.u32 %t, %tid.x; mov.u32 %y, %tid.y;
          {body}

@@ -2,7 +2,7 @@
 //!
 //! Scopes are a flat list with `Open` and `Close` markers, always balanced, so that no consumer has to recurse.
 
-use crate::declarations::{Prototype, Variable};
+use crate::declarations::{Function, Prototype, Variable};
 use crate::types::{Type, TypeClass};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +18,8 @@ pub enum Statement<'a> {
     Close,
     /// A declaration of one variable or range.
     Variable(Box<Variable>),
+    /// A declaration of a function, which is visible in this scope.
+    Function(Box<Function>),
     Label {
         name: &'a str,
         line: u32,
@@ -25,14 +27,23 @@ pub enum Statement<'a> {
     /// `name: .branchtargets ...` or `name: .calltargets ...`.
     Targets {
         name: &'a str,
+        kind: TargetKind,
         targets: Vec<String>,
+        line: u32,
     },
     /// `name: .callprototype ...`.
     Prototype {
         name: &'a str,
         prototype: Prototype,
+        line: u32,
     },
     Instruction(Instruction<'a>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TargetKind {
+    Branch,
+    Call,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +61,16 @@ pub struct Instruction<'a> {
 }
 
 impl Instruction<'_> {
+    /// The first modifiers, up to any white space among them.
+    pub(crate) fn attached_modifiers(&self) -> &[&str] {
+        // All of them are slices of one text.
+        let end = |word: &str| word.as_ptr().addr() + word.len();
+        let previous = std::iter::once(&self.opcode).chain(&self.modifiers);
+        let pairs = previous.zip(&self.modifiers);
+        let count = pairs.take_while(|(before, modifier)| end(before) + ".".len() == modifier.as_ptr().addr()).count();
+        &self.modifiers[..count]
+    }
+
     /// The opcode with its modifiers, as written.
     pub fn spelling(&self) -> String {
         self.modifiers.iter().fold(self.opcode.to_owned(), |text, modifier| text + "." + modifier)

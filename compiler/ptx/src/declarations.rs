@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use crate::isa::{Target, Version};
 use crate::types::{Space, Type};
 
 /// What indexing a module finds.
@@ -11,24 +12,21 @@ use crate::types::{Space, Type};
 pub(crate) struct ModuleIndex {
     pub version: Version,
     pub target: Target,
+    pub options: TargetOptions,
     pub functions: Vec<Function>,
     pub variables: Vec<Variable>,
     pub aliases: Vec<Alias>,
+    pub sections: Vec<BodyText>,
     pub files: FxHashMap<u32, String>,
 }
 
-/// `.version`
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version {
-    pub major: u32,
-    pub minor: u32,
-}
-
-/// `.target`
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Target {
-    /// 86 for `sm_86`; 90 for `sm_90a`.
-    pub architecture: u32,
+/// The options after the architecture in `.target`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct TargetOptions {
+    /// `texmode_independent`
+    pub has_separate_samplers: bool,
+    /// The line of `debug`.
+    pub debug_line: Option<u32>,
 }
 
 /// The linking directive before a declaration.
@@ -46,7 +44,7 @@ pub enum Linkage {
 }
 
 /// A kernel or a device function, declared or defined.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Function {
     pub name: String,
     /// A kernel (`.entry`), as opposed to a device function (`.func`).
@@ -72,8 +70,8 @@ pub struct Prototype {
     pub params: Vec<Variable>,
 }
 
-/// The text between a function's outer braces, and the line that it starts on.
-#[derive(Clone, Debug)]
+/// The text between the outer braces of a function or a section, and the line that it starts on.
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct BodyText {
     pub range: Range<usize>,
     pub line: u32,
@@ -90,6 +88,8 @@ pub struct Tuning {
     pub max_registers: Option<u32>,
     /// `.reqnctapercluster` or `.explicitcluster`
     pub needs_cluster: bool,
+    /// `.noreturn`, of a device function.
+    pub never_returns: bool,
 }
 
 /// `.alias name, target;`
@@ -113,6 +113,7 @@ pub struct Variable {
     pub align: u32,
     /// The product of the array's dimensions: 1 for a scalar, 0 for `name[]` with no initialiser.
     pub elements: u64,
+    pub is_array: bool,
     /// The `N` of `name<N>`, which declares `name0` to `name(N-1)`.
     pub range_length: Option<u32>,
     /// `.attribute(.managed)`

@@ -14,3 +14,5 @@ pub const VARIABLE_BYTES: u64 = 1 << 40;
 pub const LABEL_RANGE_BYTES: u64 = 16 << 20;
 /// How many of the calls that a line was inlined at are remembered.
 pub const INLINED_CALLS: usize = 64;
+/// Nested scopes in a function body.
+pub const SCOPES: usize = 1024;

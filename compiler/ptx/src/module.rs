@@ -14,7 +14,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::ast::{Body, SourceLocation};
-use crate::declarations::{Alias, Function, ModuleIndex, Target, Variable, Version};
+use crate::declarations::{Alias, BodyText, Function, ModuleIndex, TargetOptions, Variable};
+use crate::isa::{Isa, Target, Version};
 use crate::parse::{self, ParseError};
 
 #[derive(Debug, Default)]
@@ -25,6 +26,8 @@ pub struct Module {
     pub functions: Vec<Function>,
     pub variables: Vec<Variable>,
     pub aliases: Vec<Alias>,
+    pub(crate) options: TargetOptions,
+    pub(crate) sections: Vec<BodyText>,
     files: FxHashMap<u32, String>,
     text: String,
 }
@@ -32,14 +35,23 @@ pub struct Module {
 impl Module {
     /// Indexes `text`. An error inside a function body shows only in [`Module::body`].
     pub fn parse(text: String) -> Result<Self, ParseError> {
-        let ModuleIndex { version, target, functions, variables, aliases, files } = parse::index(&text)?;
-        Ok(Self { version, target, functions, variables, aliases, files, text })
+        let ModuleIndex { version, target, options, functions, variables, aliases, sections, files } =
+            parse::index(&text)?;
+        Ok(Self { version, target, functions, variables, aliases, options, sections, files, text })
+    }
+
+    pub(crate) fn isa(&self) -> Isa {
+        Isa { version: self.version, target: self.target }
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
     }
 
     /// Parses the body of one of this module's functions. A mere declaration has an empty body.
     pub fn body(&self, function: &Function) -> Result<Body<'_>, ParseError> {
         match &function.body {
-            Some(text) => parse::body(&self.text[text.range.clone()], text.line),
+            Some(text) => parse::body(&self.text[text.range.clone()], text.line, self.isa()),
             None => Ok(Body::default()),
         }
     }
@@ -48,13 +60,13 @@ impl Module {
     /// so this finds them without parsing the many bodies that have none.
     pub fn static_variables(&self, function: &Function) -> Vec<Variable> {
         let Some(text) = &function.body else { return Vec::new() };
-        parse::static_variables(&self.text[text.range.clone()], text.line)
+        parse::static_variables(&self.text[text.range.clone()], text.line, self.isa())
     }
 
     /// The line of each `.loc` in a function, with the location that it names and then the calls that it was inlined at.
     pub fn locations(&self, function: &Function) -> Vec<(u32, Vec<SourceLocation>)> {
         let Some(text) = &function.body else { return Vec::new() };
-        parse::locations(&self.text[text.range.clone()], text.line)
+        parse::locations(&self.text[text.range.clone()], text.line, self.isa())
     }
 
     /// The name that a `.file` directive gave to `index`.

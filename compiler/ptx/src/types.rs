@@ -80,6 +80,12 @@ impl Type {
         self.bits().div_ceil(8)
     }
 
+    /// Whether no variable can be declared with it. Its values are held in untyped registers.
+    pub const fn is_for_instructions_only(self) -> bool {
+        use Type::*;
+        matches!(self, U16x2 | S16x2 | BF16 | BF16x2 | TF32 | F32x2 | E4M3x2 | E5M2x2)
+    }
+
     pub const fn is_signed(self) -> bool {
         matches!(self.class(), TypeClass::Signed)
     }

@@ -4,7 +4,7 @@
 //! the answers again, on a machine with a GPU.
 
 mod accesses;
-mod generate;
+pub mod generate;
 mod idioms;
 
 use std::ffi::CString;

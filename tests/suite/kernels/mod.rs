@@ -3,7 +3,7 @@
 //! With `RECORD_DRIVER` set to the path of NVIDIA's driver, the same code records those outcomes instead.
 
 mod amd;
-mod case;
+pub mod case;
 mod launch;
 mod programs;
 
@@ -17,7 +17,7 @@ macro_rules! files {
     ($($file:ident)*) => {
         $(#[test] fn $file() { run_file(stringify!($file)) })*
 
-        const FILES: &[&str] = &[$(stringify!($file)),*];
+        pub const FILES: &[&str] = &[$(stringify!($file)),*];
     };
 }
 

@@ -49,8 +49,11 @@ fn address(kind: OperandKind, column: usize) -> String {
 impl Batch<'_> {
     /// A module with one kernel, named `sweep`.
     pub fn ptx(&self) -> String {
-        let mut text = String::from(
-            ".version 8.7\n.target sm_90\n.address_size 64\n.visible .entry sweep(.param .u64 columns)\n{\n\
+        let is_newer = self.forms.iter().any(|form| form.stand_in.is_some());
+        let mut text =
+            String::from(if is_newer { ".version 8.8\n.target sm_100\n" } else { ".version 8.7\n.target sm_90\n" });
+        text.push_str(
+            ".address_size 64\n.visible .entry sweep(.param .u64 columns)\n{\n\
              .reg .b16 %flag;\n.reg .b32 %block, %thread, %case;\n.reg .b64 %base, %at16, %at32, %at64;\n\
              ld.param.u64 %base, [columns];\ncvta.to.global.u64 %base, %base;\n\
              mov.u32 %block, %ctaid.x;\nmov.u32 %thread, %tid.x;\n",

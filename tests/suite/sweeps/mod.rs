@@ -49,6 +49,12 @@ const ARM_STRIDE: usize = 4;
 
 sweeps!(integer bits compare float half convert video approximate expression flush tensor newer);
 
+/// The PTX for each form in the text of a `.forms` file.
+pub fn one_module_per_form(text: &str) -> Vec<String> {
+    let module = |form| kernels::Batch { inputs: forms::Form::kinds(form, Role::Input), forms: vec![form] }.ptx();
+    forms::parse(text).iter().map(module).collect()
+}
+
 fn path(name: &str, extension: &str) -> PathBuf {
     repository().join("tests/sweeps").join(name).with_extension(extension)
 }

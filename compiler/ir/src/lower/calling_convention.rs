@@ -18,7 +18,7 @@
 use rustc_hash::FxHashSet;
 use understudy_ptx::{Body, Function, Operand, Prototype, Statement, Variable as Declaration};
 
-use super::error::{Result, invalid, unsupported};
+use super::error::{Result, unexpected, unsupported};
 use crate::{Builder, Space, Type, Value, Variable};
 
 /// One parameter: about as much as a kernel may take.
@@ -146,6 +146,6 @@ impl SplitParameter {
                 return Ok((part.variable, offset_in_part * 8));
             }
         }
-        Err(invalid("the access is misaligned or outside the parameter"))
+        Err(unexpected("the access is misaligned or outside the parameter"))
     }
 }

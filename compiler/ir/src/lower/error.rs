@@ -5,7 +5,7 @@ use std::fmt;
 use understudy_ptx::ParseError;
 
 /// The result of a step of lowering. [`LowerError`] adds where the problem lies.
-pub(super) type Result<T, E = Problem> = std::result::Result<T, E>;
+pub(super) type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// Why a whole program does not load.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,18 +36,40 @@ pub enum Problem {
     Unsupported(String),
 }
 
-pub(super) fn invalid(message: impl Into<String>) -> Problem {
-    Problem::Invalid(message.into())
+/// Why a step of lowering fails.
+pub(super) enum Failure {
+    /// The statement is not of a form that lowering knows. The validator has let it pass, so it counts as unsupported.
+    Unexpected(String),
+    Known(Problem),
 }
 
-pub(super) fn unsupported(what: impl Into<String>) -> Problem {
-    Problem::Unsupported(what.into())
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Problem {
+        match failure {
+            Failure::Unexpected(why) => Problem::Unsupported(format!("this function ({why})")),
+            Failure::Known(problem) => problem,
+        }
+    }
+}
+
+pub(super) fn unexpected(why: impl Into<String>) -> Failure {
+    Failure::Unexpected(why.into())
+}
+
+/// For the mistakes that show only in a linked kernel, and so are not the validator's to find.
+pub(super) fn invalid(message: impl Into<String>) -> Failure {
+    Failure::Known(Problem::Invalid(message.into()))
+}
+
+pub(super) fn unsupported(what: impl Into<String>) -> Failure {
+    Failure::Known(Problem::Unsupported(what.into()))
 }
 
 /// Why one kernel does not lower. The program's other kernels may still run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct LowerError {
-    pub kernel: String,
+    /// `None` if the error was found at loading, outside any kernel.
+    pub kernel: Option<String>,
     /// The device function that holds the problem, if the kernel itself does not.
     pub function: Option<String>,
     /// The line of the PTX.
@@ -57,9 +79,25 @@ pub struct LowerError {
     pub problem: Problem,
 }
 
+impl From<ParseError> for LowerError {
+    fn from(error: ParseError) -> LowerError {
+        LowerError {
+            kernel: None,
+            function: None,
+            line: error.line,
+            origin: None,
+            problem: Problem::Invalid(error.message),
+        }
+    }
+}
+
 impl fmt::Display for LowerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "kernel `{}` cannot run: {} (PTX line {}", self.kernel, self.problem, self.line)?;
+        match &self.kernel {
+            Some(kernel) => write!(f, "kernel `{kernel}` cannot run")?,
+            None => f.write_str("the module is invalid")?,
+        }
+        write!(f, ": {} (PTX line {}", self.problem, self.line)?;
         if let Some(function) = &self.function {
             write!(f, ", in `{function}`")?;
         }

@@ -5,23 +5,17 @@
 //! when it is reached, and the edges are redirected at the end.
 
 use cranelift_entity::SecondaryMap;
-use understudy_ptx::{Guard, Instruction, Module, Statement, Version};
+use understudy_ptx::{Guard, Instruction, Module, Statement};
 
 use super::calling_convention::FunctionType;
 use super::context::LoweringContext;
-use super::error::{LowerError, Problem, Result, invalid, unsupported};
-use super::instructions::{self, InstructionDef, OpcodeLookup};
+use super::error::{Failure, LowerError, Problem, Result, unsupported};
+use super::instructions::{self, InstructionDef};
 use super::kernel_state::KernelState;
 use super::link::{FunctionIndex, KernelInfo, LinkedProgram};
 use super::scope::Binding;
 use super::types::PtxType;
 use crate::{BasicBlock, Builder, Function, FunctionId};
-
-/// The newest PTX whose every opcode and modifier the table knows of. Something unknown in a later one may be valid.
-const KNOWN_VERSION: Version = Version { major: 9, minor: 0 };
-
-/// From this `.target` on, old instructions have types and forms that the table does not know.
-const FIRST_PARTLY_KNOWN_ARCHITECTURE: u32 = 90;
 
 /// Lowers the PTX function `index`, which is to have the number `id` in its kernel.
 pub(super) fn lower_function(
@@ -34,20 +28,23 @@ pub(super) fn lower_function(
     let module = &program.module_of(index).ptx;
     let source = program.function(index);
     let error = |line, origin, problem| LowerError {
-        kernel: kernel_info.name.clone(),
+        kernel: Some(kernel_info.name.clone()),
         function: (!source.is_entry).then(|| source.name.clone()),
         line,
         origin,
         problem,
     };
     let body = module.body(source).map_err(|parse| error(parse.line, None, Problem::Invalid(parse.message)))?;
-    let ty = FunctionType::of(source).map_err(|problem| error(source.line, None, problem))?;
+    program.validate_body(index, &body).map_err(|invalid| {
+        error(invalid.line, origin(module, &body.statements, invalid.line), Problem::Invalid(invalid.message))
+    })?;
+    let ty = FunctionType::of(source).map_err(|failure| error(source.line, None, failure.into()))?;
 
     let mut function = Function::new(&source.name, &ty.params, &ty.returns);
     let builder = Builder::new(&mut function, Function::ENTRY);
     let mut cx = LoweringContext::new(builder, program, kernel_info, kernel, index, id, &body);
-    if let Err(problem) = lower_statements(&mut cx, &body.statements) {
-        return Err(error(cx.line, origin(module, &body.statements, cx.line), problem));
+    if let Err(failure) = lower_statements(&mut cx, &body.statements) {
+        return Err(error(cx.line, origin(module, &body.statements, cx.line), failure.into()));
     }
     cx.record_source_lines();
     Ok(function)
@@ -80,7 +77,7 @@ fn lower_statements<'a>(cx: &mut LoweringContext<'a, '_>, statements: &'a [State
                 cx.jump(block);
                 cx.block = block;
             }
-            Statement::Targets { .. } | Statement::Prototype { .. } => {}
+            Statement::Function(_) | Statement::Targets { .. } | Statement::Prototype { .. } => {}
             Statement::Instruction(instruction) => lower_instruction(cx, instruction)?,
         }
         cx.check_size()?;
@@ -110,7 +107,7 @@ fn labels_by_scope<'a>(statements: &'a [Statement<'a>]) -> Vec<Vec<&'a Statement
                 let innermost = open_scopes.last().copied().unwrap_or(0);
                 scopes[innermost].push(statement);
             }
-            Statement::Variable(_) | Statement::Instruction(_) => {}
+            Statement::Variable(_) | Statement::Function(_) | Statement::Instruction(_) => {}
         }
     }
     scopes
@@ -124,8 +121,8 @@ fn open_scope<'a>(cx: &mut LoweringContext<'a, '_>, labels: Vec<&'a Statement<'a
                 cx.line = *line;
                 (name, Binding::Label(cx.new_block()))
             }
-            Statement::Targets { name, targets } => (name, Binding::Targets(targets)),
-            Statement::Prototype { name, prototype } => (name, Binding::Prototype(prototype)),
+            Statement::Targets { name, targets, .. } => (name, Binding::Targets(targets)),
+            Statement::Prototype { name, prototype, .. } => (name, Binding::Prototype(prototype)),
             _ => continue,
         };
         cx.scopes.bind(name, binding)?;
@@ -136,33 +133,21 @@ fn open_scope<'a>(cx: &mut LoweringContext<'a, '_>, labels: Vec<&'a Statement<'a
 fn lower_instruction<'a>(cx: &mut LoweringContext<'a, '_>, instruction: &'a Instruction<'a>) -> Result<()> {
     cx.line = instruction.line;
     cx.instrument_line(instruction);
-    let ptx = &cx.module.ptx;
-    let is_newer_ptx = ptx.version > KNOWN_VERSION;
-    let definition = match instructions::look_up(instruction) {
-        OpcodeLookup::Supported(definition) => definition,
-        OpcodeLookup::Unknown if !is_newer_ptx => {
-            return Err(invalid(format!("`{}` is no instruction", instruction.opcode)));
-        }
-        OpcodeLookup::Unknown | OpcodeLookup::Unsupported => {
-            return Err(unsupported(format!("`{}`", instruction.spelling())));
-        }
-    };
+    let definition = instructions::look_up(instruction);
+    let definition = definition.ok_or_else(|| unsupported(format!("`{}`", instruction.spelling())))?;
     cx.modifiers = instruction.modifiers.iter().copied().collect();
     for modifier in definition.name.split('.').skip(1) {
         cx.take_flag(modifier);
     }
     cx.operands = &instruction.operands;
 
-    // What looks like a mistake may be a form that the table does not know.
-    let may_be_valid = is_newer_ptx || ptx.target.architecture >= FIRST_PARTLY_KNOWN_ARCHITECTURE;
     match lower_guarded(cx, definition, instruction.guard) {
         Ok(()) => match cx.modifiers.first() {
             Some(unread) => Err(unsupported(format!("`.{unread}` in `{}`", instruction.spelling()))),
             None => Ok(()),
         },
-        Err(Problem::Invalid(why)) if may_be_valid => Err(unsupported(format!("`{}` ({why})", instruction.spelling()))),
-        Err(Problem::Invalid(why)) => Err(invalid(format!("in `{}`, {why}", instruction.spelling()))),
-        Err(problem @ Problem::Unsupported(_)) => Err(problem),
+        Err(Failure::Unexpected(why)) => Err(unsupported(format!("`{}` ({why})", instruction.spelling()))),
+        Err(failure @ Failure::Known(_)) => Err(failure),
     }
 }
 

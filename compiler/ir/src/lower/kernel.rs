@@ -1,6 +1,6 @@
 //! Lowers one kernel: its entry, then each function that it is found to call.
 
-use super::error::{LowerError, unsupported};
+use super::error::{LowerError, Problem};
 use super::function::lower_function;
 use super::kernel_state::KernelState;
 use super::link::{KernelInfo, LinkedProgram};
@@ -23,14 +23,14 @@ pub(super) fn lower_kernel(
 ) -> Result<Kernel, LowerError> {
     if info.tuning.needs_cluster {
         return Err(LowerError {
-            kernel: info.name.clone(),
+            kernel: Some(info.name.clone()),
             function: None,
             line: program.function(info.function).line,
             origin: None,
-            problem: unsupported("a cluster of thread blocks"),
+            problem: Problem::Unsupported("a cluster of thread blocks".to_owned()),
         });
     }
-    let mut state = KernelState::new(info.function, program.text_bytes);
+    let mut state = KernelState::new(info.function, program.module_of(info.function).ptx.target, program.text_bytes);
     state.debug_info = options.debug_info.map(|is_library_file| Box::new(DebugInfo::new(is_library_file)));
     state.metadata =
         options.instrumentation.map(|instrumentation| Box::new(Metadata { instrumentation, ..Metadata::default() }));

@@ -1,6 +1,7 @@
 //! What the functions of one kernel have in common while they are lowered.
 
 use rustc_hash::FxHashMap;
+use understudy_ptx::Target;
 
 use super::error::{Result, unsupported};
 use super::link::FunctionIndex;
@@ -27,12 +28,12 @@ pub(super) struct KernelState {
 
 impl KernelState {
     /// `text_bytes` is the size of the whole program's PTX.
-    pub fn new(entry: FunctionIndex, text_bytes: usize) -> KernelState {
+    pub fn new(entry: FunctionIndex, target: Target, text_bytes: usize) -> KernelState {
         KernelState {
             functions: vec![entry],
             callee_ids: FxHashMap::default(),
             size_budget: BASE_SIZE_BUDGET + SIZE_BUDGET_PER_BYTE * text_bytes,
-            shared: SharedLayout::new(),
+            shared: SharedLayout::new(target),
             debug_info: None,
             metadata: None,
         }

@@ -4,10 +4,12 @@ use std::sync::Mutex;
 
 use rustc_hash::FxHashMap;
 use understudy_ptx::image::Source;
+use understudy_ptx::{Linkage, Validator};
 
 use super::error::{LoadError, LowerError, Problem};
+use super::instructions::provides_function;
 use super::kernel::{LowerOptions, lower_kernel};
-use super::link::{self, Global, KernelInfo, LinkedProgram};
+use super::link::{self, Global, KernelInfo, LinkedModule, LinkedProgram, Symbol};
 use super::source_lines;
 use crate::Kernel;
 use crate::debug_info::SourceLine;
@@ -36,6 +38,10 @@ impl Program {
         if self.linked.text_bytes > MAX_VALIDATED_BYTES {
             return Ok(());
         }
+        for module in &self.linked.modules {
+            Validator::check_text(&module.ptx)?;
+            module.validator()?;
+        }
         for index in 0..self.kernels().len() {
             match self.lower(index) {
                 Ok(kernel) => {
@@ -45,6 +51,26 @@ impl Program {
                 }
                 Err(error @ LowerError { problem: Problem::Invalid(_), .. }) => return Err(error),
                 Err(LowerError { problem: Problem::Unsupported(_), .. }) => {}
+            }
+        }
+        self.linked.modules.iter().try_for_each(|module| self.validate_unreached_functions(module))
+    }
+
+    /// Checks the functions that lowering the kernels has not checked.
+    fn validate_unreached_functions(&self, module: &LinkedModule) -> Result<(), LowerError> {
+        for (index, function) in module.ptx.functions.iter().enumerate() {
+            let located = |error| LowerError { function: Some(function.name.clone()), ..LowerError::from(error) };
+            if function.is_defined() && !module.is_known_valid(index) {
+                module.ptx.body(function).and_then(|body| module.validate_body(index, &body)).map_err(located)?;
+            }
+            // Only an `.extern` declaration may stay without a definition.
+            if let Some(&Symbol::Function(chosen)) = module.symbols.get(&function.name)
+                && !self.linked.function(chosen).is_defined()
+                && function.linkage != Linkage::Extern
+                && !provides_function(&function.name)
+            {
+                let problem = Problem::Invalid(format!("the function `{}` is defined nowhere", function.name));
+                return Err(LowerError { kernel: None, function: None, line: function.line, origin: None, problem });
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use understudy_ptx::{Prototype, Space, Variable as Declaration};
 
 use super::calling_convention::SplitParameter;
-use super::error::{Result, invalid};
+use super::error::{Result, unexpected};
 use super::link::{FunctionIndex, Parameter};
 use super::shared_layout::SharedKey;
 use super::types::{PtxType, ir_type, ir_value_count};
@@ -93,7 +93,7 @@ pub(super) enum ScopeLookup<'a> {
 impl<'a> ScopeStack<'a> {
     pub fn open(&mut self) -> Result<()> {
         if self.0.len() == MAX_DEPTH {
-            return Err(invalid(format!("scopes are nested more than {MAX_DEPTH} deep")));
+            return Err(unexpected(format!("scopes are nested more than {MAX_DEPTH} deep")));
         }
         self.0.push(LexicalScope::default());
         Ok(())
@@ -106,7 +106,7 @@ impl<'a> ScopeStack<'a> {
     /// Declares `name` in the innermost scope.
     pub fn bind(&mut self, name: &'a str, binding: Binding<'a>) -> Result<()> {
         match self.0.last_mut().and_then(|scope| scope.names.insert(name, binding)) {
-            Some(_) => Err(invalid(format!("`{name}` is declared twice"))),
+            Some(_) => Err(unexpected(format!("`{name}` is declared twice"))),
             None => Ok(()),
         }
     }

@@ -9,12 +9,12 @@
 //! the dynamic part is therefore known last, and is patched into the instructions that need it.
 
 use rustc_hash::FxHashMap;
-use understudy_ptx::Variable as Declaration;
+use understudy_ptx::{Target, Variable as Declaration};
 
-use super::error::{Result, invalid};
+use super::error::{Result, invalid, unexpected, unsupported};
 use crate::{Binary, Builder, FunctionId, Inst, Kernel, Op, Type, Value};
 
-/// What a kernel may declare, on every architecture. More has to be dynamic.
+/// What a kernel may declare here. Only the targets for one architecture, such as `sm_90a`, allow more.
 const MAX_STATIC_BYTES: u64 = 48 << 10;
 
 /// What cooperative groups expect the driver to set aside for tiles of several warps.
@@ -33,6 +33,7 @@ pub(super) enum SharedKey {
 }
 
 pub(super) struct SharedLayout {
+    target: Target,
     offsets: FxHashMap<SharedKey, u32>,
     function_variable_count: u32,
     variable_bytes: u32,
@@ -43,8 +44,9 @@ pub(super) struct SharedLayout {
 }
 
 impl SharedLayout {
-    pub fn new() -> SharedLayout {
+    pub fn new(target: Target) -> SharedLayout {
         SharedLayout {
+            target,
             offsets: FxHashMap::default(),
             function_variable_count: 0,
             variable_bytes: 0,
@@ -70,7 +72,7 @@ impl SharedLayout {
         variable: &Declaration,
     ) -> Result<Value> {
         if u64::from(variable.align) > MAX_STATIC_BYTES {
-            return Err(invalid(format!("`{}` is aligned to more than shared memory holds", variable.name)));
+            return Err(unexpected(format!("`{}` is aligned to more than shared memory holds", variable.name)));
         }
         if variable.is_unsized() {
             self.dynamic_align = self.dynamic_align.max(variable.align).max(MIN_DYNAMIC_ALIGN);
@@ -86,8 +88,12 @@ impl SharedLayout {
         }
         let offset = self.variable_bytes.next_multiple_of(variable.align);
         let end = u64::from(offset) + variable.size();
+        let limit = self.target.max_static_shared_bytes();
+        if end > limit {
+            return Err(invalid(format!("{end} bytes of static shared memory exceed the limit of {limit}")));
+        }
         if end > MAX_STATIC_BYTES {
-            return Err(invalid(format!("{end} bytes of static shared memory exceed the limit of {MAX_STATIC_BYTES}")));
+            return Err(unsupported(format!("more than {MAX_STATIC_BYTES} bytes of static shared memory")));
         }
         self.variable_bytes = end as u32;
         self.offsets.insert(key, offset);

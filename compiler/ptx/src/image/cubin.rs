@@ -24,13 +24,24 @@ pub(super) fn extract(cubin: &[u8]) -> Result<Vec<Source>, ImageError> {
     let allows_contraction = !notes.iter().any(|note| memmem::find(note, b"-fmad false").is_some());
     let mut sources = Vec::new();
     for module in elf.sections(PTX_SECTION)?.into_iter().flat_map(split_modules) {
-        let text = module.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect();
+        let mut text: Vec<u8> = module.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect();
+        drop_debug_option(&mut text);
         sources.push(Source::new(text, allows_contraction));
     }
     if sources.is_empty() {
         return Err(ImageError::NoPtx { architectures: vec![architecture(&elf)] });
     }
     Ok(sources)
+}
+
+/// The text has lost its sections of debug information, without which the target option `debug` is invalid.
+fn drop_debug_option(text: &mut [u8]) {
+    const OPTION: &[u8] = b", debug";
+    let Some(start) = memmem::find(text, b".target") else { return };
+    let Some(line) = text[start..].split_mut(|&byte| byte == b'\n').next() else { return };
+    if let Some(at) = memmem::find(line, OPTION) {
+        line[at..at + OPTION.len()].fill(b' ');
+    }
 }
 
 /// The number in `sm_86`. It is the lowest byte of the flags, or from version 8 of the ABI the next.

@@ -9,7 +9,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// Text up to the first NUL. Bytes that are not UTF-8 are legal in comments, and are replaced.
+    /// Text up to the first NUL. Bytes that are not UTF-8 are replaced.
     pub(super) fn new(mut bytes: Vec<u8>, allows_contraction: bool) -> Self {
         bytes.truncate(memchr::memchr(0, &bytes).unwrap_or(bytes.len()));
         let text = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());

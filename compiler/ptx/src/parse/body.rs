@@ -2,26 +2,28 @@
 
 use rustc_hash::FxHashMap;
 
+use super::declaration::DeclarationSite;
 use super::directive::{LocDirective, SourcePosition};
-use super::error::Result;
+use super::error::{ParseError, Result};
 use super::expression::WARP_SIZE;
 use super::parser::Parser;
 use super::token::Token;
-use crate::ast::{Body, Guard, Instruction, Operand, SourceLocation, Statement};
-use crate::declarations::{Prototype, Variable};
+use crate::ast::{Body, Guard, Instruction, Operand, SourceLocation, Statement, TargetKind};
+use crate::declarations::{Linkage, Prototype, Variable};
+use crate::isa::Isa;
 use crate::limits;
 use crate::types::Space;
 
 /// Parses the text between a function's braces, which the index has found to be balanced.
-pub(crate) fn body(text: &str, first_line: u32) -> Result<Body<'_>> {
-    let mut parser = Parser::new(text, first_line);
+pub(crate) fn body(text: &str, first_line: u32, isa: Isa) -> Result<Body<'_>> {
+    let mut parser = Parser::new(text, first_line, isa);
     let mut statements = Vec::new();
     let mut source = None;
     loop {
         let token = parser.token;
         match token {
             Token::End => return Ok(Body { statements }),
-            Token::Semicolon => parser.semicolon()?,
+            Token::Semicolon => parser.stray_semicolon()?,
             Token::OpenBrace | Token::CloseBrace => {
                 parser.advance();
                 statements.push(if token == Token::OpenBrace { Statement::Open } else { Statement::Close });
@@ -29,12 +31,10 @@ pub(crate) fn body(text: &str, first_line: u32) -> Result<Body<'_>> {
             Token::Word if parser.eat_word("loc") => source = parser.loc()?.position.location(),
             Token::Word if parser.eat_word("pragma") => parser.pragma()?,
             Token::Word if parser.eat_word("file") => {
+                parser.refuse_if(true, "`.file` must stand outside functions")?;
                 parser.file()?;
             }
-            Token::Word => {
-                let linkage = parser.linkage();
-                statements.extend(parser.variables(linkage)?.into_iter().map(Box::new).map(Statement::Variable));
-            }
+            Token::Word => parser.local_declaration(&mut statements)?,
             Token::Name if parser.peek() == Some(Token::Colon) => statements.push(parser.labelled()?),
             _ => statements.push(Statement::Instruction(parser.instruction(source)?)),
         }
@@ -44,8 +44,8 @@ pub(crate) fn body(text: &str, first_line: u32) -> Result<Body<'_>> {
 /// The line of each `.loc` in a body, with its inlining stack, innermost first.
 ///
 /// A `.loc` names only the call that it was inlined at. The rest of its stack is that of the last `.loc` for that call.
-pub(crate) fn locations(text: &str, first_line: u32) -> Vec<(u32, Vec<SourceLocation>)> {
-    let mut parser = Parser::new(text, first_line);
+pub(crate) fn locations(text: &str, first_line: u32, isa: Isa) -> Vec<(u32, Vec<SourceLocation>)> {
+    let mut parser = Parser::new(text, first_line, isa);
     let mut found = Vec::new();
     let mut stacks: FxHashMap<SourcePosition, Vec<SourceLocation>> = FxHashMap::default();
     while !matches!(parser.token, Token::End | Token::Invalid) {
@@ -70,7 +70,7 @@ pub(crate) fn locations(text: &str, first_line: u32) -> Vec<(u32, Vec<SourceLoca
 }
 
 /// The `.global` and `.const` variables in a body. One that does not parse has none; its error comes when it is used.
-pub(crate) fn static_variables(text: &str, first_line: u32) -> Vec<Variable> {
+pub(crate) fn static_variables(text: &str, first_line: u32, isa: Isa) -> Vec<Variable> {
     // In a declaration the state space starts a word, unlike in `ld.global`.
     let starts_word = |at: usize| at == 0 || !text.as_bytes()[at - 1].is_ascii_alphanumeric();
     let may_declare = |space| memchr::memmem::find_iter(text.as_bytes(), space).any(starts_word);
@@ -81,24 +81,44 @@ pub(crate) fn static_variables(text: &str, first_line: u32) -> Vec<Variable> {
         Statement::Variable(variable) if matches!(variable.space, Space::Global | Space::Const) => Some(*variable),
         _ => None,
     };
-    body(text, first_line).unwrap_or_default().statements.into_iter().filter_map(static_variable).collect()
+    body(text, first_line, isa).unwrap_or_default().statements.into_iter().filter_map(static_variable).collect()
 }
 
 impl<'a> Parser<'a> {
+    fn local_declaration(&mut self, statements: &mut Vec<Statement<'a>>) -> Result<()> {
+        let linkage = self.linkage();
+        if self.word() == Some("func") {
+            let function = self.function(linkage)?;
+            if function.is_defined() {
+                return Err(ParseError::invalid(function.line, "a function cannot be defined inside another"));
+            }
+            statements.push(Statement::Function(Box::new(function)));
+        } else {
+            self.refuse_if(linkage != Linkage::Internal, "a variable inside a function cannot have linkage")?;
+            statements.extend(self.variables(linkage)?.into_iter().map(Box::new).map(Statement::Variable));
+        }
+        Ok(())
+    }
+
     /// `name:`, with the list of targets or the prototype that it names, if one follows.
     fn labelled(&mut self) -> Result<Statement<'a>> {
         let line = self.line();
-        let name = self.name()?;
+        let name = self.new_name()?;
         self.expect(Token::Colon, "`:`")?;
-        let statement = if self.eat_word("branchtargets") || self.eat_word("calltargets") {
-            Statement::Targets { name, targets: self.separated(Self::targets)?.concat() }
+        let statement = if let Some(word @ ("branchtargets" | "calltargets")) = self.word() {
+            self.advance();
+            let kind = if word == "calltargets" { TargetKind::Call } else { TargetKind::Branch };
+            if kind == TargetKind::Branch {
+                self.require("6.0/30", "`.branchtargets`")?;
+            }
+            Statement::Targets { name, kind, targets: self.separated(Self::targets)?.concat(), line }
         } else if self.eat_word("callprototype") {
-            let returns = self.parameters()?;
-            // The sink `_` stands for the function's name.
-            self.name()?;
-            let prototype = Prototype { returns, params: self.parameters()? };
-            self.tuning()?;
-            Statement::Prototype { name, prototype }
+            let returns = self.parameters(DeclarationSite::FunctionParameter)?;
+            let function_name = self.name()?;
+            self.refuse_if(function_name != "_", "a prototype has `_` in place of a name")?;
+            let prototype = Prototype { returns, params: self.parameters(DeclarationSite::FunctionParameter)? };
+            self.function_directives()?;
+            Statement::Prototype { name, prototype, line }
         } else {
             return Ok(Statement::Label { name, line });
         };

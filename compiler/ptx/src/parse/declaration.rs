@@ -12,6 +12,14 @@ use crate::types::{Space, Type, TypeClass};
 const OPEN_DIMENSION: u64 = 0;
 const ADDRESS_BYTES: u8 = 8;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum DeclarationSite {
+    /// In a function's body, or outside functions.
+    Statement,
+    KernelParameter,
+    FunctionParameter,
+}
+
 impl Parser<'_> {
     pub(super) fn linkage(&mut self) -> Linkage {
         let linkage = match self.word() {
@@ -27,23 +35,23 @@ impl Parser<'_> {
 
     /// `.space .type a, b[4] = {...};`
     pub(super) fn variables(&mut self, linkage: Linkage) -> Result<Vec<Variable>> {
-        let template = Variable { linkage, ..self.specifiers()? };
-        let variables = self.separated(|parser| parser.declarator(template.clone()))?;
+        let template = Variable { linkage, ..self.specifiers(DeclarationSite::Statement)? };
+        let variables = self.separated(|parser| parser.declarator(template.clone(), DeclarationSite::Statement))?;
         self.semicolon()?;
         Ok(variables)
     }
 
     /// `(.param .type a, ...)`, or nothing.
-    pub(super) fn parameters(&mut self) -> Result<Vec<Variable>> {
+    pub(super) fn parameters(&mut self, site: DeclarationSite) -> Result<Vec<Variable>> {
         if self.token != Token::OpenParen {
             return Ok(Vec::new());
         }
         self.bracketed(Token::CloseParen, |parser| {
-            let template = parser.specifiers()?;
+            let template = parser.specifiers(site)?;
             if !matches!(template.space, Space::Param | Space::Reg) {
                 return Err(parser.error(format!("a parameter cannot be in {} space", template.space)));
             }
-            parser.declarator(template)
+            parser.declarator(template, site)
         })
     }
 
@@ -54,6 +62,11 @@ impl Parser<'_> {
         }
         let attributes = self.bracketed(Token::CloseParen, |parser| {
             let attribute = parser.expect(Token::Word, "an attribute")?;
+            match attribute {
+                ".managed" => parser.require("4.0/30", "`.managed`")?,
+                ".unified" => parser.require("8.0/90", "`.unified`")?,
+                _ => parser.refuse_if(true, format_args!("`{attribute}` is no attribute"))?,
+            }
             if parser.token == Token::OpenParen {
                 parser.bracketed(Token::CloseParen, Self::integer)?;
             }
@@ -62,8 +75,9 @@ impl Parser<'_> {
         Ok(attributes.contains(&".managed"))
     }
 
-    /// All that comes before the name, in any order, as a variable that has no name yet.
-    fn specifiers(&mut self) -> Result<Variable> {
+    /// All that comes before the name, as a variable that has no name yet. The vector size and the type come last, and
+    /// after them only what a parameter points to.
+    fn specifiers(&mut self, site: DeclarationSite) -> Result<Variable> {
         let line = self.line();
         let mut space = None;
         let mut ty = None;
@@ -71,6 +85,13 @@ impl Parser<'_> {
         let mut vector_length = 1;
         let mut managed = false;
         while let Some(word) = self.word() {
+            let is_in_place = match word {
+                "ptr" => ty.is_some() && site == DeclarationSite::KernelParameter,
+                "align" if ty.is_some() => site == DeclarationSite::KernelParameter,
+                "v8" => false,
+                _ => ty.is_none() && (vector_length == 1 || Type::from_name(word).is_some()),
+            };
+            self.refuse_if(!is_in_place, format_args!("`.{word}` does not belong in a declaration here"))?;
             self.advance();
             match word {
                 "align" => align = self.alignment()?,
@@ -94,6 +115,7 @@ impl Parser<'_> {
             vector_length,
             align: align.max(ty.bytes() * vector_length),
             elements: 1,
+            is_array: false,
             range_length: None,
             managed,
             initializer: None,
@@ -112,7 +134,8 @@ impl Parser<'_> {
 
     /// What follows `.ptr` describes the memory pointed to, not the parameter.
     fn pointee(&mut self) -> Result<()> {
-        if self.word().and_then(Space::from_name).is_some() {
+        if let Some(space) = self.word().and_then(Space::from_name) {
+            self.refuse_if(matches!(space, Space::Reg | Space::Param), format_args!("nothing can point to {space}"))?;
             self.advance();
         }
         if self.eat_word("align") {
@@ -122,15 +145,25 @@ impl Parser<'_> {
     }
 
     /// `name`, `name<N>` or `name[2][3] = {...}`, which completes a variable from [`Parser::specifiers`].
-    fn declarator(&mut self, mut variable: Variable) -> Result<Variable> {
-        variable.name = self.name()?.to_owned();
+    fn declarator(&mut self, mut variable: Variable, site: DeclarationSite) -> Result<Variable> {
+        let is_parameter = site != DeclarationSite::Statement;
+        variable.name = if is_parameter && self.text() == "_" { self.name()? } else { self.new_name()? }.to_owned();
         if self.eat(Token::Less) {
+            self.refuse_if(is_parameter, "a parameter cannot be a range of names")?;
             variable.range_length = Some(self.u32_literal()?);
             self.expect(Token::Greater, "`>`")?;
+            let has_more = matches!(self.token, Token::OpenBracket | Token::Assign);
+            self.refuse_if(has_more, "a range of names can have neither a size nor an initialiser")?;
         }
         let mut dimensions = Vec::new();
         while self.eat(Token::OpenBracket) {
-            dimensions.push(if self.token == Token::CloseBracket { OPEN_DIMENSION } else { self.integer()? });
+            let is_open = self.token == Token::CloseBracket;
+            let is_literal = self.token == Token::Number && self.peek() == Some(Token::CloseBracket);
+            self.refuse_if(!is_open && !is_literal, "an array's size must be a plain number")?;
+            self.refuse_if(variable.is_array && is_parameter, "a parameter has at most one dimension")?;
+            self.refuse_if(variable.is_array && is_open, "only an array's first dimension may be left open")?;
+            dimensions.push(if is_open { OPEN_DIMENSION } else { self.integer()? });
+            variable.is_array = true;
             self.expect(Token::CloseBracket, "`]`")?;
         }
         // A vector is initialised like one more dimension.
@@ -200,6 +233,8 @@ impl Parser<'_> {
         let masked_byte = self.byte_mask()?;
         let bits = if self.token == Token::Name && self.text() != WARP_SIZE {
             let (symbol, addend) = self.symbol()?;
+            let can_hold_address = masked_byte.is_some() || (size >= 4 && !ty.is_float());
+            self.refuse_if(!can_hold_address, format_args!("an address is not a {ty}"))?;
             let bytes = match masked_byte {
                 Some(byte) => byte..byte + 1,
                 None => 0..size.min(ADDRESS_BYTES),
@@ -224,6 +259,7 @@ impl Parser<'_> {
         if self.token != Token::Number || !self.lexer.remainder().trim_start().starts_with('(') {
             return Ok(None);
         }
+        self.require("7.1", "a mask in an initialiser")?;
         let mask = self.integer()?;
         let byte = (0..ADDRESS_BYTES).find(|byte| mask == 0xff << (8 * byte));
         let byte = byte.ok_or_else(|| self.error("a mask must select one whole byte"))?;

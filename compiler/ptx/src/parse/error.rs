@@ -8,6 +8,12 @@ pub struct ParseError {
     pub message: String,
 }
 
+impl ParseError {
+    pub(crate) fn invalid(line: u32, message: impl Into<String>) -> ParseError {
+        ParseError { kind: ParseErrorKind::Syntax, line, message: message.into() }
+    }
+}
+
 /// The driver answers each of these with a different code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ParseErrorKind {
@@ -15,6 +21,7 @@ pub enum ParseErrorKind {
     NotPtx,
     /// `.version` is newer than any that we know.
     Version,
+    /// Any other mistake, in grammar or in meaning.
     Syntax,
 }
 

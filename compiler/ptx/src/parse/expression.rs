@@ -41,6 +41,7 @@ impl Parser<'_> {
 
     /// The `+4`, `+-4` or `-4*2+1` after a name, if there is one.
     pub(super) fn displacement(&mut self) -> Result<Option<i64>> {
+        self.refuse_if(self.token == Token::Minus, "a negative offset is written `+-`")?;
         if matches!(self.token, Token::Plus | Token::Minus) { Ok(Some(self.integer()? as i64)) } else { Ok(None) }
     }
 
@@ -87,6 +88,8 @@ impl Parser<'_> {
             return self.literal();
         }
         self.advance();
+        let is_single = matches!(self.text().as_bytes(), [b'0', b'f' | b'F', ..]);
+        self.refuse_if(is_single, "a `0f` constant cannot have a sign, unless it is in brackets")?;
         Ok(match (operator, self.nested(Self::unary)?) {
             (Token::Minus, Signed(value)) => Signed(value.wrapping_neg()),
             (Token::Minus, Unsigned(value)) => Unsigned(value.wrapping_neg()),
@@ -122,6 +125,9 @@ impl Parser<'_> {
             _ => None,
         };
         let value = value.ok_or_else(|| self.unexpected("a number"))?;
+        self.refuse_if(text.ends_with('u'), "the suffix of an unsigned constant is `U`")?;
+        let has_overflowed = matches!(value, Double(value) if value.is_infinite()) && !text.contains(['d', 'D']);
+        self.refuse_if(has_overflowed, format_args!("the constant `{text}` is too large"))?;
         self.advance();
         Ok(value)
     }

@@ -1,7 +1,8 @@
 //! The PTX grammar, by recursive descent over one token of look-ahead.
 //!
-//! `parser` has the `Parser`, to which `expression`, `declaration`, `directive`, and then `index` and `body` add the
-//! rules. Recursion happens only in constant expressions, operands and initialisers, and `Parser::nested` bounds it.
+//! `parser` has the `Parser`, to which `expression`, `declaration`, `directive`, and then `index`, `body` and
+//! `section` add the rules. Recursion happens only in constant expressions, operands and initialisers, and
+//! `Parser::nested` bounds it.
 
 mod body;
 mod declaration;
@@ -10,6 +11,7 @@ mod error;
 mod expression;
 mod index;
 mod parser;
+mod section;
 mod token;
 
 #[cfg(test)]
@@ -18,3 +20,4 @@ mod tests;
 pub(crate) use body::{body, locations, static_variables};
 pub use error::{ParseError, ParseErrorKind};
 pub(crate) use index::index;
+pub(crate) use section::check_section;

@@ -1,9 +1,12 @@
 //! The parser's position in the text, and the steps from which the rules of the grammar are built.
 
+use std::fmt;
+
 use logos::{Lexer, Logos};
 
-use super::error::{ParseError, ParseErrorKind, Result};
+use super::error::{ParseError, Result};
 use super::token::Token;
+use crate::isa::{Isa, Requirement};
 use crate::limits;
 
 /// How much of an unexpected token an error quotes.
@@ -13,6 +16,7 @@ pub(super) struct Parser<'a> {
     pub lexer: Lexer<'a, Token>,
     /// The current token, which is the look-ahead.
     pub token: Token,
+    pub isa: Isa,
     /// Lines are counted on demand: `counted_line` is the line at byte `counted_to`.
     counted_to: usize,
     counted_line: u32,
@@ -22,10 +26,11 @@ pub(super) struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(text: &'a str, first_line: u32) -> Self {
+    pub fn new(text: &'a str, first_line: u32, isa: Isa) -> Self {
         let mut parser = Self {
             lexer: Token::lexer(text),
             token: Token::End,
+            isa,
             counted_to: 0,
             counted_line: first_line,
             nesting_depth: 0,
@@ -83,6 +88,18 @@ impl<'a> Parser<'a> {
         self.expect(Token::Semicolon, "`;`").map(drop)
     }
 
+    /// A name that is being declared.
+    pub fn new_name(&mut self) -> Result<&'a str> {
+        let text = self.text();
+        self.refuse_if(matches!(text, "_" | "%" | "$" | "WARP_SZ"), format_args!("`{text}` cannot be a name"))?;
+        self.name()
+    }
+
+    pub fn stray_semicolon(&mut self) -> Result<()> {
+        self.refuse_if(true, "this `;` ends no statement")?;
+        self.semicolon()
+    }
+
     /// The current token without its dot, if it is a directive or modifier.
     pub fn word(&self) -> Option<&'a str> {
         (self.token == Token::Word).then(|| &self.text()[1..])
@@ -121,7 +138,20 @@ impl<'a> Parser<'a> {
     }
 
     pub fn error(&mut self, message: impl Into<String>) -> ParseError {
-        ParseError { kind: ParseErrorKind::Syntax, line: self.line(), message: message.into() }
+        ParseError::invalid(self.line(), message)
+    }
+
+    /// Fails at something that can be read but that `ptxas` refuses, unless the module's version is too new to tell.
+    pub fn refuse_if(&mut self, is_wrong: bool, message: impl fmt::Display) -> Result<()> {
+        if is_wrong && self.isa.is_known() { Err(self.error(message.to_string())) } else { Ok(()) }
+    }
+
+    /// Fails unless the module's version and target meet a requirement such as `7.8/90`.
+    pub fn require(&mut self, requirement: &str, feature: impl fmt::Display) -> Result<()> {
+        match Requirement::new(requirement).check(self.isa, feature) {
+            Ok(()) => Ok(()),
+            Err(message) => self.refuse_if(true, message),
+        }
     }
 
     pub fn unexpected(&mut self, expected: &str) -> ParseError {

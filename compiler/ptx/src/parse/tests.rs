@@ -73,7 +73,7 @@ fn constant_expressions_follow_c() {
         ("-9223372036854775808", Unsigned(1 << 63)),
         ("1.5e+1 / .5", Double(30.0)),
         ("0d3FF0000000000000", Double(1.0)),
-        ("-0f3F800000", Single(0xbf80_0000)),
+        ("-(0f3F800000)", Single(0xbf80_0000)),
     ] {
         let module = module(&format!(".entry k() {{ mov.b64 r, {text}; }}"));
         assert_eq!(instructions(&module)[0].operands[1], Operand::Constant(value), "{text}");
@@ -110,7 +110,7 @@ fn errors_name_their_line() {
     assert_eq!(error(".entry k() {\n\u{1b} }"), "line 5: expected an instruction, found `\\u{1b}`");
     assert_eq!(error(".entry k() { {\n}"), "line 4: this `{` is never closed");
     assert_eq!(error(".global .u8 a[1] = {1, 2};"), "line 4: this initialiser has too many values");
-    assert_eq!(error(".global .u64 a[1<<32][1<<32];"), "line 4: this array is too large");
+    assert_eq!(error(".global .u64 a[0x100000000][0x100000000];"), "line 4: this array is too large");
     assert_eq!(error(".global .u32 a = 1/0;"), "line 4: this constant expression has no value");
     assert!(error(&format!(".global .u32 a = {}", "(".repeat(100_000))).contains("nested more than 64 deep"));
     let kind = |text: &str| Module::parse(text.into()).unwrap_err().kind;

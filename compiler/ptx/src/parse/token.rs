@@ -79,10 +79,11 @@ pub(super) enum Token {
     ShiftLeft,
     #[token(">>")]
     ShiftRight,
-    /// Text that is no token. Comments and byte-order marks are here only because every pattern needs a variant.
+    /// Text that is no token. What is skipped is here only because every pattern needs a variant.
     #[token("//", skip_trivia)]
     #[token("/*", skip_trivia)]
     #[token("\u{feff}", skip_trivia)]
+    #[token("#", skip_trivia)]
     Invalid,
     End,
 }
@@ -117,6 +118,8 @@ fn skip_trivia(lexer: &mut Lexer<'_, Token>) -> FilterResult<(), ()> {
                 Some(length) => length,
                 None => return FilterResult::Error(()),
             },
+            [b'#', ..] if is_line_marker(&text[end..]) => comment_length(&text[end..]).unwrap_or(1),
+            [b'#', ..] if end == lexer.span().start => return FilterResult::Error(()),
             // A byte-order mark.
             [0xef, 0xbb, 0xbf, ..] => 3,
             [b' ' | b'\t'..=b'\r', ..] => 1,
@@ -168,4 +171,10 @@ fn number(lexer: &mut Lexer<'_, Token>) {
     {
         lexer.bump(1 + word_length(rest));
     }
+}
+
+/// Whether `text` starts with `# 12 "file"` or `#line 12 "file"`, which the C preprocessor leaves behind.
+fn is_line_marker(text: &[u8]) -> bool {
+    let rest = text.strip_prefix(b"#line").unwrap_or(&text[1..]);
+    rest.iter().find(|byte| !b" \t".contains(byte)).is_some_and(u8::is_ascii_digit)
 }

@@ -9,7 +9,7 @@ use understudy_ptx::{Operand, Space as PtxSpace};
 
 use super::LoweringContext;
 use crate::lower::calling_convention::SplitParameter;
-use crate::lower::error::{Problem, Result, invalid, unsupported};
+use crate::lower::error::{Failure, Result, unexpected, unsupported};
 use crate::lower::link::Parameter;
 use crate::lower::scope::{Binding, VariableStorage};
 use crate::lower::types::PtxType;
@@ -50,12 +50,12 @@ pub(in crate::lower) enum AddressOperand {
     SplitParameter(Rc<SplitParameter>, i64),
 }
 
-pub(in crate::lower) fn narrow_address_error() -> Problem {
+pub(in crate::lower) fn narrow_address_error() -> Failure {
     unsupported("a 32-bit address of global or constant memory")
 }
 
-pub(in crate::lower) fn read_only_error() -> Problem {
-    invalid("constants and kernel parameters cannot be written")
+pub(in crate::lower) fn read_only_error() -> Failure {
+    unexpected("constants and kernel parameters cannot be written")
 }
 
 impl<'a> LoweringContext<'a, '_> {
@@ -162,7 +162,7 @@ impl<'a> LoweringContext<'a, '_> {
             VariableStorage::VariadicParameter(address) => (StateSpace::Local, address),
             VariableStorage::KernelParameter(parameter) => (StateSpace::KernelParameters, self.b32(parameter.offset)),
             VariableStorage::SplitParameter(_) => {
-                return Err(invalid(format!("the address of `{name}` cannot be taken here")));
+                return Err(unexpected(format!("the address of `{name}` cannot be taken here")));
             }
         };
         let address = match operand {
@@ -187,7 +187,8 @@ impl<'a> LoweringContext<'a, '_> {
                 return Ok(self.resize(value, to));
             }
         };
-        let ty = self.register_type(operand)?.ok_or_else(|| invalid(format!("`{name}` is not a declared register")))?;
+        let ty =
+            self.register_type(operand)?.ok_or_else(|| unexpected(format!("`{name}` is not a declared register")))?;
         let base = self.read_register(name, ty)?;
         let base = self.resize(base, to);
         Ok(if offset == 0 { base } else { self.add_imm(base, offset) })
@@ -198,7 +199,7 @@ impl<'a> LoweringContext<'a, '_> {
         let inner = match operand {
             Operand::Address(parts) if parts.len() == 1 => &parts[0],
             Operand::Element(..) => operand,
-            _ => return Err(invalid("an address must be written `[base+offset]`")),
+            _ => return Err(unexpected("an address must be written `[base+offset]`")),
         };
         if matches!(space, StateSpace::KernelParameters | StateSpace::Local)
             && let Some(parameter) = self.parameter_operand(inner)?
@@ -238,7 +239,7 @@ impl<'a> LoweringContext<'a, '_> {
             // In a kernel, `.param` may also name an argument for a call, which is in the frame.
             let is_argument = space == StateSpace::KernelParameters && own_space == StateSpace::Local;
             if space != own_space && space != StateSpace::Generic && !is_argument {
-                return Err(invalid("the variable is in another state space"));
+                return Err(unexpected("the variable is in another state space"));
             }
             return Ok((own_space, address));
         }
@@ -255,7 +256,7 @@ impl<'a> LoweringContext<'a, '_> {
     pub fn memory_address(&mut self, space: StateSpace, operand: &'a Operand<'a>) -> Result<MemoryAddress> {
         match self.address_operand(space, operand)? {
             AddressOperand::Memory(address) => Ok(address),
-            _ => Err(invalid("it cannot reach a parameter")),
+            _ => Err(unexpected("it cannot reach a parameter")),
         }
     }
 

@@ -4,7 +4,7 @@
 //! unsupported, so none is silently ignored. Modifiers of one kind are taken in the order in which they are written.
 
 use super::LoweringContext;
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::types::PtxType;
 
 impl<'a> LoweringContext<'a, '_> {
@@ -23,7 +23,7 @@ impl<'a> LoweringContext<'a, '_> {
     /// Like [`LoweringContext::take_choice`], where the instruction must have one.
     pub fn require_choice<T: Copy>(&mut self, choices: &[(&str, T)]) -> Result<T> {
         let names = choices.iter().map(|&(name, _)| name);
-        self.take_choice(choices).ok_or_else(|| invalid(format!("it needs one of {}", with_dots(names))))
+        self.take_choice(choices).ok_or_else(|| unexpected(format!("it needs one of {}", with_dots(names))))
     }
 
     /// Takes the modifier `name`, and says whether it was there.
@@ -45,7 +45,7 @@ impl<'a> LoweringContext<'a, '_> {
     pub fn take_type(&mut self, allowed: &[PtxType]) -> Result<PtxType> {
         let found = self.take_modifier(PtxType::from_name).filter(|ty| allowed.contains(ty));
         let names = allowed.iter().map(|ty| ty.name());
-        found.ok_or_else(|| invalid(format!("its type must be one of {}", with_dots(names))))
+        found.ok_or_else(|| unexpected(format!("its type must be one of {}", with_dots(names))))
     }
 
     /// The next type, without taking it.

@@ -6,7 +6,7 @@ use understudy_ptx::{Space, Variable as Declaration};
 
 use super::LoweringContext;
 use crate::lower::calling_convention::SplitParameter;
-use crate::lower::error::{Result, invalid, unsupported};
+use crate::lower::error::{Result, invalid, unexpected, unsupported};
 use crate::lower::link::{StaticKey, Symbol};
 use crate::lower::scope::{Binding, Register, ScopeLookup, VariableStorage};
 use crate::lower::shared_layout::SharedKey;
@@ -30,7 +30,7 @@ impl<'a> LoweringContext<'a, '_> {
     /// Gives storage to `name`, which is the variable that `declaration` declares, or one of its range.
     fn allocate(&mut self, name: &str, declaration: &'a Declaration) -> Result<Binding<'a>> {
         let storage = match declaration.space {
-            Space::Reg if declaration.elements != 1 => return Err(invalid("a register cannot be an array")),
+            Space::Reg if declaration.elements != 1 => return Err(unexpected("a register cannot be an array")),
             Space::Reg => return Ok(Binding::Register(Register::new(self, declaration))),
             Space::Param if self.address_taken.contains(name) => {
                 VariableStorage::FrameParameter(self.allocate_in_frame(declaration.size(), declaration.align)?)
@@ -102,20 +102,20 @@ impl<'a> LoweringContext<'a, '_> {
 
     /// What `name`, which must be declared, stands for.
     pub fn binding(&mut self, name: &'a str) -> Result<Binding<'a>> {
-        self.look_up(name)?.ok_or_else(|| invalid(format!("`{name}` is not declared")))
+        self.look_up(name)?.ok_or_else(|| unexpected(format!("`{name}` is not declared")))
     }
 
     pub fn label(&mut self, name: &'a str) -> Result<BasicBlock> {
         match self.binding(name)? {
             Binding::Label(block) => Ok(block),
-            _ => Err(invalid(format!("`{name}` is not a label"))),
+            _ => Err(unexpected(format!("`{name}` is not a label"))),
         }
     }
 
     pub(super) fn register(&mut self, name: &'a str) -> Result<Register> {
         match self.binding(name)? {
             Binding::Register(register) => Ok(register),
-            _ => Err(invalid(format!("`{name}` is not a register"))),
+            _ => Err(unexpected(format!("`{name}` is not a register"))),
         }
     }
 }

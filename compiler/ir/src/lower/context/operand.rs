@@ -6,7 +6,7 @@
 use understudy_ptx::{Constant, Operand, TypeClass};
 
 use super::LoweringContext;
-use crate::lower::error::{Problem, Result, invalid};
+use crate::lower::error::{Failure, Result, unexpected};
 use crate::lower::scope::{Binding, Register};
 use crate::lower::types::{PtxType, ir_type, ir_value_count};
 use crate::{Type, Value, Values, Variable};
@@ -31,13 +31,13 @@ pub(in crate::lower) fn split_pair<'a>(operand: &'a Operand<'a>) -> (&'a Operand
 /// The value of an operand that must be an integer constant.
 pub(in crate::lower) fn immediate(operand: &Operand<'_>) -> Result<u64> {
     let value = if let Operand::Constant(constant) = operand { constant.integer() } else { None };
-    value.ok_or_else(|| invalid("an operand must be an integer constant"))
+    value.ok_or_else(|| unexpected("an operand must be an integer constant"))
 }
 
 impl<'a> LoweringContext<'a, '_> {
     /// The instruction's operands, which must number `N`.
     pub fn expect_operands<const N: usize>(&self) -> Result<&'a [Operand<'a>; N]> {
-        self.operands.try_into().map_err(|_| invalid(format!("it takes {N} operands, not {}", self.operands.len())))
+        self.operands.try_into().map_err(|_| unexpected(format!("it takes {N} operands, not {}", self.operands.len())))
     }
 
     /// Reads a register or constant of type `ty`. A predicate may be negated.
@@ -138,7 +138,7 @@ impl<'a> LoweringContext<'a, '_> {
                 }
                 Ok(Some(register))
             }
-            _ if ty == PtxType::B128 => Err(invalid("a .b128 operand must be a register")),
+            _ if ty == PtxType::B128 => Err(unexpected("a .b128 operand must be a register")),
             _ => Ok(None),
         }
     }
@@ -157,12 +157,12 @@ impl<'a> LoweringContext<'a, '_> {
                 Ok(self.not(value))
             }
             Operand::Vector(elements) if elements.len() == 1 => self.read_checked(&elements[0], ty, check),
-            _ => Err(invalid(format!("an operand must be a register or constant of type {ty}"))),
+            _ => Err(unexpected(format!("an operand must be a register or constant of type {ty}"))),
         }
     }
 
     fn read_constant(&mut self, constant: Constant, ty: PtxType) -> Result<Value> {
-        let bits = constant.bits_as(ty).ok_or_else(|| invalid(format!("a constant is not of type {ty}")))?;
+        let bits = constant.bits_as(ty).ok_or_else(|| unexpected(format!("a constant is not of type {ty}")))?;
         Ok(self.constant(ir_type(ty), bits))
     }
 
@@ -187,7 +187,7 @@ impl<'a> LoweringContext<'a, '_> {
             Operand::Name(name) => self.scalar_register(name, None)?,
             Operand::Select(name, selector) => self.scalar_register(name, Some(selector))?,
             Operand::Vector(elements) if elements.len() == 1 => return self.destination(&elements[0]),
-            _ => return Err(invalid("a result must go to a register")),
+            _ => return Err(unexpected("a result must go to a register")),
         };
         Ok(Some(variable))
     }
@@ -196,7 +196,7 @@ impl<'a> LoweringContext<'a, '_> {
         let value_bits = self.ty(value).bits();
         let register_bits = self.function.variables[variable].bits();
         if value_bits != register_bits {
-            return Err(invalid(format!("a {value_bits}-bit result does not fit a {register_bits}-bit register")));
+            return Err(unexpected(format!("a {value_bits}-bit result does not fit a {register_bits}-bit register")));
         }
         self.assign(variable, value);
         Ok(())
@@ -213,7 +213,7 @@ impl<'a> LoweringContext<'a, '_> {
         };
         match index.and_then(|index| register.parts.get(index)) {
             Some(&variable) => Ok((register.ty, variable)),
-            None => Err(invalid(format!("`{name}` is used with the wrong shape"))),
+            None => Err(unexpected(format!("`{name}` is used with the wrong shape"))),
         }
     }
 }
@@ -238,11 +238,11 @@ impl TypeCheck {
 fn vector_elements<'a>(operand: &'a Operand<'a>, length: usize) -> Result<&'a [Operand<'a>]> {
     let elements = if let Operand::Vector(elements) = operand { elements } else { std::slice::from_ref(operand) };
     if elements.len() != length {
-        return Err(invalid(format!("an operand must have {length} elements")));
+        return Err(unexpected(format!("an operand must have {length} elements")));
     }
     Ok(elements)
 }
 
-fn type_mismatch(name: &str, declared: PtxType, used: PtxType) -> Problem {
-    invalid(format!("`{name}` is declared {declared} and cannot be used as {used}"))
+fn type_mismatch(name: &str, declared: PtxType, used: PtxType) -> Failure {
+    unexpected(format!("`{name}` is declared {declared} and cannot be used as {used}"))
 }

@@ -8,7 +8,7 @@ use understudy_ptx::{Operand, Space as PtxSpace, Variable as Declaration};
 
 use super::LoweringContext;
 use crate::lower::calling_convention::{part_layout, part_types};
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::scope::{Binding, VariableStorage};
 use crate::{Access, Op, Space, Terminator, Type, Value, Values, Variable};
 
@@ -86,7 +86,7 @@ impl<'a> LoweringContext<'a, '_> {
                 }
                 Ok(self.frame_address(start))
             }
-            _ => Err(invalid("an array without a size must be given a .param variable")),
+            _ => Err(unexpected("an array without a size must be given a .param variable")),
         }
     }
 
@@ -107,7 +107,7 @@ impl<'a> LoweringContext<'a, '_> {
                 let read = |(offset, ty)| self.value(Op::Parameter(parameter.offset + offset), &[], ty);
                 part_layout(formal)?.into_iter().map(read).collect()
             }
-            _ => return Err(invalid("an argument must be a register, a constant or a .param variable")),
+            _ => return Err(unexpected("an argument must be a register, a constant or a .param variable")),
         };
         self.repack_as_parts(&values, formal)
     }
@@ -130,7 +130,7 @@ impl<'a> LoweringContext<'a, '_> {
                 self.store_in_frame(start, formal, &parts);
                 return Ok(());
             }
-            _ => return Err(invalid("a result must go to a register or a .param variable")),
+            _ => return Err(unexpected("a result must go to a register or a .param variable")),
         };
         let types: Vec<Type> = variables.iter().map(|&variable| self.function.variables[variable]).collect();
         for (variable, value) in variables.into_iter().zip(self.repack(&parts, &types)?) {
@@ -170,7 +170,7 @@ impl<'a> LoweringContext<'a, '_> {
         }
         let bytes = |types: &[Type]| types.iter().map(|ty| ty.bytes()).sum::<u32>();
         if bytes(&from) != bytes(to) {
-            return Err(invalid(format!("{} bytes are passed where {} are declared", bytes(&from), bytes(to))));
+            return Err(unexpected(format!("{} bytes are passed where {} are declared", bytes(&from), bytes(to))));
         }
         // Cut everything into the narrowest type on either side, and join it up again.
         let unit = from.iter().chain(to).copied().min().unwrap_or(Type::B8).max(Type::B8);

@@ -3,7 +3,7 @@
 //! The device shows itself to a kernel as one multiprocessor, on which each block is a cluster of its own.
 
 use super::LoweringContext;
-use crate::lower::error::{Result, invalid, unsupported};
+use crate::lower::error::{Result, unexpected, unsupported};
 use crate::{Axis, Intrinsic, Op, Special, Type, Value};
 
 /// The most warps that a multiprocessor of any supported compute capability can hold.
@@ -23,7 +23,7 @@ impl LoweringContext<'_, '_> {
             Some("z") => Some(Axis::Z),
             // The fourth element is unused, and reads as zero.
             Some("w") => None,
-            Some(other) => return Err(invalid(format!("`{name}.{other}` is not declared"))),
+            Some(other) => return Err(unexpected(format!("`{name}.{other}` is not declared"))),
         };
         let special = match name {
             "%tid" => Special::ThreadIndex,
@@ -32,7 +32,7 @@ impl LoweringContext<'_, '_> {
             "%nctaid" | "%nclusterid" => Special::GridSize,
             "%cluster_ctaid" => return Ok(self.b32(0)),
             "%cluster_nctaid" => return Ok(self.b32(if axis.is_some() { 1 } else { 0 })),
-            _ => return Err(invalid(format!("`{name}` is not declared"))),
+            _ => return Err(unexpected(format!("`{name}` is not declared"))),
         };
         Ok(match axis {
             Some(axis) => self.special(special(axis)),
@@ -74,7 +74,7 @@ impl LoweringContext<'_, '_> {
             _ if name.starts_with("%reserved_smem") || name == "%current_graph_exec" => {
                 return Err(unsupported(format!("the special register `{name}`")));
             }
-            _ => return Err(invalid(format!("`{name}` is not declared"))),
+            _ => return Err(unexpected(format!("`{name}` is not declared"))),
         })
     }
 

@@ -6,7 +6,7 @@ use super::definition::{InstructionDef, effectful};
 use super::driver_functions;
 use crate::lower::calling_convention::{FunctionType, part_types};
 use crate::lower::context::LoweringContext;
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::link::FunctionIndex;
 use crate::lower::scope::{Binding, VariableStorage};
 use crate::{Op, Terminator, Trap, Type, Value, Values};
@@ -24,7 +24,7 @@ enum Callee {
 fn call(cx: &mut LoweringContext) -> Result<()> {
     cx.take_flag("uni");
     let (results, rest) = split_leading_list(cx.operands);
-    let [Operand::Name(name), rest @ ..] = rest else { return Err(invalid("it names no function")) };
+    let [Operand::Name(name), rest @ ..] = rest else { return Err(unexpected("it names no function")) };
     let (arguments, rest) = split_leading_list(rest);
     let (prototype, callee) = match (cx.binding(name)?, rest) {
         (Binding::Function(function), []) => (&cx.program.function(function).prototype, Callee::Direct(function)),
@@ -32,14 +32,14 @@ fn call(cx: &mut LoweringContext) -> Result<()> {
             let (prototype, candidates) = indirect_targets(cx, targets)?;
             (prototype, Callee::Indirect { pointer: cx.read_register(name, register.ty)?, candidates })
         }
-        _ => return Err(invalid(format!("`{name}` is neither a function nor a pointer with a prototype"))),
+        _ => return Err(unexpected(format!("`{name}` is neither a function nor a pointer with a prototype"))),
     };
 
     // A variadic function need not be given its array, and then gets a null address.
     let omits_array = matches!(prototype.params.get(arguments.len()..), Some([last]) if last.is_unsized());
     let arguments_match = omits_array || arguments.len() == prototype.params.len();
     if !arguments_match || results.len() != prototype.returns.len() {
-        return Err(invalid(format!("its arguments or results do not match the declaration of `{name}`")));
+        return Err(unexpected(format!("its arguments or results do not match the declaration of `{name}`")));
     }
     let mut parts = Values::new();
     for (argument, formal) in arguments.iter().zip(&prototype.params) {
@@ -58,7 +58,7 @@ fn call(cx: &mut LoweringContext) -> Result<()> {
     let mut returned = returned.into_iter();
     for (result, formal) in results.iter().zip(&prototype.returns) {
         let Operand::Name(name) = result else {
-            return Err(invalid("a result must go to a register or a .param variable"));
+            return Err(unexpected("a result must go to a register or a .param variable"));
         };
         cx.write_parts(name, formal, &mut returned)?;
     }
@@ -85,7 +85,7 @@ fn indirect_targets<'a>(
         Binding::Targets(names) => {
             let function = |name: &'a String| match cx.binding(name)? {
                 Binding::Function(function) => Ok(function),
-                _ => Err(invalid(format!("`{name}` is not a function"))),
+                _ => Err(unexpected(format!("`{name}` is not a function"))),
             };
             (None, names.iter().map(function).collect::<Result<_>>()?)
         }
@@ -96,7 +96,7 @@ fn indirect_targets<'a>(
     };
     let first_prototype = functions.first().map(|&first| &program.function(first).prototype);
     let Some(prototype) = declared_prototype.or(first_prototype) else {
-        return Err(invalid(format!("`{targets}` describes no functions")));
+        return Err(unexpected(format!("`{targets}` describes no functions")));
     };
 
     let expected_type = FunctionType::of_prototype(prototype)?;
@@ -118,7 +118,7 @@ fn call_direct(
 ) -> Result<Values> {
     let function = cx.program.function(index);
     if function.is_entry {
-        return Err(invalid(format!("`{}` is a kernel", function.name)));
+        return Err(unexpected(format!("`{}` is a kernel", function.name)));
     }
     if !function.is_defined() {
         return driver_functions::call(cx, &function.name, arguments, returns);

@@ -4,7 +4,7 @@ use understudy_ptx::Operand;
 
 use super::definition::{InstructionDef, effectful};
 use crate::lower::context::LoweringContext;
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::scope::Binding;
 use crate::lower::types::PtxType;
 use crate::{Binary, Compare, Intrinsic, Op, Terminator, Trap, Type, Value};
@@ -28,7 +28,7 @@ const MIN_SLEEP_NANOSECONDS: u64 = 10_000;
 
 fn bra(cx: &mut LoweringContext) -> Result<()> {
     cx.take_flag("uni");
-    let [Operand::Name(name)] = cx.expect_operands()? else { return Err(invalid("its target must be a label")) };
+    let [Operand::Name(name)] = cx.expect_operands()? else { return Err(unexpected("its target must be a label")) };
     let target = cx.label(name)?;
     cx.jump(target);
     cx.start_unreachable_block();
@@ -37,7 +37,7 @@ fn bra(cx: &mut LoweringContext) -> Result<()> {
 
 fn brx(cx: &mut LoweringContext) -> Result<()> {
     cx.take_flag("uni");
-    let no_targets = || Err(invalid("it needs a list of targets"));
+    let no_targets = || Err(unexpected("it needs a list of targets"));
     let [index, Operand::Name(list)] = cx.expect_operands()? else { return no_targets() };
     let Binding::Targets(labels) = cx.binding(list)? else { return no_targets() };
     let mut cases = Vec::new();

@@ -6,7 +6,7 @@ use smallvec::smallvec;
 
 use crate::Type::{self, B32, B64};
 use crate::lower::context::LoweringContext;
-use crate::lower::error::{Result, invalid, unsupported};
+use crate::lower::error::{Result, invalid, unexpected, unsupported};
 use crate::{Access, Atomic, Axis, Barrier, Compare, Intrinsic, Op, Order, Scope, Space, Special, Value, Values};
 
 const CUDA_SUCCESS: u32 = 0;
@@ -54,7 +54,7 @@ fn find(name: &str) -> Option<&'static DriverFunction> {
     FUNCTIONS.iter().find(|function| function.names.contains(&name))
 }
 
-pub(super) fn provides(name: &str) -> bool {
+pub(in crate::lower) fn provides(name: &str) -> bool {
     find(name).is_some()
 }
 
@@ -74,7 +74,7 @@ pub(super) fn call(cx: &mut LoweringContext, name: &str, arguments: &[Value], re
     };
     // NVIDIA's assembler takes any declaration. Compilers leave out results that they ignore, and differ on widths.
     if arguments.len() != function.params.len() || returns.len() > function.returns.len() {
-        return Err(invalid(format!("`{name}` is declared with the wrong parameters or results")));
+        return Err(unexpected(format!("`{name}` is declared with the wrong parameters or results")));
     }
     let arguments = resize_all(cx, arguments, function.params);
     let returned = match function.body {

@@ -15,6 +15,7 @@ mod texture;
 mod warp;
 
 pub(super) use definition::InstructionDef;
+pub(super) use driver_functions::provides as provides_function;
 
 use std::cmp::Reverse;
 use std::sync::LazyLock;
@@ -58,20 +59,14 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("Memory of several devices (9.0 and later)", &["multimem"]),
 ];
 
-#[derive(Clone, Copy)]
-pub(super) enum OpcodeLookup {
-    Supported(&'static InstructionDef),
-    /// PTX has the opcode, but we do not have this instruction.
-    Unsupported,
-    /// The table does not know the opcode.
-    Unknown,
-}
+/// The names that start with one opcode, each with its definition unless it is not supported.
+type Candidates = Vec<(&'static str, Option<&'static InstructionDef>)>;
 
 /// For each opcode, the names that start with it, longest first.
-static BY_OPCODE: LazyLock<FxHashMap<&str, Vec<(&str, OpcodeLookup)>>> = LazyLock::new(|| {
+static BY_OPCODE: LazyLock<FxHashMap<&str, Candidates>> = LazyLock::new(|| {
     let definitions = FAMILIES.iter().flat_map(InstructionFamily::definitions);
-    let supported = definitions.map(|definition| (definition.name, OpcodeLookup::Supported(definition)));
-    let unsupported = UNSUPPORTED.iter().flat_map(|&(_, names)| names).map(|&name| (name, OpcodeLookup::Unsupported));
+    let supported = definitions.map(|definition| (definition.name, Some(definition)));
+    let unsupported = UNSUPPORTED.iter().flat_map(|&(_, names)| names).map(|&name| (name, None));
     let mut table: FxHashMap<_, Vec<_>> = FxHashMap::default();
     for (name, lookup) in supported.chain(unsupported) {
         let opcode = name.split_once('.').map_or(name, |(opcode, _)| opcode);
@@ -83,10 +78,11 @@ static BY_OPCODE: LazyLock<FxHashMap<&str, Vec<(&str, OpcodeLookup)>>> = LazyLoc
     table
 });
 
-pub(super) fn look_up(instruction: &Instruction<'_>) -> OpcodeLookup {
-    let Some(candidates) = BY_OPCODE.get(instruction.opcode) else { return OpcodeLookup::Unknown };
+/// `None` if the instruction is not supported.
+pub(super) fn look_up(instruction: &Instruction<'_>) -> Option<&'static InstructionDef> {
+    let candidates = BY_OPCODE.get(instruction.opcode)?;
     let matches = |name: &str| name.split('.').skip(1).all(|modifier| instruction.modifiers.contains(&modifier));
-    candidates.iter().find(|(name, _)| matches(name)).map_or(OpcodeLookup::Unsupported, |&(_, lookup)| lookup)
+    candidates.iter().find(|(name, _)| matches(name))?.1
 }
 
 /// The part of `docs/coverage.md` that lists the instructions.

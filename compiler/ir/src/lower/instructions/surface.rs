@@ -7,7 +7,7 @@ use super::definition::{InstructionDef, effectful};
 use super::texture::{ImageOperand, load_field};
 use crate::Type::{B1, B32, B64};
 use crate::lower::context::LoweringContext;
-use crate::lower::error::{Result, invalid, unsupported};
+use crate::lower::error::{Result, unexpected, unsupported};
 use crate::lower::types::{PtxType, ir_type};
 use crate::texture::{Geometry, field};
 use crate::{Access, Atomic, Binary, Compare, Intrinsic, Op, Order, Space, Trap, Value, Values};
@@ -90,7 +90,7 @@ fn element_address(
     fallback_field: u64,
 ) -> Result<Value> {
     if surface.geometry == Geometry::Cube {
-        return Err(invalid("a surface is not addressed as a cube"));
+        return Err(unexpected("a surface is not addressed as a cube"));
     }
     let modes = [("trap", BoundaryMode::Trap), ("clamp", BoundaryMode::Clamp), ("zero", BoundaryMode::Zero)];
     let mode = cx.require_choice(&modes)?;

@@ -8,7 +8,7 @@ use crate::Type::{self, B1, B16, B32, B64};
 use crate::lower::context::LoweringContext;
 use crate::lower::context::address::StateSpace;
 use crate::lower::context::operand::split_pair;
-use crate::lower::error::{Result, invalid, unsupported};
+use crate::lower::error::{Result, unexpected, unsupported};
 use crate::lower::types::PtxType;
 use crate::texture::{Geometry, Level, Sample, SampleMethod, field};
 use crate::{Access, Compare, Intrinsic, Op, Space, Value, Values};
@@ -53,7 +53,7 @@ impl ImageOperand {
         let (image, position) = match parts {
             [image, position] => (image, position),
             [_, _, _] => return Err(unsupported("a sampler apart from its texture")),
-            _ => return Err(invalid("an operand must be an image and its coordinates, in brackets")),
+            _ => return Err(unexpected("an operand must be an image and its coordinates, in brackets")),
         };
         let mut coordinates = read_padded_vector(cx, position, usize::from(is_layered) + geometry.coordinates())?;
         let layer = if is_layered { coordinates.remove(0) } else { cx.b32(0) };
@@ -65,7 +65,7 @@ impl ImageOperand {
 fn read_handle<'a>(cx: &mut LoweringContext<'a, '_>, operand: &'a Operand<'a>) -> Result<Value> {
     match cx.variable_address(operand)? {
         Some((StateSpace::Global, address)) => Ok(address),
-        Some(_) => Err(invalid("a texture or surface must be a global variable, or a handle in a register")),
+        Some(_) => Err(unexpected("a texture or surface must be a global variable, or a handle in a register")),
         None => cx.read(operand, PtxType::B64),
     }
 }
@@ -102,7 +102,7 @@ fn tld4(cx: &mut LoweringContext) -> Result<()> {
 }
 
 fn sample(cx: &mut LoweringContext, method: SampleMethod) -> Result<()> {
-    let [results, image, rest @ ..] = cx.operands else { return Err(invalid("it takes at least two operands")) };
+    let [results, image, rest @ ..] = cx.operands else { return Err(unexpected("it takes at least two operands")) };
     let image = ImageOperand::read(cx, image)?;
     let result_type = cx.take_type(&[PtxType::U32, PtxType::S32, PtxType::F16, PtxType::F16x2, PtxType::F32])?;
     cx.require_flag(if result_type == PtxType::F16x2 { "v2" } else { "v4" })?;
@@ -118,7 +118,7 @@ fn sample(cx: &mut LoweringContext, method: SampleMethod) -> Result<()> {
     };
     let mut rest = rest.iter();
     for &length in method_operand_lengths {
-        let operand = rest.next().ok_or_else(|| invalid("an operand is missing"))?;
+        let operand = rest.next().ok_or_else(|| unexpected("an operand is missing"))?;
         arguments.extend(read_padded_vector(cx, operand, length)?);
     }
     match rest.as_slice() {
@@ -174,7 +174,7 @@ fn query(cx: &mut LoweringContext) -> Result<()> {
     let (d, image, level) = match (cx.take_flag("level"), cx.operands) {
         (false, [d, Operand::Address(image)]) if image.len() == 1 => (d, &image[0], None),
         (true, [d, Operand::Address(image), level]) if image.len() == 1 => (d, &image[0], Some(level)),
-        _ => return Err(invalid("its operands are malformed")),
+        _ => return Err(unexpected("its operands are malformed")),
     };
     let descriptor = read_handle(cx, image)?;
     let result = match query {

@@ -5,7 +5,7 @@ use understudy_ptx::Operand;
 use super::definition::{InstructionDef, effectful};
 use crate::lower::context::LoweringContext;
 use crate::lower::context::operand::split_pair;
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::types::PtxType;
 use crate::{Barrier, Binary, Compare, LANES, Op, Special, Type, Unary, Value, WarpOp};
 
@@ -61,7 +61,7 @@ fn reducing_barrier(cx: &mut LoweringContext, is_aligned: bool) -> Result<()> {
     use BarrierReduction::*;
     let reduction = cx.require_choice(&[("popc", Popc), ("and", And), ("or", Or)])?;
     cx.take_type(&[PtxType::U32, PtxType::Pred])?;
-    let [d, middle @ .., predicate] = cx.operands else { return Err(invalid("it needs operands")) };
+    let [d, middle @ .., predicate] = cx.operands else { return Err(unexpected("it needs operands")) };
     let (number, thread_count) = barrier_operands(cx, middle)?;
     let predicate = cx.read(predicate, PtxType::Pred)?;
     let counted = if reduction == And { cx.not(predicate) } else { predicate };
@@ -78,7 +78,7 @@ fn reducing_barrier(cx: &mut LoweringContext, is_aligned: bool) -> Result<()> {
 /// The barrier's number, and the count of threads, which is 0 for the whole block.
 fn barrier_operands<'a>(cx: &mut LoweringContext<'a, '_>, operands: &'a [Operand<'a>]) -> Result<(Value, Value)> {
     let ([number] | [number, _]) = operands else {
-        return Err(invalid("it takes a barrier's number, and perhaps a count of threads"));
+        return Err(unexpected("it takes a barrier's number, and perhaps a count of threads"));
     };
     let number = cx.read(number, PtxType::U32)?;
     let thread_count = match operands.get(1) {
@@ -86,7 +86,7 @@ fn barrier_operands<'a>(cx: &mut LoweringContext<'a, '_>, operands: &'a [Operand
         None => cx.b32(0),
     };
     if cx.as_constant(number).is_some_and(|number| number > LAST_BARRIER) {
-        return Err(invalid(format!("a block has only barriers 0 to {LAST_BARRIER}")));
+        return Err(unexpected(format!("a block has only barriers 0 to {LAST_BARRIER}")));
     }
     Ok((cx.and_imm(number, LAST_BARRIER), thread_count))
 }

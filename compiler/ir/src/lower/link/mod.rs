@@ -28,11 +28,7 @@ pub(super) fn link(sources: Vec<Source>) -> Result<LinkedProgram, LoadError> {
     for source in sources {
         program.text_bytes += source.text.len();
         let ptx = Module::parse(source.text).map_err(LoadError::Parse)?;
-        modules.push(LinkedModule {
-            ptx,
-            allows_contraction: source.allows_contraction,
-            symbols: SymbolTable::default(),
-        });
+        modules.push(LinkedModule::new(ptx, source.allows_contraction));
     }
 
     let resolution = resolve(&modules)?;

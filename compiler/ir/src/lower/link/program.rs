@@ -1,9 +1,12 @@
 //! The result of linking: every module, function, kernel and variable, with its names resolved.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustc_hash::FxHashMap;
-use understudy_ptx::{Function, Module, Operand, Relocation, Space, Statement, Tuning, Variable};
+use understudy_ptx::{
+    Body, Function, Module, Operand, ParseError, Relocation, Space, Statement, Tuning, Validator, Variable,
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct LinkedProgram {
@@ -30,6 +33,34 @@ pub(crate) struct LinkedModule {
     /// False if it was built with `-fmad=false`.
     pub allows_contraction: bool,
     pub symbols: FxHashMap<String, Symbol>,
+    validator: OnceLock<Result<Validator, ParseError>>,
+    /// For each of the module's functions, whether its body has been found valid.
+    is_valid: Box<[AtomicBool]>,
+}
+
+impl LinkedModule {
+    pub fn new(ptx: Module, allows_contraction: bool) -> LinkedModule {
+        let is_valid = ptx.functions.iter().map(|_| AtomicBool::new(false)).collect();
+        LinkedModule { ptx, allows_contraction, symbols: FxHashMap::default(), validator: OnceLock::new(), is_valid }
+    }
+
+    /// The first call checks the module's declarations.
+    pub fn validator(&self) -> Result<&Validator, ParseError> {
+        self.validator.get_or_init(|| Validator::new(&self.ptx)).as_ref().map_err(ParseError::clone)
+    }
+
+    /// `index` is among the module's own functions.
+    pub fn is_known_valid(&self, index: usize) -> bool {
+        self.is_valid[index].load(Ordering::Relaxed)
+    }
+
+    pub fn validate_body(&self, index: usize, body: &Body<'_>) -> Result<(), ParseError> {
+        if !self.is_known_valid(index) {
+            self.validator()?.check_body(&self.ptx, &self.ptx.functions[index], body)?;
+            self.is_valid[index].store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
 }
 
 /// A module, and an index in its list of functions or of variables.
@@ -136,6 +167,12 @@ impl LinkedProgram {
 
     pub fn module_of(&self, function: FunctionIndex) -> &LinkedModule {
         &self.modules[self.module_index(function)]
+    }
+
+    /// Checks a function's body, and its module's declarations, unless that has been done.
+    pub fn validate_body(&self, function: FunctionIndex, body: &Body<'_>) -> Result<(), ParseError> {
+        let id = self.functions[function.0 as usize];
+        self.modules[id.module].validate_body(id.index, body)
     }
 
     pub fn shared_variable(&self, index: u32) -> &Variable {

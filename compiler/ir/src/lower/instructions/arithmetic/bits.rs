@@ -5,7 +5,7 @@
 
 use super::instruction::{ArithmeticInst, BIT_TYPES, INTEGER_TYPES, WORD_TYPES};
 use crate::legalise::expr::{IntExpr, IntoExpr};
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::types::PtxType;
 use crate::{Binary, Type, Unary};
 
@@ -63,7 +63,7 @@ pub(super) fn lop3(inst: &ArithmeticInst) -> Result<()> {
     let bool_op = inst.take_choice(&[("and", Binary::And), ("or", Binary::Or)]);
     inst.expect_sources(if bool_op.is_some() { 5 } else { 4 })?;
     let inputs = [inst.read(1, ty)?, inst.read(2, ty)?, inst.read(3, ty)?];
-    let table = inst.read(4, ty)?.as_constant().ok_or_else(|| invalid("its truth table must be a constant"))?;
+    let table = inst.read(4, ty)?.as_constant().ok_or_else(|| unexpected("its truth table must be a constant"))?;
     let result = truth_table(table & 0xff, &inputs, inputs[0]);
     let Some(bool_op) = bool_op else { return inst.write(ty, result) };
     let predicate = result.ne(0).binary(bool_op, inst.read(5, PtxType::Pred)?);

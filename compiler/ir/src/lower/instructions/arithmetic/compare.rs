@@ -4,7 +4,7 @@ use super::float::{FloatOperands, NARROW_FLOAT_TYPES, WIDE_FLOAT_TYPES, element_
 use super::instruction::{ArithmeticInst, BIT_TYPES, INTEGER_TYPES};
 use crate::legalise::expr::{FloatExpr, IntExpr};
 use crate::legalise::rounding::{F32_MIN_EXPONENT, F64_MIN_EXPONENT};
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::types::{PtxType, ir_type};
 use crate::{Binary, Compare, FloatCompare, Type};
 
@@ -113,7 +113,7 @@ pub(super) fn set(inst: &ArithmeticInst) -> Result<()> {
     let element_type = match (comparisons.len(), ir_type(result_type)) {
         (1, whole) => whole,
         (_, Type::B32) => Type::B16,
-        _ => return Err(invalid("its types do not go together")),
+        _ => return Err(unexpected("its types do not go together")),
     };
     let true_bits = if result_type.is_float() { element_format(result_type).one() } else { u64::MAX };
     let element = |comparison| bool_op.apply(comparison).select_constant(element_type, true_bits, 0);

@@ -8,7 +8,7 @@ use crate::legalise::expr::{FloatExpr, IntExpr};
 use crate::legalise::formats::{bias_to_nearest_even, widen};
 use crate::legalise::rounding::NearestResult;
 use crate::legalise::{Compound, Format};
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::types::{PtxType, ir_type};
 use crate::{Convert, Float, FloatMode, Rounding, Type};
 
@@ -41,7 +41,7 @@ pub(super) fn cvt(inst: &ArithmeticInst) -> Result<()> {
         (PtxType::F16x2, PtxType::E4M3x2 | PtxType::E5M2x2) => from_fp8_pair(inst, from)?,
         (PtxType::TF32, PtxType::F32) => to_tf32(inst)?,
         _ if SPECIAL_TYPES.contains(&to) || SPECIAL_TYPES.contains(&from) => {
-            return Err(invalid("its types do not go together"));
+            return Err(unexpected("its types do not go together"));
         }
         _ => {
             let [a] = inst.sources([from])?;
@@ -135,7 +135,7 @@ impl FloatConversion {
         let integer_rounding = if from == to { inst.take_choice(INTEGER_ROUNDINGS) } else { None };
         let rounding = if from == to { None } else { inst.take_choice(ROUNDINGS) };
         if rounding.is_none() && destination.format.ty() < source.format.ty() {
-            return Err(invalid("it needs a rounding mode"));
+            return Err(unexpected("it needs a rounding mode"));
         }
         Ok(FloatConversion {
             source,

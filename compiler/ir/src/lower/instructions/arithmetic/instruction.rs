@@ -10,7 +10,7 @@ use crate::Builder;
 use crate::legalise::expr::{IntExpr, SharedBuilder};
 use crate::lower::context::LoweringContext;
 use crate::lower::context::operand::split_pair;
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::types::PtxType;
 
 pub(super) const WORD_TYPES: &[PtxType] = &[PtxType::U32, PtxType::S32];
@@ -88,7 +88,7 @@ impl<'c, 'a, 'k> ArithmeticInst<'c, 'a, 'k> {
     pub fn expect_sources(&self, count: usize) -> Result<()> {
         let expected = count + 1;
         if self.operands.len() != expected {
-            return Err(invalid(format!("it takes {expected} operands, not {}", self.operands.len())));
+            return Err(unexpected(format!("it takes {expected} operands, not {}", self.operands.len())));
         }
         Ok(())
     }

@@ -4,7 +4,7 @@
 
 use super::instruction::{ArithmeticInst, INTEGER_TYPES, WORD_TYPES};
 use crate::legalise::expr::IntExpr;
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::types::{PtxType, ir_type};
 use crate::{Binary, Type};
 
@@ -105,7 +105,7 @@ pub(super) fn multiply(inst: &ArithmeticInst) -> Result<()> {
     let result_type = match (part, ty.bits()) {
         (Wide, 16) => PtxType::B32,
         (Wide, 32) if !is_24_bit => PtxType::B64,
-        (Wide, _) => return Err(invalid("its types do not go together")),
+        (Wide, _) => return Err(unexpected("its types do not go together")),
         _ => ty,
     };
     inst.expect_sources(if has_addend { 3 } else { 2 })?;

@@ -8,7 +8,7 @@ use super::bits::CountMode;
 use super::instruction::{ArithmeticInst, WORD_TYPES};
 use super::integer::{clamp, extract_element, max_op, min_op};
 use crate::legalise::expr::IntExpr;
-use crate::lower::error::{Problem, Result, invalid};
+use crate::lower::error::{Failure, Result, unexpected};
 use crate::lower::types::PtxType;
 use crate::{Binary, Compare, Type};
 
@@ -99,8 +99,8 @@ impl VideoSelector {
     }
 }
 
-fn bad_selector() -> Problem {
-    invalid("an operand's selector does not fit it")
+fn bad_selector() -> Failure {
+    unexpected("an operand's selector does not fit it")
 }
 
 /// One byte or half of a word.

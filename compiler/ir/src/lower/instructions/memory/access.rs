@@ -5,7 +5,7 @@ use understudy_ptx::Operand;
 use super::modifiers::{DATA_TYPES, ignore_cache_hints, take_order, take_vector_length};
 use crate::lower::context::LoweringContext;
 use crate::lower::context::address::{AddressOperand, MemoryAddress, read_only_error};
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::instructions::definition::{InstructionDef, effectful, pure};
 use crate::lower::types::{PtxType, ir_type};
 use crate::{Access, Op, Order, Scope, Space, Special, Type, Values};
@@ -39,7 +39,7 @@ impl AccessType {
     fn take(cx: &mut LoweringContext) -> Result<AccessType> {
         let ty = AccessType { length: take_vector_length(cx), element: cx.take_type(DATA_TYPES)? };
         if ty.element == PtxType::Pred || ty.bytes() > MAX_ACCESS_BYTES {
-            return Err(invalid("memory cannot hold its type"));
+            return Err(unexpected("memory cannot hold its type"));
         }
         Ok(ty)
     }
@@ -86,7 +86,7 @@ fn load(cx: &mut LoweringContext) -> Result<()> {
     let ty = AccessType::take(cx)?;
     let [d, a] = cx.expect_operands()?;
     if matches!(order, Order::Release | Order::AcquireRelease) {
-        return Err(invalid("a load cannot release"));
+        return Err(unexpected("a load cannot release"));
     }
     let values = match cx.address_operand(space, a)? {
         AddressOperand::Memory(from) => load_memory(cx, from, order, ty),
@@ -127,7 +127,7 @@ fn store(cx: &mut LoweringContext) -> Result<()> {
     let ty = AccessType::take(cx)?;
     let [a, b] = cx.expect_operands()?;
     if matches!(order, Order::Acquire | Order::AcquireRelease) {
-        return Err(invalid("a store cannot acquire"));
+        return Err(unexpected("a store cannot acquire"));
     }
     let values = cx.read_vector(b, ty.element, ty.length)?;
     match cx.address_operand(space, a)? {
@@ -165,7 +165,7 @@ fn fence(cx: &mut LoweringContext) -> Result<()> {
         Some(scope) => scope,
         // All memory is reached by one path here, so a fence between proxies needs no more than the weakest fence.
         None if is_proxy_fence => Scope::Block,
-        None => return Err(invalid("it needs a scope")),
+        None => return Err(unexpected("it needs a scope")),
     };
     cx.emit(Op::Fence(scope), &[], &[]);
     Ok(())
@@ -177,7 +177,7 @@ fn cache_hint(cx: &mut LoweringContext) -> Result<()> {
     cx.ignore(&["L1", "L2", "tensormap"]);
     match cx.operands {
         [Operand::Address(_), ..] => Ok(()),
-        _ => Err(invalid("it needs an address")),
+        _ => Err(unexpected("it needs an address")),
     }
 }
 
@@ -186,7 +186,7 @@ fn createpolicy(cx: &mut LoweringContext) -> Result<()> {
     ignore_cache_hints(cx);
     cx.ignore(&["range", "fractional", "cvt", "global", "L2"]);
     cx.take_type(&[PtxType::B64])?;
-    let [d, ..] = cx.operands else { return Err(invalid("it needs a destination")) };
+    let [d, ..] = cx.operands else { return Err(unexpected("it needs a destination")) };
     let policy = cx.constant(Type::B64, 0);
     cx.write(d, policy)
 }

@@ -8,7 +8,7 @@ use super::modifiers::ignore_cache_hints;
 use crate::lower::context::LoweringContext;
 use crate::lower::context::address::{MemoryAddress, StateSpace};
 use crate::lower::context::operand::immediate;
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::instructions::definition::{InstructionDef, effectful};
 use crate::lower::types::PtxType;
 use crate::{Access, Compare, Op, Type, Value};
@@ -41,7 +41,7 @@ impl CopyAddresses {
         let to_space = cx.take_state_space();
         let from_space = cx.take_state_space();
         if ![to_space, from_space].iter().all(|space| matches!(space, StateSpace::Shared | StateSpace::Global)) {
-            return Err(invalid("it needs the state spaces of its destination and source"));
+            return Err(unexpected("it needs the state spaces of its destination and source"));
         }
         let destination = cx.writable_address(to_space, to)?;
         let source = cx.memory_address(from_space, from)?;
@@ -84,11 +84,11 @@ fn add_offset(cx: &mut LoweringContext, start: MemoryAddress, offset: Value) -> 
 fn copy(cx: &mut LoweringContext) -> Result<()> {
     ignore_cache_hints(cx);
     cx.require_choice(&[("ca", ()), ("cg", ())])?;
-    let [to, from, size, rest @ ..] = cx.operands else { return Err(invalid("it takes 3 or 4 operands")) };
+    let [to, from, size, rest @ ..] = cx.operands else { return Err(unexpected("it takes 3 or 4 operands")) };
     let addresses = CopyAddresses::read(cx, to, from)?;
     let size = immediate(size)?;
     if ![4, 8, 16].contains(&size) {
-        return Err(invalid("it copies 4, 8 or 16 bytes"));
+        return Err(unexpected("it copies 4, 8 or 16 bytes"));
     }
     let words = vec![Type::B32; size as usize / 4];
     let copy_bytes = cx.b32(size as u32);
@@ -103,7 +103,7 @@ fn copy(cx: &mut LoweringContext) -> Result<()> {
             cx.select(ignores_source, zero, copy_bytes)
         }
         [source_bytes] => cx.read(source_bytes, PtxType::U32)?,
-        _ => return Err(invalid("it takes 3 or 4 operands")),
+        _ => return Err(unexpected("it takes 3 or 4 operands")),
     };
     let is_whole = cx.compare(Compare::GeU, source_bytes, copy_bytes);
     let is_partial = cx.compare(Compare::LtU, source_bytes, copy_bytes);
@@ -121,7 +121,7 @@ fn copy(cx: &mut LoweringContext) -> Result<()> {
 fn bulk_copy(cx: &mut LoweringContext) -> Result<()> {
     ignore_cache_hints(cx);
     let has_mbarrier = cx.require_choice(&[("mbarrier::complete_tx::bytes", true), ("bulk_group", false)])?;
-    let [to, from, size, rest @ ..] = cx.operands else { return Err(invalid("it takes 3 or 4 operands")) };
+    let [to, from, size, rest @ ..] = cx.operands else { return Err(unexpected("it takes 3 or 4 operands")) };
     let addresses = CopyAddresses::read(cx, to, from)?;
     let size = cx.read(size, PtxType::U32)?;
     addresses.copy_loop(cx, BULK_UNIT, size)?;
@@ -131,7 +131,7 @@ fn bulk_copy(cx: &mut LoweringContext) -> Result<()> {
             let barrier = cx.memory_address(StateSpace::Shared, barrier)?;
             complete_transaction(cx, barrier, size)
         }
-        _ => Err(invalid("it has the wrong number of operands")),
+        _ => Err(unexpected("it has the wrong number of operands")),
     }
 }
 

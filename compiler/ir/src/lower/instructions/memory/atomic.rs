@@ -8,7 +8,7 @@ use super::modifiers::{ignore_cache_hints, take_order, take_vector_length};
 use crate::legalise::{Compound, Format};
 use crate::lower::context::LoweringContext;
 use crate::lower::context::address::{MemoryAddress, StateSpace};
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::instructions::definition::{InstructionDef, effectful};
 use crate::lower::types::{PtxType, ir_type};
 use crate::{Access, Atomic, Compare, Float, FloatMode, Intrinsic, Op, Order, Space, Type, Value, Values};
@@ -58,7 +58,7 @@ enum AtomicLowering {
 
 fn atom(cx: &mut LoweringContext) -> Result<()> {
     ignore_cache_hints(cx);
-    let [d, rest @ ..] = cx.operands else { return Err(invalid("it needs operands")) };
+    let [d, rest @ ..] = cx.operands else { return Err(unexpected("it needs operands")) };
     let (ty, old_values) = read_modify_write(cx, rest)?;
     cx.write_vector(d, ty, &old_values)
 }
@@ -76,11 +76,11 @@ fn read_modify_write<'a>(cx: &mut LoweringContext<'a, '_>, operands: &'a [Operan
     let operation = cx.require_choice(OPERATIONS)?;
     let length = take_vector_length(cx);
     cx.take_flag("noftz");
-    let ty = cx.take_modifier(PtxType::from_name).ok_or_else(|| invalid("it needs a type"))?;
+    let ty = cx.take_modifier(PtxType::from_name).ok_or_else(|| unexpected("it needs a type"))?;
     let (address, expected, value) = match operands {
         [address, value] if operation != PtxAtomicOp::Cas => (address, None, value),
         [address, expected, value] if operation == PtxAtomicOp::Cas => (address, Some(expected), value),
-        _ => return Err(invalid("it has the wrong number of operands")),
+        _ => return Err(unexpected("it has the wrong number of operands")),
     };
     let values = cx.read_vector(value, ty, length)?;
     let target = cx.writable_address(state_space, address)?;
@@ -139,7 +139,7 @@ impl AtomicLowering {
             (Max, S32 | S64) => Native(Atomic::MaxS),
             (Max, F16 | F16x2) => CompareSwapLoop(Float::Max, Format::F16),
             (Max, BF16 | BF16x2) => CompareSwapLoop(Float::Max, Format::BF16),
-            _ => return Err(invalid(format!("its operation does not apply to {ty}"))),
+            _ => return Err(unexpected(format!("its operation does not apply to {ty}"))),
         })
     }
 }

@@ -13,7 +13,7 @@
 use super::modifiers::take_order;
 use crate::lower::context::LoweringContext;
 use crate::lower::context::address::MemoryAddress;
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::instructions::definition::{InstructionDef, effectful, pure};
 use crate::lower::types::PtxType;
 use crate::{Access, Atomic, Compare, Op, Order, Type, Value};
@@ -85,7 +85,7 @@ fn barrier_address(cx: &mut LoweringContext, operand: usize) -> Result<MemoryAdd
     take_order(cx);
     cx.take_type(&[PtxType::B64])?;
     let space = cx.take_state_space();
-    let operand = cx.operands.get(operand).ok_or_else(|| invalid("it needs an address"))?;
+    let operand = cx.operands.get(operand).ok_or_else(|| unexpected("it needs an address"))?;
     cx.writable_address(space, operand)
 }
 
@@ -123,7 +123,7 @@ fn arrive(cx: &mut LoweringContext, arrival: Arrival) -> Result<()> {
         [state, _] if !expects_tx => (state, one, None),
         [state, _, count] if !expects_tx => (state, cx.read(count, PtxType::U32)?, None),
         [state, _, bytes] => (state, one, Some(cx.read(bytes, PtxType::U32)?)),
-        _ => return Err(invalid("it has the wrong number of operands")),
+        _ => return Err(unexpected("it has the wrong number of operands")),
     };
     let dropped = (arrival == Arrival::Drop).then_some(count);
     let old = MbarrierUpdate { arrivals: Some(count), dropped, tx_bytes }.apply(cx, barrier)?;
@@ -158,7 +158,7 @@ pub(super) fn complete_transaction(cx: &mut LoweringContext, barrier: MemoryAddr
 fn test_wait(cx: &mut LoweringContext) -> Result<()> {
     let by_parity = cx.take_flag("parity");
     let barrier = barrier_address(cx, 1)?;
-    let ([d, _, phase] | [d, _, phase, _]) = cx.operands else { return Err(invalid("it takes 3 or 4 operands")) };
+    let ([d, _, phase] | [d, _, phase, _]) = cx.operands else { return Err(unexpected("it takes 3 or 4 operands")) };
     // A word whose phase bit is that of the awaited phase.
     let awaited = if by_parity {
         let parity = cx.read(phase, PtxType::U32)?;

@@ -6,7 +6,7 @@ use understudy_ptx::{Operand, TypeClass};
 use super::modifiers::{ADDRESS_TYPES, DATA_TYPES, take_vector_length};
 use crate::lower::context::LoweringContext;
 use crate::lower::context::address::{StateSpace, narrow_address_error};
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::instructions::definition::{InstructionDef, pure};
 use crate::lower::scope::Binding;
 use crate::lower::types::{PtxType, ir_type};
@@ -63,7 +63,7 @@ fn packed_elements<'a>(
     let fills_type = |element: &PtxType| element.bits() as usize * count == ty.bits() as usize;
     match [PtxType::B8, PtxType::B16, PtxType::B32, PtxType::B64].into_iter().find(fills_type) {
         Some(element) if ty.class() == TypeClass::Bits => Ok(Some((element, count))),
-        _ => Err(invalid(format!("a {ty} cannot be made of {count} parts"))),
+        _ => Err(unexpected(format!("a {ty} cannot be made of {count} parts"))),
     }
 }
 
@@ -94,7 +94,7 @@ fn cvta(cx: &mut LoweringContext) -> Result<()> {
     let ty = cx.take_type(ADDRESS_TYPES)?;
     let [d, a] = cx.expect_operands()?;
     if space == StateSpace::Generic {
-        return Err(invalid("it needs a state space"));
+        return Err(unexpected("it needs a state space"));
     }
     let result = if is_from_generic {
         let generic = cx.read(a, ty)?;
@@ -116,7 +116,7 @@ fn isspacep(cx: &mut LoweringContext) -> Result<()> {
     let space = if cx.take_flag("param") { StateSpace::KernelParameters } else { cx.take_state_space() };
     let [d, a] = cx.expect_operands()?;
     if space == StateSpace::Generic {
-        return Err(invalid("it needs a state space"));
+        return Err(unexpected("it needs a state space"));
     }
     let ty = cx.register_type(a)?.unwrap_or(PtxType::U64);
     let generic = cx.read(a, ty)?;

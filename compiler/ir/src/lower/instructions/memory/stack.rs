@@ -3,7 +3,7 @@
 use super::modifiers::ADDRESS_TYPES;
 use crate::lower::context::LoweringContext;
 use crate::lower::context::operand::immediate;
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::instructions::definition::{InstructionDef, effectful};
 use crate::lower::types::ir_type;
 use crate::{Binary, Op, Type, Value};
@@ -25,10 +25,10 @@ fn alloca(cx: &mut LoweringContext) -> Result<()> {
     let (d, size, align) = match cx.operands {
         [d, size] => (d, size, MIN_ALLOCA_ALIGN),
         [d, size, align] => (d, size, immediate(align)?.max(MIN_ALLOCA_ALIGN)),
-        _ => return Err(invalid("it takes 2 or 3 operands")),
+        _ => return Err(unexpected("it takes 2 or 3 operands")),
     };
     if !align.is_power_of_two() || align > MAX_ALLOCA_ALIGN {
-        return Err(invalid(format!("its alignment must be a power of two, up to 2^{}", MAX_ALLOCA_ALIGN.ilog2())));
+        return Err(unexpected(format!("its alignment must be a power of two, up to 2^{}", MAX_ALLOCA_ALIGN.ilog2())));
     }
     let size = cx.read(size, ty)?;
     let size = cx.binary_imm(Binary::MinU, size, MAX_ALLOCA_BYTES);

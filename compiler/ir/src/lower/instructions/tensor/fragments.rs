@@ -2,7 +2,7 @@
 //! collectives that move its elements between lanes.
 
 use crate::lower::context::LoweringContext;
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::types::PtxType;
 use crate::matrix::{Element, Fragment, GROUP_LANES, MatrixLayout, MatrixRole};
 use crate::{Op, Special, Type, Value, WarpOp};
@@ -39,7 +39,7 @@ pub(super) fn take_shape(cx: &mut LoweringContext) -> Result<[u16; 3]> {
         let (n, k) = rest.split_once('k')?;
         Some([m.parse().ok()?, n.parse().ok()?, k.parse().ok()?])
     };
-    cx.take_modifier(parse).ok_or_else(|| invalid("it needs a shape"))
+    cx.take_modifier(parse).ok_or_else(|| unexpected("it needs a shape"))
 }
 
 /// Whether `wmma` has this shape for inputs of type `element`.

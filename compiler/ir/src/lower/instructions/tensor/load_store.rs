@@ -13,7 +13,7 @@ use super::fragments::{
 };
 use crate::lower::context::LoweringContext;
 use crate::lower::context::address::MemoryAddress;
-use crate::lower::error::{Result, invalid};
+use crate::lower::error::{Result, unexpected};
 use crate::lower::instructions::definition::{InstructionDef, effectful};
 use crate::lower::types::{PtxType, ir_type};
 use crate::matrix::{Element, Fragment, GROUP_LANES, MatrixLayout, MatrixLoad, MatrixRole, TILE_LINES};
@@ -47,7 +47,7 @@ fn registers_and_address<'a>(
     match (direction, cx.operands) {
         (LoadOrStore::Load, [registers, address, ..]) => Ok((registers, cx.memory_address(space, address)?)),
         (LoadOrStore::Store, [address, registers, ..]) => Ok((registers, cx.writable_address(space, address)?)),
-        _ => Err(invalid("it needs registers and an address")),
+        _ => Err(unexpected("it needs registers and an address")),
     }
 }
 
@@ -108,7 +108,7 @@ fn take_wmma_fragment(cx: &mut LoweringContext) -> Result<Fragment> {
         _ => &[],
     };
     if !inputs.iter().any(|&input| is_wmma_shape(shape, input)) {
-        return Err(invalid("it has no such shape for its type"));
+        return Err(unexpected("it has no such shape for its type"));
     }
     let [m, n, k] = shape.map(usize::from);
     let (rows, columns) = match role {
@@ -136,12 +136,12 @@ fn wmma(cx: &mut LoweringContext, direction: LoadOrStore) -> Result<()> {
     let stride = match cx.operands {
         [_, _] => cx.b32(line_length as u32),
         [_, _, stride] => cx.read(stride, PtxType::U32)?,
-        _ => return Err(invalid("it takes 2 or 3 operands")),
+        _ => return Err(unexpected("it takes 2 or 3 operands")),
     };
     let matrix = MatrixInMemory { fragment, layout, start, stride };
     let unit_bits = fragment.element.bits() * matrix.elements_per_access();
     let Some(unit) = Type::with_bits(unit_bits as u32).filter(|&unit| unit != Type::B1) else {
-        return Err(invalid("elements smaller than a byte have only one layout"));
+        return Err(unexpected("elements smaller than a byte have only one layout"));
     };
     let register_count = wmma_register_count(fragment);
 

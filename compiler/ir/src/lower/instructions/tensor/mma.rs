@@ -5,7 +5,7 @@ use super::fragments::{
 };
 use crate::lower::context::LoweringContext;
 use crate::lower::context::operand::immediate;
-use crate::lower::error::{Result, invalid, unsupported};
+use crate::lower::error::{Result, unexpected, unsupported};
 use crate::lower::instructions::arithmetic::ROUNDINGS;
 use crate::lower::instructions::definition::{InstructionDef, effectful};
 use crate::lower::types::{PtxType, ir_type};
@@ -27,11 +27,11 @@ fn mma(cx: &mut LoweringContext) -> Result<()> {
     let a_layout = cx.require_choice(LAYOUTS)?;
     let b_layout = cx.require_choice(LAYOUTS)?;
     let [Some(d), Some(a), Some(b), Some(c)] = take_elements(cx) else {
-        return Err(invalid("it needs four known types"));
+        return Err(unexpected("it needs four known types"));
     };
     let mut sparsity_metadata = None;
     let form = if cx.take_flag("sp") || cx.take_flag("sp::ordered_metadata") {
-        let [matrices @ .., metadata, selector] = cx.operands else { return Err(invalid("it takes 6 operands")) };
+        let [matrices @ .., metadata, selector] = cx.operands else { return Err(unexpected("it takes 6 operands")) };
         cx.operands = matrices;
         sparsity_metadata = Some(cx.read(metadata, PtxType::B32)?);
         MmaForm::Sparse { selector: (immediate(selector)? % GROUP_LANES as u64) as u8 }
@@ -51,7 +51,7 @@ fn mma(cx: &mut LoweringContext) -> Result<()> {
         _ => matches!((m, row_bits, c), (16, 128 | 256, _) | (8, 128, Element::S32)),
     };
     if !exists {
-        return Err(invalid("it has no such shape and layout for its types"));
+        return Err(unexpected("it has no such shape and layout for its types"));
     }
     let shape = MmaShape { m, n, k, elements: [d, a, b, c], form, accumulation: take_accumulation(cx, a)? };
     multiply_accumulate(cx, shape, Fragment::registers, sparsity_metadata)
@@ -65,10 +65,10 @@ fn wmma(cx: &mut LoweringContext) -> Result<()> {
     let elements @ [_, a, _, _] = match take_elements(cx) {
         [Some(d), Some(c), None, None] => [d, Element::F16, Element::F16, c],
         [Some(d), Some(a), Some(b), Some(c)] => [d, a, b, c],
-        _ => return Err(invalid("it needs two or four types")),
+        _ => return Err(unexpected("it needs two or four types")),
     };
     if !is_wmma_shape([m, n, k], a) {
-        return Err(invalid("it has no such shape for its types"));
+        return Err(unexpected("it has no such shape for its types"));
     }
     let shape = MmaShape { m, n, k, elements, form: MmaForm::Wmma, accumulation: take_accumulation(cx, a)? };
     multiply_accumulate(cx, shape, wmma_register_count, None)
@@ -101,7 +101,7 @@ fn check_types([d, a, b, c]: [Element; 4]) -> Result<()> {
     if b_types.contains(&b) && accumulator_types.contains(&c) && accumulator_types.contains(&d) {
         Ok(())
     } else {
-        Err(invalid("its types do not go together"))
+        Err(unexpected("its types do not go together"))
     }
 }
 
