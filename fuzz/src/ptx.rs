@@ -20,7 +20,6 @@ use understudy_ir::lower::{LowerOptions, Program};
 use understudy_ir::simt::{fallback, vectorised};
 use understudy_ir::{BlockShape, PipelineOptions, prepare};
 use understudy_ptx::image::Source;
-use understudy_sanitizer::device_va;
 use understudy_testkit::files_in;
 
 use crate::{FuzzTarget, Random, words};
@@ -81,13 +80,7 @@ fn run(input: &[u8]) -> bool {
         assert!(global.initial_bytes(&addresses).len() as u64 <= global.size, "`{}` overflows", global.name);
     }
     let compiles = |index| {
-        let all = Instrumentation {
-            bounds: true,
-            events: true,
-            definedness: true,
-            translation: Some(device_va::WINDOW),
-            coverage: true,
-        };
+        let all = Instrumentation { bounds: true, events: true, definedness: true, coverage: true };
         let is_checked = input.len().is_multiple_of(4);
         let lowered = if is_checked {
             program.lower_with(index, &LowerOptions { debug_info: Some(|_| false), instrumentation: Some(all) })

@@ -15,7 +15,6 @@
 
 mod coverage;
 mod device;
-pub mod device_va;
 mod footprint;
 mod host;
 mod internal;

@@ -9,7 +9,6 @@ use understudy_options::message::say;
 use understudy_options::{Backend, Options};
 
 use crate::coverage::Coverage;
-use crate::device_va;
 use crate::leaks::LeakTracker;
 use crate::order::StreamOrder;
 use crate::pinned::PinnedSources;
@@ -90,7 +89,6 @@ impl Sanitizer {
             bounds: events || self.has(Check::Memory) || self.has(Check::Host),
             events,
             definedness: self.has(Check::Init),
-            translation: self.has(Check::Host).then_some(device_va::WINDOW),
             coverage: self.coverage.is_some(),
         };
         (self.sees_kernels && wanted != Instrumentation::default()).then_some(wanted)

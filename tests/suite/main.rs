@@ -12,6 +12,7 @@ mod gpu_use;
 mod guest;
 mod hip;
 mod hosts;
+mod isolation;
 mod kernels;
 mod layers;
 mod limits;

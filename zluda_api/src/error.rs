@@ -112,6 +112,7 @@ impl From<backend::Error> for Error {
             backend::Error::Fault(fault) => match fault.kind {
                 FaultKind::IllegalAddress => CUDA_ERROR_ILLEGAL_ADDRESS,
                 FaultKind::MisalignedAddress => CUDA_ERROR_MISALIGNED_ADDRESS,
+                FaultKind::InvalidAddressSpace => CUDA_ERROR_INVALID_ADDRESS_SPACE,
                 FaultKind::IllegalInstruction => CUDA_ERROR_ILLEGAL_INSTRUCTION,
                 FaultKind::InvalidProgramCounter => CUDA_ERROR_INVALID_PC,
                 FaultKind::StackOverflow => CUDA_ERROR_ILLEGAL_ADDRESS,

@@ -6,11 +6,11 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use cuda_types::*;
-use understudy_backend::{Address, Event, Placement, Queue};
+use understudy_backend::{Address, Event, Queue};
 use understudy_ir::instrument::Instrumentation;
 use understudy_ir::lower::Program;
+use understudy_sanitizer::Sanitizer;
 pub(crate) use understudy_sanitizer::region::RegionKind;
-use understudy_sanitizer::{Check, Sanitizer, device_va};
 
 use crate::{Error, Result};
 
@@ -109,22 +109,6 @@ impl Hooks {
     /// A range of addresses has gone back to the back end, with no quarantine.
     pub(crate) fn addresses_released(&self, range: Range<Address>) {
         self.notify(|sanitizer| sanitizer.regions.forget_backing(range));
-    }
-
-    /// The address by which the program is to know a buffer. Under `--check=host`, the host cannot dereference it.
-    #[inline]
-    pub(crate) fn device_address(&self, placement: Placement, address: Address) -> Address {
-        match (self.checking, placement) {
-            (Some(sanitizer), Placement::Device(_)) => sanitizer.device_address(address),
-            _ => address,
-        }
-    }
-
-    /// The inverse of [`Hooks::device_address`].
-    #[inline]
-    pub(crate) fn host_address(&self, address: Address) -> Address {
-        let translates = self.checking.is_some_and(|sanitizer| sanitizer.has(Check::Host));
-        if translates { device_va::to_host(address) } else { address }
     }
 }
 

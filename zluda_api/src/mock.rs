@@ -192,7 +192,7 @@ impl Kernel for MockKernel {}
 impl Memory for Mock {
     fn allocate(&self, placement: Placement, bytes: u64) -> Result<Address> {
         let first = match placement {
-            Placement::Device(_) => FIRST_ADDRESS,
+            Placement::Device(_) | Placement::DriverData(_) => FIRST_ADDRESS,
             Placement::Low(_) => FIRST_LOW_ADDRESS,
             Placement::LowPinned => return Err(Error::Unsupported("low host memory")),
             Placement::Pinned | Placement::Managed => {

@@ -27,6 +27,7 @@ mod coverage;
 mod device;
 mod error_text;
 mod event;
+mod export_table;
 mod exports;
 mod forward;
 mod from_cuda;

@@ -8,7 +8,9 @@ use understudy_backend::lanes::{LaneVector, Operands, lanes_of};
 use understudy_backend::{FaultKind, with_lane};
 use understudy_ir::{Function, Instruction, Intrinsic, Op, Trap, abi};
 
-use crate::builtins::{atomics, heap, instrument, ldmatrix, memory, mma, printf, swap128, texture, uniform, warp};
+use crate::builtins::{
+    atomics, group_check, heap, instrument, ldmatrix, memory, mma, printf, swap128, texture, uniform, warp,
+};
 use crate::exec::traps::{Callback, RaisedTrap, callback_address};
 use crate::exec::{BoundSite, Builtin, CallSite, ExecResult, ExecutionContext};
 
@@ -44,7 +46,7 @@ unsafe fn intrinsic(context: &ExecutionContext, site: &CallSite, mask: u32, vect
         Intrinsic::SurfaceStore => unsafe { texture::store_texel(context, operands) }?,
         // SAFETY: the operands are the kernel's own, and a context exists only where it may write through its
         // addresses.
-        Intrinsic::AtomicSwap128 => unsafe { swap128::swap(context, operands) }?,
+        Intrinsic::AtomicSwap128 => unsafe { swap128::swap(context, site, operands) }?,
         Intrinsic::LoadMatrix(load) => ldmatrix::load_matrices(context, operands, load)?,
         Intrinsic::Mma(shape) => mma::multiply(operands, shape),
         Intrinsic::Instrument(point) => instrument::reach_point(context, operands, point)?,
@@ -84,6 +86,12 @@ const FEW_OPERANDS: usize = 9;
 #[inline(always)]
 unsafe fn execute_site(context: &mut ExecutionContext, number: u32, mask: u32, offsets: *const u32) -> ExecResult {
     let Some(bound) = context.kernel().sites.get(number as usize) else {
+        if number == abi::GROUP_CHECK_SITE {
+            let root = context.scratch().cast::<u64>();
+            // SAFETY: at this site, `offsets` is a group's layout, and the scratch memory starts with its root.
+            unsafe { *root = group_check::check(context, &*offsets.cast(), *root, mask)? };
+            return Ok(());
+        }
         let trap = Trap::ALL.iter().find(|&&trap| abi::trap_site(trap) == number).expect("the site exists");
         return Err(context.trap_fault(*trap, mask));
     };

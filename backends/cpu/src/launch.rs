@@ -10,11 +10,12 @@ use understudy_backend::{DeviceId, Kernel, Launch, Result};
 use understudy_options::Options;
 
 use crate::capabilities::MULTIPROCESSOR;
-use crate::exec::ExecResult;
 use crate::exec::traps::install_fault_handler;
+use crate::exec::{ExecResult, LaunchDevice};
 use crate::grid::{Grid, ParkedBlock, Worker};
 use crate::jit::{Tiering, capped_target};
 use crate::kernel::CpuKernel;
+use crate::memory::AddressSpace;
 use crate::pool::{ParkedUnit, Residency, UnitCost, Work, WorkInfo, WorkResult};
 use crate::prepared::PrepareOptions;
 use crate::sys::debugger;
@@ -28,6 +29,7 @@ const MOST_MULTIPROCESSORS: u32 = 84;
 pub struct Launcher {
     prepare_options: PrepareOptions,
     tiering: Arc<Tiering>,
+    space: &'static AddressSpace,
     /// How many each device has had.
     launches: Vec<AtomicU64>,
     multiprocessors: u32,
@@ -37,7 +39,7 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    pub fn new(options: &Options, multiprocessors: u32) -> Result<Self> {
+    pub fn new(options: &Options, multiprocessors: u32, space: &'static AddressSpace) -> Result<Self> {
         let target = capped_target(understudy_client::host_target(), options.cpu_features);
         Ok(Self {
             prepare_options: PrepareOptions {
@@ -46,6 +48,7 @@ impl Launcher {
                 debugs_kernels: options.checks.debug_kernels.unwrap_or_else(debugger::is_under_gdb),
             },
             tiering: Arc::new(Tiering::new(options, target, multiprocessors)),
+            space,
             launches: (0..options.devices.get()).map(|_| AtomicU64::new(0)).collect(),
             multiprocessors,
             seed: options.checks.schedule,
@@ -66,8 +69,9 @@ impl Launcher {
     pub unsafe fn work_for(&self, device: DeviceId, launch: &Launch) -> Result<impl Work + use<>> {
         install_fault_handler();
         let kernel = (&*launch.kernel as &dyn Any).downcast_ref().expect("a kernel comes back to its own back end");
+        let device = LaunchDevice { id: device, space: self.space, launches: &self.launches[device.index()] };
         // SAFETY: the work owns the grid, so the memory is valid whenever its blocks run.
-        let grid = unsafe { Grid::new(kernel, launch, &self.launches[device.index()], self.seed) }?;
+        let grid = unsafe { Grid::new(kernel, launch, device, self.seed) }?;
         Ok(LaunchWork { launch: TimedGrid::new(grid, self.watchdog), residency: self.residency(launch) })
     }
 

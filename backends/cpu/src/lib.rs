@@ -1,6 +1,6 @@
 //! The CPU as a CUDA device.
 //!
-//! However many devices the program sees, they share one arena of memory and one pool of threads. A command goes from a
+//! However many devices the program sees, they share one address space and one pool of threads. A command goes from a
 //! `queue` to the `pool`, whose threads run a copy's pieces (`transfer`) or a launch's blocks (`launch`).
 //!
 //! Running a block has these layers, each of which imports only those after it:
@@ -37,14 +37,14 @@ mod watchdog;
 
 use std::sync::Arc;
 
-use understudy_backend::{Backend, Capabilities, DeviceId, Kernel, Memory, Queue, Result, VirtualMemory, hooks};
+use understudy_backend::{Backend, Capabilities, DeviceId, Kernel, Memory, Queue, Result, VirtualMemory};
 use understudy_options::Options;
 
 pub use capabilities::describe;
 use device::DeviceState;
 pub use jit::loader;
 use launch::Launcher;
-use memory::{CpuMemory, CpuVirtualMemory};
+use memory::{AddressSpace, CpuMemory, CpuVirtualMemory};
 use pool::Pool;
 use queue::CpuQueue;
 
@@ -60,18 +60,18 @@ impl CpuBackend {
         let device = describe(options);
         let threads = device.multiprocessors;
         let count = u64::from(options.devices.get());
-        if hooks::installed().is_some_and(|hooks| hooks.checks_host_accesses()) {
-            exec::traps::install_fault_handler();
-        }
+        let space = AddressSpace::of_process(options.devices.get())?;
+        exec::traps::explain_faults_in(space.layout.window());
+        exec::traps::install_fault_handler();
         let state = Arc::new(DeviceState {
             pool: match options.checks.schedule {
                 Some(seed) => Pool::shuffled(seed),
                 None => Pool::new(threads, sys::cores()),
             },
-            memory: CpuMemory::new(device.memory_bytes * count),
-            launcher: Launcher::new(options, threads)?,
+            memory: CpuMemory::new(space, device.memory_bytes),
+            launcher: Launcher::new(options, threads, space)?,
         });
-        Ok(Self { devices: vec![device; count as usize], state, virtual_memory: CpuVirtualMemory::default() })
+        Ok(Self { devices: vec![device; count as usize], state, virtual_memory: CpuVirtualMemory::new(space) })
     }
 }
 

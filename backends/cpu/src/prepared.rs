@@ -56,6 +56,7 @@ impl PreparedKernel {
             kernel.line_table = (!table.sources.is_empty()).then_some(table);
         }
         let instrumented = Instrumented::take_from(&mut kernel);
+        let source_lookup = kernel.source_lookup.take();
 
         let function = kernel.entry();
         let sites: Vec<_> =
@@ -65,7 +66,7 @@ impl PreparedKernel {
         let needs_fallback = kernel.line_table.is_some() || options.is_shuffled;
         Ok(PreparedKernel {
             most_operands: sites.iter().map(|bound| bound.site.operand_count()).max().unwrap_or(0),
-            tables: KernelTables { name, sites, instrumented },
+            tables: KernelTables { name, sites, instrumented, source_lookup },
             globals: function.all_instructions().map(|inst| globals_needed(inst.op)).max().unwrap_or(0),
             instructions: function.all_instructions().count() as u64,
             has_loops: function.blocks.keys().any(|block| function.successors(block).any(|next| next <= block)),

@@ -4,10 +4,11 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use understudy_backend::{Command, DeviceId, Event, Queue, Result, Timing};
+use understudy_backend::{Command, DeviceId, Event, Pitched, Queue, Result, Timing};
 
 use crate::device::DeviceState;
 use crate::pool::{FenceValue, QueueItem, Timeline};
+use crate::sys::threads;
 use crate::transfer::{self, BoxWrite, Pieces};
 
 /// Up to this size a memcpy or memset takes less time than handing it to another thread.
@@ -36,15 +37,26 @@ impl CpuQueue {
     /// # Safety
     /// As for [`Queue::submit`].
     unsafe fn accept(&self, command: Command, submission: Submission) -> Result<()> {
+        let memory = &self.state.memory;
+        let layout = memory.space.layout;
+        let on_host = |side: Pitched| Pitched { address: layout.to_host(side.address), ..side };
+        memory.prepare_for_use();
         // SAFETY: the memory that the command names is valid until it has finished. The pool runs an item only until
         // then.
         let item = unsafe {
             match command {
-                Command::Memcpy(memcpy) => return self.write_box(BoxWrite::Memcpy(memcpy), submission),
-                Command::Memset(memset) => return self.write_box(BoxWrite::Memset(memset), submission),
+                Command::Memcpy(mut memcpy) => {
+                    memcpy.to = on_host(memcpy.to);
+                    memcpy.from = on_host(memcpy.from);
+                    return self.write_box(BoxWrite::Memcpy(memcpy), submission);
+                }
+                Command::Memset(mut memset) => {
+                    memset.to = on_host(memset.to);
+                    return self.write_box(BoxWrite::Memset(memset), submission);
+                }
                 Command::Launch(launch) => {
                     let sides = launch.grid.into_iter().chain(launch.block).map(u64::from);
-                    self.state.memory.prepare_to_launch(sides.fold(1, u64::saturating_mul), &launch.params);
+                    memory.prepare_to_launch(sides.fold(1, u64::saturating_mul), &launch.params);
                     self.state.pool.job(self.state.launcher.work_for(self.device, &launch)?)
                 }
                 Command::Wait(event) => QueueItem::Wait(CpuEvent::of(&*event).fence.clone()),
@@ -53,10 +65,10 @@ impl CpuQueue {
                     function()
                 }))),
                 Command::WaitValue { address, value, comparison } => {
-                    QueueItem::Poll(Box::new(move || transfer::compare(address, value, comparison)))
+                    QueueItem::Poll(Box::new(move || transfer::compare(layout.to_host(address), value, comparison)))
                 }
                 Command::WriteValue { address, value } => QueueItem::Poll(Box::new(move || {
-                    transfer::store(address, value);
+                    transfer::store(layout.to_host(address), value);
                     true
                 })),
             }
@@ -78,7 +90,7 @@ impl CpuQueue {
             Submission::Asynchronous => is_small && !pool.is_shuffled(),
             Submission::Synchronous => is_small || command.piece_bytes(pool.threads()) >= bytes,
         };
-        if suits_caller && self.is_idle()? {
+        if suits_caller && can_wait_for_moves() && self.is_idle()? {
             // SAFETY: the command's memory is valid, and the part is the whole box.
             unsafe { command.write(0..bytes) };
             return Ok(());
@@ -91,6 +103,14 @@ impl CpuQueue {
         self.state.pool.submit(&self.timeline, item)?;
         if submission == Submission::Synchronous { self.synchronize() } else { Ok(()) }
     }
+}
+
+/// Whether the caller's write would survive an [export](crate::exec::traps::while_writes_wait). A thread is asked once,
+/// since the question takes longer than a small copy.
+#[inline]
+fn can_wait_for_moves() -> bool {
+    thread_local!(static BLOCKS_FAULTS: bool = threads::blocks_faults());
+    !BLOCKS_FAULTS.with(|&blocks| blocks)
 }
 
 impl Queue for CpuQueue {

@@ -81,6 +81,7 @@ impl InternalKernels {
             heap_bytes: 0,
             heap: Arc::default(),
             cooperative: false,
+            peers: 0,
             hooks: None,
         };
         // SAFETY: these kernels access no memory but that at `address`, which this function requires to be valid.

@@ -119,7 +119,12 @@ impl KernelReports {
         let location = |index: usize| record.load_word(FAULT_LOCATION + (index * size_of::<u32>()) as u64);
         let block = [0, 1, 2].map(location);
         let thread = [3, 4, 5].map(location);
-        Fault::in_kernel(kind, &name, what).at(FaultLocation { block, thread: Some(thread), ptx_line: None })
+        Fault::in_kernel(kind, &name, what).at(FaultLocation {
+            block,
+            thread: Some(thread),
+            ptx_line: None,
+            source: None,
+        })
     }
 }
 

@@ -89,7 +89,9 @@ impl HipMemory {
         // SAFETY: each writes one pointer.
         unsafe {
             match placement {
-                Placement::Device(device) => runtime.select(device).and_then(|()| call_out!(runtime, hipMalloc(size))),
+                Placement::Device(device) | Placement::DriverData(device) => {
+                    runtime.select(device).and_then(|()| call_out!(runtime, hipMalloc(size)))
+                }
                 Placement::Pinned => call_out!(runtime, hipHostMalloc(size, PINNED_FLAGS)),
                 Placement::Managed => call_out!(runtime, hipMallocManaged(size, hipMemAttachGlobal)),
                 Placement::Low(_) | Placement::LowPinned => Err(Error::Unsupported("memory with 32-bit addresses")),

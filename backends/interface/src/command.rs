@@ -122,6 +122,8 @@ pub struct Launch {
     pub heap: HeapSlot,
     /// All blocks must be resident together. The driver has checked that they fit.
     pub cooperative: bool,
+    /// A bit for each other device whose memory the kernel may use. A back end may allow more.
+    pub peers: u32,
     /// Set by the sanitizer's queue, which stands in front of the back end's under `--check`.
     pub hooks: Option<Arc<dyn LaunchHooks>>,
 }

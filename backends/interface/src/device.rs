@@ -10,6 +10,11 @@ impl DeviceId {
     pub fn index(self) -> usize {
         self.0 as usize
     }
+
+    /// Its bit in a set of devices, which holds only the first 32.
+    pub fn bit(self) -> u32 {
+        1u32.checked_shl(self.0).unwrap_or(0)
+    }
 }
 
 /// A kernel that one device can launch.

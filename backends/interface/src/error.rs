@@ -3,7 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use understudy_ir::Trap;
-use understudy_options::message::Escaped;
+use understudy_ir::debug_info::SourceLine;
+use understudy_options::message::{Escaped, demangle};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -54,11 +55,12 @@ pub struct Fault {
     pub location: Option<FaultLocation>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FaultLocation {
     pub block: [u32; 3],
     pub thread: Option<[u32; 3]>,
     pub ptx_line: Option<u32>,
+    pub source: Option<SourceLine>,
 }
 
 impl Fault {
@@ -78,7 +80,7 @@ impl Fault {
 impl Display for Fault {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         if let Some(kernel) = &self.kernel {
-            write!(out, "kernel `{}` ", Escaped(kernel))?;
+            write!(out, "kernel `{}` ", Escaped(demangle(kernel)))?;
         }
         out.write_str(&self.cause)?;
         match &self.location {
@@ -90,6 +92,9 @@ impl Display for Fault {
 
 impl Display for FaultLocation {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        if let Some(source) = &self.source {
+            write!(out, "{}, ", Escaped(source))?;
+        }
         let [x, y, z] = self.block;
         write!(out, "block ({x}, {y}, {z})")?;
         if let Some([x, y, z]) = self.thread {
@@ -107,6 +112,8 @@ impl Display for FaultLocation {
 pub enum FaultKind {
     IllegalAddress,
     MisalignedAddress,
+    /// An address in shared or local memory, for an instruction that cannot reach it.
+    InvalidAddressSpace,
     IllegalInstruction,
     /// An indirect call of something that is no function.
     InvalidProgramCounter,

@@ -48,12 +48,9 @@ pub trait ProcessHooks: Send + Sync {
     /// Takes over the description of a kernel that is about to run for the first time.
     fn add_kernel(&'static self, kernel: InstrumentedKernel) -> Arc<dyn KernelHooks>;
 
-    /// Whether [`ProcessHooks::host_faulted`] is wanted from the start, before any kernel has run.
-    fn checks_host_accesses(&self) -> bool;
-
-    /// The program's own code has faulted at `address`. This runs in the fault handler, perhaps on a small stack, and
-    /// the fault then takes its usual course.
-    fn host_faulted(&self, address: Address);
+    /// The program's own code has faulted at a device address. Gives whether the user has been told. This runs in the
+    /// fault handler, perhaps on a small stack, and the fault then takes its usual course.
+    fn host_faulted(&self, address: Address) -> bool;
 
     /// Whether the heap behind a kernel's `malloc` is to leave gaps between its allocations, and be announced by the
     /// next two hooks.

@@ -1,9 +1,10 @@
 //! Getting memory from a device. Sizes are never zero; which allocation holds an address is the driver's to remember.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{DeviceId, Result};
+use crate::{DeviceId, Error, Result};
 
 /// An address in the one space that the host and all devices share.
 pub type Address = u64;
@@ -12,6 +13,8 @@ pub type Address = u64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
     Device(DeviceId),
+    /// Device memory that the program has not allocated, such as a module's variables. A GPU keeps that apart.
+    DriverData(DeviceId),
     /// Device memory whose every address fits 32 bits.
     Low(DeviceId),
     /// Host memory that every device reaches at the same address.
@@ -34,6 +37,16 @@ pub trait Memory: Send + Sync {
     /// The arguments are those of one live allocation, which no unfinished command uses.
     unsafe fn free(&self, placement: Placement, address: Address, bytes: u64);
 
+    /// Addresses at which the host has no memory of its own, whether or not they are allocated. It may be empty.
+    fn device_addresses(&self) -> Range<Address> {
+        0..0
+    }
+
+    /// Where the host can use the allocation that holds `address`, without a copy, until it is freed.
+    fn map_for_host(&self, _address: Address) -> Result<Address> {
+        Err(Error::Unsupported("mapping device memory for the host"))
+    }
+
     /// Lets devices reach the program's own memory. Ranges never overlap, but may share pages.
     /// False if the process has no such memory.
     fn register_host(&self, address: Address, bytes: u64) -> Result<bool>;
@@ -49,7 +62,7 @@ pub trait Memory: Send + Sync {
     /// Makes a device allocation available to other processes until it is freed. Asking again gives the same handle.
     ///
     /// # Safety
-    /// The arguments are those of one live allocation, which no unfinished command uses.
+    /// The arguments are those of one live allocation. Commands may be using it.
     unsafe fn export(&self, address: Address, bytes: u64) -> Result<IpcHandle>;
 
     /// Maps another process's allocation, and gives its address here and its size.

@@ -33,6 +33,69 @@ pub const WINDOW_SLACK: u32 = 64 * 1024;
 pub const BOUNCE_BUFFER: u32 = 16 * LANE_VECTOR_BYTES;
 pub const BOUNCE_BUFFER_BYTES: u32 = 64 * LANE_VECTOR_BYTES;
 
+/// Nothing but device memory is mapped within this distance of an address that passes a [`DeviceWindow`]'s test. So
+/// compiled code need test only one of several addresses that are known to be as near as this.
+pub const WINDOW_GUARD_BYTES: u64 = 1 << 37;
+
+/// The addresses of a device's memory, and of the host's that it reaches as quickly. Code leaves any other 64-bit address
+/// to the runtime.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct DeviceWindow {
+    /// An address is in the window if it agrees with this in all of `outside_bits`.
+    pub tag: u64,
+    pub outside_bits: u64,
+    /// Setting this bit in such an address gives the host's.
+    pub backing_bit: u64,
+}
+
+impl DeviceWindow {
+    /// The host's address, for one that is in the window.
+    #[inline(always)]
+    pub fn translate(&self, address: u64) -> Option<u64> {
+        ((address ^ self.tag) & self.outside_bits == 0).then_some(address | self.backing_bit)
+    }
+}
+
+/// Addresses outside the [`DeviceWindow`] that a kernel may read and write.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct ReachableRange {
+    pub start: u64,
+    pub bytes: u64,
+    /// From them to the host's.
+    pub distance: u64,
+}
+
+/// An affine access group with 64-bit addresses, as a constant of compiled code. All offsets are from the address that
+/// the group's root has in lane 0.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct GroupLayout {
+    /// The call sites of the accesses with the lowest and the highest offset, and those offsets.
+    pub sites: [u32; 2],
+    pub offsets: [i32; 2],
+    /// The start and the end of all that any lane touches.
+    pub span: [i32; 2],
+    /// The bits of an address that must be zero.
+    pub alignment_bits: u32,
+    /// For each bit of a lane's number.
+    pub strides: [i32; 5],
+}
+
+impl GroupLayout {
+    /// Its fields in the order of memory.
+    pub fn words(&self) -> impl Iterator<Item = u32> {
+        let offsets = self.offsets.into_iter().chain(self.span).map(i32::cast_unsigned);
+        self.sites.into_iter().chain(offsets).chain([self.alignment_bits]).chain(self.strides.map(i32::cast_unsigned))
+    }
+}
+
+/// The call site that checks an access group whose root is misaligned or outside the [`DeviceWindow`]. In place of the
+/// bounce offsets it takes a [`GroupLayout`]. It replaces the root, which is the first `u64` of the site's operands, by
+/// the host's address, and may set [`Context::remembered`].
+pub const GROUP_CHECK_SITE: u32 = 1 << 31;
+
 pub const fn lane_vector_bytes(ty: Type) -> u32 {
     ty.bits() * LANES as u32 / 8
 }
@@ -65,6 +128,9 @@ pub struct Context {
     pub frame: u64,
     /// For an instrumented kernel, a [`BoundsCache`](crate::instrument::BoundsCache) for each instrumentation point.
     pub bounds_caches: u64,
+    pub window: DeviceWindow,
+    /// The last range that a [`GROUP_CHECK_SITE`] has found.
+    pub remembered: ReachableRange,
     pub grid_size: [u32; 3],
     pub block_size: [u32; 3],
     pub block_index: [u32; 3],

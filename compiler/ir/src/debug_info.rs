@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -99,5 +100,15 @@ impl LineTable {
         for (inst, &number) in insts.into_iter().zip(&self.source_numbers) {
             function[inst].line = number;
         }
+    }
+}
+
+/// Finds the source of a line of PTX after a fault, so that a kernel need not keep its [`DebugInfo`] until then.
+#[derive(Clone)]
+pub struct SourceLookup(pub Arc<dyn Fn(u32) -> Option<SourceLine> + Send + Sync>);
+
+impl fmt::Debug for SourceLookup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("SourceLookup")
     }
 }

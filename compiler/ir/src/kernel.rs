@@ -1,6 +1,6 @@
 //! A kernel with everything that it calls.
 
-use crate::debug_info::{DebugInfo, LineTable};
+use crate::debug_info::{DebugInfo, LineTable, SourceLookup};
 use crate::instrument::Metadata;
 use crate::{Function, FunctionId};
 use cranelift_entity::PrimaryMap;
@@ -26,6 +26,8 @@ pub struct Kernel {
     /// Its source lines, if it was lowered with them. They change no code, so a compile request leaves them out.
     #[serde(skip)]
     pub debug_info: Option<Box<DebugInfo>>,
+    #[serde(skip)]
+    pub source_lookup: Option<SourceLookup>,
     /// What its instrumentation points mean, if it was lowered to have any. The compiler does not need to know.
     #[serde(skip)]
     pub metadata: Option<Box<Metadata>>,
@@ -58,6 +60,7 @@ impl Kernel {
             shared_bytes: 0,
             requirements: Requirements::default(),
             debug_info: None,
+            source_lookup: None,
             metadata: None,
             line_table: None,
         }

@@ -206,6 +206,12 @@ impl<'c> Runtime<'_, 'c> {
         llvm.call(cold_execute(llvm), &[self.context(), llvm.u32(site), mask, llvm.constant_table(offsets)]);
     }
 
+    /// Calls the [`abi::GROUP_CHECK_SITE`].
+    pub fn check_group(&self, mask: Val<'c>, layout: Val<'c>) {
+        let llvm = self.llvm;
+        llvm.call(cold_execute(llvm), &[self.context(), llvm.u32(abi::GROUP_CHECK_SITE), mask, layout]);
+    }
+
     /// Ends the current basic block, and the launch.
     pub fn trap(&self, trap: Trap, mask: Val<'c>) {
         self.execute(self.llvm.u32(abi::trap_site(trap)), mask, CallFrequency::Cold);

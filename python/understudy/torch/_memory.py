@@ -1,8 +1,8 @@
 """Gives CPU code a host view of each CUDA tensor for the length of one operator, and brings its results to the device.
 
-Device memory is host memory, so a CPU tensor can simply alias a CUDA tensor's bytes. Under `--check` it cannot: the
-host is then barred from device addresses, and the sanitizer must see every write to know what is initialised. So there
-the bytes travel through the driver's copies.
+The driver maps device memory for the host, so a CPU tensor can alias a CUDA tensor's bytes. Under `--check` it must
+not, since the sanitizer has to see every write to know what is initialised. So there the bytes travel through the
+driver's copies.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import ctypes
 import functools
 import os
 import threading
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -20,6 +21,8 @@ CPU = torch.device("cpu")
 PARALLEL_BYTES = 1 << 20
 BOUNCE_BYTES = 4 << 20
 CU_MEM_ATTACH_GLOBAL = 1
+PRIVATE_TABLE_ID = b"understudy.table"
+PRIVATE_TABLE_VERSION = 1
 
 _storage_at = torch._C._construct_storage_from_data_pointer
 _streams: dict[tuple[int, int], torch.cuda.Stream] = {}
@@ -84,7 +87,7 @@ class AliasedMemory:
         storage = tensor.untyped_storage()
         address = storage.data_ptr()
         if address not in self.storages:
-            self.storages[address] = _storage_at(address, CPU, storage.nbytes())
+            self.storages[address] = _storage_at(_map_for_host(address, storage.nbytes()), CPU, storage.nbytes())
         return self.storages[address]
 
     def write_back(self, written: list[Tensor]) -> None:
@@ -97,8 +100,7 @@ class AliasedMemory:
                 continue
             if host.shape != tensor.shape or host.stride() != tensor.stride():
                 tensor.resize_(_extent_bytes(host) // host.element_size()).as_strided_(host.shape, host.stride())
-            if host.data_ptr() != tensor.data_ptr():
-                self.upload(tensor.data_ptr(), host.data_ptr(), _extent_bytes(host))
+            self.upload(tensor.data_ptr(), host.data_ptr(), _extent_bytes(host))
 
     def to_device(self, host: Tensor) -> Tensor:
         """A new CUDA tensor with the layout and the values of a result."""
@@ -111,6 +113,9 @@ class AliasedMemory:
         return tensor
 
     def upload(self, to: int, source: int, count: int) -> None:
+        to = _map_for_host(to, count)
+        if to == source:
+            return
         if count < PARALLEL_BYTES:
             ctypes.memmove(to, source, count)
         else:
@@ -150,6 +155,31 @@ class CopiedMemory(AliasedMemory):
         stream = torch._C._cuda_getCurrentRawStream(self.device.index)
         _call("cuMemcpyAsync", *map(ctypes.c_void_p, (to, source, count, stream)))
         wait_for_stream(self.device.index)
+
+
+class _PrivateTable(ctypes.Structure):
+    _fields_ = (
+        ("version", ctypes.c_size_t),
+        ("map_for_host", ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_uint64, ctypes.c_size_t)),
+    )
+
+
+@functools.cache
+def _map_function() -> Callable[[object, int, int], int]:
+    table = ctypes.POINTER(_PrivateTable)()
+    _call("cuGetExportTable", ctypes.byref(table), PRIVATE_TABLE_ID)
+    if table.contents.version != PRIVATE_TABLE_VERSION:
+        raise RuntimeError("understudy: the driver and its operators for PyTorch are from different releases")
+    function: Callable[[object, int, int], int] = table.contents.map_for_host
+    return function
+
+
+def _map_for_host(address: int, count: int) -> int:
+    """Where the host can use `count` bytes of device memory in place."""
+    host = ctypes.c_uint64()
+    if count and (code := _map_function()(ctypes.byref(host), address, count)):
+        raise RuntimeError(f"understudy: mapping the memory of a tensor gave CUDA error {code}")
+    return host.value
 
 
 @functools.cache

@@ -18,7 +18,6 @@ use understudy_options::message::{Escaped, demangle};
 use super::context::{CheckContext, CheckResult};
 use super::launch::LaunchState;
 use super::state::BlockState;
-use crate::device_va;
 use crate::kernel::{KernelInfo, LineCounter};
 use crate::order::StreamOp;
 use crate::progress::TimeSlice;
@@ -40,14 +39,8 @@ impl ProcessHooks for Sanitizer {
         kernel
     }
 
-    fn checks_host_accesses(&self) -> bool {
-        self.has(Check::Host)
-    }
-
-    fn host_faulted(&self, address: Address) {
-        if device_va::is_in_window(address) {
-            self.report_host_access(address);
-        }
+    fn host_faulted(&self, address: Address) -> bool {
+        self.has(Check::Host) && self.report_host_access(address)
     }
 
     fn checks_heap(&self) -> bool {

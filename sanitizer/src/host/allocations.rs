@@ -10,8 +10,8 @@ use crate::region::{Deallocation, Origin, Region, RegionKind, StreamPosition, de
 use crate::report::{Finding, Rule};
 use crate::sanitizer::Sanitizer;
 use crate::stack::Stack;
+use crate::sys;
 use crate::wording::count;
-use crate::{device_va, sys};
 
 /// The unused memory after each allocation, so that an overrun lands in no other.
 const RED_ZONE_BYTES: u64 = 4096;
@@ -20,11 +20,6 @@ impl Sanitizer {
     /// How much to ask the back end for, with the red zone.
     pub fn with_red_zone(&self, bytes: u64) -> u64 {
         if self.has(Check::Memory) { bytes.saturating_add(RED_ZONE_BYTES) } else { bytes }
-    }
-
-    /// The address that the program is to get for device memory at this host address.
-    pub fn device_address(&self, address: Address) -> Address {
-        if self.has(Check::Host) { device_va::to_device(address) } else { address }
     }
 
     pub fn allocated(&self, range: Range<Address>, kind: RegionKind) {
@@ -100,19 +95,16 @@ impl Sanitizer {
     }
 
     /// Reports the host's access to a device address, from the fault handler. The process is about to crash, as it would
-    /// with a GPU.
-    pub(crate) fn report_host_access(&self, address: Address) {
+    /// with a GPU. Gives false if the address is near no allocation.
+    pub(crate) fn report_host_access(&self, address: Address) -> bool {
+        let Some(region) = self.regions.find(address).or_else(|| self.regions.nearest(address)) else { return false };
         let stack = Stack::capture();
         let report = || {
-            if let Some(region) = self.regions.find(address).or_else(|| self.regions.nearest(address)) {
-                let finding = Finding::at_call(Rule::HostAccess, "the host dereferences a device pointer", &stack);
-                self.report(finding.with_note(region.describe_address(address)));
-            }
+            let finding = Finding::at_call(Rule::HostAccess, "the host dereferences a device pointer", &stack);
+            self.report(finding.with_note(region.describe_address(address)));
         };
         // The handler's stack may be too small to symbolise on.
-        std::thread::scope(|scope| {
-            let _ = std::thread::Builder::new().spawn_scoped(scope, report);
-        });
+        std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, report).is_ok())
     }
 
     /// Reports registered memory that the host has freed. That shows only if `free` has unmapped the pages, as it does for

@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use understudy_backend::{Command, Event, Queue, Result, Timing};
 
 use crate::device::SanitizedLaunch;
-use crate::device_va::to_host;
 use crate::internal::is_internal_call;
 use crate::order::VectorClock;
 use crate::sanitizer::Sanitizer;
@@ -85,16 +84,13 @@ impl SanitizedQueue {
                 launch.hooks = Some(Arc::new(SanitizedLaunch { sanitizer, operation }));
                 Command::Launch(launch)
             }
-            Command::Memcpy(mut copy) => {
+            Command::Memcpy(copy) => {
                 // SAFETY: this function requires a valid command, and the copy is that command.
                 unsafe { sanitizer.check_memcpy(add_operation(0), &copy, &*self.inner) }?;
-                copy.from.address = to_host(copy.from.address);
-                copy.to.address = to_host(copy.to.address);
                 Command::Memcpy(copy)
             }
-            Command::Memset(mut memset) => {
+            Command::Memset(memset) => {
                 sanitizer.check_memset(add_operation(0), &memset, &*self.inner)?;
-                memset.to.address = to_host(memset.to.address);
                 Command::Memset(memset)
             }
             Command::Wait(event) => {
@@ -118,14 +114,14 @@ impl SanitizedQueue {
             Command::WaitValue { address, value, comparison } => {
                 add_operation(0);
                 clock.has_unknown_order = true;
-                Command::WaitValue { address: to_host(address), value, comparison }
+                Command::WaitValue { address, value, comparison }
             }
             Command::WriteValue { address, value } => {
                 // Anyone may be waiting for the value, the host included.
                 sanitizer.pinned_sources.forget_all();
                 sanitizer.order.host_waited_for(&clock);
                 sanitizer.initialise_word(address, value);
-                Command::WriteValue { address: to_host(address), value }
+                Command::WriteValue { address, value }
             }
         })
     }

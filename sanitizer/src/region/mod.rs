@@ -15,7 +15,6 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 use understudy_backend::Address;
 
-use crate::device_va;
 use backing::{BackingMemory, ReleaseFn};
 pub(crate) use record::{Deallocation, Origin, StreamPosition, describe_pointer};
 pub use record::{Region, RegionKind};
@@ -107,7 +106,7 @@ impl RegionMap {
         self.map.read().values().cloned().collect()
     }
 
-    /// Records backing memory, by its host addresses.
+    /// Records backing memory.
     pub fn add_backing(&self, backing: Range<Address>) {
         self.backing.lock().add(backing);
     }
@@ -120,17 +119,15 @@ impl RegionMap {
 
     /// Puts backing memory that no work uses any more in quarantine. `release` is called when it comes out.
     pub fn quarantine_backing(&self, backing: Range<Address>, release: ReleaseFn) {
-        for address in [backing.start, device_va::to_device(backing.start)] {
-            self.free(address, Deallocation::immediate(Origin::Driver));
-            if let Some(region) = self.find(address) {
-                region.shadow.clear();
-            }
+        self.free(backing.start, Deallocation::immediate(Origin::Driver));
+        if let Some(region) = self.find(backing.start) {
+            region.shadow.clear();
         }
         self.backing.lock().quarantine(backing, release);
     }
 
     /// Whether there is backing memory at an address, so that a bad access to it harms only the program's device data.
     pub(crate) fn is_backed(&self, address: Address) -> bool {
-        self.backing.lock().contains(device_va::to_host(address))
+        self.backing.lock().contains(address)
     }
 }

@@ -72,7 +72,6 @@ pub(crate) struct StreamPosition {
 }
 
 pub struct Region {
-    /// By the addresses that the program has, which may need translation.
     pub(crate) range: Range<Address>,
     pub(crate) kind: RegionKind,
     pub(crate) allocated_by: Origin,

@@ -54,7 +54,7 @@ pub struct Context {
     pub(crate) streams: StreamList,
     /// The handles that die with the context, and how to end each.
     owned: Mutex<FxHashMap<usize, fn(usize)>>,
-    peers: Mutex<Vec<ContextId>>,
+    peers: Mutex<Vec<(ContextId, DeviceId)>>,
     green: OnceLock<(CUgreenCtx, SmResource)>,
     pub storage: ContextStorage,
 }
@@ -297,23 +297,33 @@ impl Context {
             return Err(Error::new(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, "the contexts' devices are not peers"));
         }
         let mut peers = self.peers.lock();
-        if peers.contains(&peer.id()) {
+        if peers.iter().any(|&(id, _)| id == peer.id()) {
             return Err(Error::new(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, "peer access is already enabled"));
         }
-        peers.push(peer.id());
+        peers.push((peer.id(), peer.device));
         Ok(())
     }
 
     pub fn disable_peer_access(&self, peer: &Self) -> Result {
         let mut peers = self.peers.lock();
         let not_enabled = || Error::new(CUDA_ERROR_PEER_ACCESS_NOT_ENABLED, "peer access is not enabled");
-        let position = peers.iter().position(|id| *id == peer.id()).ok_or_else(not_enabled)?;
+        let position = peers.iter().position(|&(id, _)| id == peer.id()).ok_or_else(not_enabled)?;
         peers.swap_remove(position);
         Ok(())
     }
 
     pub fn has_peer_access(&self, peer: ContextId) -> bool {
-        self.peers.lock().contains(&peer)
+        self.peers.lock().iter().any(|&(id, _)| id == peer)
+    }
+
+    /// A bit for each other device whose memory its kernels may use.
+    #[inline]
+    pub(crate) fn reachable_devices(&self) -> u32 {
+        if self.driver().devices().len() == 1 {
+            return 0;
+        }
+        let peers = self.resource_owner().peers.lock();
+        peers.iter().fold(self.device().granted_peers(), |devices, (_, device)| devices | device.bit())
     }
 }
 

@@ -3,6 +3,8 @@
 mod attributes;
 mod slot;
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use cuda_types::*;
 use understudy_backend::{Backend, Capabilities, DeviceId};
 
@@ -15,12 +17,20 @@ pub struct Device {
     slot: Slot,
     capabilities: Capabilities,
     has_virtual_memory: bool,
+    /// A bit for each other device that has given this one access to a pool or to a graph's allocation.
+    granted_peers: AtomicU32,
 }
 
 impl Device {
     pub(crate) fn new(backend: &dyn Backend, id: DeviceId, slot: Slot) -> Self {
         let capabilities = backend.devices()[id.index()].clone();
-        Self { id, slot, capabilities, has_virtual_memory: backend.virtual_memory().is_some() }
+        Self {
+            id,
+            slot,
+            capabilities,
+            has_virtual_memory: backend.virtual_memory().is_some(),
+            granted_peers: AtomicU32::new(0),
+        }
     }
 
     pub fn at_ordinal(devices: &[Self], ordinal: CUdevice) -> Result<&Self> {
@@ -53,6 +63,15 @@ impl Device {
 
     pub fn pci_address(&self) -> PciAddress {
         self.slot.pci_address()
+    }
+
+    /// Notes that some of `owner`'s stream-ordered memory is for this device's kernels too.
+    pub(crate) fn grant_access_to(&self, owner: DeviceId) {
+        self.granted_peers.fetch_or(owner.bit(), Ordering::Relaxed);
+    }
+
+    pub(crate) fn granted_peers(&self) -> u32 {
+        self.granted_peers.load(Ordering::Relaxed)
     }
 
     /// A device is not its own peer.

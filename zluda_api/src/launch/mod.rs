@@ -99,6 +99,7 @@ impl KernelLaunch {
             heap_bytes: settings.heap_bytes as u64,
             heap: settings.heap,
             cooperative: self.attributes.is_cooperative(),
+            peers: self.function.context().reachable_devices(),
             hooks: None,
         })
     }

@@ -33,13 +33,15 @@ pub(crate) struct AddressMap {
     pub imports: FxHashMap<IpcHandle, Address>,
     /// The handles that this process has made.
     pub exports: FxHashSet<IpcHandle>,
+    /// [`Memory::device_addresses`](understudy_backend::Memory::device_addresses)
+    device_addresses: Range<Address>,
     last_id: u64,
     hooks: Hooks,
 }
 
 impl AddressMap {
-    pub fn new(hooks: Hooks) -> Self {
-        Self { hooks, ..Self::default() }
+    pub fn new(device_addresses: Range<Address>, hooks: Hooks) -> Self {
+        Self { device_addresses, hooks, ..Self::default() }
     }
 
     #[inline(always)]
@@ -108,11 +110,10 @@ impl AddressMap {
         Ok(allocation.kind.memory_kind())
     }
 
-    /// Whether the program's own memory can be at an address that is in no allocation. It cannot be at a translated
-    /// one.
+    /// Whether the program's own memory can be at an address that is in no allocation.
     #[inline]
     fn may_be_pageable(&self, address: Address) -> bool {
-        address >= NULL_PAGE && self.reservation(address).is_none() && self.hooks.host_address(address) == address
+        address >= NULL_PAGE && self.reservation(address).is_none() && !self.device_addresses.contains(&address)
     }
 
     /// The start and size of the reservation that holds `address`.

@@ -80,7 +80,7 @@ impl Allocator {
 #[inline]
 fn charged_device(placement: Placement) -> Option<DeviceId> {
     match placement {
-        Placement::Device(device) | Placement::Low(device) => Some(device),
+        Placement::Device(device) | Placement::DriverData(device) | Placement::Low(device) => Some(device),
         Placement::Pinned | Placement::LowPinned | Placement::Managed => None,
     }
 }
@@ -109,12 +109,6 @@ pub struct Buffer {
 impl Buffer {
     pub fn address(&self) -> Address {
         self.address
-    }
-
-    /// The address by which the program is to know it.
-    #[inline]
-    pub fn public_address(&self) -> Address {
-        self.allocator.hooks.device_address(self.placement, self.address)
     }
 
     pub fn bytes(&self) -> u64 {

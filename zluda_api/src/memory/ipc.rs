@@ -15,34 +15,26 @@ impl Memory {
     /// `cuIpcGetMemHandle`. The handle names the whole allocation that holds `address`.
     pub fn export(&self, context: &Context, address: Address) -> Result<IpcHandle> {
         require_feature(context.capabilities().features.ipc, "memory shared between processes")?;
-        self.export_buffer(context.driver(), address, |allocation| match &allocation.kind {
+        self.export_buffer(address, |allocation| match &allocation.kind {
             AllocationKind::Device(buffer) => Some(buffer),
             _ => None,
         })
     }
 
     /// `cuMemPoolExportPointer`.
-    pub fn export_pooled(&self, driver: &Driver, address: Address) -> Result<IpcHandle> {
-        self.export_buffer(driver, address, |allocation| match &allocation.kind {
+    pub fn export_pooled(&self, address: Address) -> Result<IpcHandle> {
+        self.export_buffer(address, |allocation| match &allocation.kind {
             AllocationKind::Pooled { buffer, pool, .. } if pool.is_exportable() => Some(buffer),
             _ => None,
         })
     }
 
     /// `exportable` picks the memory out of an allocation of the right kind.
-    fn export_buffer(
-        &self,
-        driver: &Driver,
-        address: Address,
-        exportable: fn(&Allocation) -> Option<&Buffer>,
-    ) -> Result<IpcHandle> {
+    fn export_buffer(&self, address: Address, exportable: fn(&Allocation) -> Option<&Buffer>) -> Result<IpcHandle> {
         let refused = || Error::invalid_value("this kind of memory cannot be exported by this call");
-        exportable(self.address_map.read().find(address)?).ok_or_else(refused)?;
-        driver.synchronize()?;
-        // The write lock also keeps other threads from starting copies while the back end moves the pages.
         let mut map = self.address_map.write();
         let buffer = exportable(map.find(address)?).ok_or_else(refused)?;
-        // SAFETY: the map keeps the buffer alive, and pending work has just been waited for.
+        // SAFETY: the map keeps the buffer alive.
         let handle = unsafe { self.allocator.backend.memory().export(buffer.address(), buffer.bytes()) }?;
         self.hooks().exported(address);
         map.exports.insert(handle);

@@ -21,7 +21,7 @@ impl Memory {
         self.hooks().before_allocation()?;
         let buffer = self.allocate_buffer(context.device_placement(), bytes)?;
         Ok(self.address_map.write().insert(
-            buffer.public_address(),
+            buffer.address(),
             bytes,
             context.allocation_owner(),
             AllocationKind::Device(buffer),
@@ -51,9 +51,10 @@ impl Memory {
         is_managed: bool,
     ) -> Result<DriverBuffer> {
         let owner = context.map_or(AllocationOwner::device(DeviceId(0)), Context::allocation_owner);
-        let placement = match context {
-            Some(context) if !is_managed => context.device_placement(),
-            _ => Placement::Managed,
+        let placement = match context.filter(|_| !is_managed).map(Context::device_placement) {
+            Some(Placement::Device(device)) => Placement::DriverData(device),
+            Some(placement) => placement,
+            None => Placement::Managed,
         };
         let bytes = bytes.max(1);
         let padding = alignment.saturating_sub(ALLOCATION_UNIT);

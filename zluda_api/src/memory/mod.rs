@@ -63,8 +63,8 @@ impl Memory {
     pub(crate) fn new(backend: Arc<dyn Backend>, hooks: Hooks) -> Self {
         Self {
             graph_usage: backend.devices().iter().map(|_| GraphMemoryUsage::default()).collect(),
+            address_map: RwLock::new(AddressMap::new(backend.memory().device_addresses(), hooks)),
             allocator: Allocator::new(backend, hooks),
-            address_map: RwLock::new(AddressMap::new(hooks)),
             pools: PoolRegistry::default(),
         }
     }
@@ -91,6 +91,13 @@ impl Memory {
     /// Checks that devices can use the `bytes` bytes at `address` in the given way.
     pub(crate) fn check_reachable(&self, address: Address, bytes: u64, access: Access) -> Result {
         self.address_map.read().validate_range(address, bytes, ExpectedMemory::Device, access).map(drop)
+    }
+
+    /// Where the host can read and write the `bytes` bytes at `address` in place, until they are freed. The caller orders
+    /// its accesses against work in streams.
+    pub fn map_for_host(&self, address: Address, bytes: u64) -> Result<Address> {
+        self.check_reachable(address, bytes, Access::Read)?;
+        Ok(self.allocator.backend.memory().map_for_host(address)?)
     }
 
     pub(crate) fn is_stream_ordered(&self, address: Address) -> bool {

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use cuda_types::*;
 use understudy_backend::{self as backend, DeviceId};
+use understudy_ir::debug_info::SourceLookup;
 use understudy_ir::lower::{KernelInfo, LoadError, LowerError, LowerOptions, Problem, Program};
 use understudy_options::sources::is_library_file;
 use understudy_ptx::image::{self, ImageError, Source};
@@ -53,7 +54,7 @@ fn bare_cubin(error: &ImageError) -> Error {
 
 pub(super) struct LinkedCode {
     pub driver: &'static Driver,
-    pub program: Program,
+    pub program: Arc<Program>,
     kernels: Box<[OnceLock<KernelSlot>]>,
 }
 
@@ -78,7 +79,7 @@ impl LinkedCode {
         }
         driver.hooks.program_loaded(&program);
         let kernels = program.kernels().iter().map(|_| OnceLock::new()).collect();
-        Ok(Arc::new(Self { driver, program, kernels }))
+        Ok(Arc::new(Self { driver, program: Arc::new(program), kernels }))
     }
 
     pub fn kernel_count(&self) -> usize {
@@ -119,7 +120,10 @@ impl LinkedCode {
             let instrumentation = self.driver.hooks.instrumentation();
             let needs_lines = instrumentation.is_some() || self.driver.backend().debugs_kernels();
             let options = LowerOptions { debug_info: needs_lines.then_some(is_library_file), instrumentation };
-            let lowered = self.driver.launch_counter.count_refusal(self.program.lower_with(kernel, &options))?;
+            let mut lowered = self.driver.launch_counter.count_refusal(self.program.lower_with(kernel, &options))?;
+            let program = Arc::clone(&self.program);
+            lowered.source_lookup =
+                Some(SourceLookup(Arc::new(move |line| program.source_of(kernel, line, is_library_file))));
             let shared_bytes = lowered.shared_bytes;
             let local_bytes =
                 lowered.functions.values().fold(0, |sum, function| function.frame_bytes.saturating_add(sum));

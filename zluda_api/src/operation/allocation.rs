@@ -22,6 +22,10 @@ impl GraphAllocation {
     pub fn new(driver: &'static Driver, device: DeviceId, bytes: u64, access: &[CUmemAccessDesc]) -> Result<Arc<Self>> {
         require(bytes > 0, "an allocation cannot be empty")?;
         let buffer = driver.memory.graph_buffer(device, bytes)?;
+        let grants = access.iter().filter(|grant| grant.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE);
+        for peer in grants.filter_map(|grant| Location::parse(driver.devices(), &grant.location).ok()?.device()) {
+            driver.devices()[peer.index()].grant_access_to(device);
+        }
         driver.memory.graph_usage(device).add(&buffer, bytes);
         Ok(Arc::new(Self { buffer, bytes, device, access: access.into() }))
     }

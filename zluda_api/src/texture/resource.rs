@@ -193,12 +193,7 @@ impl Resource {
         };
         require(address.is_multiple_of(limit(CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT)?), "the texture is misaligned")?;
         // Like NVIDIA's driver, we leave it to kernels to find out whether there is memory there.
-        let level = Level {
-            address: context.driver().hooks.host_address(address),
-            slice_pitch: 0,
-            row_pitch: pitch as u32,
-            sides: [width as u32, height as u32, 1],
-        };
+        let level = Level { address, slice_pitch: 0, row_pitch: pitch as u32, sides: [width as u32, height as u32, 1] };
         Ok((vec![level], 1))
     }
 }

@@ -101,7 +101,7 @@ impl ApiCall {
 
     pub fn cuMemPoolExportPointer(self, data: Out<CUmemPoolPtrExportData>, pointer: CUdeviceptr) -> Result {
         let driver = self.working_driver()?;
-        data.put(CUmemPoolPtrExportData { reserved: driver.memory.export_pooled(driver, pointer)?.0 })
+        data.put(CUmemPoolPtrExportData { reserved: driver.memory.export_pooled(pointer)?.0 })
     }
 
     pub fn cuMemPoolImportPointer(

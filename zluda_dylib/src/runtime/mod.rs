@@ -15,7 +15,7 @@ use zluda_api::{Context, DRIVER_VERSION, Error, Result};
 
 use crate::call::guard;
 use crate::module::image_at;
-use crate::{ApiCall, closed, process, sys};
+use crate::{closed, process, sys};
 use handshake::Challenge;
 
 #[repr(transparent)]
@@ -48,32 +48,30 @@ static STORAGE: ExportTable = table![4; 0 => store, 1 => forget, 2 => fetch];
 static CONTEXT_INFO: ExportTable = table![4; 2 => context_kind, 3 => nothing_to_do];
 static HANDSHAKE: ExportTable = table![3; 1 => answer_challenge];
 
-impl ApiCall {
-    pub fn cuGetExportTable(self, out: Out<*const c_void>, id: &CUuuid) -> Result {
-        out.write(std::ptr::null());
-        let table: &[Slot] = match u128::from_be_bytes(id.bytes.map(|byte| byte as u8)) {
-            0x6bd5fb6c_5bf4_e74a_8987_d93912fd9df9 => {
-                process::HAS_RUNTIME.store(true, Ordering::Relaxed);
-                &RUNTIME
-            }
-            0xa094798c_2e74_2e74_93f2_0800200c0a66 => &HOOKS,
-            0x42d85a81_23f6_cb47_8298_f6e78a3aecdc => &THREAD_LOCAL,
-            0x21318c60_9714_3248_8ca6_41ff7324c8f2 => &TOOLS,
-            0xc693336e_1121_df11_a8c3_68f355d89593 => &STORAGE,
-            0x263e8860_7cd2_6143_92f6_bbd5006dfa7e => &CONTEXT_INFO,
-            0xd4082055_bde6_704b_8d34_ba123c66e1f2 => &HANDSHAKE,
-            // Quietly: the runtime does without the first, and NVRTC and nvJitLink without the second.
-            id @ (0xf8cff951_2146_8b4e_b9e2_fb469e7c0dd9 | 0xda9151d3_3ae6_cc41_a5c0_4f26d533e328) => {
-                return Err(Error::invalid_value(format!("there is no export table {id:032x}")));
-            }
-            0xdd9e98a4_f410_4844_99b0_e2aeb7b432b5 => {
-                let why = "on Windows the CUDA 13 runtime is part of NVIDIA's driver: build with CUDA 12 or 11";
-                return Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, why).user_visible());
-            }
-            _ => return Err(closed::undocumented(CUDA_ERROR_INVALID_VALUE)),
-        };
-        out.put(table.as_ptr().cast())
-    }
+/// The address of the table with this identifier.
+pub fn find_table(id: u128) -> Result<*const c_void> {
+    let table: &[Slot] = match id {
+        0x6bd5fb6c_5bf4_e74a_8987_d93912fd9df9 => {
+            process::HAS_RUNTIME.store(true, Ordering::Relaxed);
+            &RUNTIME
+        }
+        0xa094798c_2e74_2e74_93f2_0800200c0a66 => &HOOKS,
+        0x42d85a81_23f6_cb47_8298_f6e78a3aecdc => &THREAD_LOCAL,
+        0x21318c60_9714_3248_8ca6_41ff7324c8f2 => &TOOLS,
+        0xc693336e_1121_df11_a8c3_68f355d89593 => &STORAGE,
+        0x263e8860_7cd2_6143_92f6_bbd5006dfa7e => &CONTEXT_INFO,
+        0xd4082055_bde6_704b_8d34_ba123c66e1f2 => &HANDSHAKE,
+        // Quietly: the runtime does without the first, and NVRTC and nvJitLink without the second.
+        id @ (0xf8cff951_2146_8b4e_b9e2_fb469e7c0dd9 | 0xda9151d3_3ae6_cc41_a5c0_4f26d533e328) => {
+            return Err(Error::invalid_value(format!("there is no export table {id:032x}")));
+        }
+        0xdd9e98a4_f410_4844_99b0_e2aeb7b432b5 => {
+            let why = "on Windows the CUDA 13 runtime is part of NVIDIA's driver: build with CUDA 12 or 11";
+            return Err(Error::new(CUDA_ERROR_NOT_SUPPORTED, why).user_visible());
+        }
+        _ => return Err(closed::undocumented(CUDA_ERROR_INVALID_VALUE)),
+    };
+    Ok(table.as_ptr().cast())
 }
 
 const NAME: &str = "an export table's function";

@@ -1,8 +1,8 @@
 //! Checks a warp's addresses and turns them into the host's, for loads, stores and atomics.
 //!
 //! Alignment is always checked. An address of 32 bits is an offset into shared or local memory, and is checked against
-//! the size of that, so an access there cannot fault. One of 64 bits is the host's own, and is used only by a fallible
-//! access.
+//! the size of that, so an access there cannot fault. One of 64 bits is translated by the context, and is used only by a
+//! fallible access.
 
 use understudy_backend::lanes::{Lane, LaneVector};
 use understudy_backend::{Fault, FaultKind};
@@ -10,7 +10,7 @@ use understudy_ir::effects::Action;
 use understudy_ir::{LANES, Space, Type};
 
 use crate::exec::traps::access;
-use crate::exec::{CallSite, ExecResult, ExecutionContext};
+use crate::exec::{AddressUse, CallSite, ExecResult, ExecutionContext};
 
 /// Runs `$body` for each lane of a mask, by a plain count when that is all of them.
 macro_rules! for_lanes {
@@ -89,6 +89,11 @@ impl<'a, A: Lane> WarpAddresses<'a, A> {
         if is_misaligned || (Self::ARE_OFFSETS && address.wrapping_add(self.bytes) > self.window.bytes) {
             return Err(refusal(self.context, self.site, lane, address, self.bytes, self.window.bytes));
         }
+        if !Self::ARE_OFFSETS {
+            let access = self.site.access.expect("the site is an access");
+            let how = AddressUse { space: access.space, action: access.action, bytes: self.bytes };
+            return self.context.host_address(address, how, lane).map(|host| host as *mut T);
+        }
         Ok(self.window.base.wrapping_add(self.window.pitch.wrapping_mul(lane as u64)).wrapping_add(address) as *mut T)
     }
 
@@ -109,8 +114,10 @@ impl<'a, A: Lane> WarpAddresses<'a, A> {
         if (0..LANES).fold(0, |any, lane| any | wrong_bits(lane)) != 0 {
             return Ok(None);
         }
+        // Ranges are far longer than a warp's access, so what lies between two reachable ends is reachable.
+        let first = self.of(0)?;
         self.of::<T>(LANES - 1)?;
-        self.of(0).map(Some)
+        Ok(Some(first))
     }
 
     /// Copies a value to or from an address that this has given out.

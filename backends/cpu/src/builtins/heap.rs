@@ -12,8 +12,8 @@ use understudy_backend::hooks::{self, ProcessHooks};
 use understudy_backend::lanes::Operands;
 
 use crate::exec::{ExecResult, ExecutionContext, LaunchState};
-use crate::memory::FreeRanges;
-use crate::sys::pages::{self, Protection};
+use crate::memory::{ChunkPlace, Chunks, FreeRanges, Zone};
+use crate::sys::pages;
 
 /// What CUDA promises of an allocation's address.
 const ALIGNMENT: u64 = 16;
@@ -21,7 +21,7 @@ const ALIGNMENT: u64 = 16;
 pub fn allocate(context: &ExecutionContext, operands: &mut Operands) {
     let mut heap = heap_of(context.launch()).lock();
     if heap.is_none() {
-        *heap = Heap::map(context.launch().heap_bytes);
+        *heap = Heap::map(context.launch());
     }
     for lane in operands.lanes() {
         let bytes = operands.arg(0, lane);
@@ -55,6 +55,8 @@ fn heap_of(launch: &LaunchState) -> &Mutex<Option<Heap>> {
 }
 
 struct Heap {
+    _chunks: Chunks,
+    /// By the addresses that kernels have.
     range: Range<u64>,
     free: FreeRanges,
     /// The size of each live allocation, by its address.
@@ -69,17 +71,18 @@ fn with_red_zone(bytes: u64, hooks: Option<&dyn ProcessHooks>) -> Option<u64> {
 }
 
 impl Heap {
-    fn map(bytes: u64) -> Option<Heap> {
+    fn map(launch: &LaunchState) -> Option<Heap> {
         let hooks = hooks::installed().filter(|hooks| hooks.checks_heap());
-        let bytes = with_red_zone(bytes.checked_next_multiple_of(pages::size())?, hooks)?;
-        let start = pages::map(bytes, pages::size(), Protection::ReadWrite).ok()?;
+        let bytes = with_red_zone(launch.heap_bytes.checked_next_multiple_of(pages::size())?, hooks)?;
+        let chunks = Chunks::map(launch.space, ChunkPlace::Zone(Zone::Device(launch.device)), bytes.max(1))?;
+        let start = launch.space.layout.to_program(chunks.range().start);
         let range = start..start + bytes;
         let mut free = FreeRanges::default();
         free.add(range.clone());
         if let Some(hooks) = hooks {
             hooks.heap_mapped(range.clone());
         }
-        Some(Heap { range, free, live: HashMap::new(), hooks })
+        Some(Heap { _chunks: chunks, range, free, live: HashMap::new(), hooks })
     }
 
     fn allocate(&mut self, bytes: u64) -> Option<u64> {
@@ -102,7 +105,5 @@ impl Drop for Heap {
         if let Some(hooks) = self.hooks {
             hooks.heap_unmapped(self.range.clone());
         }
-        // SAFETY: `map` made the mapping, and every launch that could use it keeps the heap alive.
-        unsafe { pages::unmap(self.range.clone()) };
     }
 }

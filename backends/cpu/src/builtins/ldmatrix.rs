@@ -9,7 +9,7 @@ use understudy_ir::matrix::MatrixLoad;
 use understudy_ir::{LANES, Space};
 
 use crate::exec::traps::access;
-use crate::exec::{ExecResult, ExecutionContext};
+use crate::exec::{AddressUse, ExecResult, ExecutionContext};
 
 type MatrixRow = [u32; 4];
 const ROW_BYTES: u64 = size_of::<MatrixRow>() as u64;
@@ -18,7 +18,6 @@ const MATRICES_PER_ARGUMENT: usize = LANES / ROWS;
 
 pub fn load_matrices(context: &ExecutionContext, operands: &mut Operands, load: MatrixLoad) -> ExecResult {
     let is_shared = load.space == Space::Shared;
-    let base = if is_shared { context.abi().shared } else { 0 };
     let end = if is_shared { context.abi().shared_bytes.into() } else { u64::MAX };
     let is_bad = |address: u64| address & u64::from(load.alignment - 1) != 0 || address.saturating_add(ROW_BYTES) > end;
     for matrix in 0..operands.result_count() {
@@ -33,8 +32,13 @@ pub fn load_matrices(context: &ExecutionContext, operands: &mut Operands, load: 
             return Err(refusal(context, group * ROWS + row, addresses[row], end));
         }
         let words = operands.result_vector::<u32>(matrix);
-        for (row, address) in words.as_chunks_mut().0.iter_mut().zip(addresses) {
-            access::load_into::<MatrixRow>(row, base.wrapping_add(address)).map_err(|bad| context.bad_address(bad))?;
+        for (index, (row, address)) in words.as_chunks_mut().0.iter_mut().zip(addresses).enumerate() {
+            let host = if is_shared {
+                context.abi().shared + address
+            } else {
+                context.host_address(address, AddressUse::read(load.space, ROW_BYTES), group * ROWS + index)?
+            };
+            access::load_into::<MatrixRow>(row, host).map_err(|bad| context.bad_address(bad))?;
         }
         if load.transposed {
             transpose(words);

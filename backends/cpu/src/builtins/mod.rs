@@ -5,6 +5,7 @@
 
 mod addresses;
 pub mod atomics;
+pub mod group_check;
 pub mod heap;
 pub mod instrument;
 pub mod ldmatrix;

@@ -7,12 +7,13 @@ use understudy_backend::hooks::{Abort, BlockHooks, RunningWarp};
 use understudy_backend::lanes::{LaneVector, lanes_of};
 use understudy_backend::{Fault, FaultKind, FaultLocation};
 use understudy_ir::abi::Context;
-use understudy_ir::debug_info::ptx_line;
+use understudy_ir::debug_info::{SourceLookup, ptx_line};
 use understudy_ir::{Axis, LANES, Op, Special, Trap};
 
 use super::call_site::CallSite;
 use super::instrumented::Instrumented;
 use super::launch_state::LaunchState;
+use super::reach::{AddressUse, Reach};
 use super::traps::{BadAddress, RaisedTrap, TrapScope};
 
 /// The fault is boxed, so that a result that is nearly always `Ok` fits in a register.
@@ -45,6 +46,7 @@ pub struct KernelTables {
     /// By the numbers that compiled code passes.
     pub sites: Vec<BoundSite>,
     pub instrumented: Option<Instrumented>,
+    pub source_lookup: Option<SourceLookup>,
 }
 
 /// Where the parts of a block's memory start.
@@ -76,6 +78,7 @@ pub struct ExecutionContext<'a> {
     thread_indices: &'a [ThreadIndices],
     hooks: Option<&'a BlockHookCell>,
     traps: &'a TrapScope,
+    reach: Reach<'a>,
     /// The line of the instruction that the runtime is executing, or 0. After a fault it is that of the fault.
     pub line: u32,
     /// The fault for which a trap has been raised in compiled code.
@@ -97,17 +100,22 @@ impl<'a> ExecutionContext<'a> {
         traps: &'a TrapScope,
     ) -> Self {
         let BlockEnvironment { index, addresses, thread_indices, hooks } = block;
+        let (bounds_caches, bounds_cache_bytes) = hooks.map_or((0, 0), |hooks| {
+            let hooks = hooks.borrow();
+            (hooks.bounds_caches().as_ptr() as u64, size_of_val(hooks.bounds_caches()) as u64)
+        });
         let abi = Context {
             site_operands: addresses.scratch,
             frame: addresses.frames,
             local: addresses.local,
             shared: addresses.shared,
             thread_indices: thread_indices.as_ptr() as u64,
-            bounds_caches: hooks.map_or(0, |hooks| hooks.borrow().bounds_caches().as_ptr() as u64),
+            bounds_caches,
             block_index: index,
             ..launch.abi_context()
         };
-        ExecutionContext { abi, kernel, launch, thread_indices, hooks, traps, line: 0, raised: None }
+        let reach = Reach::new(launch, &abi, bounds_cache_bytes);
+        ExecutionContext { abi, kernel, launch, thread_indices, hooks, traps, reach, line: 0, raised: None }
     }
 
     /// The part that compiled code sees.
@@ -188,6 +196,32 @@ impl<'a> ExecutionContext<'a> {
     }
 }
 
+/// A kernel's 64-bit addresses.
+impl ExecutionContext<'_> {
+    /// The host's address, if the kernel may [reach](super::reach) this one. There may still be nothing mapped.
+    #[inline(always)]
+    pub fn translate(&self, address: u64, how: AddressUse) -> Option<u64> {
+        self.abi.window.translate(address).or_else(|| self.reach.translate(address, how))
+    }
+
+    /// The same, or the fault of a lane.
+    #[inline(always)]
+    pub fn host_address(&self, address: u64, how: AddressUse, lane: usize) -> ExecResult<u64> {
+        self.translate(address, how).ok_or_else(|| self.out_of_reach(address, lane))
+    }
+
+    #[cold]
+    fn out_of_reach(&self, address: u64, lane: usize) -> Box<Fault> {
+        let (kind, cause) = self.reach.explain(address);
+        self.fault(kind, Some(lane), cause)
+    }
+
+    /// Lets compiled code use the last range that was looked up without asking again.
+    pub fn publish_remembered_range(&mut self) {
+        self.abi.remembered = self.reach.remembered();
+    }
+}
+
 /// Calls into and out of the runtime.
 impl ExecutionContext<'_> {
     /// Runs a call site's builtin for the lanes of `mask`.
@@ -255,16 +289,20 @@ impl ExecutionContext<'_> {
     /// A fault that names the kernel, and the thread and line where they are known. `cause` follows the kernel's name.
     #[cold]
     pub fn fault(&self, kind: FaultKind, lane: Option<usize>, cause: impl Display) -> Box<Fault> {
+        let ptx_line = (self.line != 0).then(|| ptx_line(self.line));
         let location = FaultLocation {
             block: self.abi.block_index,
             thread: lane.map(|lane| self.thread_index(lane)),
-            ptx_line: (self.line != 0).then(|| ptx_line(self.line)),
+            ptx_line,
+            source: ptx_line.zip(self.kernel.source_lookup.as_ref()).and_then(|(line, lookup)| lookup.0(line)),
         };
         Box::new(Fault::in_kernel(kind, &self.kernel.name, cause).at(location))
     }
 
+    /// The fault of an access that the hardware has refused.
     #[cold]
-    pub fn bad_address(&self, BadAddress(address): BadAddress) -> Box<Fault> {
+    pub fn bad_address(&self, BadAddress(host): BadAddress) -> Box<Fault> {
+        let address = self.launch.space.layout.to_program(host);
         self.fault(FaultKind::IllegalAddress, None, format_args!("used an illegal address ({address:#x})"))
     }
 

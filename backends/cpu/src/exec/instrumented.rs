@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use understudy_backend::hooks::{self, InstrumentedKernel, KernelHooks};
-use understudy_ir::instrument::{AddressWindow, InstrumentationPoint};
+use understudy_ir::instrument::InstrumentationPoint;
 use understudy_ir::{Intrinsic, Kernel, Op};
 
 /// A kernel has one if it was lowered with instrumentation points.
@@ -11,7 +11,6 @@ pub struct Instrumented {
     pub hooks: Arc<dyn KernelHooks>,
     /// For each instrumentation point, whether it only counts threads.
     is_counter: Box<[bool]>,
-    translation: Option<AddressWindow>,
 }
 
 impl Instrumented {
@@ -28,7 +27,6 @@ impl Instrumented {
         }
         Some(Instrumented {
             is_counter: metadata.points.iter().map(|point| matches!(point, InstrumentationPoint::Count)).collect(),
-            translation: metadata.instrumentation.translation,
             hooks: process.add_kernel(InstrumentedKernel {
                 symbol: kernel.name.clone(),
                 debug_info,
@@ -42,13 +40,5 @@ impl Instrumented {
     #[inline]
     pub fn is_counter(&self, point: u32) -> bool {
         self.is_counter[point as usize]
-    }
-
-    /// Translates an address that a builtin is given. The kernel's own accesses have been translated by a pass.
-    pub fn to_host(&self, address: u64) -> u64 {
-        match self.translation {
-            Some(window) if address >> window.shift == window.tag => address + window.distance,
-            _ => address,
-        }
     }
 }

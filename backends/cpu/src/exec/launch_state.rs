@@ -1,13 +1,25 @@
 //! What all the threads of one launch see.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use understudy_backend::{HeapSlot, Launch};
+use understudy_backend::{DeviceId, HeapSlot, Launch};
 use understudy_ir::abi::Context;
+
+use crate::memory::AddressSpace;
 
 /// A GPU gives out shared memory in these units and checks no finer. NVIDIA's compiler widens loads into the slack.
 const SHARED_GRANULE: u32 = 128;
+
+/// The device that a launch runs on.
+#[derive(Clone, Copy)]
+pub struct LaunchDevice<'a> {
+    pub id: DeviceId,
+    pub space: &'static AddressSpace,
+    /// How many launches it has had.
+    pub launches: &'a AtomicU64,
+}
 
 /// Kernels are given the addresses of some of its fields, which stay put because running blocks borrow it.
 pub struct LaunchState {
@@ -24,11 +36,21 @@ pub struct LaunchState {
     pub heap_bytes: u64,
     /// Counts the launches of its device, from 1.
     pub number: u64,
+    pub space: &'static AddressSpace,
+    pub device: DeviceId,
+    /// [`Launch::peers`]
+    pub peers: u32,
 }
 
 impl LaunchState {
     /// `local_bytes` is for each thread. `execute` becomes [`Context::execute`].
-    pub fn new(launch: &Launch, static_shared_bytes: u32, local_bytes: u32, execute: u64, number: u64) -> LaunchState {
+    pub fn new(
+        launch: &Launch,
+        static_shared_bytes: u32,
+        local_bytes: u32,
+        execute: u64,
+        device: LaunchDevice,
+    ) -> LaunchState {
         let padded_word = |bytes: &[u8]| {
             let mut word = [0; size_of::<u128>()];
             word[..bytes.len()].copy_from_slice(bytes);
@@ -37,6 +59,7 @@ impl LaunchState {
         LaunchState {
             template: Context {
                 execute,
+                window: device.space.layout.window_of(device.id),
                 grid_size: launch.grid,
                 block_size: launch.block,
                 shared_bytes: (static_shared_bytes + launch.dynamic_shared).next_multiple_of(SHARED_GRANULE),
@@ -50,7 +73,10 @@ impl LaunchState {
             workspace: AtomicU64::new(0),
             heap: Arc::clone(&launch.heap),
             heap_bytes: launch.heap_bytes,
-            number,
+            number: device.launches.fetch_add(1, Ordering::Relaxed) + 1,
+            space: device.space,
+            device: device.id,
+            peers: launch.peers,
         }
     }
 
@@ -109,6 +135,14 @@ impl LaunchState {
 
     pub fn workspace_address(&self) -> u64 {
         self.workspace.as_ptr() as u64
+    }
+
+    /// The parts of this structure to which a kernel can have pointers: the parameters and the workspace.
+    #[inline]
+    pub fn own_memory(&self) -> [Range<u64>; 2] {
+        let parameters = self.parameters.as_ptr_range();
+        let workspace = self.workspace_address();
+        [parameters.start as u64..parameters.end as u64, workspace..workspace + size_of::<AtomicU64>() as u64]
     }
 
     pub fn cancel(&self) {

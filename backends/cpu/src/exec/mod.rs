@@ -1,6 +1,6 @@
 //! What the interpreter, compiled code and the builtins all stand on: the execution context, call sites and traps.
 //!
-//! This is the bottom layer of running a kernel, and imports nothing else of the crate.
+//! This is the bottom layer of running a kernel. Of the rest of the crate it knows only the device's address space.
 
 mod buffer;
 mod call_site;
@@ -8,6 +8,7 @@ mod context;
 mod float_mode;
 mod instrumented;
 mod launch_state;
+mod reach;
 pub mod traps;
 
 pub use buffer::Buffer;
@@ -16,4 +17,5 @@ pub use context::{BlockAddresses, BlockEnvironment, BlockHookCell, BoundSite, Bu
 pub use context::{ExecResult, ExecutionContext, ThreadIndices};
 pub use float_mode::FloatMode;
 pub use instrumented::Instrumented;
-pub use launch_state::LaunchState;
+pub use launch_state::{LaunchDevice, LaunchState};
+pub use reach::AddressUse;

@@ -1,11 +1,12 @@
 //! Where the parts of a block's memory lie.
 //!
 //! ```text
-//! | each warp's frame | each thread's local memory | shared memory | slack |
+//! | each warp's frame | each thread's local memory | slack | shared memory | slack |
 //! ```
 //!
 //! The same sizes give the same layout, so a parked block finds its values where it left them. Compiled code may reach
-//! [`WINDOW_SLACK`] beyond local and shared memory on either side, for its inactive lanes.
+//! [`WINDOW_SLACK`] beyond local and shared memory on either side, for its inactive lanes. The slack between them also
+//! keeps a generic address that has left one from landing in the other.
 
 use understudy_ir::LANES;
 use understudy_ir::abi::{BOUNCE_BUFFER, BOUNCE_BUFFER_BYTES, LANE_VECTOR_BYTES, WINDOW_SLACK};
@@ -38,7 +39,7 @@ impl BlockLayout {
         let slack = u64::from(WINDOW_SLACK);
         let warps = u64::from(launch.threads_per_block()).div_ceil(LANES as u64);
         let local = aligned((warps * needs.frame_bytes).max(slack));
-        let shared = aligned(local + warps * LANES as u64 * u64::from(launch.local_bytes()));
+        let shared = aligned(local + warps * LANES as u64 * u64::from(launch.local_bytes()) + slack);
         let for_calls =
             (most_operands * LANE_VECTOR_BYTES as usize).max((BOUNCE_BUFFER + BOUNCE_BUFFER_BYTES) as usize);
         BlockLayout {

@@ -11,13 +11,12 @@ mod layout;
 mod worker;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use understudy_backend::{Fault, Launch};
 
 use crate::dispatch;
 use crate::exec::traps::TrapScope;
-use crate::exec::{BlockEnvironment, ExecResult, ExecutionContext, FloatMode, LaunchState};
+use crate::exec::{BlockEnvironment, ExecResult, ExecutionContext, FloatMode, LaunchDevice, LaunchState};
 use crate::jit::{CodeSelection, CompiledCode, ExecutionMode, SLICE_STEPS};
 use crate::kernel::CpuKernel;
 use crate::prepared::cannot_run;
@@ -45,7 +44,7 @@ enum BlockPhase {
 }
 
 impl Grid {
-    /// `launches` counts those of the device, and `seed` is that of `--schedule`. The first launch of a kernel runs its
+    /// `seed` is that of `--schedule`. The first launch of a kernel runs its
     /// passes here, and may [wait for the compiler](CodeSelection::new).
     ///
     /// # Safety
@@ -53,7 +52,7 @@ impl Grid {
     pub unsafe fn new(
         kernel: &CpuKernel,
         launch: &Launch,
-        launches: &AtomicU64,
+        device: LaunchDevice,
         seed: Option<u64>,
     ) -> Result<Grid, Fault> {
         let variants = kernel.variants()?;
@@ -66,11 +65,10 @@ impl Grid {
             Some(bytes) if bytes < LOCAL_BYTES_LIMIT => bytes,
             _ => return Err(cannot_run(prepared.name(), "it needs too much local memory")),
         };
-        let number = launches.fetch_add(1, Ordering::Relaxed) + 1;
         let state =
-            LaunchState::new(launch, prepared.kernel.shared_bytes, local_bytes, dispatch::runtime_entry(), number);
+            LaunchState::new(launch, prepared.kernel.shared_bytes, local_bytes, dispatch::runtime_entry(), device);
         let hooks = AttachedHooks::new(launch, &prepared.tables, &state);
-        Ok(Grid { state, code, hooks, order: LaunchOrder::new(seed, number) })
+        Ok(Grid { order: LaunchOrder::new(seed, state.number), state, code, hooks })
     }
 
     /// The kernel's, in the PTX.

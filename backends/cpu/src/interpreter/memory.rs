@@ -9,13 +9,14 @@ use std::marker::PhantomData;
 use smallvec::{SmallVec, smallvec};
 use understudy_backend::lanes::{Lane, LaneVector, lanes_of};
 use understudy_backend::with_lane;
+use understudy_ir::abi::DeviceWindow;
 use understudy_ir::{LANES, Type};
 
 use super::micro_op::{Activation, Handler, MicroOp};
 use super::multiversion::{Multiversioned, multiversion};
 use super::simd::{ALL_EQUAL, is_ramp};
-use crate::exec::ExecResult;
 use crate::exec::traps::{BadAddress, access};
+use crate::exec::{AddressUse, ExecResult, ExecutionContext};
 
 /// How a micro-op's operands give each lane's address. Its immediate is added to all of them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +76,7 @@ pub fn handler(direction: Direction, mode: AddressMode, ty: Type) -> Multiversio
 }
 
 enum AccessError {
-    /// This lane's address is misaligned, or outside shared memory.
+    /// This lane's address is misaligned, outside shared memory, or out of the kernel's reach.
     Refused {
         lane: usize,
     },
@@ -94,9 +95,12 @@ struct WarpAccess<'a, const WIDE: bool, const MODE: u8, I, T, const LOADS: bool>
     scale: u64,
     /// The size of one lane's whole access, of which this micro-op moves one `T`.
     bytes: u64,
-    /// What turns a kernel's address into the host's address of that `T`.
+    /// From the access to that `T`, and for shared memory from the offset to the host's address.
     displacement: u64,
     shared_bytes: u64,
+    window: DeviceWindow,
+    context: &'a ExecutionContext<'a>,
+    site: u32,
     value_type: PhantomData<T>,
 }
 
@@ -116,9 +120,15 @@ impl<const WIDE: bool, const MODE: u8, I: Lane, T: Lane, const LOADS: bool> Warp
     #[inline(always)]
     fn checked(&self, lane: usize) -> Option<*mut T> {
         let address = self.address(lane);
-        let is_aligned = address & self.bytes.wrapping_sub(1) == 0;
-        let is_inside = MODE != SHARED || address.wrapping_add(self.bytes) <= self.shared_bytes;
-        (is_aligned && is_inside).then_some(address.wrapping_add(self.displacement) as *mut T)
+        if address & self.bytes.wrapping_sub(1) != 0 {
+            return None;
+        }
+        let start = if MODE == SHARED {
+            (address.wrapping_add(self.bytes) <= self.shared_bytes).then_some(address)?
+        } else {
+            self.window.translate(address).or_else(|| outside_window(self.context, self.site, address, self.bytes))?
+        };
+        Some(start.wrapping_add(self.displacement) as *mut T)
     }
 
     /// Moves a `V` between memory and the lanes from `lane` on. `memory` must have been [checked](Self::checked).
@@ -226,17 +236,30 @@ unsafe fn run<const WIDE: bool, const MODE: u8, I: Lane, T: Lane, const LOADS: b
             bytes: info.bytes.into(),
             displacement: u64::from(info.element_offset).wrapping_add(if MODE == SHARED { abi.shared } else { 0 }),
             shared_bytes: abi.shared_bytes.into(),
+            window: abi.window,
+            context: activation.context,
+            site: info.site,
             value_type: PhantomData,
         };
         match access.all(activation.mask) {
             Ok(()) => Ok(()),
-            Err(AccessError::Refused { lane }) => refuse(activation, info.site, lane, access.address(lane)),
+            Err(AccessError::Refused { lane }) => {
+                let address = access.address(lane);
+                refuse(activation, info.site, lane, address)
+            }
             Err(AccessError::Faulted(address)) => {
                 activation.context.line = info.line;
                 Err(activation.context.bad_address(address))
             }
         }
     }
+}
+
+#[cold]
+#[inline(never)]
+fn outside_window(context: &ExecutionContext, site: u32, address: u64, bytes: u64) -> Option<u64> {
+    let access = context.kernel().sites[site as usize].site.access.expect("the site is an access");
+    context.translate(address, AddressUse { space: access.space, action: access.action, bytes })
 }
 
 /// Has the call site of an access fail for one lane.

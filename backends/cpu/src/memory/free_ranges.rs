@@ -21,6 +21,27 @@ impl FreeRanges {
         Some(start)
     }
 
+    /// Takes a range that starts at a multiple of `alignment`.
+    pub fn take_aligned(&mut self, bytes: u64, alignment: u64) -> Option<u64> {
+        let aligned_start = |&(size, start): &(u64, u64)| {
+            let aligned = start.checked_next_multiple_of(alignment)?;
+            (aligned - start <= size - bytes).then_some(aligned)
+        };
+        let start = self.by_size.range((bytes, 0)..).find_map(aligned_start)?;
+        self.take_at(start, bytes)
+    }
+
+    /// Takes exactly this range, if all of it is free.
+    pub fn take_at(&mut self, at: u64, bytes: u64) -> Option<u64> {
+        let (&start, &end) = self.by_start.range(..=at).next_back()?;
+        let taken_end = at.checked_add(bytes).filter(|&taken_end| taken_end <= end)?;
+        self.remove(start..end);
+        for rest in [start..at, taken_end..end].into_iter().filter(|rest| !rest.is_empty()) {
+            self.insert(rest);
+        }
+        Some(at)
+    }
+
     /// Adds a range that overlaps none in the set.
     pub fn add(&mut self, mut range: Range<u64>) {
         if let Some((&start, &end)) = self.by_start.range(..range.start).next_back()
@@ -59,5 +80,14 @@ mod tests {
         assert_eq!((free.take(11), free.take(4)), (None, Some(20)));
         free.add(10..24);
         assert_eq!((free.take(25), free.take(1)), (Some(0), None));
+    }
+
+    #[test]
+    fn a_range_can_be_taken_from_the_middle() {
+        let mut free = FreeRanges::default();
+        free.add(3..20);
+        assert_eq!((free.take_aligned(13, 8), free.take_aligned(4, 8)), (None, Some(8)));
+        assert_eq!((free.take_at(7, 2), free.take_at(12, 9), free.take_at(12, 8)), (None, None, Some(12)));
+        assert_eq!((free.take(5), free.take(1)), (Some(3), None));
     }
 }

@@ -1,4 +1,4 @@
-//! PageRuns of whole pages, by size class, with a bounded cache of freed ones.
+//! Runs of whole pages, by size class, with a bounded cache of freed ones.
 //!
 //! A cached run keeps its pages, so a program that frees and allocates in a loop pays for no system call and no page
 //! fault. Rounding a size up to its class costs addresses only, as the excess is never touched.
@@ -8,18 +8,23 @@ use std::ops::Range;
 
 use understudy_backend::Address;
 
+use super::chunks::{CHUNK_BYTES, ChunkPlace, Chunks};
 use super::exports::Exports;
-use super::space::{AddressLimit, ArenaSpace};
+use super::free_ranges::FreeRanges;
+use super::space::AddressSpace;
 use crate::sys::pages;
 
 /// Each doubling of size has `1 << STEP_BITS` classes.
 const STEP_BITS: u32 = 3;
-/// Beyond any address space, and far from overflow.
-const MAX_BYTES: u64 = 1 << 56;
+/// How much is mapped at a time.
+const REGION_BYTES: u64 = 16 * CHUNK_BYTES;
 
 pub struct PageRuns {
-    pub space: ArenaSpace,
-    pub exports: Exports,
+    space: &'static AddressSpace,
+    place: ChunkPlace,
+    regions: Vec<Chunks>,
+    /// The parts of regions that are neither taken nor cached. None has resident pages.
+    unused: FreeRanges,
     page_bits: u32,
     /// For each class, oldest first.
     cached: Vec<VecDeque<CachedRun>>,
@@ -35,10 +40,12 @@ struct CachedRun {
 }
 
 impl PageRuns {
-    pub fn new(limit: AddressLimit, max_cached: u64) -> Self {
+    pub fn new(space: &'static AddressSpace, place: ChunkPlace, max_cached: u64) -> Self {
         Self {
-            space: ArenaSpace::new(limit),
-            exports: Exports::default(),
+            space,
+            place,
+            regions: Vec::new(),
+            unused: FreeRanges::default(),
             page_bits: pages::size().ilog2(),
             cached: Vec::new(),
             cached_bytes: 0,
@@ -47,36 +54,67 @@ impl PageRuns {
         }
     }
 
+    pub fn is_mapped(&self) -> bool {
+        !self.regions.is_empty()
+    }
+
+    /// Unmaps all regions. No run may be taken.
+    pub fn release(&mut self) {
+        *self = PageRuns::new(self.space, self.place, self.max_cached);
+    }
+
+    /// `bytes` is at most a chunk.
     #[inline]
     pub fn take(&mut self, bytes: u64) -> Option<Address> {
-        if bytes > MAX_BYTES {
-            return None;
-        }
         let (class, size) = self.class_of(bytes);
         if let Some(cached) = self.cached.get_mut(class).and_then(VecDeque::pop_back) {
             self.cached_bytes -= size;
             return Some(cached.run.start);
         }
-        self.space.take(size).or_else(|| {
+        self.carve(size).or_else(|| {
             self.shrink_cache(0);
-            self.space.take(size)
+            self.carve(size)
         })
+    }
+
+    #[inline(never)]
+    fn carve(&mut self, bytes: u64) -> Option<Address> {
+        self.unused.take(bytes).or_else(|| {
+            let region = Chunks::map(self.space, self.place, REGION_BYTES)?;
+            self.unused.add(region.range());
+            self.regions.push(region);
+            self.unused.take(bytes)
+        })
+    }
+
+    /// Returns the runs' pages to the system.
+    ///
+    /// # Safety
+    /// Each run was carved, and nothing uses it again.
+    unsafe fn discard(&mut self, mut runs: Vec<Range<Address>>) {
+        runs.sort_unstable_by_key(|run| run.start);
+        for neighbours in runs.chunk_by(|run, next| run.end == next.start) {
+            let range = neighbours[0].start..neighbours[neighbours.len() - 1].end;
+            // SAFETY: the range is made of runs that nothing uses again.
+            unsafe { pages::discard(range.clone()) };
+            self.unused.add(range);
+        }
     }
 
     /// # Safety
     /// The arguments are those of one [`PageRuns::take`], and nothing uses the run again.
     #[inline]
-    pub unsafe fn give_back(&mut self, address: Address, bytes: u64) {
+    pub unsafe fn give_back(&mut self, address: Address, bytes: u64, exports: &mut Exports) {
         let (class, size) = self.class_of(bytes);
         let run = address..address + size;
         // SAFETY: nothing uses the run again, so its contents are not needed.
-        if unsafe { self.exports.withdraw(address) }.is_err() {
+        if unsafe { exports.withdraw(address, self.place) }.is_err() {
             // Another process may still write to it, so it must never be handed out again.
             return;
         }
         if size > self.max_cached {
-            // SAFETY: the run came from the space, and nothing uses it again.
-            return unsafe { self.space.give_back(vec![run]) };
+            // SAFETY: the run was carved, and nothing uses it again.
+            return unsafe { self.discard(vec![run]) };
         }
         if self.cached_bytes + size > self.max_cached {
             // Going well below the bound lets neighbouring runs leave in one system call.
@@ -104,7 +142,7 @@ impl PageRuns {
             leaving.push(run);
         }
         // SAFETY: cached runs are free.
-        unsafe { self.space.give_back(leaving) };
+        unsafe { self.discard(leaving) };
     }
 
     /// The class's index and size. Small runs have a class for every number of pages.
@@ -122,7 +160,7 @@ mod tests {
 
     #[test]
     fn each_class_has_one_size_with_little_waste() {
-        let runs = PageRuns::new(AddressLimit::None, 0);
+        let runs = PageRuns::new(AddressSpace::of_process(1).unwrap(), ChunkPlace::Below4Gib, 0);
         let page = pages::size();
         let mut previous = (0, page);
         for bytes in (1..50_000).map(|pages| pages * page) {

@@ -1,131 +1,102 @@
-//! The arena's address space: private anonymous mappings, committed as they are touched.
-//!
-//! A process runs out of mappings near 65,000, so only very large runs get one each; the rest are carved from shared
-//! regions and are never protected one by one. Every mapping has a margin at both ends, because on a GPU a kernel that
-//! steps just outside its buffer goes unnoticed, and programs rely on that unawares.
+//! The process's device address space: its place, which of its addresses are taken, and what else kernels can reach.
 
-use std::collections::BTreeMap;
+use std::io;
 use std::ops::Range;
+use std::sync::OnceLock;
 
-use understudy_backend::Address;
+use parking_lot::{Mutex, MutexGuard};
+use understudy_backend::{Access, Address, DeviceId, Error, Result};
+use understudy_ir::abi::WINDOW_GUARD_BYTES;
 
 use super::free_ranges::FreeRanges;
-use crate::sys::pages::{self, HUGE_PAGE, PageSize, Protection};
+use super::layout::{AddressLayout, Zone};
+use super::range_table::{MappedRange, RangeTable};
+use crate::sys::pages::{self, HUGE_PAGE, Protection};
 
-/// The size from which a run has a mapping of its own.
-const OWN_MAPPING_BYTES: u64 = 32 << 20;
-const REGION_BYTES: u64 = 4 * OWN_MAPPING_BYTES;
-/// A whole huge page, so that what follows stays aligned for them.
-const MARGIN: u64 = HUGE_PAGE;
+/// The size of the window is the largest power of two between these that the process has room for.
+const MAX_WINDOW_BITS: u32 = 44;
+const MIN_WINDOW_BITS: u32 = 34;
 
-/// The size from which a run is sure to hold a whole huge page.
-pub const LARGE: u64 = 2 * HUGE_PAGE;
-
-/// Where addresses may lie.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AddressLimit {
-    None,
-    Below4Gib,
+pub struct AddressSpace {
+    pub layout: AddressLayout,
+    /// What kernels reach besides the zones that their device has.
+    pub table: RangeTable,
+    /// Whether the system keeps other mappings out. If not, the place is one where it puts none unasked.
+    is_reserved: bool,
+    /// By the host's addresses: for the host's zone, for that of reservations, and then for each device's.
+    free: Box<[Mutex<FreeRanges>]>,
 }
 
-pub struct ArenaSpace {
-    limit: AddressLimit,
-    /// The start and end of each mapping, without its margins.
-    mappings: BTreeMap<Address, Address>,
-    /// The unused parts of regions. None has resident pages.
-    free: FreeRanges,
-    /// The start and end of each large run that [`ArenaSpace::enlarge_pages`] has not been applied to.
-    small_paged: BTreeMap<Address, Address>,
-}
-
-impl ArenaSpace {
-    pub fn new(limit: AddressLimit) -> Self {
-        Self { limit, mappings: BTreeMap::new(), free: FreeRanges::default(), small_paged: BTreeMap::new() }
-    }
-
-    #[inline(never)]
-    pub fn take(&mut self, bytes: u64) -> Option<Address> {
-        let start = if bytes >= OWN_MAPPING_BYTES { self.map(bytes) } else { self.carve(bytes) }?;
-        if bytes >= LARGE {
-            self.small_paged.insert(start, start + bytes);
-        }
-        Some(start)
-    }
-
-    /// Asks for huge pages under the run that holds `address`, if there is one of no more than `most` bytes.
-    pub fn enlarge_pages(&mut self, address: Address, most: u64) {
-        if let Some((&start, &end)) = self.small_paged.range(..=address).next_back()
-            && address < end
-            && end - start <= most
-        {
-            self.small_paged.remove(&start);
-            pages::prefer(pages::huge_within(start..end), PageSize::Huge);
+impl AddressSpace {
+    /// A process has one, as it has one fault handler. Its place is chosen now, since sanitizers, the processor and the
+    /// limit on the stack each move the process's map.
+    pub fn of_process(devices: u32) -> Result<&'static AddressSpace> {
+        static SPACE: OnceLock<Option<AddressSpace>> = OnceLock::new();
+        match SPACE.get_or_init(|| AddressSpace::place(devices)) {
+            Some(space) if space.layout.devices() == devices => Ok(space),
+            Some(_) => Err(Error::Unsupported("a second number of devices in one process")),
+            None => Err(Error::System("the process has no room for the device's addresses".into())),
         }
     }
 
-    fn carve(&mut self, bytes: u64) -> Option<Address> {
-        self.free.take(bytes).or_else(|| {
-            let region = self.map(REGION_BYTES)?;
-            self.free.add(region..region + REGION_BYTES);
-            self.free.take(bytes)
-        })
+    fn place(devices: u32) -> Option<AddressSpace> {
+        let search = |find: fn(u64, u64) -> Option<Address>| {
+            (MIN_WINDOW_BITS..=MAX_WINDOW_BITS).rev().map(|bits| 1 << bits).find_map(|distance: u64| {
+                let start = find(2 * distance + WINDOW_GUARD_BYTES.min(distance), 2 * distance)?;
+                Some(AddressLayout::new(start, distance, devices))
+            })
+        };
+        let reserved = search(pages::reserve_vast);
+        let layout = reserved.or_else(|| search(pages::find_unused))?;
+        let zones = [Zone::Host, Zone::Reservations].into_iter().chain((0..devices).map(DeviceId).map(Zone::Device));
+        let all_free = |zone| {
+            // A kernel tests lane 0's address, which may lie before the allocation if that lane is inactive.
+            let Range { start, end } = layout.backing_of(zone);
+            let unused = ((end - start) / 64).next_multiple_of(HUGE_PAGE);
+            let mut free = FreeRanges::default();
+            free.add(start + unused..end - unused);
+            Mutex::new(free)
+        };
+        let free = zones.map(all_free).collect();
+        Some(AddressSpace { layout, table: RangeTable::default(), is_reserved: reserved.is_some(), free })
     }
 
-    /// Returns the runs' pages to the system.
+    /// The zone's unused addresses, in whole huge pages.
+    pub fn free_addresses(&self, zone: Zone) -> MutexGuard<'_, FreeRanges> {
+        let index = match zone {
+            Zone::Host => 0,
+            Zone::Reservations => 1,
+            Zone::Device(device) => 2 + device.index(),
+        };
+        self.free[index].lock()
+    }
+
+    /// Takes away whatever is mapped in a range of this space, so that any access to it faults.
     ///
     /// # Safety
-    /// Each run came from one [`ArenaSpace::take`], and nothing uses it again.
-    pub unsafe fn give_back(&mut self, mut runs: Vec<Range<Address>>) {
-        for run in &runs {
-            self.small_paged.remove(&run.start);
-        }
-        for run in runs.extract_if(.., |run| run.end - run.start >= OWN_MAPPING_BYTES) {
-            self.mappings.remove(&run.start);
-            // SAFETY: the run is all that its mapping holds.
-            unsafe { pages::unmap(with_margins(run)) };
-        }
-        runs.sort_unstable_by_key(|run| run.start);
-        for neighbours in runs.chunk_by(|run, next| run.end == next.start) {
-            let range = neighbours[0].start..neighbours[neighbours.len() - 1].end;
-            // SAFETY: the range is made of runs that nothing uses again.
-            unsafe { pages::discard(range.clone()) };
-            if range.end - range.start >= HUGE_PAGE {
-                pages::prefer(range.clone(), PageSize::Small);
+    /// The range is the caller's, and its contents are not needed.
+    pub unsafe fn unmap(&self, range: Range<Address>) -> io::Result<()> {
+        // SAFETY: the range is the caller's, and its contents are not needed.
+        unsafe {
+            if self.is_reserved {
+                return pages::replace(range, Protection::None);
             }
-            self.free.add(range);
+            pages::unmap(range);
         }
+        Ok(())
     }
 
-    /// Whether the addresses are ours, allocated or not.
-    pub fn owns(&self, range: &Range<Address>) -> bool {
-        self.mappings.range(..=range.start).next_back().is_some_and(|(_, &end)| range.end <= end)
-    }
-
-    fn map(&mut self, bytes: u64) -> Option<Address> {
-        let padded = bytes + 2 * MARGIN;
-        let first = match self.limit {
-            AddressLimit::None => pages::map(padded, HUGE_PAGE, Protection::ReadWrite).ok()?,
-            // From the top down, since an executable that is not position-independent has its heap at the bottom.
-            AddressLimit::Below4Gib => (1..=(1u64 << 32).checked_sub(padded)? / HUGE_PAGE)
-                .rev()
-                .find_map(|step| pages::map_at(step * HUGE_PAGE, padded, Protection::ReadWrite))?,
-        };
-        // Where huge pages are the system's default, each touched byte would cost 2 MiB.
-        pages::prefer(first..first + padded, PageSize::Small);
-        self.mappings.insert(first + MARGIN, first + MARGIN + bytes);
-        Some(first + MARGIN)
-    }
-}
-
-fn with_margins(range: Range<Address>) -> Range<Address> {
-    range.start - MARGIN..range.end + MARGIN
-}
-
-impl Drop for ArenaSpace {
-    fn drop(&mut self) {
-        for (&start, &end) in &self.mappings {
-            // SAFETY: allocations do not outlive the device that they came from.
-            unsafe { pages::unmap(with_margins(start..end)) };
+    /// The range round `address` that a kernel on `device` can use, if there is one outside that device's window.
+    /// `peers` has a bit for each other device whose memory it may use.
+    pub fn find_reachable(&self, address: Address, device: DeviceId, peers: u32) -> Option<MappedRange> {
+        let host_zone = self.layout.backing_of(Zone::Host);
+        if host_zone.contains(&address) {
+            return Some(MappedRange { range: host_zone, distance: 0, access: Access::ReadWrite });
         }
+        let Some(owner) = self.layout.owner(address) else { return self.table.find(address, device) };
+        let distance = self.layout.distance();
+        let Range { start, end } = self.layout.backing_of(Zone::Device(owner));
+        let zone = MappedRange { range: start - distance..end - distance, distance, access: Access::ReadWrite };
+        (peers & owner.bit() != 0).then_some(zone)
     }
 }

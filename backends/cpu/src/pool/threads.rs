@@ -136,7 +136,7 @@ impl PoolShared {
     }
 
     pub fn help_until(self: &Arc<Self>, fence: &FenceValue) {
-        let can_help = sys::threads::stack_left() >= HELPER_STACK_BYTES;
+        let can_help = sys::threads::stack_left() >= HELPER_STACK_BYTES && !sys::threads::blocks_faults();
         let mut state = self.state.lock();
         let mut may_spin = true;
         while !fence.is_reached() {

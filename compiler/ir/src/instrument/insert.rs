@@ -7,7 +7,7 @@ use smallvec::smallvec;
 
 use super::accesses::{GroupOperands, find_groups};
 use super::definedness::{Taints, is_traced};
-use super::metadata::{AccessGroup, AddressWindow, ElementAccess, InstrumentationPoint, Metadata, ValueUse};
+use super::metadata::{AccessGroup, ElementAccess, InstrumentationPoint, Metadata, ValueUse};
 use super::provenance::Provenance;
 use super::{barriers, bounds};
 use crate::analysis::Cfg;
@@ -101,13 +101,6 @@ impl Instrumenter<'_> {
             self.check_use(builder, operands.root, ValueUse::Address(operands.group.space));
             self.check_group(builder, operands);
         }
-        if let Some(window) = self.metadata.instrumentation.translation
-            && access.is_some_and(|access| matches!(access.space, Space::Generic | Space::Global))
-        {
-            for (index, &address) in inst.accessed_addresses().iter().enumerate() {
-                builder.function[id].args[index] = translate(builder, window, address);
-            }
-        }
         builder.function[builder.block].insts.push(id);
         if inst.op.is_pure() {
             self.taints.propagate(builder, &inst);
@@ -190,14 +183,6 @@ impl Instrumenter<'_> {
             self.emit(builder, InstrumentationPoint::Access(group), &args);
         }
     }
-}
-
-/// The host's address for one that may lie in the window.
-fn translate(builder: &mut Builder, window: AddressWindow, address: Value) -> Value {
-    let tag = builder.shr_u_imm(address, window.shift.into());
-    let is_in_window = builder.compare_imm(Compare::Eq, tag, window.tag);
-    let moved = builder.add_imm(address, window.distance);
-    builder.select(is_in_window, moved, address)
 }
 
 /// Whether an ordered access may have changed memory, as a `B32`. An atomic that waits for a lock has not.

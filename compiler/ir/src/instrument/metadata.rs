@@ -9,16 +9,6 @@ use crate::{Builder, Intrinsic, Op, Order, Scope, Space, Type, Value, Values};
 /// The most elements in an [`AccessGroup`]: one for each bit of a word.
 pub const MAX_GROUP_ELEMENTS: usize = 32;
 
-/// Where the addresses that a program knows its device memory by lie, if they are not the host's addresses of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct AddressWindow {
-    /// An address is in the window if it gives `tag` when shifted right by this much.
-    pub shift: u32,
-    pub tag: u64,
-    /// What to add to an address in the window to get the host's.
-    pub distance: u64,
-}
-
 /// What the sanitizer wants to hear of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Instrumentation {
@@ -28,8 +18,6 @@ pub struct Instrumentation {
     pub events: bool,
     /// Where values from uninitialised memory go. It needs `events`.
     pub definedness: bool,
-    /// Addresses in this window are translated before each access.
-    pub translation: Option<AddressWindow>,
     pub coverage: bool,
 }
 

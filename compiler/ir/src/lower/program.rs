@@ -12,7 +12,7 @@ use super::kernel::{LowerOptions, lower_kernel};
 use super::link::{self, Global, KernelInfo, LinkedModule, LinkedProgram, Symbol};
 use super::source_lines;
 use crate::Kernel;
-use crate::debug_info::SourceLine;
+use crate::debug_info::{IsLibraryFile, SourceLine, ptx_line};
 
 /// The most PTX that [`Program::validate`] lowers in full: a few milliseconds' worth.
 const MAX_VALIDATED_BYTES: usize = 128 << 10;
@@ -97,6 +97,20 @@ impl Program {
     /// Every line of source that has an instruction, in any function, sorted.
     pub fn source_lines(&self) -> Vec<SourceLine> {
         source_lines::with_instructions(&self.linked)
+    }
+
+    /// The program's own source of a kernel's instruction on this line of PTX, if the PTX names one. It lowers the kernel
+    /// again. In a linked program, instructions of several modules can have the line, and then they must agree.
+    pub fn source_of(&self, kernel: usize, line: u32, is_library_file: IsLibraryFile) -> Option<SourceLine> {
+        let options = LowerOptions { debug_info: Some(is_library_file), instrumentation: None };
+        let lowered = self.lower_with(kernel, &options).ok()?;
+        let debug_info = lowered.debug_info.as_ref()?;
+        let instructions = lowered.functions.values().flat_map(|function| function.all_instructions());
+        let mut sources = instructions
+            .filter(|inst| ptx_line(inst.line) == line)
+            .filter_map(|inst| debug_info.own_sources(inst.line).first());
+        let first = sources.next()?;
+        sources.all(|source| source == first).then(|| first.clone())
     }
 
     /// Lowers the kernel with this index in [`Program::kernels`], and all that it calls. The passes are still to run.

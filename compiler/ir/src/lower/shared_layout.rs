@@ -39,6 +39,8 @@ pub(super) struct SharedLayout {
     variable_bytes: u32,
     reserved_bytes: u32,
     dynamic_align: u32,
+    /// Whether an array lies off a multiple of 16 bytes. `ptxas` orders variables otherwise, so there it might not.
+    pub has_unaligned_array: bool,
     /// The placeholders that [`SharedLayout::dynamic_start`] has emitted.
     fixups: Vec<(FunctionId, Inst)>,
 }
@@ -52,6 +54,7 @@ impl SharedLayout {
             variable_bytes: 0,
             reserved_bytes: 0,
             dynamic_align: 1,
+            has_unaligned_array: false,
             fixups: Vec::new(),
         }
     }
@@ -95,6 +98,7 @@ impl SharedLayout {
         if end > MAX_STATIC_BYTES {
             return Err(unsupported(format!("more than {MAX_STATIC_BYTES} bytes of static shared memory")));
         }
+        self.has_unaligned_array |= variable.size() > 16 && !offset.is_multiple_of(16);
         self.variable_bytes = end as u32;
         self.offsets.insert(key, offset);
         Ok(offset)

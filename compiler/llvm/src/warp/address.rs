@@ -24,10 +24,10 @@ pub struct ConsecutiveTest<'c> {
 }
 
 impl<'c> AddressMode<'c> {
-    /// The 64-bit address that one lane's index gives.
+    /// The 64-bit address that one lane's index gives, or that each of a vector does.
     pub fn address(&self, llvm: &LlvmBuilder<'c>, index: Val<'c>) -> Val<'c> {
         let wide = if self.is_signed { llvm.sign_extend(index, Type::B64) } else { llvm.zero_extend(index, Type::B64) };
-        llvm.add(self.base, llvm.mul(wide, llvm.i64(self.scale)))
+        llvm.add(llvm.splat_like(self.base, wide), llvm.mul(wide, llvm.int_like(wide, self.scale)))
     }
 
     /// Tests whether these indices, of type `ty`, give addresses that are `bytes` apart. Gives `None` if the scale rules

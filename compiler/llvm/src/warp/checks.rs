@@ -1,13 +1,14 @@
-//! Checks affine addresses for alignment and, in shared and local memory, for bounds.
+//! Checks affine addresses for alignment and for bounds: those of shared or local memory, or the [device's window](super::device_window).
 //!
 //! The accesses of a basic block that differ only by constants are an access group, which is checked once, so the rest is
-//! straight-line code. An invalid global address is left for the CPU to fault on.
+//! straight-line code.
 
 use inkwell::IntPredicate;
-use understudy_ir::{BasicBlock, Binary, Trap, Type};
+use understudy_ir::abi::GroupLayout;
+use understudy_ir::{BasicBlock, Binary, LANES, Space, Trap, Type};
 
-use super::access::{AccessGroup, LoadOrStore, Window};
-use super::emitter::WarpEmitter;
+use super::access::{AccessGroup, LoadOrStore, Window, fit_window_slack};
+use super::emitter::{MAX_CONSTANT_OFFSET, WarpEmitter};
 use super::repr::AffineValue;
 use crate::builder::{Val, constant_bits};
 use crate::runtime::CallFrequency;
@@ -15,6 +16,7 @@ use crate::runtime::CallFrequency;
 impl<'c> WarpEmitter<'_, 'c> {
     pub(super) fn find_access_groups(&mut self, block: BasicBlock) {
         self.unchecked_groups.clear();
+        self.checked_groups.clear();
         for inst in self.function.instructions(block) {
             let Some(access) = self.load_or_store(inst) else { continue };
             let alone = AccessGroup { lowest: access, highest: access };
@@ -30,7 +32,30 @@ impl<'c> WarpEmitter<'_, 'c> {
 
     /// Whether the access is aligned and within its window in all lanes, the inactive ones too, if its root is this.
     pub(super) fn is_valid(&self, access: LoadOrStore, root: &AffineValue<'c>) -> Val<'c> {
-        self.is_group_valid(&AccessGroup { lowest: access, highest: access }, root)
+        let is_valid = self.is_group_valid(&AccessGroup { lowest: access, highest: access }, root);
+        if self.needs_translation(access.inst) {
+            self.llvm.all([is_valid, self.are_all_lanes_in_window(root)])
+        } else {
+            is_valid
+        }
+    }
+
+    /// The host's address for a root that [is valid](Self::is_valid) in lane 0.
+    pub(super) fn host_root(&self, access: LoadOrStore, root: Val<'c>) -> Val<'c> {
+        let llvm = self.llvm;
+        match self.window(access.access.space) {
+            Some(window) => llvm.add(window.start, llvm.sign_extend(root, Type::B64)),
+            None if self.needs_translation(access.inst) => self.runtime.in_backing(root),
+            None => root,
+        }
+    }
+
+    /// Whether lanes at these offsets from each other are near enough for [`Self::check_access_group`].
+    pub(super) fn can_check_as_group(&self, access: LoadOrStore, offsets: &[i64; LANES]) -> bool {
+        if !access.is_global() {
+            return fit_window_slack(offsets);
+        }
+        offsets.iter().all(|offset| offset.unsigned_abs() < MAX_CONSTANT_OFFSET / 2)
     }
 
     /// Strides that are constants are taken to be aligned.
@@ -54,12 +79,61 @@ impl<'c> WarpEmitter<'_, 'c> {
     }
 
     /// If this is the first access of its group, ends the launch unless the whole group is valid in the active lanes.
-    pub(super) fn check_access_group(&mut self, access: LoadOrStore, root: &AffineValue<'c>) {
-        let Some(group) = self.unchecked_groups.remove(&access.check_key()) else { return };
+    /// Gives the host's address for the root in lane 0.
+    pub(super) fn check_access_group(&mut self, access: LoadOrStore, root: &AffineValue<'c>) -> Val<'c> {
+        let Some(group) = self.unchecked_groups.remove(&access.check_key()) else {
+            return self.checked_groups[&access.check_key()];
+        };
+        let host_root = if [group.lowest, group.highest].iter().any(|end| self.needs_translation(end.inst)) {
+            self.translate_group(&group, root)
+        } else {
+            self.fault_unless_valid(&group, root);
+            self.host_root(access, root.base)
+        };
+        self.checked_groups.insert(access.check_key(), host_root);
+        host_root
+    }
+
+    fn translate_group(
+        &self,
+        group @ AccessGroup { lowest, highest }: &AccessGroup,
+        root: &AffineValue<'c>,
+    ) -> Val<'c> {
+        let llvm = self.llvm;
+        let bytes = i64::from(lowest.bytes());
+        let is_usable = self.runtime.is_in_window(llvm.add_imm(root.base, lowest.offset.rem_euclid(bytes)), bytes - 1);
+        let elsewhere = || {
+            // Lanes that have wrapped take each access's slow path, which checks their true addresses.
+            let mask = root.is_exact.map_or(self.mask, |is_exact| llvm.select(is_exact, self.mask, llvm.u32(0)));
+            let is_generic = highest.access.space == Space::Generic;
+            self.runtime.translate_group(&self.layout_of(group), is_generic, root.base, mask)
+        };
+        let in_backing = self.runtime.in_backing(root.base);
+        llvm.if_likely(is_usable, || in_backing, elsewhere)
+    }
+
+    fn layout_of(&self, AccessGroup { lowest, highest }: &AccessGroup) -> GroupLayout {
+        let known = self.uniformity[lowest.root].affine().expect("a group's root is affine");
+        let strides = known.strides.map(|stride| stride.expect("a group's strides are known") as i32);
+        let used = &strides[..self.llvm.lanes.ilog2() as usize];
+        let least: i32 = used.iter().map(|&stride| stride.min(0)).sum();
+        let greatest: i32 = used.iter().map(|&stride| stride.max(0)).sum();
+        let offsets = [lowest.offset as i32, highest.offset as i32];
+        GroupLayout {
+            sites: [lowest.inst.site, highest.inst.site],
+            offsets,
+            span: [offsets[0] + least, offsets[1] + greatest + lowest.bytes() as i32],
+            alignment_bits: lowest.bytes() - 1,
+            strides,
+        }
+    }
+
+    fn fault_unless_valid(&self, group: &AccessGroup, root: &AffineValue<'c>) {
+        let access = group.lowest;
         let llvm = self.llvm;
         let some_lane_invalid = llvm.new_label();
         let fault = llvm.new_label();
-        llvm.continue_if_likely(self.is_group_valid(&group, root), some_lane_invalid);
+        llvm.continue_if_likely(self.is_group_valid(group, root), some_lane_invalid);
         let valid = llvm.current_label();
 
         // An inactive lane may be outside a window, since it is still within the window's slack.
@@ -67,13 +141,13 @@ impl<'c> WarpEmitter<'_, 'c> {
         let may_be_inactive_lane = !self.is_always_full() && !self.is_uniform(access.root);
         match self.window(access.access.space) {
             Some(window) if may_be_inactive_lane => {
-                llvm.branch(llvm.is_zero(self.invalid_active_lanes(&group, window)), valid, fault);
+                llvm.branch(llvm.is_zero(self.invalid_active_lanes(group, window)), valid, fault);
             }
             _ => llvm.jump(fault),
         }
 
-        // The runtime raises the fault with its message, by trying the two accesses of which one must have it. A global
-        // address can only be misaligned here, and then both are.
+        // The runtime raises the fault with its message, by trying the two accesses of which one must have it. An address
+        // in the runtime's own memory can only be misaligned here, and then both are.
         llvm.position_at(fault);
         if !access.is_global() && group.lowest.offset != group.highest.offset {
             self.retry_in_runtime(group.lowest);

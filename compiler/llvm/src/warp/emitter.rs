@@ -17,7 +17,7 @@ use crate::builder::{LlvmBuilder, Val, constant_bits, vector_length};
 use crate::runtime::{Runtime, field};
 
 /// A larger constant stays part of an address, so that sums of offsets and sizes cannot overflow 32 bits.
-const MAX_CONSTANT_OFFSET: u64 = 1 << 30;
+pub(super) const MAX_CONSTANT_OFFSET: u64 = 1 << 30;
 
 /// Where a warp is in the grid, as far as that changes while compiled code runs.
 #[derive(Clone, Copy)]
@@ -57,6 +57,8 @@ pub struct WarpEmitter<'a, 'c> {
     pub(super) interleaved_loads: HashMap<Value, Val<'c>>,
     /// The current basic block's access groups that have yet to be checked.
     pub(super) unchecked_groups: HashMap<CheckKey, AccessGroup<'a>>,
+    /// The host's address for the root of each that has been.
+    pub(super) checked_groups: HashMap<CheckKey, Val<'c>>,
     /// By their call sites, its accesses that are combined with others.
     pub(super) combined: HashMap<u32, CombinedRole<'a, 'c>>,
 }
@@ -82,6 +84,7 @@ impl<'a, 'c> WarpEmitter<'a, 'c> {
             inputs: EntitySet::new(),
             interleaved_loads: HashMap::new(),
             unchecked_groups: HashMap::new(),
+            checked_groups: HashMap::new(),
             combined: HashMap::new(),
         }
     }

@@ -7,7 +7,7 @@
 //! address.
 
 use inkwell::{AtomicRMWBinOp, IntPredicate};
-use understudy_ir::{Access, Atomic, Binary, Instruction, Op, Order, Space, Trap, Type, Value};
+use understudy_ir::{Access, Atomic, Binary, Instruction, Op, Order, Space, Trap, Type, Value, abi};
 
 use super::access::Window;
 use super::address::{AddressMode, ConsecutiveTest};
@@ -69,6 +69,7 @@ impl<'c> WarpEmitter<'_, 'c> {
             results: inst.results.len(),
             index_ty: self.function.ty(index),
             is_single_lane: self.only_lane.is_some(),
+            needs_translation: self.needs_translation(inst),
         };
         runtime.store_lane_vector(signature.index_ty, self.lane_vector(index), runtime.site_operand(0));
         self.pass_arguments_from(1, inst);
@@ -112,6 +113,7 @@ struct LoopSignature {
     index_ty: Type,
     /// Whether it is in a scalarised loop.
     is_single_lane: bool,
+    needs_translation: bool,
 }
 
 impl LoopSignature {
@@ -136,6 +138,7 @@ struct LaneLoop<'a, 'c> {
     mode: AddressMode<'c>,
     /// For local memory, that of lane 0.
     window: Option<Window<'c>>,
+    site: Val<'c>,
     mask: Val<'c>,
     /// The variable with the lane whose address is invalid.
     faulting_lane: Val<'c>,
@@ -155,14 +158,14 @@ impl<'a, 'c> LaneLoop<'a, 'c> {
         let llvm = runtime.llvm;
         let faulting_lane = llvm.word_variable();
         let fault = llvm.new_label();
-        let lane_loop = LaneLoop { runtime, llvm, signature, mode, window, mask, faulting_lane, fault };
-        lane_loop.emit_fault_path(site);
+        let lane_loop = LaneLoop { runtime, llvm, signature, mode, window, site, mask, faulting_lane, fault };
+        lane_loop.emit_fault_path();
         lane_loop
     }
 
     /// Has the runtime try the faulting lane's access, and so raise the fault with its message.
-    fn emit_fault_path(&self, site: Val<'c>) {
-        let LaneLoop { runtime, llvm, .. } = *self;
+    fn emit_fault_path(&self) {
+        let LaneLoop { runtime, llvm, site, .. } = *self;
         let current = llvm.current_label();
         llvm.position_at(self.fault);
         let lane = llvm.load_word(self.faulting_lane);
@@ -175,6 +178,63 @@ impl<'a, 'c> LaneLoop<'a, 'c> {
 
     /// `indices` gives the index of each lane as a vector.
     fn emit(&self, indices: impl Fn() -> Val<'c>) {
+        if !self.signature.needs_translation {
+            return self.emit_in_place(indices);
+        }
+        let is_in_window = self.is_in_device_window(&indices);
+        self.llvm.if_likely(is_in_window, || self.emit_in_place(&indices), || self.leave_to_runtime());
+    }
+
+    /// Whether every address is within the window's guard of the base.
+    fn stays_near_base(&self) -> bool {
+        self.signature.index_ty == Type::B32 && self.mode.scale.unsigned_abs() <= abi::WINDOW_GUARD_BYTES >> u32::BITS
+    }
+
+    fn is_in_device_window(&self, indices: impl Fn() -> Val<'c>) -> Val<'c> {
+        let LaneLoop { runtime, llvm, .. } = *self;
+        if self.stays_near_base() {
+            return runtime.is_in_window(self.mode.base, 0);
+        }
+        if self.signature.is_single_lane {
+            return runtime.is_in_window(self.address(llvm.first_lane(self.mask)), 0);
+        }
+        let outside = llvm.not(runtime.is_in_window(self.mode.address(llvm, indices()), 0));
+        llvm.is_zero(llvm.and(llvm.predicates_to_mask(outside), self.mask))
+    }
+
+    /// Replaces the indices by addresses, and has the runtime do the access.
+    fn leave_to_runtime(&self) {
+        let LaneLoop { llvm, signature: LoopSignature { index_ty, .. }, mode, .. } = *self;
+        let name = format!("access in runtime {index_ty:?} {}", mode.is_signed);
+        self.runtime.call_outlined(
+            &name,
+            &[self.site, self.mask, mode.base, llvm.i64(mode.scale)],
+            |runtime, params| {
+                let &[site, mask, base, scale] = params else { unreachable!("it has the parameters above") };
+                let unscaled = AddressMode { base: llvm.i64(0), scale: 1, ..mode };
+                let indices = unscaled.address(llvm, runtime.load_lane_vector(index_ty, runtime.site_operand(0)));
+                let addresses = llvm.add(llvm.broadcast(base), llvm.mul(indices, llvm.broadcast(scale)));
+                runtime.store_lane_vector(Type::B64, addresses, runtime.site_operand(0));
+                runtime.execute(site, mask, CallFrequency::Cold);
+            },
+        );
+    }
+
+    /// The host's address for one of the kernel's that has passed its checks.
+    fn on_host(&self, address: Val<'c>) -> Val<'c> {
+        let llvm = self.llvm;
+        match self.window {
+            Some(window) => llvm.add(window.start, address),
+            None if !self.signature.needs_translation => address,
+            // In this form the translation is folded into the base, and costs nothing for each lane.
+            None if self.stays_near_base() => {
+                llvm.add(self.runtime.in_backing(self.mode.base), llvm.sub(address, self.mode.base))
+            }
+            None => self.runtime.in_backing(address),
+        }
+    }
+
+    fn emit_in_place(&self, indices: impl Fn() -> Val<'c>) {
         let LaneLoop { llvm, signature, .. } = *self;
         self.check_all_lanes(&indices);
         let loop_over_mask = || llvm.for_each_lane(self.mask, |lane| self.access(lane));
@@ -230,7 +290,7 @@ impl<'a, 'c> LaneLoop<'a, 'c> {
             return None;
         }
         let test = self.mode.test_consecutive(llvm, indices(), signature.index_ty, signature.bytes())?;
-        let first_address = self.window.map_or(test.first_address, |window| llvm.add(window.start, test.first_address));
+        let first_address = self.on_host(test.first_address);
         Some(ConsecutiveTest { holds: llvm.all([test.holds, self.is_aligned(test.first_address)]), first_address })
     }
 
@@ -317,7 +377,7 @@ impl<'a, 'c> LaneLoop<'a, 'c> {
             if !self.scale_keeps_alignment() {
                 self.check(lane, self.is_aligned(address));
             }
-            return address;
+            return self.on_host(address);
         };
         if self.signature.is_single_lane {
             self.check(lane, self.is_within(window, llvm.truncate(address, Type::B32)));

@@ -13,7 +13,7 @@ use inkwell::{AtomicOrdering, IntPredicate};
 use understudy_ir::simt::vectorised::Affine;
 use understudy_ir::{Access, Instruction, LANES, Order, Space, Target, Type, abi};
 
-use super::access::{LoadOrStore, Window, fit_window_slack};
+use super::access::{LoadOrStore, Window};
 use super::address::ConsecutiveTest;
 use super::coalesce::{InactiveLanes, Segments};
 use super::emitter::WarpEmitter;
@@ -52,16 +52,17 @@ impl<'a, 'c> WarpEmitter<'a, 'c> {
         let llvm = self.llvm;
         let root = self.affine(access.root);
         let mut conditions = Vec::new();
-        if known.offsets().is_some_and(|offsets| access.is_global() || fit_window_slack(&offsets)) {
-            self.check_access_group(access, &root);
+        let host_root = if known.offsets().is_some_and(|offsets| self.can_check_as_group(access, &offsets)) {
+            self.check_access_group(access, &root)
         } else {
             // An inactive lane may be anywhere, so a failed check need not be a fault.
             conditions.push(self.is_valid(access, &root));
-        }
+            self.host_root(access, root.base)
+        };
         conditions.extend(root.is_exact);
         let can_coalesce = llvm.all(conditions);
 
-        let base = self.host_address(access, root.base);
+        let base = llvm.add_imm(host_root, access.offset);
         if self.is_uniform(access.root) {
             return self.uniform_access(access, base);
         }
@@ -78,16 +79,6 @@ impl<'a, 'c> WarpEmitter<'a, 'c> {
         }
     }
 
-    /// The host's address for the access, in a lane where its root has this value.
-    fn host_address(&self, access: LoadOrStore, root: Val<'c>) -> Val<'c> {
-        let llvm = self.llvm;
-        let mut address = llvm.sign_extend(root, Type::B64);
-        if let Some(window) = self.window(access.access.space) {
-            address = llvm.add(window.start, address);
-        }
-        llvm.add_imm(address, access.offset)
-    }
-
     /// Speculates that the lanes are consecutive.
     fn varying_access(&mut self, access: LoadOrStore) -> Vec<Val<'c>> {
         let llvm = self.llvm;
@@ -97,7 +88,7 @@ impl<'a, 'c> WarpEmitter<'a, 'c> {
         let strides = |ty: Type| std::array::from_fn(|bit| llvm.int(ty, u64::from(access.bytes()) << bit));
         let root = AffineValue::new(llvm.truncate(test.first_address, root_ty), strides(root_ty));
         let can_coalesce = llvm.all([test.holds, self.is_valid(access, &root)]);
-        let base = self.host_address(access, root.base);
+        let base = llvm.add_imm(self.host_root(access, root.base), access.offset);
         let mut segments = Segments::new(llvm, access, base, strides(Type::B64), Affine::LANE);
         if access.is_store() {
             return self.store_if(can_coalesce, access, &segments, CallFrequency::Hot);

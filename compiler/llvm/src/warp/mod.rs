@@ -15,6 +15,7 @@ mod checks;
 mod coalesce;
 mod collective;
 mod combine;
+mod device_window;
 mod emitter;
 mod gather_scatter;
 mod instruction;

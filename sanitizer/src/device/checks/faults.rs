@@ -57,7 +57,7 @@ impl CheckContext<'_> {
     #[cold]
     pub fn report_fault(&self, fault: &Fault) {
         let rule = match fault.kind {
-            FaultKind::IllegalAddress => Rule::InvalidAddress,
+            FaultKind::IllegalAddress | FaultKind::InvalidAddressSpace => Rule::InvalidAddress,
             FaultKind::MisalignedAddress => Rule::Misaligned,
             _ => return,
         };

@@ -42,7 +42,7 @@ impl ArrayStorage {
         context.driver().hooks.before_allocation()?;
         let sizes = levels.iter().map(|level| level.extent().bytes().next_multiple_of(ALLOCATION_UNIT));
         if levels[0].descriptor.Flags & CUDA_ARRAY3D_DEFERRED_MAPPING == 0 {
-            let placement = Placement::Device(context.device_id());
+            let placement = Placement::DriverData(context.device_id());
             return sizes
                 .map(|bytes| context.driver().memory.allocate_buffer(placement, bytes).map(Self::Own))
                 .collect();

@@ -192,6 +192,9 @@ impl Pool {
         let mut state = self.state.lock();
         for (location, access) in grants {
             state.permissions.set(location, access);
+            if let (Some(device), Access::ReadWrite) = (location.device(), access) {
+                devices[device.index()].grant_access_to(self.device());
+            }
         }
         Ok(())
     }

@@ -34,7 +34,7 @@ impl Memory {
         let rounded = bytes.checked_next_multiple_of(ALLOCATION_UNIT).ok_or_else(out_of_memory)?;
         let buffer = self.pooled_buffer(stream, &pool, rounded)?;
         pool.state.lock().used.raise(bytes);
-        let address = buffer.public_address();
+        let address = buffer.address();
         let owner = AllocationOwner::device(pool.device());
         let kind = AllocationKind::Pooled { buffer, pool, advice: Advice::default() };
         Ok(self.address_map.write().insert(address, bytes, owner, kind))

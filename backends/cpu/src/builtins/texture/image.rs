@@ -17,24 +17,40 @@ pub const OFFSET_BITS: i32 = 4;
 /// A descriptor, as far as every read needs it.
 pub struct Image {
     pub handle: u64,
+    /// The host's address of the descriptor.
+    pub descriptor: u64,
+    /// From the addresses in the descriptor to the host's.
+    pub distance: u64,
     pub sampler: Sampler,
     pub layers: u32,
     pub last_level: u32,
 }
 
 impl Image {
-    /// `None` if nothing is bound to the handle.
+    /// `None` if nothing is bound to the handle. `descriptor` is the host's address for it, and `translate` gives that
+    /// of the texels if the kernel can reach them.
     #[inline]
-    pub fn open(handle: u64) -> Result<Option<Image>, BadAddress> {
-        let Some(sampler) = Sampler::decode(&load(handle.wrapping_add(field::SAMPLER))?) else { return Ok(None) };
-        let layers = load(handle + field::LAYERS)?;
-        let levels: u32 = load(handle + field::LEVEL_COUNT)?;
-        Ok(Some(Image { handle, sampler, layers, last_level: levels.clamp(1, Descriptor::MAX_LEVELS as u32) - 1 }))
+    pub fn open(
+        handle: u64,
+        descriptor: u64,
+        translate: impl FnOnce(u64) -> Option<u64>,
+    ) -> Result<Option<Image>, BadAddress> {
+        let Some(sampler) = Sampler::decode(&load(descriptor.wrapping_add(field::SAMPLER))?) else { return Ok(None) };
+        let layers = load(descriptor + field::LAYERS)?;
+        let levels: u32 = load(descriptor + field::LEVEL_COUNT)?;
+        let last_level = levels.clamp(1, Descriptor::MAX_LEVELS as u32) - 1;
+        let mut image = Image { handle, descriptor, distance: 0, sampler, layers, last_level };
+        // Texels that are out of reach are put at the null pointer. Reading only the border is no fault.
+        let texels = image.level(0)?.address;
+        image.distance = translate(texels).unwrap_or(0).wrapping_sub(texels);
+        Ok(Some(image))
     }
 
+    /// With the host's address of its texels.
     #[inline]
     pub fn level(&self, index: u32) -> Result<Level, BadAddress> {
-        load(self.handle + field::LEVELS + u64::from(index) * Level::BYTES as u64).map(Level::decode)
+        let level = Level::decode(load(self.descriptor + field::LEVELS + u64::from(index) * Level::BYTES as u64)?);
+        Ok(Level { address: level.address.wrapping_add(self.distance), ..level })
     }
 
     /// Executes one thread's instruction. `arguments` follow the handle.

@@ -15,15 +15,21 @@ mod tests;
 
 use understudy_backend::FaultKind;
 use understudy_backend::lanes::{Operands, lanes_of};
+use understudy_ir::Space;
+use understudy_ir::effects::Action;
 use understudy_ir::texture::{Sample, nearest_half};
 
 use crate::exec::traps::access;
-use crate::exec::{ExecResult, ExecutionContext};
+use crate::exec::{AddressUse, ExecResult, ExecutionContext};
 use image::Image;
 
 /// The texture or surface whose handle is a lane's first argument.
 fn open(context: &ExecutionContext, operands: &Operands, lane: usize) -> ExecResult<Image> {
-    let image = Image::open(operands.arg(0, lane)).map_err(|address| context.bad_address(address))?;
+    const READ: AddressUse = AddressUse::read(Space::Global, 1);
+    let handle = operands.arg(0, lane);
+    let descriptor = context.host_address(handle, READ, lane)?;
+    let image = Image::open(handle, descriptor, |texels| context.translate(texels, READ))
+        .map_err(|address| context.bad_address(address))?;
     let unbound =
         || context.fault(FaultKind::IllegalAddress, Some(lane), "used a texture or surface that is not bound");
     image.ok_or_else(unbound)
@@ -59,7 +65,8 @@ pub unsafe fn store_texel(context: &ExecutionContext, operands: &mut Operands) -
     const FIRST_VALUE: usize = 2;
     for lane in operands.lanes() {
         let sampler = open(context, operands, lane)?.sampler;
-        let mut address = operands.arg(1, lane);
+        let how = AddressUse { space: Space::Global, action: Action::Write, bytes: 1 };
+        let mut address = context.host_address(operands.arg(1, lane), how, lane)?;
         for argument in FIRST_VALUE..FIRST_VALUE + usize::from(sampler.channels) {
             let value = if argument < operands.arg_count() { operands.arg(argument, lane) as u32 } else { 0 };
             for &byte in &sampler.channel.narrow(value).to_le_bytes()[..sampler.channel.bytes() as usize] {

@@ -121,7 +121,14 @@ fn the_simd_sampler_gives_the_bits_of_the_reference() {
         let level =
             Level { address: texels.as_ptr() as u64, slice_pitch: (row_pitch * sides[1]).into(), row_pitch, sides };
         let descriptor = Descriptor { sampler, layers, queried: [None; 2], levels: vec![level] }.encode();
-        let image = Image { handle: descriptor.as_ptr() as u64, sampler, layers, last_level: 0 };
+        let image = Image {
+            handle: descriptor.as_ptr() as u64,
+            descriptor: descriptor.as_ptr() as u64,
+            distance: 0,
+            sampler,
+            layers,
+            last_level: 0,
+        };
         let simd = SimdSampler::new(&image, image.level(0).unwrap(), sample).expect("the CPU has AVX2");
         for style in 0..READS {
             let mut arguments = vec![[(); LANES].map(|()| if is_layered { random.below(5) } else { 0 })];

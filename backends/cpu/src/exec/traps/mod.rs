@@ -22,7 +22,15 @@ mod scope;
 mod sys;
 #[cfg(test)]
 mod tests;
+mod write_wait;
 
 pub use fixups::BadAddress;
+pub use recovery::explain_faults_in;
 pub use scope::{Callback, RaisedTrap, TrapScope, callback_address};
 pub use sys::install as install_fault_handler;
+
+/// Runs `move_pages`, during which any thread's write to a page that it has made read-only [waits](write_wait).
+pub fn while_writes_wait<T>(move_pages: impl FnOnce() -> T) -> T {
+    install_fault_handler();
+    write_wait::during_move(move_pages)
+}

@@ -65,6 +65,35 @@ pub fn map_at(address: u64, bytes: u64, protection: Protection) -> Option<u64> {
     (start == address).then_some(start)
 }
 
+/// Reserves far more addresses than there is memory, unless they would count against a limit of the process's.
+pub fn reserve_vast(bytes: u64, alignment: u64) -> Option<u64> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is valid for writing.
+    let is_limited =
+        unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) } == 0 && limit.rlim_cur != libc::RLIM_INFINITY;
+    if is_limited { None } else { map(bytes, alignment, Protection::None).ok() }
+}
+
+/// The start of a range in which nothing is mapped now, below something that is. It reserves nothing.
+pub fn find_unused(bytes: u64, alignment: u64) -> Option<u64> {
+    let mappings = std::fs::read_to_string("/proc/self/maps").ok()?;
+    let mut candidate = alignment;
+    // Above the stack there may be addresses that are not the process's to map.
+    for mapping in mappings.lines().filter_map(range_of_mapping).filter(|mapping| mapping.start < 1 << 48) {
+        if candidate + bytes <= mapping.start {
+            return Some(candidate);
+        }
+        candidate = candidate.max(mapping.end.next_multiple_of(alignment));
+    }
+    None
+}
+
+/// Reads the start of a line of `/proc/self/maps`.
+fn range_of_mapping(line: &str) -> Option<Range<u64>> {
+    let (start, end) = line.split(' ').next()?.split_once('-')?;
+    Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
+}
+
 /// Puts zeroed private pages in place of whatever is mapped in the range.
 ///
 /// # Safety
@@ -127,6 +156,12 @@ pub fn prefer(range: Range<u64>, size: PageSize) {
     unsafe { libc::madvise(range.start as _, (range.end - range.start) as usize, advice) };
 }
 
+/// Leaves the range out of any child that the process forks.
+pub fn withhold_from_children(range: Range<u64>) {
+    // SAFETY: this advice changes nothing in this process.
+    unsafe { libc::madvise(range.start as _, (range.end - range.start) as usize, libc::MADV_DONTFORK) };
+}
+
 /// How many bytes of the range are in memory.
 #[cfg(test)]
 pub fn resident(range: Range<u64>) -> u64 {
@@ -140,10 +175,7 @@ pub fn resident(range: Range<u64>) -> u64 {
 /// Whether huge pages have been asked for at `address`, on a system that has them.
 #[cfg(test)]
 pub fn prefers_huge(address: u64) -> bool {
-    let holds = |line: &str| {
-        let (start, end) = line.split(' ').next()?.split_once('-')?;
-        Some((u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?).contains(&address))
-    };
+    let holds = |line: &str| range_of_mapping(line).map(|range| range.contains(&address));
     let mappings = std::fs::read_to_string("/proc/self/smaps").unwrap();
     let mut lines = mappings.lines().skip_while(|line| holds(line) != Some(true));
     lines.find(|line| line.starts_with("VmFlags:")).unwrap().contains(" hg")

@@ -88,6 +88,31 @@ impl SharedFile {
         self.0.write_all_at(bytes, offset)
     }
 
+    /// Copies a part of the file to the start of another, which is zeros. Holes stay holes.
+    pub fn copy_part_to(&self, part: Range<u64>, target: &SharedFile) -> io::Result<()> {
+        let seek = |from: u64, whence| {
+            // SAFETY: the descriptor is open, and nothing relies on its position.
+            let found = unsafe { libc::lseek(self.0.as_raw_fd(), from as _, whence) };
+            match u64::try_from(found).map_err(|_| io::Error::last_os_error()) {
+                Err(error) if error.raw_os_error() == Some(libc::ENXIO) => Ok(part.end),
+                found => found.map(|found| found.min(part.end)),
+            }
+        };
+        let mut buffer = vec![0; 1 << 20];
+        let mut at = seek(part.start, libc::SEEK_DATA)?;
+        while at < part.end {
+            let end = seek(at, libc::SEEK_HOLE)?;
+            while at < end {
+                let length = buffer.len().min((end - at) as usize);
+                self.0.read_exact_at(&mut buffer[..length], at)?;
+                target.write(at - part.start, &buffer[..length])?;
+                at += length as u64;
+            }
+            at = seek(end, libc::SEEK_DATA)?;
+        }
+        Ok(())
+    }
+
     /// Maps the file from `offset` in place of the range.
     ///
     /// # Safety

@@ -25,6 +25,16 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()>
     spawned.map(drop)
 }
 
+/// Whether the caller blocks the signals of a bad access, so that one would kill the process whatever its handler.
+pub fn blocks_faults() -> bool {
+    let mut blocked = MaybeUninit::uninit();
+    // SAFETY: without a new mask, `pthread_sigmask` only initialises `blocked`.
+    unsafe {
+        libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), blocked.as_mut_ptr());
+        [libc::SIGSEGV, libc::SIGBUS].into_iter().any(|signal| libc::sigismember(blocked.as_ptr(), signal) == 1)
+    }
+}
+
 /// How much stack the caller has left. Zero on a stack that the system doesn't know of, such as a coroutine's.
 pub fn stack_left() -> usize {
     thread_local!(static STACK: OnceCell<Range<usize>> = const { OnceCell::new() });

@@ -39,6 +39,11 @@ pub mod threads {
         std::thread::Builder::new().name(name.to_owned()).stack_size(crate::sys::STACK_BYTES).spawn(body).map(drop)
     }
 
+    /// A thread cannot block exceptions.
+    pub fn blocks_faults() -> bool {
+        false
+    }
+
     /// How much stack the caller has left. Zero on a stack that the system doesn't know of, such as a coroutine's.
     pub fn stack_left() -> usize {
         let mut stack = 0..0;

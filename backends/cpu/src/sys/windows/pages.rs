@@ -23,12 +23,11 @@ use crate::sys::pages::{PageSize, Protection};
 
 /// Every mapping starts at a multiple of this.
 const GRANULE: u64 = 64 << 10;
-/// Where mappings go that need more alignment. The system allocates from the two ends of the address space, and
-/// `--check=host` can translate only addresses such as these.
-const AREA: Range<u64> = 0x7000_0000_0000..0x7d00_0000_0000;
+/// Where the device's addresses go. The system allocates from the two ends of the address space.
+const AREA: Range<u64> = 0x2000_0000_0000..0x5000_0000_0000;
 
-/// Where the next search of [`AREA`] begins. The lock is also held while a reservation is taken apart.
-static NEXT: Mutex<u64> = Mutex::new(AREA.start);
+/// Held while a reservation is taken apart.
+static REARRANGING: Mutex<()> = Mutex::new(());
 
 impl Protection {
     fn bits(self) -> u32 {
@@ -57,19 +56,20 @@ fn allocate(address: u64, bytes: u64, protection: Protection) -> io::Result<u64>
     if start.is_null() { Err(io::ErrorKind::OutOfMemory.into()) } else { Ok(start as u64) }
 }
 
-/// Maps zeroed pages. The address is a multiple of `alignment`.
+/// Maps zeroed pages. The address is a multiple of `alignment`, which is at most 64 KiB.
 pub fn map(bytes: u64, alignment: u64, protection: Protection) -> io::Result<u64> {
-    if alignment <= GRANULE {
-        return allocate(0, bytes, protection);
-    }
-    let mut next = NEXT.lock();
-    let room = [*next, AREA.start].into_iter().find_map(|from| find_room(from, bytes, alignment));
-    let start = allocate(room.ok_or(io::ErrorKind::OutOfMemory)?, bytes, protection)?;
-    *next = start + bytes;
-    Ok(start)
+    assert!(alignment <= GRANULE);
+    allocate(0, bytes, protection)
 }
 
-fn find_room(mut from: u64, bytes: u64, alignment: u64) -> Option<u64> {
+/// Never: each change to a part of so large a reservation would free all of it for a moment.
+pub fn reserve_vast(_bytes: u64, _alignment: u64) -> Option<u64> {
+    None
+}
+
+/// The start of a range in which nothing is mapped now. It reserves nothing.
+pub fn find_unused(bytes: u64, alignment: u64) -> Option<u64> {
+    let mut from = AREA.start;
     loop {
         let start = from.checked_next_multiple_of(alignment)?;
         let end = start.checked_add(bytes).filter(|&end| end <= AREA.end)?;
@@ -83,7 +83,7 @@ fn find_room(mut from: u64, bytes: u64, alignment: u64) -> Option<u64> {
 
 /// Like [`map`], exactly at `address` if nothing is there.
 pub fn map_at(address: u64, bytes: u64, protection: Protection) -> Option<u64> {
-    let _lock = NEXT.lock();
+    let _lock = REARRANGING.lock();
     allocate(address, bytes, protection).ok()
 }
 
@@ -92,7 +92,7 @@ pub fn map_at(address: u64, bytes: u64, protection: Protection) -> Option<u64> {
 /// # Safety
 /// The range is ours, and its contents are not needed. Only reservations reach across its ends.
 pub(super) unsafe fn refill<T>(range: Range<u64>, fill: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    let _lock = NEXT.lock();
+    let _lock = REARRANGING.lock();
     let mut at = range.start;
     while let Some((pages, info)) = region_at(at).filter(|_| at < range.end) {
         at = pages.end;
@@ -168,3 +168,6 @@ pub unsafe fn discard(range: Range<u64>) {
 
 /// Windows gives huge pages only to privileged programs, and never to memory that is mapped already.
 pub fn prefer(_: Range<u64>, _: PageSize) {}
+
+/// Windows has no `fork`.
+pub fn withhold_from_children(_: Range<u64>) {}

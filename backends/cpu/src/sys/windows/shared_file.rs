@@ -54,6 +54,11 @@ impl SharedFile {
         refuse()
     }
 
+    /// Only an export needs this.
+    pub fn copy_part_to(&self, _part: Range<u64>, _target: &SharedFile) -> io::Result<()> {
+        refuse()
+    }
+
     /// Maps the file from `offset` in place of the range.
     ///
     /// # Safety

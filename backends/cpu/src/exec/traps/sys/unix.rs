@@ -128,6 +128,7 @@ unsafe fn handle_in_layer(layer: usize, signal: c_int, info: *mut siginfo_t, con
         // SAFETY: for a fault, this is the field of the union that the system has filled in.
         let address = unsafe { details.si_addr() } as u64;
         match recover(processor::program_counter(registers), address) {
+            Some(Recovery::Retry) => return,
             Some(Recovery::Fixup(fixup)) => return processor::set_program_counter(registers, fixup),
             Some(Recovery::LeaveCompiledCode { saved_stack }) => {
                 processor::set_first_argument(registers, saved_stack);

@@ -26,6 +26,7 @@ unsafe extern "system" fn handle(exception: *mut EXCEPTION_POINTERS) -> i32 {
     }
     let address = record.ExceptionInformation[1] as u64;
     match recover(registers.Rip as usize, address) {
+        Some(Recovery::Retry) => {}
         Some(Recovery::Fixup(fixup)) => registers.Rip = fixup as u64,
         Some(Recovery::LeaveCompiledCode { saved_stack }) => {
             registers.Rdi = saved_stack as u64;

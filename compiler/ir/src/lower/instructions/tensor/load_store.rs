@@ -126,6 +126,8 @@ struct MatrixInMemory {
     start: MemoryAddress,
     /// The `B32` number of elements from one line to the next.
     stride: Value,
+    /// Whether its start may be misaligned here, by our layout of shared memory, where on a GPU it is not.
+    may_be_displaced: bool,
 }
 
 fn wmma(cx: &mut LoweringContext, direction: LoadOrStore) -> Result<()> {
@@ -138,7 +140,11 @@ fn wmma(cx: &mut LoweringContext, direction: LoadOrStore) -> Result<()> {
         [_, _, stride] => cx.read(stride, PtxType::U32)?,
         _ => return Err(unexpected("it takes 2 or 3 operands")),
     };
-    let matrix = MatrixInMemory { fragment, layout, start, stride };
+    let may_be_displaced = start.space != Space::Global && cx.kernel.shared.has_unaligned_array;
+    let mut matrix = MatrixInMemory { fragment, layout, start, stride, may_be_displaced };
+    if matrix.counts_stride_in_pairs() {
+        matrix.stride = cx.and_imm(stride, !1);
+    }
     let unit_bits = fragment.element.bits() * matrix.elements_per_access();
     let Some(unit) = Type::with_bits(unit_bits as u32).filter(|&unit| unit != Type::B1) else {
         return Err(unexpected("elements smaller than a byte have only one layout"));
@@ -147,12 +153,13 @@ fn wmma(cx: &mut LoweringContext, direction: LoadOrStore) -> Result<()> {
 
     if direction == LoadOrStore::Load && matrix.suits_ldmatrix() {
         let addresses = matrix.ldmatrix_addresses(cx);
-        let load = MatrixLoad { space: start.space, transposed: matrix.is_transposed(), alignment: unit.bytes() as u8 };
+        let load =
+            MatrixLoad { space: start.space, transposed: matrix.is_transposed(), alignment: matrix.line_alignment() };
         let types = vec![Type::B32; fragment.registers()];
         let tiles = cx.emit(Op::Intrinsic(Intrinsic::LoadMatrix(load)), &addresses, &types);
         return cx.write_vector(registers, PtxType::B32, &repeat_to(&tiles, register_count));
     }
-    let addresses = matrix.element_addresses(cx);
+    let addresses = matrix.element_addresses(cx, unit);
     sync_warp(cx);
     let register_type = register_type(fragment);
     FragmentAccesses { space: start.space, unit, addresses, register_type, register_count }
@@ -176,6 +183,32 @@ impl MatrixInMemory {
         is_tiled && self.start.space != Space::Local
     }
 
+    /// Whether the hardware uses `ldmatrix` too, which it does for shared operands of `f16` and of packed integers.
+    fn is_loaded_by_lines(&self) -> bool {
+        let element = self.fragment.element;
+        let is_packed = element == Element::F16 || (element.bits() <= 8 && !self.is_transposed());
+        is_packed && self.fragment.role != MatrixRole::C && self.start.space == Space::Shared
+    }
+
+    /// What each line must be aligned to. The manual asks for 16 bytes throughout; this is what an H200 insists on.
+    fn line_alignment(&self) -> u8 {
+        let bytes = (self.fragment.element.bits() * self.elements_per_access() / 8) as u8;
+        let is_row_of_sums = self.fragment.role == MatrixRole::C && !self.is_transposed();
+        match self.fragment.element.bits() {
+            _ if self.may_be_displaced => bytes,
+            _ if self.is_loaded_by_lines() => TILE_ROW_BYTES,
+            16 => 4,
+            32 | 64 if is_row_of_sums => 2 * bytes,
+            _ => bytes,
+        }
+    }
+
+    /// Whether an odd stride loses its lowest bit, where otherwise it would fault.
+    fn counts_stride_in_pairs(&self) -> bool {
+        let bits = self.fragment.element.bits();
+        matches!(bits, 16 | 32) && usize::from(self.line_alignment()) * 8 == 2 * bits
+    }
+
     fn elements_to_bytes(&self, cx: &mut LoweringContext, count: Value) -> Value {
         let bits = self.fragment.element.bits();
         if bits < 8 { cx.shr_u_imm(count, (8 / bits).ilog2().into()) } else { cx.mul_imm(count, bits as u64 / 8) }
@@ -190,8 +223,8 @@ impl MatrixInMemory {
         cx.add_imm(line_offset, (along * self.fragment.element.bits() / 8) as u64)
     }
 
-    /// The address of each of the lane's accesses.
-    fn element_addresses(&self, cx: &mut LoweringContext) -> Vec<Value> {
+    /// The address of each of the lane's accesses, which move one `unit` each.
+    fn element_addresses(&self, cx: &mut LoweringContext, unit: Type) -> Vec<Value> {
         let (group, index_in_group) = group_and_index(cx);
         let run_start = cx.mul_imm(index_in_group, self.fragment.run() as u64);
         let (line, along) = if self.is_transposed() { (run_start, group) } else { (group, run_start) };
@@ -201,7 +234,15 @@ impl MatrixInMemory {
         let offset_in_line = self.elements_to_bytes(cx, along);
         let line_offset = cx.mul(line, pitch);
         let first_offset = cx.add(line_offset, offset_in_line);
-        let first = cx.add(self.start.address, first_offset);
+        let mut start = self.start.address;
+        if u32::from(self.line_alignment()) > unit.bytes() {
+            // The hardware moves two units at once. Where those would be misaligned, this misaligns each of ours.
+            let any_bits = cx.or(start, pitch);
+            let odd_unit = cx.and_imm(any_bits, unit.bytes().into());
+            let half_unit = cx.shr_u_imm(odd_unit, 1);
+            start = cx.add(start, half_unit);
+        }
+        let first = cx.add(start, first_offset);
 
         let mut addresses = Vec::new();
         for index in (0..self.fragment.elements()).step_by(self.elements_per_access()) {
