@@ -73,6 +73,11 @@ impl CpuBackend {
         });
         Ok(Self { devices: vec![device; count as usize], state, virtual_memory: CpuVirtualMemory::new(space) })
     }
+
+    /// Lets kernels reach all of the process's memory. It is for a simulation of another GPU, which has its own allocator.
+    pub fn end_isolation(&self) {
+        self.state.memory.space.table.add_host_memory(0, 1 << 56);
+    }
 }
 
 impl Backend for CpuBackend {

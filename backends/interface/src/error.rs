@@ -60,7 +60,7 @@ pub struct FaultLocation {
     pub block: [u32; 3],
     pub thread: Option<[u32; 3]>,
     pub ptx_line: Option<u32>,
-    pub source: Option<SourceLine>,
+    pub source: Option<Box<SourceLine>>,
 }
 
 impl Fault {

@@ -294,7 +294,10 @@ impl ExecutionContext<'_> {
             block: self.abi.block_index,
             thread: lane.map(|lane| self.thread_index(lane)),
             ptx_line,
-            source: ptx_line.zip(self.kernel.source_lookup.as_ref()).and_then(|(line, lookup)| lookup.0(line)),
+            source: ptx_line
+                .zip(self.kernel.source_lookup.as_ref())
+                .and_then(|(line, lookup)| lookup.0(line))
+                .map(Box::new),
         };
         Box::new(Fault::in_kernel(kind, &self.kernel.name, cause).at(location))
     }

@@ -101,7 +101,12 @@ impl Drop for Storage {
 }
 
 impl PhysicalRange {
-    fn new(file: Arc<SharedFile>, part: Range<u64>, is_in_common_file: bool, is_on_host: bool) -> Arc<dyn Physical> {
+    fn in_file(
+        file: Arc<SharedFile>,
+        part: Range<u64>,
+        is_in_common_file: bool,
+        is_on_host: bool,
+    ) -> Arc<dyn Physical> {
         let bytes = part.end - part.start;
         let storage = Storage { file, part, is_in_common_file, views: BTreeMap::new() };
         Arc::new(Self { bytes, is_on_host, storage: Arc::new(Mutex::new(storage)) })
@@ -162,7 +167,7 @@ impl VirtualMemory for CpuVirtualMemory {
         }
         let new_file = |bytes| SharedFile::new(bytes).map(Arc::new).map_err(system_error);
         if !SharedFile::IS_SPARSE {
-            return Ok(PhysicalRange::new(new_file(bytes)?, 0..bytes, false, device.is_none()));
+            return Ok(PhysicalRange::in_file(new_file(bytes)?, 0..bytes, false, device.is_none()));
         }
         let mut common = self.common.lock();
         let (file, next) = match &mut *common {
@@ -171,7 +176,7 @@ impl VirtualMemory for CpuVirtualMemory {
         };
         let offset = *next;
         *next = offset.checked_add(bytes).filter(|&end| end <= COMMON_FILE_BYTES).ok_or(Error::OutOfMemory)?;
-        Ok(PhysicalRange::new(Arc::clone(file), offset..*next, true, device.is_none()))
+        Ok(PhysicalRange::in_file(Arc::clone(file), offset..*next, true, device.is_none()))
     }
 
     fn import(&self, handle: SharedHandle) -> Result<Arc<dyn Physical>> {
@@ -180,7 +185,7 @@ impl VirtualMemory for CpuVirtualMemory {
         if bytes == 0 || !bytes.is_multiple_of(GRANULARITY) {
             return Err(Error::BadSharedHandle("its size is not that of exported memory".into()));
         }
-        Ok(PhysicalRange::new(Arc::new(file), 0..bytes, false, false))
+        Ok(PhysicalRange::in_file(Arc::new(file), 0..bytes, false, false))
     }
 
     unsafe fn map(&self, address: Address, bytes: u64, memory: &dyn Physical, offset: u64) -> Result<()> {

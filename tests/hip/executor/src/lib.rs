@@ -22,7 +22,10 @@ const REQUESTS: &str = "HSA_STAND_IN_REQUESTS";
 const FRAME_HEADER: usize = 44;
 
 static CPU: LazyLock<CpuBackend> = LazyLock::new(|| {
-    CpuBackend::new(&Options { engine: Engine::Interpreter, ..Options::default() }).expect("the CPU is always there")
+    let cpu = CpuBackend::new(&Options { engine: Engine::Interpreter, ..Options::default() })
+        .expect("the CPU is always there");
+    cpu.end_isolation();
+    cpu
 });
 
 #[derive(Clone)]
@@ -118,6 +121,7 @@ unsafe extern "C" fn stand_in_dispatch(
         heap_bytes: 0,
         heap: Arc::default(),
         cooperative: false,
+        peers: 0,
         hooks: None,
     };
     // SAFETY: the stand-in's device addresses are host addresses, and the launch has finished when `run` returns.
