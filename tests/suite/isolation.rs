@@ -6,7 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use understudy_testkit::{ENGINES, Nvcc, ProcessOutput, Run, command, repository, understudy, with_test_settings};
+use understudy_testkit::windows::{self, Binding, Mingw};
+use understudy_testkit::{ENGINES, Nvcc, ProcessOutput, Run, arm, command, repository, understudy, with_test_settings};
 
 /// One case for each way in which an address is tested or the host is kept out.
 const SAMPLE: &[&str] = &[
@@ -32,9 +33,13 @@ fn run(options: &[&str], program: &Path, cases: &[&str]) -> ProcessOutput {
     understudy().arg("run").args(options).arg(program).args(cases).run()
 }
 
+fn read_answers(name: &str) -> String {
+    fs::read_to_string(repository().join(format!("tests/isolation/answers/{name}.txt"))).unwrap()
+}
+
 /// With no `cases`, the output must have every answer.
 fn compare(output: &ProcessOutput, answers: &str, cases: &[&str]) {
-    let answers = fs::read_to_string(repository().join(format!("tests/isolation/answers/{answers}.txt"))).unwrap();
+    let answers = read_answers(answers);
     let is_wanted =
         |line: &&str| cases.is_empty() || line.split_once(':').is_some_and(|(name, _)| cases.contains(&name));
     let expected: BTreeSet<&str> = answers.lines().filter(is_wanted).collect();
@@ -116,4 +121,43 @@ fn the_host_is_told_in_one_line_why_it_crashes() {
     let lines: Vec<&str> = output.stderr.lines().collect();
     let is_explanation = |line: &str| line.starts_with("understudy: host code has dereferenced the device pointer 0x");
     assert!(matches!(lines[..], [line] if is_explanation(line)), "{output}");
+}
+
+const PORTABLE: &str = "tests/isolation/portable.cpp";
+
+/// `start` gives the command that runs a platform's build of [`PORTABLE`] with an engine.
+fn replay_portable_cases(start: impl Fn(&str) -> Command) {
+    let answers = read_answers("cases");
+    for engine in ENGINES {
+        for case in [
+            "write_each_on_heap",
+            "scatter_on_heap",
+            "write_on_freed_large_block",
+            "legal_write_each_on_pinned",
+            "legal_write_each_on_registered",
+            "legal_scatter_on_registered",
+        ] {
+            let output = start(engine).arg(case).run().expect_success();
+            let recorded = answers.lines().find(|line| line.starts_with(&format!("{case}:"))).unwrap();
+            assert_eq!(output.stdout.trim_end(), recorded.trim_end_matches(", sum 0"), "{output}");
+        }
+    }
+    let output = start("auto").arg("host_reads_device_memory").run();
+    assert!(!output.status.success() && output.stderr.contains("has dereferenced the device pointer"), "{output}");
+}
+
+#[test]
+fn the_verdicts_hold_on_arm() {
+    let program = arm::driver_program(PORTABLE);
+    replay_portable_cases(|engine| arm::emulated(&program, engine));
+}
+
+#[test]
+fn the_verdicts_hold_on_windows() {
+    let program = Mingw::new([PORTABLE]).program(Binding::Imported);
+    replay_portable_cases(|engine| {
+        let mut understudy = windows::understudy();
+        understudy.args(["run", "--engine", engine]).arg(windows::path(&program));
+        understudy
+    });
 }

@@ -41,11 +41,14 @@ pub fn emulated(program: &Path, engine: &str) -> Command {
     qemu
 }
 
+/// Builds a program for Arm that uses the driver API alone.
+pub fn driver_program(source: &str) -> PathBuf {
+    let driver = format!("-L{}", library_dir().display());
+    cross(Nvcc::new(source)).flags(["-cudart=none", &driver, "-lcuda"]).program()
+}
+
 /// The program that runs a [`Launch`] on Arm.
 pub fn launcher(engine: &str) -> Command {
-    static LAUNCHER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let driver = format!("-L{}", library_dir().display());
-        cross(Nvcc::new(Launch::LAUNCHER)).flags(["-cudart=none", &driver, "-lcuda"]).program()
-    });
+    static LAUNCHER: LazyLock<PathBuf> = LazyLock::new(|| driver_program(Launch::LAUNCHER));
     emulated(&LAUNCHER, engine)
 }

@@ -139,7 +139,15 @@ fn call_indirect(
     let cases: Vec<_> = candidates.iter().map(|function| (function.pointer(), cx.new_block())).collect();
     let pointer = cx.resize(pointer, Type::B64);
     let no_match = cx.new_block();
-    cx.switch(pointer, &cases, no_match);
+    if cases.is_empty() {
+        // Testing the pointer keeps the load that gave it, which faults first if it reads a virtual table of the host's.
+        let null = cx.new_block();
+        cx.switch(pointer, &[(0, null)], no_match);
+        cx.block = null;
+        cx.terminate(Terminator::Trap(Trap::BadTarget));
+    } else {
+        cx.switch(pointer, &cases, no_match);
+    }
     cx.block = no_match;
     cx.terminate(Terminator::Trap(Trap::BadTarget));
 
