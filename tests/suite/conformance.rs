@@ -16,7 +16,7 @@ macro_rules! areas {
 
 areas! {
     arrays capture contexts copies devices graph_state graphs host_memory launches legacy linear_memory memory_kinds
-    modules pools streams surfaces textures virtual_memory
+    modules pool_reuse pools stale_handles stale_images streams surfaces textures virtual_memory
 }
 
 #[test]

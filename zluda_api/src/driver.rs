@@ -8,8 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use cuda_types::*;
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
-use understudy_backend::{self as backend, Address, Backend, DeviceId};
+use understudy_backend::{self as backend, Backend, DeviceId};
 use understudy_options::nvidia::Variables;
 use understudy_sanitizer::Sanitizer;
 
@@ -37,8 +36,6 @@ pub struct Driver {
     pub(crate) captures: Captures,
     pub(crate) launch_counter: LaunchCounter,
     pub(crate) conditions: Conditions,
-    /// The handle behind each texture or surface object, by the address that the program knows it as.
-    pub(crate) image_objects: Mutex<FxHashMap<Address, usize>>,
     /// On NVIDIA's driver a kernel's fault poisons every context of the process, for good.
     fault: OnceLock<Error>,
     last_id: AtomicU64,
@@ -69,7 +66,6 @@ impl Driver {
             captures: Captures::default(),
             launch_counter,
             conditions: Conditions::default(),
-            image_objects: Mutex::default(),
             fault: OnceLock::new(),
             last_id: AtomicU64::new(0),
         }));

@@ -335,3 +335,30 @@ ALONE(mapped_later_misuse) {
     OK(cuMemAddressReserve(&p, 4 << 20, 0, 0, 0));
     CALL(cuMemMap(p, 4 << 20, 0, tiles(), 0));
 }
+CASE(captured_copies_name_their_array) {
+    CUDA_ARRAY_DESCRIPTOR line = {64, 0, CU_AD_FORMAT_FLOAT, 1};
+    OK(cuArrayCreate(&a, &line));
+    Address host = pinned(256), memory = device(256);
+    CUDA_MEMCPY2D flat = {};
+    flat.srcMemoryType = CU_MEMORYTYPE_DEVICE, flat.srcDevice = memory, flat.WidthInBytes = 16, flat.Height = 1;
+    flat.dstMemoryType = CU_MEMORYTYPE_ARRAY, flat.dstArray = a, flat.dstXInBytes = 8;
+    CUDA_MEMCPY3D solid = {};
+    solid.srcMemoryType = CU_MEMORYTYPE_ARRAY, solid.srcArray = a, solid.srcXInBytes = 8;
+    solid.dstMemoryType = CU_MEMORYTYPE_DEVICE, solid.dstDevice = memory;
+    solid.WidthInBytes = 16, solid.Height = solid.Depth = 1;
+    s = stream();
+    EACH (call, 0, 1, 2, 3) {
+        OK(cuStreamBeginCapture(s, CU_STREAM_CAPTURE_MODE_RELAXED));
+        if (call.value == 0) CALL(cuMemcpyHtoAAsync(a, 8, host, 16, s));
+        if (call.value == 1) CALL(cuMemcpyAtoHAsync(host, a, 8, 16, s));
+        if (call.value == 2) CALL(cuMemcpy2DAsync(&flat, s));
+        if (call.value == 3) CALL(cuMemcpy3DAsync(&solid, s));
+        CUDA_MEMCPY3D found;
+        count = 1;
+        if (CALL(cuStreamEndCapture(s, &g)) || cuGraphGetNodes(g, &n, &count) || count == 0) continue;
+        OK(cuGraphMemcpyNodeGetParams(n, &found));
+        SHOW(found.srcMemoryType), SHOW(found.srcArray == a), SHOW(found.srcXInBytes);
+        SHOW(found.dstMemoryType), SHOW(found.dstArray == a), SHOW(found.dstXInBytes);
+        SHOW(found.WidthInBytes), SHOW(found.Height), SHOW(found.Depth);
+    }
+}

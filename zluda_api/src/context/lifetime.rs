@@ -74,6 +74,7 @@ impl Context {
             }
             self.streams.forget_destroyed();
         }
+        self.descriptors.clear();
         self.driver.memory.release_context(id);
         self.peers.lock().clear();
         *self.settings.lock() = Settings::default();

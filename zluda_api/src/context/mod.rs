@@ -24,6 +24,7 @@ use understudy_backend::{self as backend, Capabilities, DeviceId, Placement, Tim
 use crate::handle::{self, HandleKind, HandleTable, Object};
 use crate::memory::AllocationOwner;
 use crate::stream::StreamList;
+use crate::texture::DescriptorTable;
 use crate::{Device, Driver, Error, Live, LiveCheck, Result, Stream, require};
 pub use green::GreenContext;
 pub(crate) use id::ContextKind;
@@ -52,6 +53,8 @@ pub struct Context {
     settings: Mutex<Settings>,
     legacy_stream: OnceLock<Live<Stream>>,
     pub(crate) streams: StreamList,
+    /// Empty in a green context, which uses its resource owner's.
+    pub(crate) descriptors: DescriptorTable,
     /// The handles that die with the context, and how to end each.
     owned: Mutex<FxHashMap<usize, fn(usize)>>,
     peers: Mutex<Vec<(ContextId, DeviceId)>>,
@@ -80,6 +83,7 @@ impl Context {
                 settings: Mutex::default(),
                 legacy_stream: OnceLock::new(),
                 streams: StreamList::default(),
+                descriptors: DescriptorTable::default(),
                 owned: Mutex::default(),
                 peers: Mutex::default(),
                 green: OnceLock::new(),
@@ -257,8 +261,15 @@ impl Context {
         self.driver.check()?;
         self.active()?.forbid_capture()?;
         self.drain()?;
-        self.driver.memory.synchronized();
+        self.synchronized();
         Ok(())
+    }
+
+    /// To be called when the program has synchronised with the context, or one of its streams or events.
+    #[inline]
+    pub(crate) fn synchronized(&self) {
+        self.resource_owner().descriptors.finish_uploads();
+        self.driver.memory.synchronized();
     }
 
     /// Refuses a call that involves all of the context's streams if any is being captured, and invalidates that
@@ -281,6 +292,14 @@ impl Context {
     pub(crate) fn make_all_work_wait(&self, point: &Arc<dyn backend::Event>) -> Result {
         self.streams.add_gate(point.clone());
         self.all_streams().iter().try_for_each(|stream| stream.wait_for(point.clone()))
+    }
+
+    /// The points after all of the context's unfinished work, without regard to captures.
+    pub(crate) fn pending_work(&self) -> Result<Vec<Arc<dyn backend::Event>>> {
+        if self.driver.backend().is_idle() {
+            return Ok(Vec::new());
+        }
+        self.all_streams().iter().filter_map(|stream| stream.pending_work().transpose()).collect()
     }
 
     /// Waits for all of the context's work, without regard to captures.

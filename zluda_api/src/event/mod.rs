@@ -11,6 +11,7 @@ use understudy_backend::{self as backend, IpcHandle, Timing};
 
 use crate::capture::CapturedPoint;
 use crate::handle::{HandleKind, object};
+use crate::stream::ClockedPoint;
 use crate::{Context, Error, Live, LiveCheck, Result, Stream, require};
 use shared::IpcRing;
 
@@ -19,7 +20,7 @@ use shared::IpcRing;
 enum LastRecord {
     /// Counts as complete.
     Never,
-    Point(Arc<dyn backend::Event>),
+    Point(ClockedPoint),
     Captured(CapturedPoint),
 }
 
@@ -87,10 +88,14 @@ impl Event {
     /// The real work that the event stands for, if any.
     fn point(&self) -> Result<Option<Arc<dyn backend::Event>>> {
         let last_record = self.last_record.lock().clone();
+        self.point_of(last_record)
+    }
+
+    fn point_of(&self, last_record: LastRecord) -> Result<Option<Arc<dyn backend::Event>>> {
         match (last_record, self.shared()) {
             (LastRecord::Captured(point), _) => Err(self.context.driver().captures.refuse_query(&point)),
             (_, Some(shared)) => shared.point(),
-            (LastRecord::Point(point), None) => Ok(Some(point)),
+            (LastRecord::Point(recorded), None) => Ok(Some(recorded.point)),
             (LastRecord::Never, None) => Ok(None),
         }
     }
@@ -118,7 +123,7 @@ impl Event {
         if let Some(shared) = self.shared() {
             shared.signal(stream)?;
         }
-        let point = stream.record(self.timing())?;
+        let point = stream.record_with_clock(self.timing())?;
         *self.last_record.lock() = LastRecord::Point(point);
         Ok(())
     }
@@ -142,7 +147,17 @@ impl Event {
 
     /// Makes a stream outside any capture wait for the event.
     pub(crate) fn wait_uncaptured(&self, stream: &Stream) -> Result {
-        self.point()?.map_or(Ok(()), |point| stream.wait_for(point))
+        let last_record = self.last_record.lock().clone();
+        let clock = match &last_record {
+            // Another process may have recorded a shared event since.
+            LastRecord::Point(recorded) if self.shared().is_none() => recorded.clock.clone(),
+            _ => None,
+        };
+        if let Some(point) = self.point_of(last_record)? {
+            stream.wait_for(point)?;
+            stream.clock.join(clock);
+        }
+        Ok(())
     }
 
     /// Makes all later work of a context wait for the event.
@@ -166,7 +181,7 @@ impl Event {
         if let Some(point) = point {
             driver.observe(point.synchronize())?;
         }
-        driver.memory.synchronized();
+        self.context.synchronized();
         Ok(())
     }
 

@@ -96,7 +96,8 @@ impl Mapping {
         permissions: Permissions,
     ) -> Result<Self> {
         let mut users = physical.users.lock();
-        require(users.references != 0, "the handle has been released")?;
+        // NVIDIA's driver maps a released handle too, for as long as another mapping keeps the memory.
+        require(users.references != 0 || users.mappings != 0, "the handle has been released")?;
         // SAFETY: the range is reserved and empty, and the memory has `bytes` bytes from `offset`.
         unsafe { backend.map(address, bytes, &*physical.memory, offset) }?;
         users.mappings += 1;

@@ -7,6 +7,7 @@
 //! Work in the legacy stream waits for all earlier work in its context's blocking streams, and the other way round.
 //! Each stream counts its submissions, so that a wait is added only when there is something new to wait for.
 
+mod clock;
 mod default;
 mod list;
 mod submit;
@@ -24,6 +25,8 @@ use crate::capture::{CaptureInfo, StreamIdentity};
 use crate::handle::{HandleKind, object};
 use crate::launch::Attributes;
 use crate::{Context, Driver, Live, LiveCheck, Result, host_function, require};
+use clock::StreamClock;
+pub(crate) use clock::{ClockedPoint, Tick};
 pub use default::StreamRef;
 
 /// A context's streams other than the legacy one.
@@ -48,6 +51,7 @@ pub struct Stream {
     awaited_of_legacy: AtomicU64,
     /// How many of this stream's submissions the legacy stream has been made to wait for.
     awaited_by_legacy: AtomicU64,
+    pub(crate) clock: StreamClock,
 }
 
 object!(Stream, CUstream, HandleKind::Stream, CUDA_ERROR_INVALID_HANDLE, retired = Stream::retired);
@@ -92,6 +96,7 @@ impl Stream {
             submissions: AtomicU64::new(0),
             awaited_of_legacy: AtomicU64::new(0),
             awaited_by_legacy: AtomicU64::new(0),
+            clock: StreamClock::new(),
         })
     }
 
@@ -229,10 +234,17 @@ impl Stream {
 
     /// Marks the point after all that the stream has been given.
     pub(crate) fn record(&self, timing: Timing) -> Result<Arc<dyn backend::Event>> {
+        self.record_with_clock(timing).map(|recorded| recorded.point)
+    }
+
+    /// The same, with the frees that the point follows.
+    #[inline]
+    pub(crate) fn record_with_clock(&self, timing: Timing) -> Result<ClockedPoint> {
         self.before_command()?;
+        let clock = self.clock.read();
         // In the legacy stream even this comes between what blocking streams are given before and after it.
         self.submissions.fetch_add(1, Ordering::Release);
-        self.driver().observe(self.queue.record(timing))
+        Ok(ClockedPoint { point: self.driver().observe(self.queue.record(timing))?, clock })
     }
 
     /// Holds the stream until `point` has happened.
@@ -259,6 +271,12 @@ impl Stream {
     #[inline]
     fn before_command(&self) -> Result {
         self.forbid_capture()?;
+        self.add_implicit_waits()
+    }
+
+    /// Makes the stream wait for what its next command would have to.
+    #[inline]
+    pub(crate) fn add_implicit_waits(&self) -> Result {
         if self.mode == StreamMode::NonBlocking || self.driver().try_elide_wait() {
             return Ok(());
         }
@@ -283,11 +301,13 @@ impl Stream {
             return Ok(());
         }
         let driver = self.driver();
+        let clock = other.clock.read();
         if driver.hooks.is_checking() || !driver.observe(other.queue.is_idle())? {
             let point = driver.observe(other.queue.record(Timing::Untimed))?;
             // SAFETY: a wait names no memory.
             driver.observe(unsafe { self.queue.submit(Command::Wait(point)) })?;
         }
+        self.clock.join(clock);
         // Only now, or a second thread could skip the wait and get ahead of it.
         awaited.fetch_max(submissions, Ordering::Release);
         Ok(())
@@ -307,7 +327,7 @@ impl Stream {
         self.driver().check_caller()?;
         self.before_query()?;
         self.drain()?;
-        self.driver().memory.synchronized();
+        self.context.synchronized();
         Ok(())
     }
 
@@ -315,6 +335,15 @@ impl Stream {
     #[inline]
     pub(crate) fn after_launch(&self) -> Result {
         if self.driver().variables.launch_blocking && !self.is_capturing() { self.drain() } else { Ok(()) }
+    }
+
+    /// The point after the work in the stream's own queue, unless that has finished.
+    pub(crate) fn pending_work(&self) -> Result<Option<Arc<dyn backend::Event>>> {
+        let driver = self.driver();
+        if driver.observe(self.queue.is_idle())? {
+            return Ok(None);
+        }
+        driver.observe(self.queue.record(Timing::Untimed)).map(Some)
     }
 
     /// Waits for the stream's own queue, without regard to other streams or captures.

@@ -56,6 +56,7 @@ impl Stream {
             // SAFETY: the operation's ranges are validated device memory, and freeing that waits for pending work.
             unsafe { self.enqueue(command) }
         } else {
+            self.context.resource_owner().descriptors.finish_uploads();
             // SAFETY: the operation's ranges are validated, and any pageable one is valid during this call.
             unsafe { self.run(command) }
         }

@@ -24,7 +24,7 @@ impl ApiCall {
     }
 
     fn sampling(self, object: CUtexObject) -> Result<Sampling> {
-        let sampling = ImageObject::find(self.driver()?, object, ImageKind::Texture)?.sampling;
+        let sampling = ImageObject::find(self.context()?, object, ImageKind::Texture)?.sampling;
         sampling.ok_or_else(|| Error::invalid_value("the object is not a texture"))
     }
 
@@ -42,11 +42,11 @@ impl ApiCall {
     }
 
     pub fn cuTexObjectDestroy(self, object: CUtexObject) -> Result {
-        ImageObject::destroy(self.context()?.driver(), object, ImageKind::Texture)
+        ImageObject::destroy(self.context()?, object, ImageKind::Texture)
     }
 
     pub fn cuTexObjectGetResourceDesc(self, resource: Out<CUDA_RESOURCE_DESC>, object: CUtexObject) -> Result {
-        resource.put(ImageObject::find(self.driver()?, object, ImageKind::Texture)?.resource.record())
+        resource.put(ImageObject::find(self.context()?, object, ImageKind::Texture)?.resource())
     }
 
     pub fn cuTexObjectGetTextureDesc(self, description: Out<CUDA_TEXTURE_DESC>, object: CUtexObject) -> Result {
@@ -63,10 +63,10 @@ impl ApiCall {
     }
 
     pub fn cuSurfObjectDestroy(self, object: CUsurfObject) -> Result {
-        ImageObject::destroy(self.context()?.driver(), object, ImageKind::Surface)
+        ImageObject::destroy(self.context()?, object, ImageKind::Surface)
     }
 
     pub fn cuSurfObjectGetResourceDesc(self, resource: Out<CUDA_RESOURCE_DESC>, object: CUsurfObject) -> Result {
-        resource.put(ImageObject::find(self.driver()?, object, ImageKind::Surface)?.resource.record())
+        resource.put(ImageObject::find(self.context()?, object, ImageKind::Surface)?.resource())
     }
 }

@@ -1,7 +1,7 @@
 //! A pool's freed buffers, and when each may be used again.
 //!
 //! A buffer freed in a stream is still in use until the stream gets there. Later work in the same stream may have it at
-//! once; any other stream must know that the free has happened, or wait for it.
+//! once; any other stream must know that the free has happened, or be ordered after it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use std::sync::Arc;
 use understudy_backend::Event;
 
 use crate::memory::buffer::Buffer;
+use crate::stream::Tick;
 
 /// How many buffers of a fitting size one allocation looks at.
 const MAX_CANDIDATES: usize = 32;
@@ -16,7 +17,7 @@ const MAX_CANDIDATES: usize = 32;
 /// Where a stream frees something.
 #[derive(Clone)]
 pub struct FreePoint {
-    pub stream: u64,
+    pub tick: Tick,
     pub event: Arc<dyn Event>,
 }
 
@@ -60,6 +61,13 @@ impl FreeList {
         let keys: Vec<_> = unused.map(|(&key, _)| key).filter(|&(bytes, _)| wants(bytes)).collect();
         for key in keys {
             self.buffers.remove(&key);
+        }
+    }
+
+    /// Lets every stream have the buffers whose free has happened.
+    pub fn settle(&mut self) {
+        for free in self.buffers.values_mut().filter(|free| has_happened(&free.point)) {
+            free.point = None;
         }
     }
 

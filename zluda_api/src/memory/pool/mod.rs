@@ -9,9 +9,11 @@ mod free_list;
 mod ordered;
 mod registry;
 
+use std::sync::{Arc, OnceLock};
+
 use cuda_types::*;
 use parking_lot::Mutex;
-use understudy_backend::{Access, DeviceId, Placement};
+use understudy_backend::{Access, DeviceId, Placement, Queue};
 
 use super::Location;
 use super::location::{self, Permissions};
@@ -19,6 +21,9 @@ use crate::handle::{HandleKind, object};
 use crate::{Device, Error, Result, require};
 use free_list::FreeList;
 pub(super) use registry::PoolRegistry;
+
+/// The steps in which NVIDIA's pools take memory and give it back.
+const CHUNK_BYTES: u64 = 32 << 20;
 
 /// The kind of memory that a pool holds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -78,6 +83,7 @@ pub struct Pool {
     /// Zero for no limit of its own.
     max_bytes: u64,
     state: Mutex<PoolState>,
+    clearing_queue: OnceLock<Result<Arc<dyn Queue>>>,
 }
 
 struct PoolState {
@@ -95,7 +101,6 @@ struct PoolState {
 /// The `CU_MEMPOOL_ATTR_REUSE_*` attributes: how memory that one stream freed may go to another.
 #[derive(Clone, Copy)]
 struct ReusePolicy {
-    /// Stored but not used: the other two policies reach any buffer that this one would.
     follows_events: bool,
     when_complete: bool,
     by_waiting: bool,
@@ -128,7 +133,7 @@ impl Pool {
             permissions: Permissions::none(devices),
             trim_at: 0,
         };
-        Self { class, origin, max_bytes, state: Mutex::new(state) }
+        Self { class, origin, max_bytes, state: Mutex::new(state), clearing_queue: OnceLock::new() }
     }
 
     pub fn handle_types(&self) -> CUmemAllocationHandleType {
@@ -201,6 +206,12 @@ impl Pool {
 }
 
 impl PoolState {
+    /// How much the pool may keep at a synchronisation. NVIDIA's cannot release a chunk that is partly in use, so what
+    /// is freed beside a live allocation keeps its contents there too.
+    fn release_limit(&self) -> u64 {
+        self.release_threshold.max(self.used.now.next_multiple_of(CHUNK_BYTES))
+    }
+
     /// Releases unused buffers until at most `limit` bytes are reserved, or none is left.
     fn release_down_to(&mut self, limit: u64) {
         let Self { free_list, reserved, .. } = self;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use understudy_backend::{Address, Timing};
+use parking_lot::MutexGuard;
+use understudy_backend::{Address, Command, Extent, Memset, Pattern, Pitched, Timing};
 
 use super::free_list::{FreePoint, has_happened};
 use super::{Pool, PoolClass};
@@ -15,6 +16,10 @@ use crate::{Live, Operation, Result, Stream, require};
 
 /// A shorter free list than this is not worth trimming between synchronisations.
 const MIN_TRIM_LENGTH: usize = 8;
+
+/// Memory that is new to a pool is zero on NVIDIA's devices. A buffer up to this size may have had another use in the
+/// back end, and so is cleared. A larger one is new memory there too.
+const MAX_CLEARED_BYTES: u64 = 2 << 20;
 
 impl Memory {
     /// `cuMemAllocAsync`, from the current pool of the stream's device unless one is named. No bytes give null.
@@ -47,13 +52,23 @@ impl Memory {
         let reuse = state.reuse;
         // The sanitizer knows one allocation at each address, so under it a buffer waits until its free has happened.
         let may_reuse_early = !self.hooks().is_checking();
+        let is_ordered_after = |free: &FreePoint| {
+            stream.clock.is_own(&free.tick) || (reuse.follows_events && stream.clock.follows(&free.tick))
+        };
         let is_ready = |point: &Option<FreePoint>| match point {
             None => true,
-            Some(free) if free.stream == stream.id() => may_reuse_early || has_happened(point),
+            Some(free) if is_ordered_after(free) => may_reuse_early || has_happened(point),
             Some(_) => reuse.when_complete && has_happened(point),
         };
         if let Some(free) = state.free_list.take(bytes, is_ready) {
             return Ok(free.buffer);
+        }
+        if reuse.follows_events && may_reuse_early && state.free_list.len() != 0 {
+            // The legacy stream's implicit order counts as an event's does.
+            MutexGuard::unlocked(&mut state, || stream.add_implicit_waits())?;
+            if let Some(free) = state.free_list.take(bytes, is_ready) {
+                return Ok(free.buffer);
+            }
         }
         // A program that never synchronises, and seldom asks for the same size, would otherwise only ever grow.
         if state.free_list.len() >= state.trim_at.max(MIN_TRIM_LENGTH) {
@@ -84,8 +99,21 @@ impl Memory {
             return Err(out_of_memory());
         }
         let buffer = self.allocator.allocate_buffer(pool.class.placement(), bytes)?;
+        if bytes <= MAX_CLEARED_BYTES {
+            self.clear(pool, &buffer)?;
+        }
         state.reserved.raise(bytes);
         Ok(buffer)
+    }
+
+    /// Zeroes a new buffer at once, outside every stream and unseen by the sanitizer, to which it stays uninitialised.
+    fn clear(&self, pool: &Pool, buffer: &Buffer) -> Result {
+        let create_queue = || Ok(self.allocator.backend.create_queue(pool.device(), 0)?);
+        let queue = pool.clearing_queue.get_or_init(create_queue).clone()?;
+        let to = Pitched::linear(buffer.address());
+        let memset = Memset { to, extent: Extent::linear(buffer.bytes()), pattern: Pattern::U8(0) };
+        // SAFETY: the command names just the buffer, which is borrowed until `run` has finished it.
+        Ok(unsafe { queue.run(Command::Memset(memset)) }?)
     }
 
     /// `cuMemFreeAsync`, which takes what `cuMemFree` takes.
@@ -99,7 +127,8 @@ impl Memory {
         let point = if stream.driver().try_elide_wait() {
             None
         } else {
-            Some(FreePoint { stream: stream.id(), event: stream.record(Timing::Untimed)? })
+            let event = stream.record(Timing::Untimed)?;
+            Some(FreePoint { tick: stream.clock.tick(), event })
         };
         let removed = self.address_map.write().remove(address, starting_at(address, AllocationKind::is_freeable));
         match removed {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::free_list::{FreePoint, has_happened};
-use super::{Pool, PoolClass};
+use super::{Pool, PoolClass, PoolState};
 use crate::memory::allocation::{Allocation, AllocationKind};
 use crate::{Error, Live, Result};
 
@@ -55,12 +55,12 @@ impl PoolRegistry {
     #[inline]
     pub fn shrink_to_thresholds(&self) {
         if self.is_holding.load(Ordering::Acquire) {
-            self.release_unused(|threshold| threshold);
+            self.release_unused(PoolState::release_limit);
         }
     }
 
-    /// Releases what no work uses any more. `keep` says how much a pool with a given threshold may keep.
-    fn release_unused(&self, keep: fn(u64) -> u64) {
+    /// Releases what no work uses any more. `keep` says how much a pool may keep.
+    fn release_unused(&self, keep: fn(&PoolState) -> u64) {
         self.is_holding.store(false, Ordering::Release);
         let mut pending_frees = self.pending_frees.lock();
         pending_frees.retain(|(_, point)| !has_happened(point));
@@ -68,8 +68,12 @@ impl PoolRegistry {
         drop(pending_frees);
         for pool in self.all.lock().iter() {
             let mut state = pool.state.lock();
-            let limit = keep(state.release_threshold);
+            let limit = keep(&state);
             state.release_down_to(limit);
+            // Under the opportunistic policy, an allocation finds this out for itself.
+            if !state.reuse.when_complete {
+                state.free_list.settle();
+            }
             is_holding |= state.free_list.len() != 0;
         }
         self.forget_destroyed();

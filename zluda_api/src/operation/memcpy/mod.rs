@@ -53,7 +53,8 @@ pub struct MemcpyOperation {
     to: MemoryKind,
     from: MemoryKind,
     context: &'static Context,
-    /// The record that a node was made from, to be given back as it came.
+    /// The record that a node was made from, to be given back as it came. A copy that has an array has one too, since
+    /// the command does not say which array.
     given: Option<Arc<GivenRecord>>,
 }
 

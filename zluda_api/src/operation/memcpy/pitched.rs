@@ -138,6 +138,31 @@ impl OperandFields {
         }
     }
 
+    /// The inverse of [`OperandFields::parse`].
+    fn of(operand: &Operand, memory: &Memory) -> Self {
+        let origin = operand.origin.map(|start| start as usize);
+        match operand.memory {
+            OperandMemory::Linear { pointer, pitch, rows } => Self {
+                memory_type: memory.memory_type(pointer.address),
+                host: pointer.address as *const c_void,
+                device: pointer.address,
+                array: CUarray::NULL,
+                pitch: pitch as usize,
+                rows: rows as usize,
+                origin,
+            },
+            OperandMemory::Array(array) => Self {
+                memory_type: CU_MEMORYTYPE_ARRAY,
+                host: std::ptr::null(),
+                device: 0,
+                array,
+                pitch: 0,
+                rows: 0,
+                origin,
+            },
+        }
+    }
+
     fn parse(self) -> Result<Operand> {
         let linear = |pointer| OperandMemory::Linear { pointer, pitch: self.pitch as u64, rows: self.rows as u64 };
         let memory = match self.memory_type {
@@ -148,6 +173,33 @@ impl OperandFields {
             _ => return Err(Error::invalid_value("unknown type of memory")),
         };
         Ok(Operand { memory, origin: self.origin.map(|start| start as u64) })
+    }
+}
+
+fn record_of(to: OperandFields, from: OperandFields, extent: Extent) -> CUDA_MEMCPY3D {
+    CUDA_MEMCPY3D {
+        srcMemoryType: from.memory_type,
+        srcHost: from.host,
+        srcDevice: from.device,
+        srcArray: from.array,
+        srcPitch: from.pitch,
+        srcHeight: from.rows,
+        srcXInBytes: from.origin[0],
+        srcY: from.origin[1],
+        srcZ: from.origin[2],
+        dstMemoryType: to.memory_type,
+        dstHost: to.host.cast_mut(),
+        dstDevice: to.device,
+        dstArray: to.array,
+        dstPitch: to.pitch,
+        dstHeight: to.rows,
+        dstXInBytes: to.origin[0],
+        dstY: to.origin[1],
+        dstZ: to.origin[2],
+        WidthInBytes: extent.width as usize,
+        Height: extent.height as usize,
+        Depth: extent.depth as usize,
+        ..Default::default()
     }
 }
 
@@ -201,11 +253,14 @@ impl MemcpyOperation {
             }
             Ok((end, kind))
         };
+        let has_array = [to, from].iter().any(|operand| matches!(operand.memory, OperandMemory::Array(_)));
+        let fields = |operand| OperandFields::of(operand, &context.driver().memory);
+        let given = has_array.then(|| Arc::new(GivenRecord(record_of(fields(to), fields(from), extent))));
         let (to, to_kind) = validate(to, Access::ReadWrite)?;
         let (from, from_kind) = validate(from, Access::Read)?;
         let is_contiguous = span(to, extent) == extent.bytes() && span(from, extent) == extent.bytes();
         let extent = if is_contiguous { Extent::linear(extent.bytes()) } else { extent };
         let command = Memcpy { to, from, extent, staging: None };
-        Ok(Some(Self { command, to: to_kind, from: from_kind, context, given: None }))
+        Ok(Some(Self { command, to: to_kind, from: from_kind, context, given }))
     }
 }

@@ -35,8 +35,14 @@ fn open(context: &ExecutionContext, operands: &Operands, lane: usize) -> ExecRes
     image.ok_or_else(unbound)
 }
 
+/// A read through the null handle gives zeroes, as on NVIDIA's devices.
 pub fn sample(context: &ExecutionContext, operands: &mut Operands, sample: Sample) -> ExecResult {
-    let Some(first) = operands.lanes().next() else { return Ok(()) };
+    let Some(first) = operands.lanes().find(|&lane| operands.arg(0, lane) != 0) else {
+        for lane in operands.lanes() {
+            set_texel(operands, lane, sample, [0; 4]);
+        }
+        return Ok(());
+    };
     let fault = |address| context.bad_address(address);
     let mut image = open(context, operands, first)?;
     #[cfg(target_arch = "x86_64")]
@@ -44,17 +50,26 @@ pub fn sample(context: &ExecutionContext, operands: &mut Operands, sample: Sampl
     #[cfg(not(target_arch = "x86_64"))]
     let remaining = operands.mask();
     for lane in lanes_of(remaining) {
+        if operands.arg(0, lane) == 0 {
+            set_texel(operands, lane, sample, [0; 4]);
+            continue;
+        }
         if image.handle != operands.arg(0, lane) {
             image = open(context, operands, lane)?;
         }
         let arguments = (1..operands.arg_count()).map(|index| operands.arg(index, lane) as u32);
         let results = image.read(sample, arguments).map_err(fault)?;
-        for (index, result) in results.into_iter().enumerate() {
-            let bits = if sample.as_halves { nearest_half(f32::from_bits(result)) } else { result };
-            operands.set_result(index, lane, bits.into());
-        }
+        set_texel(operands, lane, sample, results);
     }
     Ok(())
+}
+
+#[inline]
+fn set_texel(operands: &mut Operands, lane: usize, sample: Sample, channels: [u32; 4]) {
+    for (index, channel) in channels.into_iter().enumerate() {
+        let bits = if sample.as_halves { nearest_half(f32::from_bits(channel)) } else { channel };
+        operands.set_result(index, lane, bits.into());
+    }
 }
 
 /// The arguments are the surface's handle, the texel's address, and values for its first channels. The others get zero.
