@@ -137,10 +137,11 @@ impl Isa {
 }
 
 /// The least version for a feature, and the targets of which a module must include one.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Requirement {
     version: Version,
-    targets: Vec<Target>,
+    /// The table makes many copies, so this is no `Vec`.
+    targets: [Option<Target>; 4],
 }
 
 impl Requirement {
@@ -148,12 +149,15 @@ impl Requirement {
     pub fn new(text: &str) -> Requirement {
         let (version, targets) = text.split_once('/').unwrap_or((text, ""));
         let version = if version.is_empty() { Some(Version::default()) } else { Version::parse(version) };
-        let targets = targets.split_terminator('+').map(|target| Target::parse(target).expect("a target")).collect();
-        Requirement { version: version.expect("a version"), targets }
+        let mut requirement = Requirement { version: version.expect("a version"), targets: Default::default() };
+        for (index, target) in targets.split_terminator('+').enumerate() {
+            requirement.targets[index] = Some(Target::parse(target).expect("a target"));
+        }
+        requirement
     }
 
     fn allows_target(&self, target: Target) -> bool {
-        self.targets.is_empty() || self.targets.iter().any(|&needed| target.includes(needed))
+        self.targets[0].is_none() || self.targets.iter().flatten().any(|&needed| target.includes(needed))
     }
 
     pub fn is_met_by(&self, isa: Isa) -> bool {
@@ -163,8 +167,12 @@ impl Requirement {
     /// The error says what `feature` needs.
     pub fn check(&self, isa: Isa, feature: impl fmt::Display) -> Result<(), String> {
         if !self.allows_target(isa.target) {
-            let names: Vec<String> = self.targets.iter().map(Target::to_string).collect();
-            let later = if self.targets[0].features == FeatureSet::Baseline { " or later" } else { "" };
+            let names: Vec<String> = self.targets.iter().flatten().map(Target::to_string).collect();
+            let later = if self.targets[0].is_some_and(|first| first.features == FeatureSet::Baseline) {
+                " or later"
+            } else {
+                ""
+            };
             return Err(format!("{feature} needs `.target` {}{later}, not {}", names.join(" or "), isa.target));
         }
         if isa.version < self.version {

@@ -158,7 +158,7 @@ impl Parser<'_> {
         let mut dimensions = Vec::new();
         while self.eat(Token::OpenBracket) {
             let is_open = self.token == Token::CloseBracket;
-            let is_literal = self.token == Token::Number && self.peek() == Some(Token::CloseBracket);
+            let is_literal = self.peek() == Some(Token::CloseBracket);
             self.refuse_if(!is_open && !is_literal, "an array's size must be a plain number")?;
             self.refuse_if(variable.is_array && is_parameter, "a parameter has at most one dimension")?;
             self.refuse_if(variable.is_array && is_open, "only an array's first dimension may be left open")?;
@@ -192,6 +192,7 @@ impl Parser<'_> {
             return Err(self.error(format!("a {} variable cannot have an initialiser", variable.space)));
         }
         if variable.ty.class() == TypeClass::Opaque {
+            self.refuse_if(self.token != Token::OpenBrace, "this initialiser needs braces")?;
             // `{ filter_mode = nearest, ... }`: the host sets these properties when it binds the reference.
             while !matches!(self.token, Token::Semicolon | Token::End | Token::Invalid) {
                 self.advance();

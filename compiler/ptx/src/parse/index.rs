@@ -154,8 +154,9 @@ impl Parser<'_> {
         let prototype = Prototype { returns, params: self.parameters(site)? };
         let tuning = if is_entry { self.kernel_directives()? } else { self.function_directives()? };
         let body = if self.token == Token::OpenBrace { Some(self.skip_braces()?) } else { None };
-        if body.is_none() {
-            self.eat(Token::Semicolon);
+        // A device function's declaration may go without its `;`.
+        if body.is_none() && !self.eat(Token::Semicolon) {
+            self.refuse_if(is_entry, format_args!("the kernel `{name}` needs a body or a `;`"))?;
         }
         Ok(Function { name, is_entry, linkage, prototype, tuning, line, body })
     }

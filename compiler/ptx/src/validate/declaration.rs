@@ -18,6 +18,9 @@ pub(super) fn check_variable(module: &Module, variable: &Variable, origin: Origi
     if variable.ty.class() == TypeClass::Opaque && (origin != Origin::Module || variable.space != Space::Global) {
         return Err(format!("a {} must be a .global variable outside functions, or a kernel's parameter", variable.ty));
     }
+    if variable.ty.class() == TypeClass::Opaque && variable.linkage == Linkage::Common {
+        return Err(format!("a {} cannot be `.common`", variable.ty));
+    }
     check_storage(module, variable, origin)
 }
 

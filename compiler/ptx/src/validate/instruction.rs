@@ -57,7 +57,10 @@ impl InstructionChecker {
         form: &Form,
     ) -> Result<(), (Progress, String)> {
         let operands = &instruction.operands;
-        let Some(rules) = &row.operands else { return Ok(()) };
+        let Some(rules) = &row.operands else {
+            let declared = operands.iter().try_for_each(|operand| check_names(names, operand));
+            return declared.map_err(|why| (Progress::Operand(0), why));
+        };
         if rules.first().is_some_and(|rule| rule.kind == OperandKind::Call) {
             return call::check(names, operands).map_err(|why| (Progress::Operand(0), why));
         }
@@ -88,6 +91,21 @@ impl InstructionChecker {
             checked.map_err(|why| (Progress::Operand(index), format!("operand {}: {why}", index + 1)))?;
         }
         Ok(())
+    }
+}
+
+/// Checks only that all the names in an operand are declared.
+fn check_names(names: &NameScopes<'_>, operand: &Operand<'_>) -> Result<(), String> {
+    match operand {
+        Operand::Name(name) | Operand::Select(name, _) | Operand::Offset(name, _) | Operand::Element(name, _) => {
+            names.look_up(name).map(drop)
+        }
+        Operand::Constant(_) | Operand::Sink => Ok(()),
+        Operand::Not(inner) | Operand::Minus(inner) => check_names(names, inner),
+        Operand::Pair(first, second) => check_names(names, first).and_then(|()| check_names(names, second)),
+        Operand::Vector(parts) | Operand::Address(parts) | Operand::List(parts) => {
+            parts.iter().try_for_each(|part| check_names(names, part))
+        }
     }
 }
 

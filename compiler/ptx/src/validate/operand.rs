@@ -130,6 +130,9 @@ impl<'a> OperandChecker<'_, 'a> {
                     Ok(Some(if previous.is_some_and(|ty| ty == Type::B32) { Type::B32 } else { Type::Pred }))
                 }
                 (Named::Variable(variable, _), _) => Ok(Some(variable.ty)),
+                (Named::Special(_), _) if self.rule.has(Flag::Braces) && self.is_destination() => {
+                    Err(format!("`{name}` cannot be written"))
+                }
                 (Named::Special(register), Operand::Name(_)) if register.vector_length > 1 => {
                     Err(format!("`{name}` is not a scalar"))
                 }

@@ -66,7 +66,7 @@ impl<'a> OperandChecker<'_, 'a> {
             TypeRule::Given(quantity) => match self.form.resolve(quantity) {
                 Quantity::Type(ty) => ty,
                 Quantity::Number(number) => nth(number),
-                Quantity::Variable(_) => unreachable!("a variable's value is a type or a number"),
+                _ => unreachable!("a type is given by its name or its number"),
             },
             TypeRule::Wide if nth(1).bits() == 16 => Type::U32,
             TypeRule::Wide | TypeRule::Address => Type::U64,
@@ -77,6 +77,7 @@ impl<'a> OperandChecker<'_, 'a> {
     pub fn length(&self) -> Option<u32> {
         match self.form.resolve(self.rule.length?) {
             Quantity::Number(length) => Some(length),
+            Quantity::Columns(divisor) => Some(self.written.columns / divisor),
             _ => unreachable!("a length is a number"),
         }
     }

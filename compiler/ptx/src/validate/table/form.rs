@@ -77,7 +77,7 @@ pub(in crate::validate) struct Row {
     pub operands: Option<Vec<OperandRule>>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(in crate::validate) struct Form {
     pub(super) slots: Vec<Slot>,
     /// The union of the slots.
@@ -102,6 +102,15 @@ pub(in crate::validate) struct WrittenModifiers {
     mask: ModifierMask,
     /// Whether there is one that no form has.
     has_unknown: bool,
+    /// The number that stands for the `*` in a shape such as `m64n*k16`.
+    pub columns: u32,
+}
+
+/// Turns `m64n128k16` into `m64n*k16` and 128, if the number is one that a warp group's product may have.
+fn shape_pattern(name: &str) -> Option<(String, u32)> {
+    let (columns, depth) = name.strip_prefix("m64n")?.split_once('k')?;
+    let columns: u32 = columns.parse().ok()?;
+    ((8..=256).contains(&columns) && columns.is_multiple_of(8)).then(|| (format!("m64n*k{depth}"), columns))
 }
 
 impl ModifierRole {
@@ -137,7 +146,12 @@ impl FormSet {
         written.mask = 0;
         written.has_unknown = false;
         for &name in names {
-            match self.modifiers.get(name) {
+            let modifier = self.modifiers.get(name).or_else(|| {
+                let (pattern, columns) = shape_pattern(name)?;
+                written.columns = columns;
+                self.modifiers.get(&pattern)
+            });
+            match modifier {
                 Some(&Modifier { bit, role: ModifierRole::Repeatable }) if written.has_any(bit) => {}
                 Some(&modifier) => {
                     written.in_order.push(modifier);
@@ -164,10 +178,13 @@ impl FormSet {
 
     /// Says why no form has the modifiers `names`.
     pub fn explain_mismatch(&self, names: &[&str]) -> String {
-        if let Some(unknown) = names.iter().find(|&&name| !self.modifiers.contains_key(name) && !self.ignores(name)) {
-            return format!("`.{unknown}` is not allowed");
-        }
         let mut written = WrittenModifiers::default();
+        for name in names {
+            self.read(&[name], &mut written);
+            if written.has_unknown {
+                return format!("`.{name}` is not allowed");
+            }
+        }
         let forms = || self.rows.iter().flat_map(|row| &row.forms);
         self.read(names, &mut written);
         let missing = forms().filter_map(|form| form.empty_slots(&written)).min_by_key(|slots| slots.count_ones());

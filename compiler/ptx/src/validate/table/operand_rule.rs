@@ -55,6 +55,8 @@ pub(in crate::validate) enum Quantity {
     Number(u32),
     Type(Type),
     Variable(char),
+    /// The columns of the instruction's shape, divided by this.
+    Columns(u32),
 }
 
 /// The README describes each.

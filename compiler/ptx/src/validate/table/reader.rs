@@ -32,17 +32,13 @@ fn alternatives<'t>(set: &mut FormSet, words: &mut impl Iterator<Item = &'t str>
                 let endings = alternatives(set, words);
                 let starts = std::mem::take(&mut current);
                 for start in &starts {
-                    current.extend(endings.iter().map(|ending| {
-                        let mut form = start.clone();
-                        append(&mut form, ending);
-                        form
-                    }));
+                    current.extend(endings.iter().map(|ending| joined(start, ending)));
                 }
             }
             _ => {
                 let ending = one_word(set, word);
                 for form in &mut current {
-                    append(form, &ending);
+                    *form = joined(form, &ending);
                 }
             }
         }
@@ -51,12 +47,14 @@ fn alternatives<'t>(set: &mut FormSet, words: &mut impl Iterator<Item = &'t str>
     finished
 }
 
-fn append(form: &mut Form, ending: &Form) {
-    form.slots.extend(&ending.slots);
-    form.allowed |= ending.allowed;
-    form.requirements.extend_from_slice(&ending.requirements);
-    form.variables.extend(&ending.variables);
-    form.removals.extend_from_slice(&ending.removals);
+fn joined(start: &Form, ending: &Form) -> Form {
+    Form {
+        slots: [&start.slots[..], &ending.slots].concat(),
+        allowed: start.allowed | ending.allowed,
+        requirements: [&start.requirements[..], &ending.requirements].concat(),
+        removals: [&start.removals[..], &ending.removals].concat(),
+        variables: [&start.variables[..], &ending.variables].concat(),
+    }
 }
 
 /// The part of a form that one word stands for.
@@ -89,6 +87,9 @@ fn mask<'t>(set: &mut FormSet, names: impl Iterator<Item = &'t str>) -> Modifier
 }
 
 fn quantity(text: &str) -> Quantity {
+    if let Some(divisor) = text.strip_prefix("n/") {
+        return Quantity::Columns(divisor.parse().expect("a divisor"));
+    }
     match (text.parse(), Type::from_name(text)) {
         (Ok(number), _) => Quantity::Number(number),
         (_, Some(ty)) => Quantity::Type(ty),
