@@ -120,7 +120,8 @@ impl Selection {
     }
 
     pub fn load(&self, images: &[&[u8]]) -> Result<Module> {
-        let program = Program::link(image::extract_objects(images, self.settings.options.compute_capability.sm())?)?;
+        let program =
+            Program::link(image::extract_objects(images, self.settings.options.gpu().compute_capability.sm())?)?;
         let is_selected = |&index: &usize| program.kernels()[index].name.contains(self.kernel.as_deref().unwrap_or(""));
         Ok(Module { kernels: (0..program.kernels().len()).filter(is_selected).collect(), program })
     }

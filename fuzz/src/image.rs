@@ -3,7 +3,7 @@
 #[path = "../../compiler/ptx/src/image/samples.rs"]
 mod samples;
 
-use understudy_ptx::image::{Length, Wrapper, extract, extract_objects, in_file, measure};
+use understudy_ptx::image::{Length, RegisterCounts, Wrapper, extract, extract_objects, in_file, measure};
 use understudy_testkit::{Nvcc, Product};
 
 use crate::{FuzzTarget, mutate_bytes};
@@ -55,5 +55,6 @@ fn run(input: &[u8]) -> bool {
     find_end(input, 0);
     let groups = in_file(input).unwrap_or_default();
     let is_any_read = groups.iter().filter(|images| extract_objects(images, 86).is_ok()).count() > 0;
+    assert!(RegisterCounts::new(input, 86, 75).get("k").is_none_or(|count| count <= 255));
     extract(input, 75).is_ok() || is_any_read
 }

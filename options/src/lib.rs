@@ -7,6 +7,7 @@
 
 pub mod checks;
 pub mod clients;
+mod gpu;
 pub mod launch_counter;
 pub mod layers;
 pub mod message;
@@ -16,6 +17,7 @@ mod settings;
 pub mod sources;
 mod values;
 
+pub use gpu::{GpuModel, Multiprocessor};
 pub use options::Options;
 pub use settings::{BadValue, Setting, settings};
 pub use values::{Backend, Bytes, ComputeCapability, CpuFeatures, Engine};

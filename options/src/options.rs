@@ -4,7 +4,8 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::values::{Backend, Bytes, ComputeCapability, CpuFeatures, Engine};
+use crate::gpu::GpuModel;
+use crate::values::{Backend, Bytes, CpuFeatures, Engine};
 use crate::{checks, layers, nvidia};
 
 /// What the user asked for. `None` leaves the choice to the part that knows the machine.
@@ -18,7 +19,10 @@ pub struct Options {
     pub devices: NonZeroU32,
     /// Each device's memory, as a hard budget.
     pub memory: Option<Bytes>,
-    pub compute_capability: ComputeCapability,
+    /// The model that was chosen, by its name or by its compute capability. See [`Options::gpu`].
+    pub chosen_gpu: Option<&'static GpuModel>,
+    /// How many multiprocessors each device has, in place of its model's number.
+    pub multiprocessors: Option<NonZeroU32>,
     /// Where compiled kernels are kept.
     pub cache_dir: Option<PathBuf>,
     /// The `understudy` executable, which the library runs to compile a kernel.
@@ -37,6 +41,13 @@ pub struct Options {
     pub checks: checks::Checks,
 }
 
+impl Options {
+    /// The GPU that each device is modelled on.
+    pub fn gpu(&self) -> &'static GpuModel {
+        self.chosen_gpu.unwrap_or(&GpuModel::DEFAULT)
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {
@@ -45,7 +56,8 @@ impl Default for Options {
             threads: None,
             devices: NonZeroU32::MIN,
             memory: None,
-            compute_capability: ComputeCapability::DEFAULT,
+            chosen_gpu: None,
+            multiprocessors: None,
             cache_dir: None,
             compiler: None,
             cpu_features: None,

@@ -73,19 +73,6 @@ pub struct ComputeCapability {
 }
 
 impl ComputeCapability {
-    pub const DEFAULT: Self = Self::new(8, 6);
-
-    /// Those that the device can report. Later ones promise clusters, which it does not have.
-    pub const KNOWN: &[Self] = &[
-        Self::new(6, 0),
-        Self::new(6, 1),
-        Self::new(7, 0),
-        Self::new(7, 5),
-        Self::new(8, 0),
-        Self::new(8, 6),
-        Self::new(8, 9),
-    ];
-
     pub const fn new(major: u32, minor: u32) -> Self {
         Self { major, minor }
     }
@@ -95,9 +82,10 @@ impl ComputeCapability {
         self.major * 10 + self.minor
     }
 
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    /// Whether `text` is a spelling of this one, such as `8.6`, `86` or `sm_86`.
+    pub(crate) fn is_spelt(self, text: &str) -> bool {
         let number = ["sm_", "sm", "compute_"].iter().find_map(|prefix| text.strip_prefix(prefix)).unwrap_or(text);
-        Self::KNOWN.iter().copied().find(|known| number == known.to_string() || number == known.sm().to_string())
+        number == self.to_string() || number == self.sm().to_string()
     }
 }
 

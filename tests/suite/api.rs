@@ -141,7 +141,7 @@ fn a_callback_behind_a_fault_is_told_of_it() {
 #[test]
 fn a_green_context_reports_its_share_and_runs_the_primary_contexts_kernels() {
     // SAFETY: every pointer is to a live local.
-    isolated(&[("UNDERSTUDY_THREADS", "3")], || unsafe {
+    isolated(&[("UNDERSTUDY_MULTIPROCESSORS", "3")], || unsafe {
         let cu = Driver::ours();
         let primary = cu.enter();
         let function = kernel(cu, "ret;");

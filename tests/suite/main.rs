@@ -6,6 +6,7 @@ mod checks;
 mod clients;
 mod command;
 mod conformance;
+mod device_models;
 mod differential;
 mod distribution;
 mod gpu_use;

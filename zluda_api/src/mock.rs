@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use parking_lot::{Mutex, ReentrantMutex};
 use understudy_backend::*;
-use understudy_options::ComputeCapability;
+use understudy_options::GpuModel;
 
 use crate::context::ApiVersion;
 use crate::operation::{MemsetOperation, MemsetRequest};
@@ -59,15 +59,11 @@ impl Mock {
     fn new() -> Self {
         let device = Capabilities {
             name: "Mock".into(),
-            compute_capability: ComputeCapability::DEFAULT,
+            compute_capability: GpuModel::DEFAULT.compute_capability,
             memory_bytes: MEMORY_BYTES,
             multiprocessors: 4,
-            multiprocessor: Multiprocessor {
-                blocks: 16,
-                threads: 1536,
-                shared_bytes: 100 << 10,
-                shared_bytes_per_block: 99 << 10,
-            },
+            multiprocessor: GpuModel::DEFAULT.multiprocessor,
+            l2_bytes: GpuModel::DEFAULT.l2_bytes,
             priorities: -5..=0,
             features: Features {
                 cooperative_launch: true,

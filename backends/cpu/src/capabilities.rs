@@ -2,30 +2,28 @@
 
 use std::num::NonZeroU32;
 
-use understudy_backend::{Capabilities, Features, Multiprocessor};
+use understudy_backend::{Capabilities, Features};
 use understudy_options::Options;
 
 use crate::sys;
 use crate::sys::shared_file::SharedFile;
-
-/// That of compute capability 8.6.
-pub const MULTIPROCESSOR: Multiprocessor =
-    Multiprocessor { blocks: 16, threads: 1536, shared_bytes: 100 << 10, shared_bytes_per_block: 99 << 10 };
 
 const MOST_URGENT: i32 = -5;
 const MIB: u64 = 1 << 20;
 
 /// What each device is, under these options.
 pub fn describe(options: &Options) -> Capabilities {
+    let gpu = options.gpu();
     let count = u64::from(options.devices.get());
     // A program that fills its device must leave room for itself, or the system kills it without a word.
     let default_memory = || sys::machine::memory_bytes() / 4 * 3 / count / MIB * MIB;
     Capabilities {
         name: "Understudy CPU".into(),
-        compute_capability: options.compute_capability,
+        compute_capability: gpu.compute_capability,
         memory_bytes: options.memory.map_or_else(default_memory, |memory| memory.0),
-        multiprocessors: options.threads.map_or_else(sys::cores, NonZeroU32::get),
-        multiprocessor: MULTIPROCESSOR,
+        multiprocessors: options.multiprocessors.map_or(gpu.multiprocessors, NonZeroU32::get),
+        multiprocessor: gpu.multiprocessor,
+        l2_bytes: gpu.l2_bytes,
         priorities: MOST_URGENT..=0,
         features: Features {
             cooperative_launch: true,

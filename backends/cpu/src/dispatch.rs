@@ -39,6 +39,7 @@ unsafe fn intrinsic(context: &ExecutionContext, site: &CallSite, mask: u32, vect
         Intrinsic::Free => heap::free(context, operands)?,
         Intrinsic::GlobalTimer => uniform::give(operands, uniform::nanoseconds()),
         Intrinsic::GridWorkspace => uniform::give(operands, context.launch().workspace_address()),
+        Intrinsic::Multiprocessors => uniform::give(operands, context.launch().multiprocessors.into()),
         Intrinsic::LaunchNumber => uniform::give(operands, context.launch().number),
         Intrinsic::Sample(sample) => texture::sample(context, operands, sample)?,
         // SAFETY: the operands are the kernel's own, and a context exists only where it may write through its

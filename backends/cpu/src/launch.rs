@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use understudy_backend::{DeviceId, Kernel, Launch, Result};
-use understudy_options::Options;
+use understudy_ir::LANES;
+use understudy_options::{Multiprocessor, Options};
 
-use crate::capabilities::MULTIPROCESSOR;
 use crate::exec::traps::install_fault_handler;
 use crate::exec::{ExecResult, LaunchDevice};
 use crate::grid::{Grid, ParkedBlock, Worker};
@@ -18,12 +18,9 @@ use crate::kernel::CpuKernel;
 use crate::memory::AddressSpace;
 use crate::pool::{ParkedUnit, Residency, UnitCost, Work, WorkInfo, WorkResult};
 use crate::prepared::PrepareOptions;
+use crate::shuffle;
 use crate::sys::debugger;
 use crate::watchdog::{TimedGrid, Watchdog};
-
-/// Those of the largest GPU of compute capability 8.6. Programs count on more blocks being resident than they ask
-/// about, and would hang on a device of two multiprocessors; a launch that is stuck gets as many as fit there.
-const MOST_MULTIPROCESSORS: u32 = 84;
 
 /// Loads kernels and makes their launches, for all devices.
 pub struct Launcher {
@@ -32,14 +29,14 @@ pub struct Launcher {
     space: &'static AddressSpace,
     /// How many each device has had.
     launches: Vec<AtomicU64>,
-    multiprocessors: u32,
+    multiprocessor: Multiprocessor,
     /// That of `--schedule`.
     seed: Option<u64>,
     watchdog: Option<&'static Watchdog>,
 }
 
 impl Launcher {
-    pub fn new(options: &Options, multiprocessors: u32, space: &'static AddressSpace) -> Result<Self> {
+    pub fn new(options: &Options, threads: u32, space: &'static AddressSpace) -> Result<Self> {
         let target = capped_target(understudy_client::host_target(), options.cpu_features);
         Ok(Self {
             prepare_options: PrepareOptions {
@@ -47,10 +44,10 @@ impl Launcher {
                 is_shuffled: options.checks.schedule.is_some(),
                 debugs_kernels: options.checks.debug_kernels.unwrap_or_else(debugger::is_under_gdb),
             },
-            tiering: Arc::new(Tiering::new(options, target, multiprocessors)),
+            tiering: Arc::new(Tiering::new(options, target, threads)),
             space,
             launches: (0..options.devices.get()).map(|_| AtomicU64::new(0)).collect(),
-            multiprocessors,
+            multiprocessor: options.gpu().multiprocessor,
             seed: options.checks.schedule,
             watchdog: options.timeout.map(Watchdog::start).transpose()?,
         })
@@ -76,13 +73,13 @@ impl Launcher {
     }
 
     fn residency(&self, launch: &Launch) -> Residency {
-        // Occupancy also counts shared memory and whole warps, so it never reports more than this.
-        let per_multiprocessor =
-            (MULTIPROCESSOR.threads / launch.block.iter().product::<u32>()).min(MULTIPROCESSOR.blocks);
-        let most = (per_multiprocessor * self.multiprocessors.max(MOST_MULTIPROCESSORS)) as usize;
+        // Occupancy also counts shared memory and registers, so it never reports more than this.
+        let threads = launch.block.iter().product::<u32>().next_multiple_of(LANES as u32);
+        let per_multiprocessor = (self.multiprocessor.threads / threads).min(self.multiprocessor.blocks);
+        let fitting = (per_multiprocessor * launch.multiprocessors) as usize;
         // A block that has overtaken others may be waiting for them.
-        let promised = if self.seed.is_some() { most } else { (per_multiprocessor * self.multiprocessors) as usize };
-        Residency { promised, most, cooperative: launch.cooperative }
+        let limit = if self.seed.is_some() { fitting.max(shuffle::WINDOW as usize) } else { fitting };
+        Residency { limit, cooperative: launch.cooperative }
     }
 }
 

@@ -35,6 +35,7 @@ mod sys;
 mod transfer;
 mod watchdog;
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use understudy_backend::{Backend, Capabilities, DeviceId, Kernel, Memory, Queue, Result, VirtualMemory};
@@ -58,7 +59,7 @@ pub struct CpuBackend {
 impl CpuBackend {
     pub fn new(options: &Options) -> Result<Self> {
         let device = describe(options);
-        let threads = device.multiprocessors;
+        let threads = options.threads.map_or_else(sys::cores, NonZeroU32::get);
         let count = u64::from(options.devices.get());
         let space = AddressSpace::of_process(options.devices.get())?;
         exec::traps::explain_faults_in(space.layout.window());

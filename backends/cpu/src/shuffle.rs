@@ -1,8 +1,8 @@
 //! The orders that `--schedule` picks. Each is a pure function of the seed.
 
-/// How many blocks may overtake each other. A GPU starts blocks roughly in order, and scans count on that, but this
-/// many are resident together on any device that we stand in for.
-const WINDOW: u64 = 64;
+/// How many blocks may overtake each other. A GPU starts blocks roughly in order, and scans count on that, so this
+/// many may always be resident together.
+pub const WINDOW: u64 = 64;
 
 /// A step of SplitMix64.
 pub fn mix(seed: u64, with: u64) -> u64 {

@@ -3,10 +3,10 @@
 use std::ffi::c_char;
 
 use hip_runtime_sys::*;
-use understudy_backend::{Capabilities, DeviceId, Features, Multiprocessor, Result};
+use understudy_backend::{Capabilities, DeviceId, Features, Result};
 use understudy_ir::amd::{BARRIER_STATE_BYTES, Gpu, TICK_FRACTION_BITS};
-use understudy_options::Options;
 use understudy_options::message::Escaped;
+use understudy_options::{Multiprocessor, Options};
 
 use crate::runtime::{Runtime, call, call_out, no_device};
 use crate::sys;
@@ -108,7 +108,7 @@ impl Device {
         Ok(Self {
             capabilities: Capabilities {
                 name: format!("{} (Understudy)", text(&properties.name)),
-                compute_capability: options.compute_capability,
+                compute_capability: options.gpu().compute_capability,
                 memory_bytes: options.memory.map_or(memory_bytes, |budget| budget.0.min(memory_bytes)),
                 multiprocessors: attribute(hipDeviceAttributeMultiprocessorCount)?,
                 multiprocessor: Multiprocessor {
@@ -116,7 +116,12 @@ impl Device {
                     threads: RESIDENT_THREADS,
                     shared_bytes,
                     shared_bytes_per_block: shared_bytes,
+                    reserved_shared_bytes: 0,
+                    shared_granule: 1,
+                    carveouts: &[],
+                    register_partitions: options.gpu().multiprocessor.register_partitions,
                 },
+                l2_bytes: options.gpu().l2_bytes,
                 // HIP also has a priority below the default, which CUDA lacks.
                 priorities: greatest_priority.min(0)..=0,
                 features: Features {

@@ -82,6 +82,8 @@ impl InternalKernels {
             heap: Arc::default(),
             cooperative: false,
             peers: 0,
+            // These kernels read no `%smid`.
+            multiprocessors: 1,
             hooks: None,
         };
         // SAFETY: these kernels access no memory but that at `address`, which this function requires to be valid.

@@ -203,6 +203,7 @@ impl HipKernel {
                 ImplicitArg::Mailbox => stream.mailbox_address()?,
                 ImplicitArg::FaultRecord => reports.fault_record_address(memory)?,
                 ImplicitArg::Workspace => workspace.insert(stream.zeroed_workspace()?).address,
+                ImplicitArg::Multiprocessors => launch.multiprocessors.into(),
                 ImplicitArg::LaunchNumber => launch_counter.fetch_add(1, Ordering::Relaxed) + 1,
                 ImplicitArg::TickLength => devices[self.device.index()].tick_length,
             };

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use understudy_options::ComputeCapability;
+use understudy_options::{ComputeCapability, Multiprocessor};
 
 #[derive(Clone, Debug)]
 pub struct Capabilities {
@@ -12,20 +12,10 @@ pub struct Capabilities {
     pub memory_bytes: u64,
     pub multiprocessors: u32,
     pub multiprocessor: Multiprocessor,
+    pub l2_bytes: u32,
     /// From the most urgent, which is the lowest number, to the default.
     pub priorities: RangeInclusive<i32>,
     pub features: Features,
-}
-
-/// What one multiprocessor holds at once. As many blocks of a launch as fit these limits on every multiprocessor make
-/// progress together, which is what occupancy reports and what a cooperative launch may ask for.
-#[derive(Clone, Copy, Debug)]
-pub struct Multiprocessor {
-    pub blocks: u32,
-    pub threads: u32,
-    pub shared_bytes: u32,
-    /// The most shared memory that one block can opt in to.
-    pub shared_bytes_per_block: u32,
 }
 
 /// What not every device has. The driver refuses a missing feature before it reaches the back end.

@@ -124,6 +124,8 @@ pub struct Launch {
     pub cooperative: bool,
     /// A bit for each other device whose memory the kernel may use. A back end may allow more.
     pub peers: u32,
+    /// Those of the device, over which `%smid` spreads the blocks. At least one.
+    pub multiprocessors: u32,
     /// Set by the sanitizer's queue, which stands in front of the back end's under `--check`.
     pub hooks: Option<Arc<dyn LaunchHooks>>,
 }

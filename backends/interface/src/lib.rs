@@ -16,7 +16,7 @@ mod memory;
 mod queue;
 
 pub use backend::Backend;
-pub use capabilities::{Capabilities, Features, Multiprocessor};
+pub use capabilities::{Capabilities, Features};
 pub use command::{
     Command, Comparison, Extent, HeapSlot, HostFunction, Launch, Memcpy, Memset, Pattern, Pitched, Word,
 };

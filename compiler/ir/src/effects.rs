@@ -189,6 +189,7 @@ fn intrinsic_effects(intrinsic: Intrinsic) -> Effects {
         Intrinsic::Malloc => fixed(&[B64], &[B64]).with_state(StateEffect::Volatile),
         Intrinsic::Free => runtime_call(fixed(&[B64], &[])).traps(),
         Intrinsic::GridWorkspace | Intrinsic::LaunchNumber => runtime_call(fixed(&[], &[B64])),
+        Intrinsic::Multiprocessors => runtime_call(fixed(&[], &[B32])),
         Intrinsic::Mma(shape) => pure(Signature::Mma(shape)).waits_for(Convergence::Warp),
         Intrinsic::LoadMatrix(load) => {
             const ROWS: Operand = Operand::Rest(&ADDRESS, &[1, 2]);

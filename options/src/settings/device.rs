@@ -1,11 +1,16 @@
 //! The settings that choose the back end and describe the device.
 
+use std::ffi::OsStr;
+
 use super::parse::{count, path, switch, word};
 use super::setting::Setting;
-use crate::values::{Bytes, ComputeCapability, alternatives, duration};
+use crate::gpu::GpuModel;
+use crate::options::Options;
+use crate::values::{Bytes, duration};
 
 const MAX_THREADS: u32 = 1024;
 const MAX_DEVICES: u32 = 16;
+const MAX_MULTIPROCESSORS: u32 = 1024;
 /// A smaller budget is a forgotten unit.
 const MIN_MEMORY: Bytes = Bytes(1 << 20);
 
@@ -56,16 +61,28 @@ pub const SETTINGS: &[Setting] = &[
         },
     },
     Setting {
+        flag: "gpu",
+        variable: "UNDERSTUDY_GPU",
+        value_name: "MODEL",
+        implicit_value: None,
+        help: "The GPU whose compute capability and limits the device has, such as t4, a100 or l4 [default: rtx3090]",
+        store: |options, value| GpuModel::named(&word(value)).map(|model| options.chosen_gpu = Some(model)),
+    },
+    Setting {
         flag: "cc",
         variable: "UNDERSTUDY_CC",
         value_name: "X.Y",
         implicit_value: None,
-        help: "Compute capability that the device reports [default: 8.6]",
-        store: |options, value| {
-            let known = ComputeCapability::parse(&word(value));
-            options.compute_capability = known.ok_or_else(|| alternatives(ComputeCapability::KNOWN))?;
-            Ok(())
-        },
+        help: "Compute capability of the device, with the limits of a common GPU of that kind [default: 8.6]",
+        store: store_compute_capability,
+    },
+    Setting {
+        flag: "multiprocessors",
+        variable: "UNDERSTUDY_MULTIPROCESSORS",
+        value_name: "N",
+        implicit_value: None,
+        help: "Multiprocessors of each device on the CPU [default: as many as the GPU has]",
+        store: |options, value| count(value, MAX_MULTIPROCESSORS).map(|count| options.multiprocessors = Some(count)),
     },
     Setting {
         flag: "timeout",
@@ -119,3 +136,14 @@ pub const SETTINGS: &[Setting] = &[
         store: |options, value| path(value).map(|path| options.hip_library = Some(path)),
     },
 ];
+
+/// `--gpu` comes earlier in the table, so a model that it names is known here.
+fn store_compute_capability(options: &mut Options, value: &OsStr) -> Result<(), String> {
+    let usual = GpuModel::of_capability(&word(value))?;
+    let GpuModel { name, compute_capability, .. } = *options.chosen_gpu.get_or_insert(usual);
+    if *compute_capability == usual.compute_capability {
+        Ok(())
+    } else {
+        Err(format!("{compute_capability}, which --gpu {name} (UNDERSTUDY_GPU) has, or only one of the two settings"))
+    }
+}

@@ -56,7 +56,7 @@ mod tests {
             assert_eq!(read("UNDERSTUDY_MEMORY", text).unwrap().memory, Some(Bytes(8 << 30)), "{text}");
         }
         for text in ["7.5", "75", "sm_75", "SM75", "compute_75"] {
-            assert_eq!(read("UNDERSTUDY_CC", text).unwrap().compute_capability.to_string(), "7.5", "{text}");
+            assert_eq!(read("UNDERSTUDY_CC", text).unwrap().gpu().compute_capability.to_string(), "7.5", "{text}");
         }
         assert_eq!(read("UNDERSTUDY_BACKEND", "CPU").unwrap().backend, Backend::Cpu);
         assert_eq!(read("UNDERSTUDY_ENGINE", " Jit").unwrap().engine, Engine::Jit);
@@ -65,6 +65,34 @@ mod tests {
         assert_eq!(
             ["on", "1", "Off"].map(|text| read("UNDERSTUDY_PERF_MAP", text).unwrap().perf_map),
             [true, true, false]
+        );
+    }
+
+    #[test]
+    fn a_gpu_is_named_in_any_usual_way() {
+        for text in ["rtx2080ti", "RTX 2080 Ti", "rtx-2080_ti", "NVIDIA GeForce RTX 2080 Ti"] {
+            assert_eq!(read("UNDERSTUDY_GPU", text).unwrap().gpu().name, "rtx2080ti", "{text}");
+        }
+        assert_eq!(read("UNDERSTUDY_GPU", "Tesla T4").unwrap().gpu().name, "t4");
+        let unknown = read("UNDERSTUDY_GPU", "h100").unwrap_err().to_string();
+        assert!(unknown.contains("t4, rtx2080ti, a100, a30, rtx3090,"), "{unknown}");
+    }
+
+    #[test]
+    fn a_gpu_and_a_compute_capability_must_agree() {
+        let both = |gpu: &str, cc: &str| {
+            Options::from_variables(|name| match name {
+                "UNDERSTUDY_GPU" => Some(gpu.into()),
+                "UNDERSTUDY_CC" => Some(cc.into()),
+                _ => None,
+            })
+        };
+        assert_eq!(both("a30", "8.0").unwrap().gpu().name, "a30");
+        assert_eq!(both("", "8.6").unwrap().gpu(), Options::default().gpu());
+        assert_eq!(
+            both("t4", "8.6").unwrap_err().to_string(),
+            "`8.6` is not a valid value for --cc (UNDERSTUDY_CC): use 7.5, which --gpu t4 (UNDERSTUDY_GPU) has, or only \
+             one of the two settings"
         );
     }
 

@@ -24,7 +24,7 @@ fn adjust() {
         return;
     };
     // A bad setting is for the driver to report, and must not fail a build.
-    let device = Options::from_env().unwrap_or_default().compute_capability.sm();
+    let device = Options::from_env().unwrap_or_default().gpu().compute_capability.sm();
     let mut arguments = env::args_os();
     let Some(name) = arguments.next() else { return };
     let arguments: Vec<_> = arguments.collect();

@@ -17,6 +17,7 @@ pub mod limits {
     /// A block's shared memory unless its kernel opts in to more.
     pub const SHARED_BYTES: u32 = 48 << 10;
     pub const CONSTANT_BYTES: u32 = 64 << 10;
+    /// Of a multiprocessor, and the most that a block can have.
     pub const REGISTERS: u32 = 64 << 10;
 }
 
@@ -60,6 +61,8 @@ impl Device {
             CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR => device.multiprocessor.threads,
             CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR => device.multiprocessor.shared_bytes,
             CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => device.multiprocessor.shared_bytes_per_block,
+            CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK => device.multiprocessor.reserved_shared_bytes,
+            CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE => device.l2_bytes,
 
             CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID => self.pci_address().domain,
             CU_DEVICE_ATTRIBUTE_PCI_BUS_ID => self.pci_address().bus,
@@ -69,7 +72,6 @@ impl Device {
             // There is no timing model, but programs divide by these. One clock tick is a nanosecond.
             CU_DEVICE_ATTRIBUTE_CLOCK_RATE | CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE => 1_000_000,
             CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH => 128,
-            CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE => 4 << 20,
             CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO | CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT => 2,
             CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT | CU_DEVICE_ATTRIBUTE_LOCALITY_DOMAIN_COUNT => 1,
             _ => return None,

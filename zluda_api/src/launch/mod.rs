@@ -36,7 +36,7 @@ impl KernelLaunch {
         check_grid(geometry.grid)?;
         check_block(geometry.block)?;
         let threads = geometry.block.iter().product();
-        require(threads <= view.max_threads(), "the block has more threads than the kernel allows")?;
+        require(threads <= view.thread_bound(), "the block has more threads than the kernel allows")?;
         let required = view.info().tuning.required_threads;
         require(required.is_none_or(|sides| sides == geometry.block), "the kernel requires another shape of block")?;
         require(
@@ -44,6 +44,7 @@ impl KernelLaunch {
             "the kernel is not allowed that much shared memory",
         )?;
         require(parameters.len() == view.info().parameter_bytes as usize, "the parameters do not fit the kernel")?;
+        view.check_registers(threads)?;
         if attributes.is_cooperative() {
             let device = function.context().capabilities();
             if !device.features.cooperative_launch {
@@ -100,6 +101,7 @@ impl KernelLaunch {
             heap: settings.heap,
             cooperative: self.attributes.is_cooperative(),
             peers: self.function.context().reachable_devices(),
+            multiprocessors: self.function.context().capabilities().multiprocessors,
             hooks: None,
         })
     }

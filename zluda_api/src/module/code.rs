@@ -11,7 +11,7 @@ use understudy_backend::{self as backend, DeviceId};
 use understudy_ir::debug_info::SourceLookup;
 use understudy_ir::lower::{KernelInfo, LoadError, LowerError, LowerOptions, Problem, Program};
 use understudy_options::sources::is_library_file;
-use understudy_ptx::image::{self, ImageError, Source};
+use understudy_ptx::image::{self, ImageError, RegisterCounts, Source};
 use understudy_ptx::{ParseErrorKind, Space};
 
 use crate::{Driver, Error, Result};
@@ -20,21 +20,33 @@ use crate::{Driver, Error, Result};
 pub enum Image<'a> {
     /// A fatbin, a cubin or PTX text.
     Single(&'a [u8]),
-    /// The relocatable fatbins of a program built with `-rdc=true`.
-    Objects(Vec<&'a [u8]>),
+    /// The relocatable fatbins of a program built with `-rdc=true`, and the fatbin that nvcc linked from them.
+    Objects { objects: Vec<&'a [u8]>, linked: Option<&'a [u8]> },
 }
 
 impl Image<'_> {
     /// The PTX that suits the driver's devices best.
     pub(super) fn sources(&self, driver: &Driver) -> Result<Vec<Source>> {
-        let architecture = driver.devices()[0].capabilities().compute_capability.sm();
+        let architecture = architecture(driver);
         driver.launch_counter.count_refusal(match self {
             Self::Single(bytes) => image::extract(bytes, architecture).map_err(|error| match error {
                 ImageError::NoPtx { .. } if !image::is_fatbin(bytes) => bare_cubin(&error),
                 _ => error.into(),
             }),
-            Self::Objects(objects) => image::extract_objects(objects, architecture).map_err(Error::from),
+            Self::Objects { objects, .. } => image::extract_objects(objects, architecture).map_err(Error::from),
         })
+    }
+
+    /// An object's own counts leave out the functions that its kernels call in other objects, so they are not used.
+    fn register_counts(&self, driver: &Driver, program: &Program) -> RegisterCounts {
+        let machine_code = match *self {
+            Self::Single(bytes) => Some(bytes),
+            Self::Objects { linked, .. } => linked,
+        };
+        match (machine_code, program.kernels().first()) {
+            (Some(image), Some(kernel)) => RegisterCounts::new(image, architecture(driver), kernel.architecture),
+            _ => RegisterCounts::default(),
+        }
     }
 
     /// Text may have been written by hand, whereas a container comes from a compiler that has checked it.
@@ -43,6 +55,11 @@ impl Image<'_> {
         let Self::Single(bytes) = self else { return false };
         image::measure(&bytes[..bytes.len().min(MAGIC_BYTES)]) == Ok(image::Length::UntilNul)
     }
+}
+
+/// That of every device: 86 for compute capability 8.6.
+fn architecture(driver: &Driver) -> u32 {
+    driver.devices()[0].capabilities().compute_capability.sm()
 }
 
 /// A cubin outside a fatbin was most likely compiled while the program ran, or an earlier time that it did.
@@ -55,12 +72,14 @@ fn bare_cubin(error: &ImageError) -> Error {
 pub(super) struct LinkedCode {
     pub driver: &'static Driver,
     pub program: Arc<Program>,
+    register_counts: RegisterCounts,
     kernels: Box<[OnceLock<KernelSlot>]>,
 }
 
 /// What is kept of a kernel from its first use on.
 struct KernelSlot {
     name: CString,
+    stated_registers: OnceLock<Option<u32>>,
     by_device: Box<[OnceLock<Result<LoadedKernel>>]>,
 }
 
@@ -79,7 +98,8 @@ impl LinkedCode {
         }
         driver.hooks.program_loaded(&program);
         let kernels = program.kernels().iter().map(|_| OnceLock::new()).collect();
-        Ok(Arc::new(Self { driver, program: Arc::new(program), kernels }))
+        let register_counts = image.register_counts(driver, &program);
+        Ok(Arc::new(Self { driver, program: Arc::new(program), register_counts, kernels }))
     }
 
     pub fn kernel_count(&self) -> usize {
@@ -105,6 +125,11 @@ impl LinkedCode {
 
     pub fn name(&self, kernel: usize) -> &CStr {
         &self.slot(kernel).name
+    }
+
+    /// The registers of each thread, if a cubin in the image states their number. The first call may have to unpack it.
+    pub fn stated_registers(&self, kernel: usize) -> Option<u32> {
+        *self.slot(kernel).stated_registers.get_or_init(|| self.register_counts.get(&self.info(kernel).name))
     }
 
     pub fn constant_bytes(&self) -> u64 {
@@ -137,6 +162,7 @@ impl LinkedCode {
     fn slot(&self, kernel: usize) -> &KernelSlot {
         self.kernels[kernel].get_or_init(|| KernelSlot {
             name: CString::new(self.info(kernel).name.as_str()).unwrap_or_default(),
+            stated_registers: OnceLock::new(),
             by_device: self.driver.devices().iter().map(|_| OnceLock::new()).collect(),
         })
     }

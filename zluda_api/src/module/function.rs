@@ -71,13 +71,19 @@ impl Function {
         let inherited =
             self.instance.library.as_ref().and_then(|all| all.lock().get(&(self.index, device.id())).copied());
         let settings = self.settings.lock().or(inherited.unwrap_or_default());
-        KernelView { code: &self.instance.code, index: self.index, device, settings }
+        KernelView { code: &self.instance.code, index: self.index, device, context: Some(self.context()), settings }
     }
 
     pub fn set_attribute(&self, attribute: CUfunction_attribute, value: i32) -> Result {
-        let change = self.view().parse_setting(attribute, value)?;
+        self.view().parse_setting(attribute, value).map(|change| self.apply(change))
+    }
+
+    pub fn set_cache_preference(&self, cache: CUfunc_cache) -> Result {
+        KernelSettings::preferring(cache).map(|change| self.apply(change))
+    }
+
+    fn apply(&self, change: KernelSettings) {
         let mut settings = self.settings.lock();
         *settings = change.or(*settings);
-        Ok(())
     }
 }

@@ -10,7 +10,7 @@ use super::code::LinkedCode;
 use super::function::ModuleInstance;
 use super::members::Members;
 use super::variables::Variables;
-use super::view::LibrarySettings;
+use super::view::{KernelSettings, LibrarySettings};
 use super::{Function, Image, KernelView, Module};
 use crate::handle::{HandleKind, Object, object};
 use crate::{Context, Device, Driver, Error, Live, LiveCheck, Result};
@@ -97,15 +97,21 @@ impl Kernel {
 
     pub fn view(&self, device: &'static Device) -> KernelView<'_> {
         let settings = self.library.settings.lock().get(&(self.index, device.id())).copied().unwrap_or_default();
-        KernelView { code: &self.library.code, index: self.index, device, settings }
+        KernelView { code: &self.library.code, index: self.index, device, context: None, settings }
     }
 
     pub fn set_attribute(&self, device: &'static Device, attribute: CUfunction_attribute, value: i32) -> Result {
-        let change = self.view(device).parse_setting(attribute, value)?;
+        self.view(device).parse_setting(attribute, value).map(|change| self.apply(device, change))
+    }
+
+    pub fn set_cache_preference(&self, device: &Device, cache: CUfunc_cache) -> Result {
+        KernelSettings::preferring(cache).map(|change| self.apply(device, change))
+    }
+
+    fn apply(&self, device: &Device, change: KernelSettings) {
         let mut all = self.library.settings.lock();
         let settings = all.entry((self.index, device.id())).or_default();
         *settings = change.or(*settings);
-        Ok(())
     }
 }
 

@@ -34,7 +34,7 @@ impl Linker {
             let image = match kind {
                 CU_JIT_INPUT_NVVM => return Err(Error::unsupported("linking NVVM IR")),
                 CU_JIT_INPUT_PTX => Image::Single(bytes),
-                _ => Image::Objects(image::in_file(bytes)?.concat()),
+                _ => Image::Objects { objects: image::in_file(bytes)?.concat(), linked: None },
             };
             let sources = image.sources(self.driver)?;
             // A syntax error belongs to the call that brought it, but another input may define what this one lacks.

@@ -10,6 +10,7 @@ mod library;
 mod link;
 mod members;
 mod occupancy;
+mod registers;
 #[cfg(test)]
 pub(crate) mod tests;
 mod variables;

@@ -24,10 +24,6 @@ fn write_parameter(view: &KernelView, index: usize, offset: Out<usize>, size: Op
     offset.put(parameter.offset as usize)
 }
 
-fn check_cache_preference(preference: CUfunc_cache) -> Result {
-    require(preference.name().is_some(), "unknown cache preference")
-}
-
 fn check_occupancy_flags(flags: u32) -> Result {
     require(CUoccupancy_flags(flags).name().is_some(), "unknown occupancy flags")
 }
@@ -76,12 +72,17 @@ impl ApiCall {
         kernel.set_attribute(device, attribute, value)
     }
 
-    pub fn cuFuncSetCacheConfig(self, _: Live<Function>, preference: CUfunc_cache) -> Result {
-        check_cache_preference(preference)
+    pub fn cuFuncSetCacheConfig(self, function: Live<Function>, preference: CUfunc_cache) -> Result {
+        function.set_cache_preference(preference)
     }
 
-    pub fn cuKernelSetCacheConfig(self, _: Live<Kernel>, preference: CUfunc_cache, _: &'static Device) -> Result {
-        check_cache_preference(preference)
+    pub fn cuKernelSetCacheConfig(
+        self,
+        kernel: Live<Kernel>,
+        preference: CUfunc_cache,
+        device: &'static Device,
+    ) -> Result {
+        kernel.set_cache_preference(device, preference)
     }
 
     pub fn cuFuncSetSharedMemConfig(self, _: Live<Function>, config: CUsharedconfig) -> Result {

@@ -21,9 +21,10 @@ pub unsafe fn image_at<'a>(start: *const c_void) -> Result<Image<'a>> {
         }
         Ok(match Wrapper::parse(bytes)? {
             Wrapper::Single(fatbin) => Image::Single(extent(fatbin as *const c_void)?),
-            Wrapper::Linked { objects } => {
+            Wrapper::Linked { fatbin, objects } => {
                 let fatbins = (0..).map(|index| (objects as *const *const c_void).add(index).read_unaligned());
-                Image::Objects(fatbins.take_while(|at| !at.is_null()).map(|at| extent(at)).collect::<Result<_>>()?)
+                let objects = fatbins.take_while(|at| !at.is_null()).map(|at| extent(at)).collect::<Result<_>>()?;
+                Image::Objects { objects, linked: extent(fatbin as *const c_void).ok() }
             }
         })
     }

@@ -40,6 +40,7 @@ pub struct LaunchState {
     pub device: DeviceId,
     /// [`Launch::peers`]
     pub peers: u32,
+    pub multiprocessors: u32,
 }
 
 impl LaunchState {
@@ -77,6 +78,7 @@ impl LaunchState {
             space: device.space,
             device: device.id,
             peers: launch.peers,
+            multiprocessors: launch.multiprocessors,
         }
     }
 

@@ -28,8 +28,6 @@ const TAPER: u64 = 3;
 /// A round in which no unit ended admits the number of resident ones, divided by this. Growing by a fraction keeps the
 /// rounds before a grid-wide barrier few.
 const ADMISSION_DIVISOR: usize = 4;
-/// How long work may go without a unit ending before it gets more resident units than it was promised.
-const STUCK: Duration = Duration::from_millis(50);
 
 pub struct Job {
     work: Arc<dyn Work>,
@@ -53,6 +51,7 @@ struct ChunkSize {
 }
 
 /// What a job needs once a unit has been parked.
+#[derive(Default)]
 struct Rotation {
     parked: VecDeque<ParkedUnit>,
     /// The units that did not start in chunks that were cut short, from start to end.
@@ -63,9 +62,6 @@ struct Rotation {
     fruitless_resumes: usize,
     /// Units that may start before the next round.
     admissions: usize,
-    /// How many may be resident for now.
-    resident_limit: usize,
-    last_progress: Instant,
 }
 
 /// One thread's next piece of a job.
@@ -149,8 +145,8 @@ impl Job {
             self.chunk = chunk;
         }
         if !self.is_cancelled && (parked.is_some() || self.rotation.is_some()) {
-            let rotation = self.rotation.get_or_insert_with(|| Box::new(Rotation::new(self.residency)));
-            rotation.end_slice(parked, report.unstarted, self.running, self.residency);
+            let rotation = self.rotation.get_or_insert_default();
+            rotation.end_slice(parked, report.unstarted, self.running);
         }
         Ok(())
     }
@@ -165,23 +161,11 @@ impl Job {
 }
 
 impl Rotation {
-    fn new(residency: Residency) -> Self {
-        Self {
-            parked: VecDeque::new(),
-            returned: BTreeMap::new(),
-            resuming: 0,
-            fruitless_resumes: 0,
-            admissions: 0,
-            resident_limit: residency.promised,
-            last_progress: Instant::now(),
-        }
-    }
-
     fn next(&mut self, fresh: &mut Range<u64>, running: usize, threads: u64, residency: Residency) -> SliceTask {
         let resident = running + self.parked.len();
         let wants_another = resident < threads as usize || self.admissions > 0 || residency.cooperative;
         // A returned unit precedes some that are resident. They may be waiting for it, so no limit holds it back.
-        let has_room = !self.returned.is_empty() || (!fresh.is_empty() && resident < self.resident_limit);
+        let has_room = !self.returned.is_empty() || (!fresh.is_empty() && resident < residency.limit);
         if !(wants_another && has_room)
             && let Some(parked) = self.parked.pop_front()
         {
@@ -194,13 +178,7 @@ impl Rotation {
         SliceTask::Start(start..start + 1)
     }
 
-    fn end_slice(
-        &mut self,
-        parked: Option<ParkedUnit>,
-        unstarted: Option<Range<u64>>,
-        running: usize,
-        residency: Residency,
-    ) {
+    fn end_slice(&mut self, parked: Option<ParkedUnit>, unstarted: Option<Range<u64>>, running: usize) {
         let was_resumed = unstarted.is_none();
         match unstarted {
             Some(units) => self.give_back(units),
@@ -208,7 +186,6 @@ impl Rotation {
         }
         let Some(parked) = parked else {
             self.fruitless_resumes = 0;
-            self.last_progress = Instant::now();
             return;
         };
         self.parked.push_back(parked);
@@ -218,10 +195,6 @@ impl Rotation {
         if is_fruitless_round {
             self.fruitless_resumes = 0;
             self.admissions = resident.div_ceil(ADMISSION_DIVISOR);
-            if resident >= self.resident_limit && self.last_progress.elapsed() > STUCK {
-                self.resident_limit = self.resident_limit.saturating_mul(2).min(residency.most);
-                self.last_progress = Instant::now();
-            }
         }
     }
 

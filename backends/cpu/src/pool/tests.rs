@@ -13,7 +13,7 @@ use understudy_backend::{Fault, FaultKind};
 use super::*;
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const RESIDENCY: Residency = Residency { promised: 8, most: 32, cooperative: false };
+const RESIDENCY: Residency = Residency { limit: 32, cooperative: false };
 
 /// Calls `start` once for each unit, which then polls until `may_end` agrees.
 struct Units<S, E> {
@@ -151,9 +151,9 @@ fn two_queues_play_ping_pong_however_unequal_their_priorities() {
 }
 
 #[test]
-fn a_grid_barrier_completes_even_somewhat_beyond_what_was_promised() {
+fn a_grid_barrier_completes_with_as_many_units_as_can_be_resident() {
     with_each_pool(|pool| {
-        for count in [RESIDENCY.promised, RESIDENCY.most] {
+        for count in [8, RESIDENCY.limit] {
             let arrived = counter();
             let barrier = polling(count as u64, |_| bump(arrived), move |_| Ok(arrived.load(SeqCst) == count));
             pool.wait(&launch(&pool, barrier)).unwrap();
@@ -167,9 +167,9 @@ fn no_more_units_are_resident_than_the_limit() {
         let started = counter();
         let flag = counter();
         let fence = launch(&pool, polling(1000, |_| bump(started), |_| Ok(flag.load(SeqCst) == 1)));
-        eventually(|| started.load(SeqCst) >= RESIDENCY.most);
+        eventually(|| started.load(SeqCst) >= RESIDENCY.limit);
         std::thread::sleep(Duration::from_millis(120));
-        assert_eq!(started.load(SeqCst), RESIDENCY.most);
+        assert_eq!(started.load(SeqCst), RESIDENCY.limit);
         bump(flag);
         pool.wait(&fence).unwrap();
         assert_eq!(started.load(SeqCst), 1000);

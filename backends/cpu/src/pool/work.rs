@@ -50,17 +50,15 @@ pub enum UnitCost {
 /// How many units may have been started and not ended.
 #[derive(Clone, Copy)]
 pub struct Residency {
-    /// As many as the program was told run together.
-    pub promised: usize,
-    /// As many as it may get when it is stuck with fewer.
-    pub most: usize,
+    /// As many as the device holds at once.
+    pub limit: usize,
     /// The units are known to wait for one another, so there is no point in holding any back.
     pub cooperative: bool,
 }
 
 impl Residency {
     /// For work that never parks.
-    pub const UNLIMITED: Self = Self { promised: usize::MAX, most: usize::MAX, cooperative: false };
+    pub const UNLIMITED: Self = Self { limit: usize::MAX, cooperative: false };
 }
 
 /// A function as work of one unit.

@@ -29,6 +29,8 @@ pub enum ImplicitArg {
     Workspace,
     /// See [`Intrinsic::LaunchNumber`].
     LaunchNumber,
+    /// See [`Intrinsic::Multiprocessors`].
+    Multiprocessors,
     /// The nanoseconds in a tick of the GPU's clock, with [`TICK_FRACTION_BITS`].
     TickLength,
 }
@@ -40,7 +42,7 @@ impl ImplicitArg {
     fn ty(self) -> Type {
         use ImplicitArg::*;
         match self {
-            BlockSize(_) | GridSize(_) | DynamicSharedBytes | BarrierState | KernelNumber => B32,
+            BlockSize(_) | GridSize(_) | DynamicSharedBytes | BarrierState | KernelNumber | Multiprocessors => B32,
             Global(_) | Mailbox | FaultRecord | Workspace | LaunchNumber | TickLength => B64,
         }
     }
@@ -98,6 +100,7 @@ impl ImplicitArgs {
                 Op::GlobalAddress(index) => self.get(b, ImplicitArg::Global(index)),
                 Op::Intrinsic(Intrinsic::GridWorkspace) => self.get(b, ImplicitArg::Workspace),
                 Op::Intrinsic(Intrinsic::LaunchNumber) => self.get(b, ImplicitArg::LaunchNumber),
+                Op::Intrinsic(Intrinsic::Multiprocessors) => self.get(b, ImplicitArg::Multiprocessors),
                 Op::Intrinsic(Intrinsic::GlobalTimer) => {
                     let ticks = b.value(inst.op, &[], B64);
                     let tick_length = self.get(b, ImplicitArg::TickLength);

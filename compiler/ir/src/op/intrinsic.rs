@@ -24,6 +24,8 @@ pub enum Intrinsic {
     GridWorkspace,
     /// `-> b64`: how many launches the device has started, this one included.
     LaunchNumber,
+    /// `-> b32`: how many multiprocessors the device has.
+    Multiprocessors,
     /// `(registers of A, of B, of C) -> registers of D`, all `b32`, or `b64` for `f64`: `mma` and `wmma.mma`.
     Mma(MmaShape),
     /// `(row addresses...) -> b32...`: `ldmatrix`, and the loads of `wmma` that have its layout.

@@ -1,18 +1,30 @@
-//! Cubins, which keep their PTX as text when built with `-lineinfo` or `-G`. Machine code is never looked at.
+//! Cubins, which keep their PTX as text when built with `-lineinfo` or `-G`, and state what their kernels need.
+//! Machine code is never looked at.
+
+use std::collections::HashMap;
 
 use memchr::memmem;
-use object::LittleEndian as Le;
 use object::elf::{SHT_SYMTAB, STT_FUNC};
 use object::read::elf::{FileHeader, Sym};
+use object::{LittleEndian as Le, SymbolIndex};
 
 use super::elf::Elf;
 use super::error::ImageError;
+use super::reader::FieldReader;
 use super::source::Source;
 
 /// The PTX, with a NUL in place of every newline.
 const PTX_SECTION: &[u8] = b".nv_debug_ptx_txt";
 /// The name and the options of each tool that had a part in making the file.
 const TOOL_NOTES_SECTION: &[u8] = b".note.nv.tkinfo";
+/// Attributes of the file and its functions. Each is a byte for its format, a byte for its kind, and a `u16`.
+const ATTRIBUTES_SECTION: &[u8] = b".nv.info";
+const ATTRIBUTE_HEADER_BYTES: usize = 4;
+/// The format in which the `u16` is the size of a value that follows. In the others it is the value.
+const EIFMT_SVAL: u8 = 4;
+/// The kind whose value is two `u32`: the index of a function's symbol, and its registers for each thread.
+const EIATTR_REGCOUNT: u8 = 0x2f;
+const MAX_REGISTERS_PER_THREAD: u64 = 255;
 
 pub(super) fn extract(cubin: &[u8]) -> Result<Vec<Source>, ImageError> {
     let elf = Elf::parse(cubin)?;
@@ -42,6 +54,30 @@ fn drop_debug_option(text: &mut [u8]) {
     if let Some(at) = memmem::find(line, OPTION) {
         line[at..at + OPTION.len()].fill(b' ');
     }
+}
+
+/// The registers of one thread, by the name of the function. `None` if the cubin states none, or is damaged.
+pub(super) fn register_counts(cubin: &[u8]) -> Option<HashMap<Box<[u8]>, u32>> {
+    let elf = Elf::parse(cubin).ok()?;
+    let symbols = elf.section_table.symbols(Le, cubin, SHT_SYMTAB).ok()?;
+    let mut attributes = elf.section(ATTRIBUTES_SECTION)?;
+    let mut counts = HashMap::new();
+    // Names that overlap would let a small file be read any number of times.
+    let mut name_budget = cubin.len();
+    while let Some((&[format, kind, low, high], rest)) = attributes.split_first_chunk::<ATTRIBUTE_HEADER_BYTES>() {
+        let value_bytes = if format == EIFMT_SVAL { u16::from_le_bytes([low, high]) } else { 0 };
+        let (value, rest) = rest.split_at_checked(value_bytes.into())?;
+        attributes = rest;
+        if kind == EIATTR_REGCOUNT {
+            let fields = FieldReader(value);
+            let symbol = symbols.symbol(SymbolIndex(fields.u32(0).ok()? as usize)).ok()?;
+            let name = symbols.symbol_name(Le, symbol).ok()?;
+            let count = fields.u32(4).ok().filter(|&count| count <= MAX_REGISTERS_PER_THREAD)?;
+            name_budget = name_budget.checked_sub(name.len())?;
+            counts.insert(name.into(), count as u32);
+        }
+    }
+    Some(counts)
 }
 
 /// The number in `sm_86`. It is the lowest byte of the flags, or from version 8 of the ABI the next.

@@ -28,6 +28,12 @@ impl<'a> Elf<'a> {
         self.header.e_machine(Le) == EM_CUDA
     }
 
+    /// The contents of the first section that has exactly this name.
+    pub fn section(&self, name: &[u8]) -> Option<&'a [u8]> {
+        let (_, section) = self.section_table.section_by_name(Le, name)?;
+        section.data(Le, self.data).ok()
+    }
+
     /// The contents of the sections whose names start with `prefix`.
     pub fn sections(&self, prefix: &[u8]) -> Result<Vec<&'a [u8]>, ImageError> {
         let mut contents = Vec::new();

@@ -114,6 +114,39 @@ pub(super) fn extract(fatbin: &[u8], architecture: u32) -> Result<Vec<Source>, I
     Err(ImageError::NoPtx { architectures })
 }
 
+/// The cubin that a GPU of `architecture` would run: the newest of its major version that is not newer than the GPU.
+/// Without one the GPU compiles the PTX, and the cubin for the PTX's own architecture is the nearest to the result.
+pub(super) fn choose_cubin(fatbin: &[u8], architecture: u32, ptx_architecture: u32) -> Option<ChosenCubin<'_>> {
+    let entries = entries(fatbin).ok()?;
+    let cubins = || entries.iter().filter(|entry| entry.kind == KIND_CUBIN);
+    let compatible = architecture / 10 * 10..=architecture;
+    let native = cubins().filter(|entry| compatible.contains(&entry.architecture)).max_by_key(|it| it.architecture);
+    let entry = native.or_else(|| cubins().find(|entry| entry.architecture == ptx_architecture))?;
+    let Payload { header, stored } = entry.payload;
+    if entry.member.is_none() && !entry.payload.has_any_flag(FLAG_LZ4 | FLAG_ZSTD).ok()? {
+        return Some(ChosenCubin::Plain(stored));
+    }
+    Some(ChosenCubin::Packed(PackedEntry { header: header.0.into(), stored: stored.into(), member: entry.member }))
+}
+
+pub(super) enum ChosenCubin<'a> {
+    Plain(&'a [u8]),
+    Packed(PackedEntry),
+}
+
+/// A copy of an entry that is still compressed. It outlives its fatbin.
+pub(super) struct PackedEntry {
+    header: Box<[u8]>,
+    stored: Box<[u8]>,
+    member: Option<Span>,
+}
+
+impl PackedEntry {
+    pub fn content(&self) -> Result<Cow<'_, [u8]>, ImageError> {
+        Payload { header: FieldReader(&self.header), stored: &self.stored }.content(self.member)
+    }
+}
+
 /// Whether this is what nvcc's device link adds to a program: only machine code, with nothing of its own in it.
 pub(super) fn is_link_result(fatbin: &[u8], has_relocatable_objects: bool) -> bool {
     let Ok(entries) = entries(fatbin) else { return false };
@@ -173,11 +206,7 @@ impl<'a> FatbinEntry<'a> {
     }
 
     fn content(&self) -> Result<Cow<'a, [u8]>, ImageError> {
-        let whole = self.payload.decompress()?;
-        match self.member {
-            Some(span) => Ok(FieldReader(&whole).slice(span.offset, span.length)?.to_vec().into()),
-            None => Ok(whole),
-        }
+        self.payload.content(self.member)
     }
 
     /// False if its options have `-fmad=false`, `--fmad false` or the like.
@@ -266,6 +295,15 @@ impl<'a> Payload<'a> {
             self.header.u64(entry_field::DECOMPRESSED_BYTES)
         } else {
             Ok(self.stored.len() as u64)
+        }
+    }
+
+    /// All of it decompressed, or one member's part of that.
+    fn content(self, member: Option<Span>) -> Result<Cow<'a, [u8]>, ImageError> {
+        let whole = self.decompress()?;
+        match member {
+            Some(span) => Ok(FieldReader(&whole).slice(span.offset, span.length)?.to_vec().into()),
+            None => Ok(whole),
         }
     }
 

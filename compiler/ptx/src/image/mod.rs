@@ -12,6 +12,7 @@ mod host_file;
 mod length;
 mod pe;
 mod reader;
+mod registers;
 mod source;
 
 #[cfg(test)]
@@ -21,6 +22,7 @@ mod tests;
 
 pub use error::ImageError;
 pub use length::Length;
+pub use registers::RegisterCounts;
 pub use source::Source;
 
 use crate::limits;
@@ -56,8 +58,9 @@ pub enum Wrapper {
     /// The address of one source file's fatbin.
     Single(u64),
     /// The result of a device link (`-rdc=true`). `objects` is the address of a null-terminated array of addresses
-    /// of fatbins, one for each object file; give those to [`extract_objects`].
-    Linked { objects: u64 },
+    /// of fatbins, one for each object file; give those to [`extract_objects`]. `fatbin` has only the machine code that
+    /// was linked from them, or is null.
+    Linked { fatbin: u64, objects: u64 },
 }
 
 impl Wrapper {
@@ -70,7 +73,7 @@ impl Wrapper {
         let fatbin = fields.u64(8)?;
         let objects = fields.u64(16)?;
         match version {
-            2 if objects != 0 => Ok(Self::Linked { objects }),
+            2 if objects != 0 => Ok(Self::Linked { fatbin, objects }),
             1 | 2 if fatbin != 0 => Ok(Self::Single(fatbin)),
             1 | 2 => Err(ImageError::Damaged("its wrapper points to no fatbin")),
             _ => Err(ImageError::Unsupported("a fatbin wrapper of an unknown version")),

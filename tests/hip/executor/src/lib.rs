@@ -122,6 +122,7 @@ unsafe extern "C" fn stand_in_dispatch(
         heap: Arc::default(),
         cooperative: false,
         peers: 0,
+        multiprocessors: CPU.devices()[0].multiprocessors,
         hooks: None,
     };
     // SAFETY: the stand-in's device addresses are host addresses, and the launch has finished when `run` returns.

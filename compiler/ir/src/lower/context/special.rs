@@ -1,10 +1,10 @@
 //! Special registers.
 //!
-//! The device shows itself to a kernel as one multiprocessor, on which each block is a cluster of its own.
+//! Blocks are dealt out to the multiprocessors in rotation, and each is a cluster of its own.
 
 use super::LoweringContext;
 use crate::lower::error::{Result, unexpected, unsupported};
-use crate::{Axis, Intrinsic, Op, Special, Type, Value};
+use crate::{Axis, Binary, Intrinsic, Op, Special, Type, Value};
 
 /// The most warps that a multiprocessor of any supported compute capability can hold.
 const MAX_WARPS: u32 = 64;
@@ -45,8 +45,10 @@ impl LoweringContext<'_, '_> {
             "%laneid" => self.special(Special::Lane),
             "%warpid" => self.special(Special::Warp),
             "%nwarpid" => self.b32(MAX_WARPS),
-            "%smid" | "%cluster_ctarank" | "%is_explicit_cluster" => self.b32(0),
-            "%nsmid" | "%cluster_nctarank" => self.b32(1),
+            "%smid" => self.multiprocessor_of_block(),
+            "%nsmid" => self.multiprocessors(),
+            "%cluster_ctarank" | "%is_explicit_cluster" => self.b32(0),
+            "%cluster_nctarank" => self.b32(1),
             "%lanemask_eq" => self.shifted_by_lane(1),
             "%lanemask_ge" => self.shifted_by_lane(!0),
             "%lanemask_gt" => self.shifted_by_lane(!1),
@@ -83,6 +85,23 @@ impl LoweringContext<'_, '_> {
         let static_bytes = self.kernel.shared.dynamic_start(&mut self.builder, self.id);
         let dynamic_bytes = self.special(Special::DynamicSharedBytes);
         self.add(static_bytes, dynamic_bytes)
+    }
+
+    fn multiprocessors(&mut self) -> Value {
+        self.value(Op::Intrinsic(Intrinsic::Multiprocessors), &[], Type::B32)
+    }
+
+    /// The low 32 bits of the block's linear index, modulo the number of multiprocessors.
+    fn multiprocessor_of_block(&mut self) -> Value {
+        let mut linear = self.special(Special::BlockIndex(Axis::Z));
+        for axis in [Axis::Y, Axis::X] {
+            let size = self.special(Special::GridSize(axis));
+            let index = self.special(Special::BlockIndex(axis));
+            let outer = self.mul(linear, size);
+            linear = self.add(outer, index);
+        }
+        let count = self.multiprocessors();
+        self.binary(Binary::RemU, linear, count)
     }
 
     fn shifted_by_lane(&mut self, bits: u32) -> Value {
