@@ -234,7 +234,7 @@ impl Parser<'_> {
         let masked_byte = self.byte_mask()?;
         let bits = if self.token == Token::Name && self.text() != WARP_SIZE {
             let (symbol, addend) = self.symbol()?;
-            let can_hold_address = masked_byte.is_some() || (size >= 4 && !ty.is_float());
+            let can_hold_address = masked_byte.is_some() || matches!(ty, Type::U32 | Type::U64);
             self.refuse_if(!can_hold_address, format_args!("an address is not a {ty}"))?;
             let bytes = match masked_byte {
                 Some(byte) => byte..byte + 1,

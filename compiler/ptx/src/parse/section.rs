@@ -6,11 +6,13 @@ use super::token::Token;
 use crate::isa::Isa;
 use crate::types::Type;
 
-/// `text` lies between the section's braces.
-pub(crate) fn check_section(text: &str, first_line: u32, isa: Isa) -> Result<()> {
+/// `text` lies between the section's braces. Gives the labels that it defines.
+pub(crate) fn check_section(text: &str, first_line: u32, isa: Isa) -> Result<Vec<&str>> {
+    let mut labels = Vec::new();
     let mut parser = Parser::new(text, first_line, isa);
     while parser.token != Token::End {
-        if parser.eat(Token::Name) {
+        if parser.token == Token::Name {
+            labels.push(parser.advance());
             parser.require("7.0", "a label in a section")?;
             parser.expect(Token::Colon, "`:`")?;
             continue;
@@ -21,7 +23,7 @@ pub(crate) fn check_section(text: &str, first_line: u32, isa: Isa) -> Result<()>
         parser.advance();
         parser.separated(|parser| parser.section_value(ty))?;
     }
-    Ok(())
+    Ok(labels)
 }
 
 impl Parser<'_> {

@@ -47,10 +47,10 @@ fn check_base<'a>(
         Operand::Constant(_) => return Err("only a .local address can be a constant".to_owned()),
         _ => return Err("an address must be written `[base+offset]`".to_owned()),
     };
-    let (ty, vector_length) = match names.look_up(name)? {
-        Named::Variable(variable, _) if variable.space == Space::Reg => (variable.ty, variable.vector_length),
+    let &Variable { ty, vector_length, .. } = match names.look_up(name)? {
+        Named::Variable(variable, _) if variable.space == Space::Reg => variable,
         Named::Variable(variable, origin) => return check_variable(instruction, variable, origin, space),
-        Named::Special(register) => (register.ty, register.vector_length),
+        Named::Special(register) if register.vector_length == 1 && instruction.opcode != "mbarrier" => return Ok(()),
         _ => return Err(format!("`{name}` is neither a register nor a variable")),
     };
     let needs_64_bits = matches!(space, None | Some(Space::Global))

@@ -28,8 +28,8 @@ fn check_storage(module: &Module, variable: &Variable, origin: Origin) -> Result
     let &Variable { ref name, space, ty, vector_length, linkage, .. } = variable;
     let require = |requirement| Requirement::new(requirement).check(module.isa(), format_args!("the type {ty}"));
     match ty {
-        Type::B128 => require("8.3/70")?,
-        Type::F16x2 => require("4.2/53")?,
+        Type::B128 if !variable.is_array => require("8.3/70")?,
+        Type::F16x2 if !variable.is_array => require("4.2/53")?,
         Type::SamplerRef if !module.options.has_separate_samplers => {
             return Err("a .samplerref needs the target option `texmode_independent`".to_owned());
         }
@@ -39,6 +39,8 @@ fn check_storage(module: &Module, variable: &Variable, origin: Origin) -> Result
     let is_formal = matches!(origin, Origin::Parameter | Origin::Result);
     let fault = if ty == Type::Pred && (space != Space::Reg || vector_length > 1) {
         "is a predicate, and so must be a scalar register"
+    } else if vector_length > 1 && ty.class() == TypeClass::Opaque {
+        "has a type that makes no vectors"
     } else if vector_length * ty.bytes() > MAX_VECTOR_BYTES {
         "is a vector of more than 128 bits"
     } else if space == Space::Reg && variable.is_array {

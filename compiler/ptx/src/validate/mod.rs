@@ -21,6 +21,8 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+use rustc_hash::FxHashSet;
+
 use crate::ast::Body;
 use crate::declarations::{Function, Linkage};
 use crate::module::Module;
@@ -79,8 +81,13 @@ impl Validator {
             let line = text.lines().take_while(|line| line.is_ascii()).count() as u32 + 1;
             return Err(ParseError::invalid(line, "PTX must be ASCII, even in comments and strings"));
         }
+        let mut labels = FxHashSet::default();
         for section in &module.sections {
-            parse::check_section(&text[section.range.clone()], section.line, module.isa())?;
+            labels.extend(parse::check_section(&text[section.range.clone()], section.line, module.isa())?);
+        }
+        // The PTX that a cubin keeps has lost its sections.
+        if !module.sections.is_empty() {
+            check_function_names(text, &labels)?;
         }
         match module.options.debug_line {
             Some(line) if module.sections.is_empty() => {
@@ -89,4 +96,18 @@ impl Validator {
             _ => Ok(()),
         }
     }
+}
+
+/// The `function_name` of a `.loc` must be one of the sections' `labels`, or the name of a section.
+fn check_function_names(text: &str, labels: &FxHashSet<&str>) -> Result<(), ParseError> {
+    for (line, number) in text.lines().zip(1..).filter(|(line, _)| line.trim_start().starts_with(".loc")) {
+        let code = line.split('/').next().unwrap_or(line);
+        if let Some((_, rest)) = code.split_once("function_name")
+            && let Some(label) = rest.trim_start().split([',', '+', ' ', '\t']).next()
+            && !(label.is_empty() || label.starts_with('.') || labels.contains(label))
+        {
+            return Err(ParseError::invalid(number, format!("no section defines the label `{label}`")));
+        }
+    }
+    Ok(())
 }

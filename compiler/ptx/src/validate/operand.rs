@@ -57,6 +57,13 @@ impl<'a> OperandChecker<'_, 'a> {
             None if matches!(self.rule.ty, TypeRule::Address) => {
                 self.scalar(operand, wanted).or_else(|_| self.scalar(operand, Type::U32))
             }
+            None if self.rule.has(Flag::Predicate) => {
+                self.scalar(operand, Type::Pred).or_else(|_| self.scalar(operand, wanted))
+            }
+            // Of a `.bf16` operand, `ptxas` checks only the elements' type.
+            None if matches!(wanted, Type::BF16 | Type::BF16x2) && self.is_vector(operand) => {
+                self.vector(operand, wanted, self.vector_type(operand)?.1.next_power_of_two())
+            }
             None => self.scalar(operand, wanted),
         }
     }
@@ -130,9 +137,6 @@ impl<'a> OperandChecker<'_, 'a> {
                     Ok(Some(if previous.is_some_and(|ty| ty == Type::B32) { Type::B32 } else { Type::Pred }))
                 }
                 (Named::Variable(variable, _), _) => Ok(Some(variable.ty)),
-                (Named::Special(_), _) if self.rule.has(Flag::Braces) && self.is_destination() => {
-                    Err(format!("`{name}` cannot be written"))
-                }
                 (Named::Special(register), Operand::Name(_)) if register.vector_length > 1 => {
                     Err(format!("`{name}` is not a scalar"))
                 }

@@ -60,6 +60,11 @@ impl<'a> OperandChecker<'_, 'a> {
         self.has_instructions_type() && !matches!(wanted, Type::BF16 | Type::BF16x2)
     }
 
+    /// Whether it is an address in the instruction's state space, as in `cvta`.
+    fn is_window(&self) -> bool {
+        self.rule.has(Flag::Symbol) && self.written.space(1).is_some()
+    }
+
     pub fn wanted_type(&self) -> Type {
         let nth = |number| self.written.ty(number).expect("the table refers to a type that the form has");
         match self.rule.ty {
@@ -146,7 +151,9 @@ impl<'a> OperandChecker<'_, 'a> {
                 Err(mismatch(name, register.ty, wanted))
             }
             Named::Special(_) => Err(format!("the special register `{name}` can only be read, by `mov` or `cvt`")),
-            Named::Function(_) if self.takes_constants() && self.is_lax_with(wanted) => require_scalar(1),
+            Named::Function(_) if self.takes_constants() && self.is_lax_with(wanted) && !self.is_window() => {
+                require_scalar(1)
+            }
             _ => Err(format!("`{name}` is not a register")),
         }
     }

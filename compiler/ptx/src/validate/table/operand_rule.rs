@@ -72,6 +72,7 @@ pub(in crate::validate) enum Flag {
     Coordinates,
     Longer,
     Scalar,
+    Predicate,
     PowerOfTwo,
     OrPredicate,
     WithPredicate,

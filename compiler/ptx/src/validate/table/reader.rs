@@ -154,6 +154,7 @@ fn flag(name: &str) -> Flag {
         "packed" => Flag::Packed,
         "coordinates" => Flag::Coordinates,
         "longer" => Flag::Longer,
+        "pred_too" => Flag::Predicate,
         "or_scalar" => Flag::Scalar,
         "power_of_two" => Flag::PowerOfTwo,
         "braces" => Flag::Braces,
