@@ -21,10 +21,10 @@ pub struct MappedRange {
 #[derive(Default)]
 pub struct RangeTable {
     /// By their starts. No two overlap, but they may share a page.
-    entries: RwLock<BTreeMap<Address, TableEntry>>,
+    entries: RwLock<BTreeMap<Address, ListedRange>>,
 }
 
-struct TableEntry {
+struct ListedRange {
     bytes: u64,
     distance: u64,
     /// For each device. `None` gives them all every access.
@@ -34,12 +34,12 @@ struct TableEntry {
 impl RangeTable {
     /// Lets every device use memory of the host's.
     pub fn add_host_memory(&self, address: Address, bytes: u64) {
-        self.entries.write().insert(address, TableEntry { bytes, distance: 0, access: None });
+        self.entries.write().insert(address, ListedRange { bytes, distance: 0, access: None });
     }
 
     /// Says what each device may do in a mapping.
     pub fn set_mapping(&self, address: Address, bytes: u64, distance: u64, access: &[Access]) {
-        self.entries.write().insert(address, TableEntry { bytes, distance, access: Some(access.into()) });
+        self.entries.write().insert(address, ListedRange { bytes, distance, access: Some(access.into()) });
     }
 
     pub fn remove(&self, address: Address) {
