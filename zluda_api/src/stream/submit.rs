@@ -47,7 +47,7 @@ impl Stream {
         let (is_on_device, command) = match operation {
             Operation::Memcpy(memcpy) => (memcpy.is_on_device(), Command::Memcpy(memcpy.into_command())),
             Operation::Memset(memset) => (memset.is_on_device(), Command::Memset(memset.command())),
-            _ => return self.issue(&operation).and_then(|()| self.synchronize()),
+            other => return self.issue(&other).and_then(|()| self.synchronize()),
         };
         // NVIDIA's driver returns early from work that touches only device memory. That matters only behind other work,
         // which may be waiting for this thread. Otherwise finishing first is kinder to the many programs that go on to

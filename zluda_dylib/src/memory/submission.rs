@@ -47,16 +47,18 @@ impl Submission {
         self.stream.context()
     }
 
+    /// Each arm makes the operation for itself, so that a synchronous one stays in registers. Moving it through memory
+    /// adds a fifth to the time of a small copy.
     #[inline(always)]
-    fn submit(&self, operation: Operation) -> Result {
-        if self.is_synchronous { self.stream.submit_synchronous(operation) } else { self.stream.submit(operation) }
+    fn submit(&self, operation: impl FnOnce() -> Operation) -> Result {
+        if self.is_synchronous { self.stream.submit_synchronous(operation()) } else { self.stream.submit(operation()) }
     }
 
     /// `None` stands for an empty copy.
-    #[inline]
+    #[inline(always)]
     pub fn submit_memcpy(&self, memcpy: Option<MemcpyOperation>) -> Result {
         match memcpy {
-            Some(memcpy) => self.submit(Operation::Memcpy(memcpy)),
+            Some(memcpy) => self.submit(|| Operation::Memcpy(memcpy)),
             None => Ok(()),
         }
     }
@@ -100,7 +102,7 @@ impl Submission {
         let request =
             MemsetRequest { address, pitch: pitch as u64, pattern, width: width as u64, height: height as u64 };
         match MemsetOperation::new(self.context(), request)? {
-            Some(memset) => self.submit(Operation::Memset(memset)),
+            Some(memset) => self.submit(|| Operation::Memset(memset)),
             None => Ok(()),
         }
     }

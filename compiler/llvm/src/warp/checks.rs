@@ -8,6 +8,7 @@ use understudy_ir::abi::GroupLayout;
 use understudy_ir::{BasicBlock, Binary, LANES, Space, Trap, Type};
 
 use super::access::{AccessGroup, LoadOrStore, Window, fit_window_slack};
+use super::anchor::AnchoredAddress;
 use super::emitter::{MAX_CONSTANT_OFFSET, WarpEmitter};
 use super::repr::AffineValue;
 use crate::builder::{Val, constant_bits};
@@ -30,24 +31,29 @@ impl<'c> WarpEmitter<'_, 'c> {
         }
     }
 
-    /// Whether the access is aligned and within its window in all lanes, the inactive ones too, if its root is this.
-    pub(super) fn is_valid(&self, access: LoadOrStore, root: &AffineValue<'c>) -> Val<'c> {
+    /// Whether the access is aligned and within its window in all lanes, the inactive ones too, if its root is this. Gives
+    /// also the host's address for the root in lane 0, if so.
+    pub(super) fn test_root(
+        &self,
+        access: LoadOrStore,
+        root: &AffineValue<'c>,
+        anchored: impl FnOnce() -> AnchoredAddress<'c>,
+    ) -> (Val<'c>, Val<'c>) {
+        let llvm = self.llvm;
         let is_valid = self.is_group_valid(&AccessGroup { lowest: access, highest: access }, root);
-        if self.needs_translation(access.inst) {
-            self.llvm.all([is_valid, self.are_all_lanes_in_window(root)])
-        } else {
-            is_valid
+        if !self.needs_translation(access.inst) {
+            return (is_valid, self.untranslated_root(access, root.base));
         }
+        let address = anchored();
+        let is_in_window = self.are_all_lanes_in_window(address.anchor, root);
+        (llvm.all([is_valid, is_in_window]), address.moved_to(llvm, self.runtime.in_backing(address.anchor)))
     }
 
-    /// The host's address for a root that [is valid](Self::is_valid) in lane 0.
-    pub(super) fn host_root(&self, access: LoadOrStore, root: Val<'c>) -> Val<'c> {
+    /// The host's address for an offset, or for an address in the runtime's own memory.
+    fn untranslated_root(&self, access: LoadOrStore, root: Val<'c>) -> Val<'c> {
         let llvm = self.llvm;
-        match self.window(access.access.space) {
-            Some(window) => llvm.add(window.start, llvm.sign_extend(root, Type::B64)),
-            None if self.needs_translation(access.inst) => self.runtime.in_backing(root),
-            None => root,
-        }
+        self.window(access.access.space)
+            .map_or(root, |window| llvm.add(window.start, llvm.sign_extend(root, Type::B64)))
     }
 
     /// Whether lanes at these offsets from each other are near enough for [`Self::check_access_group`].
@@ -88,7 +94,7 @@ impl<'c> WarpEmitter<'_, 'c> {
             self.translate_group(&group, root)
         } else {
             self.fault_unless_valid(&group, root);
-            self.host_root(access, root.base)
+            self.untranslated_root(access, root.base)
         };
         self.checked_groups.insert(access.check_key(), host_root);
         host_root
@@ -101,15 +107,24 @@ impl<'c> WarpEmitter<'_, 'c> {
     ) -> Val<'c> {
         let llvm = self.llvm;
         let bytes = i64::from(lowest.bytes());
-        let is_usable = self.runtime.is_in_window(llvm.add_imm(root.base, lowest.offset.rem_euclid(bytes)), bytes - 1);
         let elsewhere = || {
             // Lanes that have wrapped take each access's slow path, which checks their true addresses.
             let mask = root.is_exact.map_or(self.mask, |is_exact| llvm.select(is_exact, self.mask, llvm.u32(0)));
             let is_generic = highest.access.space == Space::Generic;
             self.runtime.translate_group(&self.layout_of(group), is_generic, root.base, mask)
         };
-        let in_backing = self.runtime.in_backing(root.base);
-        llvm.if_likely(is_usable, || in_backing, elsewhere)
+        let address = self.split_at_anchor(lowest.root);
+        if address.terms.is_empty() {
+            let is_usable =
+                self.runtime.is_in_window(llvm.add_imm(root.base, lowest.offset.rem_euclid(bytes)), bytes - 1);
+            let in_backing = self.runtime.in_backing(root.base);
+            return llvm.if_likely(is_usable, || in_backing, elsewhere);
+        }
+        // An anchor is on the same side of the window's edge as its address, so the cold path only has to check. Without a
+        // phi, LLVM can take the translation out of loops.
+        let is_usable = llvm.all([self.is_group_valid(group, root), self.runtime.is_in_window(address.anchor, 0)]);
+        llvm.if_likely(is_usable, || {}, || _ = elsewhere());
+        address.moved_to(llvm, self.runtime.on_host(address.anchor))
     }
 
     fn layout_of(&self, AccessGroup { lowest, highest }: &AccessGroup) -> GroupLayout {

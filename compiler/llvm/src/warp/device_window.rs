@@ -2,8 +2,8 @@
 //!
 //! | Access | Tested | If the test fails |
 //! |---|---|---|
-//! | Affine, with small constant strides | The root in lane 0, once for its access group | An outlined function finds the root's place |
-//! | Affine otherwise, or found to be consecutive | Lane 0, and that the strides are small | The access takes its slow path |
+//! | Affine, with small constant strides | The root's [anchor](super::anchor), once for its access group | An outlined function checks the lanes |
+//! | Affine otherwise, or found to be consecutive | The anchor, and that the strides are small | The access takes its slow path |
 //! | A gather or scatter with a 32-bit index | The base | The runtime does the access |
 //! | Any other | Each active lane, as a vector | The runtime does the access |
 //!
@@ -21,8 +21,8 @@ use super::repr::AffineValue;
 use crate::builder::{Val, WORD_BYTES};
 use crate::runtime::{Runtime, field};
 
-/// Five strides of less than this, and a constant offset, stay within the guard.
-const MAX_STRIDE: i64 = (abi::WINDOW_GUARD_BYTES / 8) as i64;
+/// Five strides of less than this, and a constant offset, fit in what an anchor leaves of the guard.
+const MAX_STRIDE: i64 = (abi::WINDOW_GUARD_BYTES / 32) as i64;
 /// How many additions are looked through for the start of the runtime's own memory.
 const MAX_ADDENDS: u32 = 4;
 
@@ -38,6 +38,14 @@ impl<'c> Runtime<'_, 'c> {
     /// The host's address for one that is in the window.
     pub(super) fn in_backing(&self, address: Val<'c>) -> Val<'c> {
         self.llvm.or(address, self.field(field!(window.backing_bit), Type::B64))
+    }
+
+    /// The host's address for any one, by whether it is in the window of any device.
+    pub(super) fn on_host(&self, address: Val<'c>) -> Val<'c> {
+        let llvm = self.llvm;
+        let differing_bits = llvm.xor(address, self.field(field!(window.tag), Type::B64));
+        let backing_bit = self.field(field!(window.backing_bit), Type::B64);
+        llvm.select(llvm.compare(IntPredicate::ULT, differing_bits, backing_bit), self.in_backing(address), address)
     }
 
     /// The host's address for the root of an access group that has failed its test. It does not return from a fault.
@@ -106,12 +114,12 @@ impl<'c> WarpEmitter<'_, 'c> {
         })
     }
 
-    /// Whether lane 0 is in the window, and the other lanes are near enough for that to stand for them too.
-    pub(super) fn are_all_lanes_in_window(&self, root: &AffineValue<'c>) -> Val<'c> {
+    /// Whether the anchor is in the window, and the lanes are near enough to lane 0 for that to stand for them all.
+    pub(super) fn are_all_lanes_in_window(&self, anchor: Val<'c>, root: &AffineValue<'c>) -> Val<'c> {
         let llvm = self.llvm;
         let biased = root.strides.into_iter().map(|stride| llvm.add_imm(stride, MAX_STRIDE));
         let any_bits = biased.fold(llvm.i64(0), |any_bits, stride| llvm.or(any_bits, stride));
         let are_near = llvm.compare_imm(IntPredicate::ULT, any_bits, 2 * MAX_STRIDE);
-        llvm.all([are_near, self.runtime.is_in_window(root.base, 0)])
+        llvm.all([are_near, self.runtime.is_in_window(anchor, 0)])
     }
 }

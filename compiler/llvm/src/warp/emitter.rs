@@ -4,6 +4,7 @@
 //! lane 0. So a widened value carries a flag. Where the flag is false, on a cold path, the value is computed again from
 //! its operands, lane by lane or as vectors.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
@@ -12,6 +13,7 @@ use understudy_ir::simt::vectorised::{Affine, Uniformity};
 use understudy_ir::{Binary, Function, Instruction, Op, Type, Value};
 
 use super::access::{AccessGroup, CheckKey, CombinedRole, LoadOrStore};
+use super::anchor::IncomingValues;
 use super::repr::{AffineValue, ValueRepr};
 use crate::builder::{LlvmBuilder, Val, constant_bits, vector_length};
 use crate::runtime::{Runtime, field};
@@ -53,6 +55,7 @@ pub struct WarpEmitter<'a, 'c> {
     pub(super) values: SecondaryMap<Value, Option<ValueRepr<'c>>>,
     /// The values that came through [`WarpEmitter::define`].
     inputs: EntitySet<Value>,
+    pub(super) incoming_values: OnceCell<IncomingValues>,
     /// By its first result, what a load of several values read, still in the order of memory.
     pub(super) interleaved_loads: HashMap<Value, Val<'c>>,
     /// The current basic block's access groups that have yet to be checked.
@@ -82,6 +85,7 @@ impl<'a, 'c> WarpEmitter<'a, 'c> {
             is_in_loop: false,
             values: SecondaryMap::new(),
             inputs: EntitySet::new(),
+            incoming_values: OnceCell::new(),
             interleaved_loads: HashMap::new(),
             unchecked_groups: HashMap::new(),
             checked_groups: HashMap::new(),

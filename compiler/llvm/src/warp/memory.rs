@@ -15,6 +15,7 @@ use understudy_ir::{Access, Instruction, LANES, Order, Space, Target, Type, abi}
 
 use super::access::{LoadOrStore, Window};
 use super::address::ConsecutiveTest;
+use super::anchor::AnchoredAddress;
 use super::coalesce::{InactiveLanes, Segments};
 use super::emitter::WarpEmitter;
 use super::repr::AffineValue;
@@ -56,8 +57,9 @@ impl<'a, 'c> WarpEmitter<'a, 'c> {
             self.check_access_group(access, &root)
         } else {
             // An inactive lane may be anywhere, so a failed check need not be a fault.
-            conditions.push(self.is_valid(access, &root));
-            self.host_root(access, root.base)
+            let (is_valid, host_root) = self.test_root(access, &root, || self.split_at_anchor(access.root));
+            conditions.push(is_valid);
+            host_root
         };
         conditions.extend(root.is_exact);
         let can_coalesce = llvm.all(conditions);
@@ -87,8 +89,10 @@ impl<'a, 'c> WarpEmitter<'a, 'c> {
         let root_ty = self.function.ty(access.root);
         let strides = |ty: Type| std::array::from_fn(|bit| llvm.int(ty, u64::from(access.bytes()) << bit));
         let root = AffineValue::new(llvm.truncate(test.first_address, root_ty), strides(root_ty));
-        let can_coalesce = llvm.all([test.holds, self.is_valid(access, &root)]);
-        let base = llvm.add_imm(self.host_root(access, root.base), access.offset);
+        let (is_valid, host_root) =
+            self.test_root(access, &root, || AnchoredAddress { anchor: root.base, terms: Vec::new() });
+        let can_coalesce = llvm.all([test.holds, is_valid]);
+        let base = llvm.add_imm(host_root, access.offset);
         let mut segments = Segments::new(llvm, access, base, strides(Type::B64), Affine::LANE);
         if access.is_store() {
             return self.store_if(can_coalesce, access, &segments, CallFrequency::Hot);

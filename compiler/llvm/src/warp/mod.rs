@@ -10,6 +10,7 @@
 mod access;
 mod address;
 mod affine;
+mod anchor;
 mod call_site;
 mod checks;
 mod coalesce;
