@@ -107,24 +107,27 @@ impl<'c> WarpEmitter<'_, 'c> {
     ) -> Val<'c> {
         let llvm = self.llvm;
         let bytes = i64::from(lowest.bytes());
-        let elsewhere = || {
+        let elsewhere = |first_lane| {
             // Lanes that have wrapped take each access's slow path, which checks their true addresses.
             let mask = root.is_exact.map_or(self.mask, |is_exact| llvm.select(is_exact, self.mask, llvm.u32(0)));
             let is_generic = highest.access.space == Space::Generic;
-            self.runtime.translate_group(&self.layout_of(group), is_generic, root.base, mask)
+            self.runtime.translate_group(&self.layout_of(group), is_generic, first_lane, mask)
         };
         let address = self.split_at_anchor(lowest.root);
         if address.terms.is_empty() {
             let is_usable =
                 self.runtime.is_in_window(llvm.add_imm(root.base, lowest.offset.rem_euclid(bytes)), bytes - 1);
             let in_backing = self.runtime.in_backing(root.base);
-            return llvm.if_likely(is_usable, || in_backing, elsewhere);
+            return llvm.if_likely(is_usable, || in_backing, || elsewhere(root.base));
         }
         // An anchor is on the same side of the window's edge as its address, so the cold path only has to check. Without a
         // phi, LLVM can take the translation out of loops.
         let is_usable = llvm.all([self.is_group_valid(group, root), self.runtime.is_in_window(address.anchor, 0)]);
-        llvm.if_likely(is_usable, || {}, || _ = elsewhere());
-        address.moved_to(llvm, self.runtime.on_host(address.anchor))
+        let host_anchor = self.runtime.on_host(address.anchor);
+        let host_root = address.moved_to(llvm, host_anchor);
+        // Working back from the host's address keeps the kernel's own out of the hot path.
+        llvm.if_likely(is_usable, || {}, || _ = elsewhere(llvm.add(host_root, llvm.sub(address.anchor, host_anchor))));
+        host_root
     }
 
     fn layout_of(&self, AccessGroup { lowest, highest }: &AccessGroup) -> GroupLayout {
