@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use understudy_backend::{Command, DeviceId, Event, Pitched, Queue, Result, Timing};
+use understudy_backend::{Command, DeviceId, Event, Queue, Result, Timing};
 
 use crate::device::DeviceState;
 use crate::pool::{FenceValue, QueueItem, Timeline};
@@ -38,22 +38,14 @@ impl CpuQueue {
     /// As for [`Queue::submit`].
     unsafe fn accept(&self, command: Command, submission: Submission) -> Result<()> {
         let memory = &self.state.memory;
-        let layout = memory.space.layout;
-        let on_host = |side: Pitched| Pitched { address: layout.to_host(side.address), ..side };
+        let layout = &memory.space.layout;
         memory.prepare_for_use();
         // SAFETY: the memory that the command names is valid until it has finished. The pool runs an item only until
         // then.
         let item = unsafe {
             match command {
-                Command::Memcpy(mut memcpy) => {
-                    memcpy.to = on_host(memcpy.to);
-                    memcpy.from = on_host(memcpy.from);
-                    return self.write_box(BoxWrite::Memcpy(memcpy), submission);
-                }
-                Command::Memset(mut memset) => {
-                    memset.to = on_host(memset.to);
-                    return self.write_box(BoxWrite::Memset(memset), submission);
-                }
+                Command::Memcpy(memcpy) => return self.write_box(BoxWrite::Memcpy(memcpy), submission),
+                Command::Memset(memset) => return self.write_box(BoxWrite::Memset(memset), submission),
                 Command::Launch(launch) => {
                     let sides = launch.grid.into_iter().chain(launch.block).map(u64::from);
                     memory.prepare_to_launch(sides.fold(1, u64::saturating_mul), &launch.params);
@@ -78,7 +70,8 @@ impl CpuQueue {
 
     /// # Safety
     /// As for [`Queue::submit`].
-    unsafe fn write_box(&self, command: BoxWrite, submission: Submission) -> Result<()> {
+    unsafe fn write_box(&self, mut command: BoxWrite, submission: Submission) -> Result<()> {
+        command.translate(|address| self.state.memory.space.layout.to_host(address));
         let pool = &self.state.pool;
         let bytes = command.bytes();
         let is_small = bytes <= MOST_INLINE_BYTES;

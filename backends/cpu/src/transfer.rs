@@ -31,6 +31,18 @@ impl BoxWrite {
         }
     }
 
+    /// Replaces each of its addresses by the host's.
+    #[inline]
+    pub fn translate(&mut self, to_host: impl Fn(Address) -> Address) {
+        match self {
+            Self::Memcpy(copy) => {
+                copy.to.address = to_host(copy.to.address);
+                copy.from.address = to_host(copy.from.address);
+            }
+            Self::Memset(memset) => memset.to.address = to_host(memset.to.address),
+        }
+    }
+
     pub fn bytes(&self) -> u64 {
         self.target().1.bytes()
     }

@@ -85,3 +85,11 @@ impl Operation {
         }
     }
 }
+
+/// The operations that a call without a stream can ask for. They are borrowed, since moving one into an [`Operation`]
+/// would add a fifth to the time of a small copy.
+#[derive(Clone, Copy)]
+pub enum SynchronousOperation<'a> {
+    Memcpy(&'a MemcpyOperation),
+    Memset(&'a MemsetOperation),
+}

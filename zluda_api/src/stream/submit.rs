@@ -17,7 +17,7 @@ use super::Stream;
 use crate::graph::NodeWork;
 use crate::launch::KernelLaunch;
 use crate::memory::MemoryKind;
-use crate::operation::{GraphAllocation, MemcpyOperation};
+use crate::operation::{GraphAllocation, MemcpyOperation, SynchronousOperation};
 use crate::{Error, Event, Live, LiveCheck, Operation, Result};
 
 /// The most pageable memory that an asynchronous memcpy stages in a buffer. Beyond it, the call waits for the stream.
@@ -43,11 +43,10 @@ impl Stream {
 
     /// Does an operation for a call that takes no stream, such as `cuMemcpyHtoD`. A capture does not allow that.
     #[inline(always)]
-    pub fn submit_synchronous(&self, operation: Operation) -> Result {
+    pub fn submit_synchronous(&self, operation: SynchronousOperation) -> Result {
         let (is_on_device, command) = match operation {
-            Operation::Memcpy(memcpy) => (memcpy.is_on_device(), Command::Memcpy(memcpy.into_command())),
-            Operation::Memset(memset) => (memset.is_on_device(), Command::Memset(memset.command())),
-            other => return self.issue(&other).and_then(|()| self.synchronize()),
+            SynchronousOperation::Memcpy(memcpy) => (memcpy.is_on_device(), Command::Memcpy(memcpy.command().clone())),
+            SynchronousOperation::Memset(memset) => (memset.is_on_device(), Command::Memset(memset.command())),
         };
         // NVIDIA's driver returns early from work that touches only device memory. That matters only behind other work,
         // which may be waiting for this thread. Otherwise finishing first is kinder to the many programs that go on to

@@ -7,7 +7,7 @@ use cuda_types::*;
 use understudy_backend::{Extent, Pattern};
 use zluda_api::context::ApiVersion;
 use zluda_api::operation::memcpy::{Operand, Pointer};
-use zluda_api::operation::{MemcpyOperation, MemsetOperation, MemsetRequest};
+use zluda_api::operation::{MemcpyOperation, MemsetOperation, MemsetRequest, SynchronousOperation};
 use zluda_api::{Context, Operation, Result, Stream, StreamRef};
 
 use crate::ApiCall;
@@ -47,18 +47,14 @@ impl Submission {
         self.stream.context()
     }
 
-    /// Each arm makes the operation for itself, so that a synchronous one stays in registers. Moving it through memory
-    /// adds a fifth to the time of a small copy.
-    #[inline(always)]
-    fn submit(&self, operation: impl FnOnce() -> Operation) -> Result {
-        if self.is_synchronous { self.stream.submit_synchronous(operation()) } else { self.stream.submit(operation()) }
-    }
-
     /// `None` stands for an empty copy.
     #[inline(always)]
     pub fn submit_memcpy(&self, memcpy: Option<MemcpyOperation>) -> Result {
         match memcpy {
-            Some(memcpy) => self.submit(|| Operation::Memcpy(memcpy)),
+            Some(ref memcpy) if self.is_synchronous => {
+                self.stream.submit_synchronous(SynchronousOperation::Memcpy(memcpy))
+            }
+            Some(memcpy) => self.stream.submit(Operation::Memcpy(memcpy)),
             None => Ok(()),
         }
     }
@@ -102,7 +98,10 @@ impl Submission {
         let request =
             MemsetRequest { address, pitch: pitch as u64, pattern, width: width as u64, height: height as u64 };
         match MemsetOperation::new(self.context(), request)? {
-            Some(memset) => self.submit(|| Operation::Memset(memset)),
+            Some(ref memset) if self.is_synchronous => {
+                self.stream.submit_synchronous(SynchronousOperation::Memset(memset))
+            }
+            Some(memset) => self.stream.submit(Operation::Memset(memset)),
             None => Ok(()),
         }
     }
