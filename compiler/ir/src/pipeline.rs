@@ -3,8 +3,8 @@
 //! What it does depends on the kernel and the [`PipelineOptions`] alone, never on the machine that it runs on.
 
 use crate::passes::{
-    canonicalise_arm_nans, canonicalise_nans, contract_fma, if_convert, inline, insert_barriers, interleave_locals,
-    local_cse, loops, lower_calls, mem2reg, narrow, renumber, simplify,
+    canonicalise_arm_nans, canonicalise_nans, contract_fma, if_convert, infer_address_spaces, inline, insert_barriers,
+    interleave_locals, local_cse, loops, lower_calls, mem2reg, narrow, renumber, simplify,
 };
 use crate::{Function, Kernel, Target, VerifierError, instrument, legalise, verify};
 
@@ -55,6 +55,7 @@ pub const PASSES: &[Pass] = &[
     Pass::on_functions("canonicalise-arm-nans", canonicalise_arm_nans::run)
         .only_if(|options| options.target == Some(Target::Neon)),
     Pass::on_kernel("instrument", |kernel, _| instrument::run(kernel)),
+    Pass::on_functions("infer-address-spaces", infer_address_spaces::run).only_if(PipelineOptions::is_for_cpu),
     Pass::on_functions("interleave-locals", interleave_locals::run).only_if(PipelineOptions::is_for_cpu),
     Pass::on_functions("narrow", narrow::run).only_if(PipelineOptions::is_for_cpu),
     Pass::on_functions("simplify", simplify::run),

@@ -5,6 +5,7 @@ pub(crate) mod canonicalise_nans;
 pub(crate) mod contract_fma;
 pub(crate) mod dead_code;
 pub(crate) mod if_convert;
+pub(crate) mod infer_address_spaces;
 pub(crate) mod inline;
 pub(crate) mod insert_barriers;
 pub(crate) mod interleave_locals;

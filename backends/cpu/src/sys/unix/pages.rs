@@ -65,27 +65,37 @@ pub fn map_at(address: u64, bytes: u64, protection: Protection) -> Option<u64> {
     (start == address).then_some(start)
 }
 
-/// Reserves far more addresses than there is memory, unless they would count against a limit of the process's.
+/// Reserves far more addresses than there is memory, unless they would cost something.
 pub fn reserve_vast(bytes: u64, alignment: u64) -> Option<u64> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: `limit` is valid for writing.
     let is_limited =
         unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) } == 0 && limit.rlim_cur != libc::RLIM_INFINITY;
-    if is_limited { None } else { map(bytes, alignment, Protection::None).ok() }
+    if is_limited || is_emulated() { None } else { map(bytes, alignment, Protection::None).ok() }
 }
 
-/// The start of a range in which nothing is mapped now, below something that is. It reserves nothing.
+/// Whether this is qemu's emulation of a process, which keeps a record for each page that is reserved. It accepts advice
+/// that Linux refuses.
+fn is_emulated() -> bool {
+    const NO_SUCH_ADVICE: c_int = -1;
+    // SAFETY: the range is empty.
+    unsafe { libc::madvise(std::ptr::null_mut(), 0, NO_SUCH_ADVICE) == 0 }
+}
+
+/// The start of a range in which nothing is mapped now. It reserves nothing.
 pub fn find_unused(bytes: u64, alignment: u64) -> Option<u64> {
     let mappings = std::fs::read_to_string("/proc/self/maps").ok()?;
-    let mut candidate = alignment;
-    // Above the stack there may be addresses that are not the process's to map.
-    for mapping in mappings.lines().filter_map(range_of_mapping).filter(|mapping| mapping.start < 1 << 48) {
-        if candidate + bytes <= mapping.start {
-            return Some(candidate);
+    let mut start = alignment;
+    for mapping in mappings.lines().filter_map(range_of_mapping) {
+        if mapping.start < start + bytes {
+            start = start.max(mapping.end.checked_next_multiple_of(alignment)?);
         }
-        candidate = candidate.max(mapping.end.next_multiple_of(alignment));
     }
-    None
+    // Only trying shows where the process's addresses end.
+    let last_page = map_at(start + bytes - size(), size(), Protection::None)?;
+    // SAFETY: the page has just been mapped, and nothing uses it.
+    unsafe { unmap(last_page..last_page + size()) };
+    Some(start)
 }
 
 /// Reads the start of a line of `/proc/self/maps`.
