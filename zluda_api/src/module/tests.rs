@@ -55,7 +55,9 @@ fn a_kernel_outlives_a_reset_but_its_function_does_not() {
 #[test]
 fn an_instruction_that_we_lack_fails_only_its_own_kernel() {
     let (context, _) = mock::start();
-    let module = load(context, ".entry good() { ret; }\n.entry bad() {\nwgmma.fence.sync.aligned;\nret; }").unwrap();
+    let text = ptx(".entry good() { ret; }\n.entry bad() {\nwgmma.fence.sync.aligned;\nret; }");
+    let for_hopper = String::from_utf8(text).unwrap().replace("sm_75", "sm_90a");
+    let module = Module::load(context, &Image::Single(for_hopper.as_bytes())).unwrap();
     module.function(c"good").unwrap().view().load().unwrap();
     let error = module.function(c"bad").unwrap().view().load().unwrap_err();
     let text = error.to_string();
