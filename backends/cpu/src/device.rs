@@ -17,7 +17,7 @@ pub struct DeviceState {
 impl DeviceState {
     /// Answers the program's question whether some work is over. What kernels have printed appears when it learns that,
     /// as on a GPU.
-    #[inline]
+    #[inline(always)]
     pub fn answer_query(&self, is_over: bool) -> Result<bool> {
         let health = self.pool.check();
         if is_over || health.is_err() {

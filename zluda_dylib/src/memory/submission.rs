@@ -65,8 +65,16 @@ impl Submission {
     /// Any pageable memory that it names is valid for it.
     #[inline]
     pub unsafe fn memcpy(&self, to: Pointer, from: Pointer, bytes: usize) -> Result {
-        // SAFETY: either range is valid if it is pageable, and the operation is submitted at once.
-        self.submit_memcpy(unsafe { MemcpyOperation::linear(self.context(), to, from, bytes as u64) }?)
+        if !self.is_synchronous {
+            // SAFETY: either range is valid if it is pageable, and the operation is submitted at once.
+            return self.submit_memcpy(unsafe { MemcpyOperation::linear(self.context(), to, from, bytes as u64) }?);
+        }
+        // An operation that only this arm uses can stay in registers.
+        // SAFETY: either range is valid if it is pageable, and the copy is over when the call returns.
+        match unsafe { MemcpyOperation::linear(self.context(), to, from, bytes as u64) }? {
+            Some(memcpy) => self.stream.submit_synchronous(SynchronousOperation::Memcpy(&memcpy)),
+            None => Ok(()),
+        }
     }
 
     /// A copy that has an array at one end or both, and reaches only its first row.

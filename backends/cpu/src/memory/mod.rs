@@ -55,6 +55,15 @@ struct DeviceArenas {
     driver: Mutex<Arena>,
 }
 
+impl DeviceArenas {
+    #[cold]
+    fn prepare_for_use(&self) {
+        let mut arena = self.program.lock();
+        arena.prepare_for_use();
+        self.has_changed.store(false, Ordering::Release);
+    }
+}
+
 impl CpuMemory {
     /// `budget` is the size of each device.
     pub fn new(space: &'static AddressSpace, budget: u64) -> Self {
@@ -81,12 +90,10 @@ impl CpuMemory {
     }
 
     /// Must come before each command that touches memory.
-    #[inline]
+    #[inline(always)]
     pub fn prepare_for_use(&self) {
         for device in self.devices.iter().filter(|device| device.has_changed.load(Ordering::Acquire)) {
-            let mut arena = device.program.lock();
-            arena.prepare_for_use();
-            device.has_changed.store(false, Ordering::Release);
+            device.prepare_for_use();
         }
     }
 

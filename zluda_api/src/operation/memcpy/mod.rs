@@ -70,7 +70,7 @@ impl MemcpyOperation {
     ///
     /// # Safety
     /// Any [pageable memory](self#pageable-memory) that it names is valid for it.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn linear(context: &'static Context, to: Pointer, from: Pointer, bytes: u64) -> Result<Option<Self>> {
         if bytes == 0 {
             return Ok(None);
