@@ -145,6 +145,23 @@ CASE(atomic_on_local_memory) {
 
 // ---- The process.
 
+// The thread has run kernels itself just before it blocks the signal that the last one's fault raises.
+CASE(fault_just_after_signals_are_blocked) {
+    int *words;
+    CUdeviceptr unmapped;
+    OK(cudaMalloc(&words, 128));
+    OK(cuMemAddressReserve(&unmapped, 2 * MiB, 0, 0, 0));
+    sigset_t faults;
+    sigemptyset(&faults);
+    sigaddset(&faults, SIGSEGV);
+    for (int round = 0; round < 100; round++) {
+        fill<<<1, 32>>>(words);
+        OK(cudaDeviceSynchronize());
+    }
+    pthread_sigmask(SIG_BLOCK, &faults, nullptr);
+    fill_and_read((int *)unmapped);
+}
+
 CASE(legal_child_has_no_copy_of_device_memory) {
     constexpr size_t BYTES = 64 * MiB;
     char *block;

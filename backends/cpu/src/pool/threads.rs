@@ -8,7 +8,6 @@
 //! Under `--schedule` one thread runs everything, and work is held back until the program waits. The order then depends
 //! on the seed and not on timing, unless the program stays away for long or polls.
 
-use std::cell::Cell;
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -137,7 +136,7 @@ impl PoolShared {
     }
 
     pub fn help_until(self: &Arc<Self>, fence: &FenceValue) {
-        let can_help = sys::threads::stack_left() >= HELPER_STACK_BYTES && can_survive_faults();
+        let can_help = sys::threads::stack_left() >= HELPER_STACK_BYTES && !sys::threads::blocks_faults();
         let mut state = self.state.lock();
         let mut may_spin = true;
         while !fence.is_reached() {
@@ -345,20 +344,6 @@ impl PoolShared {
     fn activity(&self) -> Activity {
         Activity(self.activity.0.load(Ordering::Relaxed))
     }
-}
-
-/// Whether a kernel's fault on this thread would reach the fault handler. Asking takes a system call, which would slow a
-/// run of tiny launches, so an answer stands for a moment.
-fn can_survive_faults() -> bool {
-    const VALID_FOR: Duration = Duration::from_micros(20);
-    thread_local!(static LAST_YES: Cell<Option<Instant>> = const { Cell::new(None) });
-    let now = Instant::now();
-    if LAST_YES.get().is_some_and(|then| now - then < VALID_FOR) {
-        return true;
-    }
-    let answer = !sys::threads::blocks_faults();
-    LAST_YES.set(answer.then_some(now));
-    answer
 }
 
 /// Returns whether `done` came true within `limit`.
